@@ -1,0 +1,1 @@
+"""Robots behind one simulator-neutral `State`, with their trajectories and videos."""

@@ -1,0 +1,1 @@
+"""Criteria, and the judges that score trajectories against them."""

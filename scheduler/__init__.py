@@ -1,0 +1,1 @@
+"""Runs confined jobs. Knows nothing of RL."""
