@@ -1,0 +1,150 @@
+"""The controller's side of one job: a thread that queues it, relays its metrics and collects its outcome."""
+
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from p2p.scheduler import files, grants, process
+from p2p.scheduler.job import Frame, Job, Outcome
+from p2p.scheduler.launcher import Launcher
+from p2p.scheduler.slots import Slots
+from p2p.scheduler.supervisor import CANCEL, STOP
+
+OnMetric = Callable[[dict[str, Any]], None]
+
+_POLL_SECONDS = 0.03
+_NEVER_STARTED = Outcome("cancelled", message="The job was cancelled before it started")
+
+
+class Handle:
+    """A submitted job. Thread-safe; `stop` and `cancel` may also be called from `on_metric`."""
+
+    def __init__(
+        self, job: Job, on_metric: OnMetric | None, slots: Slots, launcher: Callable[[], Launcher]
+    ) -> None:
+        self._spec = files.encode(dict(job.spec))
+        profile = replace(
+            job.profile,
+            read=tuple(Path(path).absolute() for path in job.profile.read),
+            env=grants.job_environment(job.profile),
+        )
+        self._job = replace(job, folder=job.folder.absolute(), spec={}, profile=profile)
+        self._on_metric, self._slots, self._launcher = on_metric, slots, launcher
+        self._stopped = threading.Event()
+        self._cancelled = threading.Event()
+        self._future: Future[Outcome] = Future()
+        if job.cores:
+            slots.join_line(self._stopped)
+        threading.Thread(target=self._run, name=f"job {job.entry}", daemon=True).start()
+
+    def result(self, timeout: float | None = None) -> Outcome:
+        """Wait until the job's processes are gone and its metrics delivered.
+
+        Raises TimeoutError after `timeout` seconds, and the job goes on. If `on_metric` raised, the job was
+        killed and that error is raised here.
+        """
+        return self._future.result(timeout)
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def wait(self) -> None:
+        """Wait as `result` does, without raising the error of `on_metric`."""
+        self._future.exception()
+
+    def stop(self) -> None:
+        """Ask the job to finish early. One that still waits for a slot is cancelled."""
+        self._stopped.set()
+
+    def cancel(self) -> None:
+        """Have the job's processes killed. `result` returns once they are gone."""
+        self._cancelled.set()
+        self._stopped.set()
+
+    def _run(self) -> None:
+        try:
+            self._future.set_result(self._queue_and_run())
+        except BaseException as error:  # noqa: BLE001 - raised again by result()
+            self._future.set_exception(error)
+
+    def _queue_and_run(self) -> Outcome:
+        job = self._job
+        held = self._slots.acquire(job.cores, self._stopped) if job.cores else ExitStack()
+        if held is None:
+            return _NEVER_STARTED
+        with held:
+            files.prepare(job.folder, self._spec)
+            with closing(files.MetricReader(job.folder)) as metrics:
+                outcome = self._launch(metrics)
+                held.close()  # a slow on_metric should not keep cores idle
+                while self._relay(metrics):
+                    pass
+        return outcome
+
+    def _launch(self, metrics: files.MetricReader) -> Outcome:
+        # A launcher that has only just died still looks alive. Nothing has run yet, so try another.
+        for _ in range(2):
+            launcher = self._launcher()
+            with launcher.connect() as channel:
+                while not (channel.poll(_POLL_SECONDS) or self._cancelled.is_set()):
+                    pass
+                if self._cancelled.is_set():
+                    return _NEVER_STARTED
+                if _receive(channel) is None:
+                    launcher.wait_for_exit()
+                elif outcome := self._follow(channel, metrics):
+                    return outcome
+                else:
+                    break
+        return Outcome(
+            "crashed", message=f"The job's launcher or supervisor died\n{launcher.log_tail()}".strip()
+        )
+
+    def _follow(self, channel: Connection, metrics: files.MetricReader) -> Outcome | None:
+        """Run the job on a supervisor that is ready. None if the supervisor dies."""
+        with suppress(ConnectionError):
+            channel.send(self._job)
+        if (pid := _receive(channel)) is None:
+            return None
+        orders = {STOP: self._stopped, CANCEL: self._cancelled}
+        try:
+            while not channel.poll(0 if self._relay(metrics) else _POLL_SECONDS):
+                for order in [order for order, wanted in orders.items() if wanted.is_set()]:
+                    _send(channel, order)
+                    del orders[order]
+        except BaseException:
+            _send(channel, CANCEL)
+            raise
+        finally:
+            if (ending := _receive(channel)) is None:
+                process.kill_group(int(pid))
+        if ending is None:
+            return None
+        fields = json.loads(ending)
+        return Outcome(**fields | {"stack": tuple(Frame(**frame) for frame in fields["stack"])})
+
+    def _relay(self, metrics: files.MetricReader) -> bool:
+        """Deliver one batch of metrics. False if there was nothing new."""
+        if self._on_metric is None or (batch := metrics.read()) is None:
+            return False
+        for metric in batch:
+            self._on_metric(metric)
+        return True
+
+
+def _send(channel: Connection, order: bytes) -> None:
+    with suppress(ConnectionError):  # the job has just ended, and its outcome is waiting
+        channel.send_bytes(order)
+
+
+def _receive(channel: Connection) -> bytes | None:
+    try:
+        return channel.recv_bytes()
+    except (EOFError, OSError):
+        return None
