@@ -1,0 +1,154 @@
+"""Ask a model for a structured answer, paying for each request once."""
+
+from collections.abc import Callable, Sequence
+
+from pydantic import TypeAdapter
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
+
+from p2p.models.calls import Ledger, ModelCall
+from p2p.models.choice import BUILTIN, resolve_model
+from p2p.models.content import Content
+from p2p.models.conversation import Conversation
+from p2p.models.costs import cost_usd, estimate_tokens
+from p2p.models.errors import BudgetSpent, ModelSetupError
+from p2p.models.functions import Functions, T, ToolFunction
+from p2p.models.limits import LIMITS
+from p2p.models.replies import readable
+from p2p.models.settings import load_settings
+from p2p.models.transport import Transport
+
+_RESPONSE = TypeAdapter(ModelResponse)
+
+
+class Client:
+    """One model, with a session's ledger and limits. Threads may share it.
+
+    Args:
+        model: `gemini:NAME` or `openai:NAME`.
+        ledger: Where calls are stored, and replayed from.
+        max_cost: USD that the ledger may reach, or None for no cap.
+        checkpoint: Called before each live request and twice a second while waiting. Whatever it raises
+            abandons the request and propagates.
+
+    Attributes:
+        takes_video: Whether a prompt may hold a `Video`. If not, send frames.
+        max_images: How many images one conversation may hold, those from tools included.
+        priced: Whether calls have a known cost.
+
+    Raises:
+        ModelSetupError: The model cannot be reached as configured, or has a cap but no price.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        ledger: Ledger,
+        max_cost: float | None = None,
+        checkpoint: Callable[[], None] | None = None,
+    ) -> None:
+        self.model = resolve_model(model)
+        if self.model == BUILTIN:
+            raise ModelSetupError("builtin is not a model that can be asked. Use gemini:NAME or openai:NAME.")
+        self._ledger = ledger
+        self._max_cost = max_cost
+        self._settings = load_settings()
+        self._limits = LIMITS[self.model.partition(":")[0]]
+        self.takes_video = self._limits.videos > 0
+        self.max_images = self._limits.images
+        self.priced = cost_usd(self.model, RequestUsage(input_tokens=1), self._settings) is not None
+        if max_cost is not None and not self.priced:
+            raise ModelSetupError(
+                f"--max-cost cannot be kept, because the price of {self.model} is not known. "
+                "Set P2P_MODEL_PRICE to IN,OUT in USD per million tokens, or leave out --max-cost."
+            )
+        self._transport = Transport(self.model, self._settings, checkpoint or (lambda: None))
+
+    def ask(
+        self,
+        *,
+        key: str,
+        purpose: str,
+        instructions: str,
+        prompt: Sequence[Content],
+        output: type[T],
+        check: Callable[[T], None] | None = None,
+        tools: Sequence[ToolFunction] = (),
+        max_corrections: int = 3,
+        max_tool_calls: int = 0,
+    ) -> T:
+        """Hold one conversation and return its answer.
+
+        `check` and the tools run on the calling thread, one at a time, and run again in a replay.
+
+        Args:
+            key: Names the conversation within the ledger. Responses stored under it are replayed in order,
+                whatever the prompt now says, so a new question or a fresh attempt needs a new key.
+            purpose: A label for the stored calls.
+            instructions: The system prompt.
+            prompt: The first message.
+            output: The shape of the answer.
+            check: Raises `Rejected` to send a well-formed answer back.
+            tools: Functions with typed arguments and Google-style docstrings. They may raise `Rejected`.
+            max_corrections: How many invalid, rejected, empty or truncated replies are sent back.
+            max_tool_calls: How many tool calls are run before the model is told to answer.
+
+        Raises:
+            ModelError: No usable answer came.
+            BudgetSpent: The next request would pass the cost cap.
+        """
+        functions = Functions(output, check, tools, max_tool_calls)
+        conversation = Conversation(
+            instructions, prompt, functions, max_corrections, self._transport.text_tools
+        )
+        index, answer = 0, None
+        while answer is None:
+            call = self._ledger.find(key, index) or self._pay_for(conversation, key, index, purpose)
+            # A live response is read back from its record too, so a replay cannot differ from it.
+            answer = conversation.hear(_RESPONSE.validate_json(call.response))
+            index += 1
+        return answer
+
+    def _pay_for(self, conversation: Conversation[T], key: str, index: int, purpose: str) -> ModelCall:
+        content = conversation.content
+        self._limits.enforce(self.model, content)
+        self._enforce_budget(content)
+        calls: list[ModelCall] = []
+
+        def keep(response: ModelResponse, seconds: float) -> None:
+            usage, reply = response.usage, readable(response)
+            counted = usage.input_tokens > 0  # servers that do not count send zeros, or no usage at all
+            if not counted and self.priced:
+                usage = RequestUsage(
+                    input_tokens=estimate_tokens(content), output_tokens=estimate_tokens([reply])
+                )
+            call = ModelCall(
+                key=key,
+                index=index,
+                purpose=purpose,
+                model=self.model,
+                prompt=self._settings.redact(conversation.newest),
+                reply=self._settings.redact(reply),
+                response=self._settings.redact(_RESPONSE.dump_json(response).decode()),
+                input_tokens=usage.input_tokens if counted else None,
+                output_tokens=usage.output_tokens if counted else None,
+                cost_usd=cost_usd(self.model, usage, self._settings),
+                seconds=seconds,
+            )
+            self._ledger.record(call)
+            calls.append(call)
+
+        self._transport.send(conversation.messages, conversation.parameters, keep)
+        return calls[0]
+
+    def _enforce_budget(self, content: Sequence[Content]) -> None:
+        if self._max_cost is None:
+            return
+        spent = self._ledger.spent()
+        estimate = cost_usd(self.model, RequestUsage(input_tokens=estimate_tokens(content)), self._settings)
+        assert estimate is not None  # a cap without a price was refused at construction
+        if spent + estimate > self._max_cost:
+            raise BudgetSpent(
+                f"${spent:.4f} is spent and the next request would cost about ${estimate:.4f} to send, "
+                f"which passes --max-cost {self._max_cost:g}."
+            )

@@ -1,0 +1,65 @@
+"""What a prompt or a tool's result is made of: text, images and video."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_FPS = 24.0  # the highest rate at which Gemini samples a video
+_IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg"}
+
+
+@dataclass(frozen=True)
+class Image:
+    """A PNG or JPEG file."""
+
+    path: Path
+
+    def __post_init__(self) -> None:
+        if self.path.suffix.lower() not in _IMAGE_TYPES:
+            raise ValueError(f"Cannot show {self.path} to a model. Images are: {', '.join(_IMAGE_TYPES)}.")
+
+    @property
+    def media_type(self) -> str:
+        return _IMAGE_TYPES[self.path.suffix.lower()]
+
+    def __str__(self) -> str:
+        return f"[image: {self.path}]"
+
+
+@dataclass(frozen=True)
+class Video:
+    """An MP4 file, or a stretch of one.
+
+    Attributes:
+        fps: Frames that the model sees per second of video; a rate above `MAX_FPS` is lowered to it.
+        start: Seconds into the file at which the stretch begins, or None for its beginning.
+        end: Seconds into the file at which it ends, or None for its end.
+    """
+
+    path: Path
+    fps: float
+    start: float | None = None
+    end: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.path.suffix.lower() != ".mp4":
+            raise ValueError(f"Cannot show {self.path} to a model. Videos are: .mp4.")
+        if not self.fps > 0:
+            raise ValueError(f"A video's fps must be positive, not {self.fps}.")
+        start = self.start or 0.0
+        if not start >= 0 or (self.end is not None and not self.end > start):
+            raise ValueError(f"A video needs 0 <= start < end, not start={self.start}, end={self.end}.")
+        object.__setattr__(self, "fps", min(self.fps, MAX_FPS))
+
+    def __str__(self) -> str:
+        start = "" if self.start is None else f", from {self.start:g} s"
+        end = "" if self.end is None else f", to {self.end:g} s"
+        return f"[video: {self.path}, {self.fps:g} fps{start}{end}]"
+
+
+Content = str | Image | Video
+
+
+def describe(content: Iterable[Content]) -> str:
+    """Return content as readable text, with media named by path."""
+    return "\n\n".join(map(str, content))

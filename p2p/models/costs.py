@@ -1,0 +1,51 @@
+"""What tokens cost, and how many a request holds before a server has counted them."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+
+import av
+from genai_prices import calc_price
+from pydantic_ai.usage import RequestUsage
+
+from p2p.models.content import Content, Image, Video
+from p2p.models.settings import Settings
+
+# Rough, and on the high side, so that a cost cap bites early rather than late.
+CHARACTERS_PER_TOKEN = 3
+TOKENS_PER_IMAGE = 1100
+TOKENS_PER_VIDEO_FRAME = 260
+
+
+def cost_usd(model: str, usage: RequestUsage, settings: Settings) -> float | None:
+    """Return what usage costs on `provider:name`, or None if the model has no known price."""
+    provider, _, name = model.partition(":")
+    if provider == "openai" and settings.openai_base_url:
+        # The address may be that of another hosted service, with prices of its own.
+        with suppress(LookupError):
+            return float(calc_price(usage, name, provider_api_url=str(settings.openai_base_url)).total_price)
+    with suppress(LookupError):
+        vendor = "google" if provider == "gemini" else provider
+        return float(calc_price(usage, name, provider_id=vendor).total_price)
+    if settings.p2p_model_price is None:
+        return None
+    per_input, per_output = settings.p2p_model_price
+    return (usage.input_tokens * per_input + usage.output_tokens * per_output) / 1e6
+
+
+def estimate_tokens(content: Iterable[Content]) -> int:
+    return math.ceil(sum(map(_tokens, content)))
+
+
+def _tokens(item: Content) -> float:
+    if isinstance(item, Image):
+        return TOKENS_PER_IMAGE
+    if isinstance(item, Video):
+        return _seconds(item) * item.fps * TOKENS_PER_VIDEO_FRAME
+    return len(item) / CHARACTERS_PER_TOKEN
+
+
+def _seconds(video: Video) -> float:
+    with av.open(video.path) as container:
+        length = (container.duration or 0) / av.time_base
+    return max(0.0, min(length, video.end or length) - (video.start or 0.0))

@@ -1,0 +1,35 @@
+"""What can go wrong between choosing a model and getting a usable answer from it."""
+
+from typing import Literal
+
+ErrorKind = Literal["blocked", "empty", "truncated", "invalid", "unavailable", "refused", "too_large"]
+
+
+class ModelSetupError(ValueError):
+    """A model cannot be used as configured. Raised before anything is spent."""
+
+
+class ModelError(Exception):
+    """A conversation ended without a usable answer.
+
+    Attributes:
+        kind: `blocked` by the provider's content filter; still `empty`, `truncated` or `invalid` when the
+            corrections ran out; `unavailable` when the retries ran out; `refused` for a reason that a retry
+            cannot fix; `too_large` for the provider to take.
+    """
+
+    def __init__(self, kind: ErrorKind, message: str = "") -> None:
+        super().__init__(kind, message)
+        self.kind = kind
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message or self.kind
+
+
+class BudgetSpent(Exception):
+    """The next request would take the session past its cost cap, so it was not sent."""
+
+
+class Rejected(Exception):
+    """Raised by a check or a tool to send its message back to the model."""
