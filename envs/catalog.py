@@ -1,0 +1,65 @@
+"""Which environments exist, and how to open one. A simulator is imported only when used."""
+
+import difflib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from p2p.envs.errors import EnvError
+from p2p.envs.robot import Robot
+from p2p.envs.simulator import Simulator
+
+ENV_IDS = (
+    "Ant-v5",
+    "HalfCheetah-v5",
+    "Hopper-v5",
+    "Humanoid-v5",
+    "HumanoidStandup-v5",
+    "InvertedDoublePendulum-v5",
+    "InvertedPendulum-v5",
+    "Pusher-v5",
+    "Reacher-v5",
+    "Swimmer-v5",
+    "Walker2d-v5",
+)
+
+
+@dataclass(frozen=True)
+class Env:
+    """An environment's id, with the keyword arguments of its constructor."""
+
+    id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def named(cls, name: str, kwargs: dict[str, Any] | None = None) -> "Env":
+        """The environment that a person means by `name`, in any letter case and with or without `-v5`."""
+        known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
+        wanted = name.strip().lower()
+        if wanted not in known:
+            close = difflib.get_close_matches(wanted, known, n=1)
+            hint = f" Did you mean {known[close[0]]}?" if close else ""
+            raise EnvError(f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}")
+        kwargs = dict(kwargs or {})
+        # Workers run in another folder.
+        if "xml_file" in kwargs and (file := Path(str(kwargs["xml_file"])).expanduser()).is_file():
+            kwargs["xml_file"] = str(file.resolve())
+        return cls(known[wanted], kwargs)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The user's files that a worker must be able to read to build it."""
+        file = Path(self.kwargs.get("xml_file", ""))
+        return (file,) if file.is_absolute() else ()
+
+    def describe(self) -> Robot:
+        from p2p.envs.mujoco.model import load
+
+        return load(self.id, self.kwargs).robot
+
+    def open(self, num_envs: int, seed: int = 0, threads: int = 1, stock: bool = False) -> Simulator:
+        """With `stock`, steps also give the environment's own reward, termination and full observation."""
+        from p2p.envs.mujoco.model import load
+        from p2p.envs.mujoco.simulator import MujocoSimulator
+
+        return MujocoSimulator(load(self.id, self.kwargs), num_envs, seed, threads, stock)

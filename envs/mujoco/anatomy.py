@@ -1,0 +1,132 @@
+"""Reads a robot's anatomy off its model: the root, the standing pose, the feet and the parts."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from p2p.envs.mujoco.shapes import Shapes
+
+JOINT = mujoco.mjtJoint
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Where a `Part` lives in the model."""
+
+    name: str
+    kind: str
+    id: int
+    """Its id among the bodies, geoms or sites."""
+    body: int
+    geoms: tuple[int, ...]
+
+
+class Anatomy:
+    def __init__(self, model: mujoco.MjModel, upright: tuple[float, ...]) -> None:
+        self.model, self.shapes, self.upright = model, Shapes(model), np.array(upright)
+        self.driven = [int(joint) for joint in model.actuator_trnid[:, 0]]
+        self.root = int(model.body_rootid[model.jnt_bodyid[self.driven[0]]])
+        self.bodies = [b for b in range(1, model.nbody) if model.body_rootid[b] == self.root]
+        self.objects = [b for b in range(1, model.nbody) if b not in self.bodies]
+        own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in self.bodies]
+        carrying = [j for j in own if model.jnt_bodyid[j] == self.root and j not in self.driven]
+        self.joints = [j for j in own if j not in carrying]
+        self.freedoms = self._freedoms(carrying)
+        planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
+        self.floor = float(model.geom_pos[planes[0], 2]) if len(planes) else 0.0
+        self.home = self._stand(carrying)
+        self.feet = self._find_feet() if "z" in self.freedoms else []
+        self.sides = self._sides()
+        self.pieces, self.aliases = self._divide()
+
+    def geoms_of(self, *bodies: int) -> list[int]:
+        return [int(geom) for geom in np.flatnonzero(np.isin(self.model.geom_bodyid, bodies))]
+
+    def collides(self, geom: int) -> bool:
+        return bool(self.model.geom_contype[geom] or self.model.geom_conaffinity[geom]) and bool(
+            (self.model.geom_contype[geom] & self.model.geom_conaffinity).any()
+            or (self.model.geom_conaffinity[geom] & self.model.geom_contype).any()
+        )
+
+    def body_name(self, body: int) -> str:
+        if name := self.model.body(body).name:
+            return name
+        return "_".join([*self.sides[body], "foot"]) if self.sides.get(body) else f"body_{body}"
+
+    def _freedoms(self, carrying: list[int]) -> tuple[str, ...]:
+        names = ("x", "y", "z", "roll", "pitch", "yaw")
+        if any(self.model.jnt_type[j] == JOINT.mjJNT_FREE for j in carrying):
+            return names
+        free = {
+            int(np.abs(self.model.jnt_axis[j]).argmax()) + 3 * int(self.model.jnt_type[j] == JOINT.mjJNT_HINGE)
+            for j in carrying
+        }
+        return tuple(names[i] for i in sorted(free))
+
+    def _stand(self, carrying: list[int]) -> mujoco.MjData:
+        """The model's reference pose, brought within its joint limits and set down on the floor."""
+        model, data = self.model, mujoco.MjData(self.model)
+        for joint in self.joints:
+            if model.jnt_limited[joint]:
+                (low, high), at = model.jnt_range[joint], model.jnt_qposadr[joint]
+                nearest = np.clip(data.qpos[at], low, high)
+                # A reference far outside the range, as at Ant's ankles, says nothing of the stance.
+                data.qpos[at] = nearest if abs(nearest - data.qpos[at]) < 0.1 * (high - low) else (low + high) / 2
+        height = None
+        for joint in carrying:
+            at = model.jnt_qposadr[joint]
+            if model.jnt_type[joint] == JOINT.mjJNT_FREE:
+                data.qpos[at + 3 : at + 7], height = self.upright, at + 2
+            elif model.jnt_type[joint] == JOINT.mjJNT_SLIDE and model.jnt_axis[joint, 2] > 0.9:
+                height = at
+        mujoco.mj_kinematics(model, data)
+        if height is not None:
+            data.qpos[height] += self.floor - self._bottom(data, *self.bodies)
+            mujoco.mj_kinematics(model, data)
+        return data
+
+    def _bottom(self, data: mujoco.MjData, *bodies: int) -> float:
+        bottoms = data.geom_xpos[:, 2] - self.shapes.reach(data.geom_xmat)
+        return float(bottoms[self.geoms_of(*bodies)].min(initial=np.inf))
+
+    def _find_feet(self) -> list[int]:
+        """The ends of the limbs that reach, or nearly reach, the floor."""
+        ends = [b for b in self.bodies if b not in self.model.body_parentid]
+        height = self.home.xpos[self.root, 2] - self.floor
+        return [b for b in ends if self._bottom(self.home, b) - self.floor < 0.25 * height]
+
+    def _sides(self) -> dict[int, list[str]]:
+        """Front or back and left or right for each foot: by place, or by name where they overlap."""
+        sides: dict[int, list[str]] = {foot: [] for foot in self.feet}
+        if len(self.feet) < 2:
+            return sides
+        offsets = self.home.xipos[self.feet] - self.home.xipos[self.feet].mean(0)
+        named_left = ["left" in self.model.body(foot).name.lower() for foot in self.feet]
+        for foot, (x, y, _), left in zip(self.feet, offsets, named_left, strict=True):
+            if abs(x) > 0.02:
+                sides[foot].append("front" if x > 0 else "back")
+            if abs(y) > 0.02:
+                sides[foot].append("left" if y > 0 else "right")
+            elif any(named_left):
+                sides[foot].append("left" if left else "right")
+        return sides
+
+    def _divide(self) -> tuple[list[Piece], dict[str, str]]:
+        model = self.model
+        bodies = [*self.bodies, *self.objects]
+        pieces = [Piece(self.body_name(b), "body", b, b, tuple(self.geoms_of(b))) for b in bodies]
+        taken, aliases = {piece.name for piece in pieces}, {}
+        for geom in self.geoms_of(*bodies):
+            name, body = model.geom(geom).name or f"geom_{geom}", int(model.geom_bodyid[geom])
+            if name in taken:
+                continue
+            if model.body_geomnum[body] == 1:
+                aliases[name] = self.body_name(body)
+            elif self.collides(geom):
+                pieces.append(Piece(name, "geom", geom, body, (geom,)))
+        for site in range(model.nsite):
+            name, body = model.site(site).name or f"site_{site}", int(model.site_bodyid[site])
+            if body in bodies and name not in taken:
+                pieces.append(Piece(name, "site", site, body, ()))
+        return pieces, aliases

@@ -1,0 +1,89 @@
+"""Generates the simulator-neutral `Robot` from a model's anatomy."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from p2p.envs.mujoco.anatomy import Anatomy, Piece
+from p2p.envs.mujoco.stock import Task
+from p2p.envs.robot import Actuator, Joint, Part, Robot
+
+
+def describe(env_id: str, env: Any, task: type[Task], anatomy: Anatomy) -> Robot:
+    model, home = anatomy.model, anatomy.home
+    geoms = anatomy.geoms_of(*anatomy.bodies)
+    reach = np.stack([anatomy.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
+    box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
+    return Robot(
+        id=env_id,
+        dt=round(env.dt, 9),
+        episode_seconds=round(env.spec.max_episode_steps * env.dt, 9),
+        mass=float(model.body_subtreemass[anatomy.root]),
+        standing_height=round(float(home.xpos[anatomy.root, 2] - anatomy.floor), 3) if anatomy.feet else 0.0,
+        size=round(float(box.max()), 3),
+        freedoms=anatomy.freedoms,
+        swims=bool(model.opt.density > 0 and not anatomy.feet),
+        starts_upright=task.upright == Task.upright,
+        parts=tuple(_part(piece, anatomy) for piece in anatomy.pieces),
+        joints=tuple(_joint(joint, anatomy) for joint in anatomy.joints),
+        actuators=tuple(
+            Actuator(_joint(joint, anatomy).name, float(low), float(high))
+            for joint, (low, high) in zip(anatomy.driven, model.actuator_ctrlrange, strict=True)
+        ),
+        roles=_roles(anatomy) | task.roles,
+        aliases=anatomy.aliases,
+        objects=tuple(piece.name for piece in anatomy.pieces if piece.body in anatomy.objects),
+        observation=task.sees,
+    )
+
+
+def _triple(values: np.ndarray) -> tuple[float, float, float]:
+    x, y, z = (round(float(value), 4) for value in values)
+    return x, y, z
+
+
+def _part(piece: Piece, anatomy: Anatomy) -> Part:
+    home = anatomy.home
+    centres = {"body": home.xipos, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
+    parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body
+    collides = any(anatomy.collides(geom) for geom in piece.geoms)
+    parent_name = anatomy.body_name(parent) if parent else ""
+    return Part(piece.name, piece.kind, parent_name, _triple(centres[piece.id]), collides)
+
+
+def _joint(joint: int, anatomy: Anatomy) -> Joint:
+    model = anatomy.model
+    low, high = model.jnt_range[joint]
+    return Joint(
+        name=model.joint(joint).name or f"joint_{joint}",
+        kind="hinge" if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE else "slide",
+        moves=anatomy.body_name(int(model.jnt_bodyid[joint])),
+        axis=_triple(anatomy.home.xaxis[joint]),
+        limits=(float(low), float(high)) if model.jnt_limited[joint] else None,
+        home=float(anatomy.home.qpos[model.jnt_qposadr[joint]]),
+    )
+
+
+def _roles(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
+    def bodies(ids: list[int]) -> tuple[str, ...]:
+        return tuple(anatomy.body_name(body) for body in ids)
+
+    def named(word: str) -> tuple[str, ...]:
+        return tuple(piece.name for piece in anatomy.pieces if word in piece.name.lower().split("_"))
+
+    passive = [int(anatomy.model.jnt_bodyid[j]) for j in anatomy.joints if j not in anatomy.driven]
+    roles = {
+        "torso": bodies([anatomy.root]),
+        "head": named("head"),
+        "hands": named("hand"),
+        "feet": bodies(anatomy.feet),
+        **{
+            f"{side}_feet": bodies([foot for foot in anatomy.feet if side in anatomy.sides[foot]])
+            for side in ("front", "back", "left", "right")
+        },
+        "non_feet": bodies([b for b in anatomy.bodies if anatomy.feet and b not in anatomy.feet]),
+        "poles": () if anatomy.freedoms else bodies(passive),
+        "whole_body": bodies(anatomy.bodies),
+    }
+    return {role: names for role, names in roles.items() if names}

@@ -1,0 +1,140 @@
+"""Many copies of a Gymnasium robot on `mujoco.batch`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from p2p.envs import rotation
+from p2p.envs.mujoco.kinematics import Kinematics
+from p2p.envs.mujoco.model import Loaded
+from p2p.envs.simulator import Step
+
+STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
+BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
+ANGLES = ("roll", "pitch", "yaw")
+
+
+class MujocoSimulator:
+    """See `p2p.envs.simulator.Simulator`."""
+
+    def __init__(self, loaded: Loaded, num_envs: int, seed: int, threads: int, stock: bool) -> None:
+        self.robot, self.num_envs = loaded.robot, num_envs
+        self._env, self._stock = loaded.env, stock
+        self._env.np_random = np.random.default_rng(seed)
+        self._forces = stock and loaded.task.needs_forces
+        model, sensor_geoms = loaded.with_contact_sensors()
+        self.batch = Batch(model, num_envs, threads, persistent=self._forces)
+        self._task = loaded.task(self._env, self.batch)
+        self._kinematics = Kinematics(loaded.anatomy, self.batch)
+        self._sensors = self.batch.bind("sensordata")[:, loaded.env.model.nsensordata :]
+        self._sensor_parts = np.array([np.isin(sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float).T
+        self._angles = np.zeros((num_envs, 3))
+        self._contact_force = np.zeros((num_envs, len(self.robot.parts)))
+        self._action, self._prev_action = np.zeros((2, num_envs, model.nu))
+        self._travel = np.zeros(num_envs)
+        self.observation = np.zeros_like(self._observe())
+
+    def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
+        qpos, qvel = [], []
+        for index in range(len(ids)):
+            # Gymnasium draws the start state, so a seed gives the same episode here as there.
+            self._env.reset(seed=None if seeds is None else int(seeds[index]))
+            qpos.append(self._env.data.qpos.copy())
+            qvel.append(self._env.data.qvel.copy())
+        self.start_from(ids, np.array(qpos), np.array(qvel), clock)
+
+    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
+        batch = self.batch
+        batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
+        batch.qpos[ids], batch.qvel[ids], batch.time[ids] = qpos, qvel, clock
+        batch.forward(ids)
+        self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = 0
+        self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids])
+        self._take_readings(ids)
+
+    def step(self, action: np.ndarray) -> Step:
+        batch = self.batch
+        self._prev_action, self._action = self._action, np.array(action, float)
+        batch.ctrl = action
+        warned = batch.warning[:, BLOW_UPS].copy()
+        diverged = np.zeros(self.num_envs, bool)
+        try:
+            batch.step(nstep=self._env.frame_skip)
+        except SimulationError as error:
+            diverged[error.ids] = True
+        # MuJoCo quietly restarts a simulation that blows up; only its warning count tells.
+        diverged |= (batch.warning[:, BLOW_UPS] != warned).reshape(self.num_envs, -1).any(1)
+        diverged |= ~(np.abs(batch.qvel).max(1) + np.abs(batch.qpos).max(1) < mujoco.mjMAXVAL)
+        if diverged.any():
+            batch.reset(diverged)
+        if self._forces:
+            self._task.measure_forces()
+        before = self._travel.copy()
+        self._take_readings(slice(None))
+        terms: dict[str, np.ndarray] = {}
+        terminated = np.zeros(self.num_envs, bool)
+        if self._stock:
+            terms, terminated = self._task.outcome((self._travel - before) / self.robot.dt, self._action)
+        self._catch_up()
+        return Step(diverged, terms, terminated)
+
+    def follow(self, qpos: np.ndarray, qvel: np.ndarray, action: np.ndarray) -> None:
+        """Take over the result of a step that was simulated elsewhere."""
+        self._prev_action, self._action = self._action, np.array(action, float)
+        self.batch.qpos, self.batch.qvel, self.batch.ctrl = qpos, qvel, action
+        self.batch.time += self.robot.dt
+        self.batch.forward()
+        self._take_readings(slice(None))
+        self._catch_up()
+
+    def _observe(self) -> np.ndarray:
+        return self._task.observe() if self._stock else self._task.kinematic()
+
+    def _take_readings(self, ids: np.ndarray | slice) -> None:
+        """Keep what the next call on the batch would overwrite."""
+        self.observation[ids] = self._observe()[ids]
+        self._travel[ids] = self._task.travel()[ids]
+        forces = self._sensors[ids]
+        sizes = np.linalg.norm(forces.reshape(len(forces), len(self._sensor_parts), 3), axis=2)
+        self._contact_force[ids] = sizes @ self._sensor_parts
+
+    def _catch_up(self) -> None:
+        """After mj_step, poses are a substep old. A `State` gives them as they are now."""
+        self.batch.forward(stage=STAGE.mjSTAGE_VEL)
+        matrix, ang_vel = self._kinematics.root_matrix(), self._kinematics.root_ang_vel()
+        self._angles = rotation.unwrap(self._angles, matrix, ang_vel, self.robot.dt)
+
+    def read(self, field: str) -> np.ndarray:
+        if field in ("qpos", "qvel", "sim_state"):
+            return np.array(self.batch.state if field == "sim_state" else self.batch.bind(field))
+        if field == "contact":
+            return self._contact_force > 0
+        if field in ANGLES:
+            values = self._angles[:, ANGLES.index(field)]
+        elif field == "time":
+            values = self.batch.time
+        elif field in ("action", "prev_action", "contact_force"):
+            values = getattr(self, f"_{field}")
+        else:
+            values = getattr(self._kinematics, field)()
+        return values.astype(np.float32)
+
+    def _carried(self) -> dict[str, np.ndarray]:
+        names = ("observation", "_angles", "_contact_force", "_action", "_prev_action", "_travel")
+        return {"sim_state": self.batch.state} | {name.lstrip("_"): getattr(self, name) for name in names}
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        rng = json.dumps(self._env.np_random.bit_generator.state).encode()
+        return {name: array.copy() for name, array in self._carried().items()} | {
+            "rng": np.frombuffer(rng, np.uint8)
+        }
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        for name, array in self._carried().items():
+            array[:] = snapshot[name]
+        self._env.np_random.bit_generator.state = json.loads(snapshot["rng"].tobytes())
+        self.batch.forward(stage=STAGE.mjSTAGE_VEL)

@@ -1,0 +1,262 @@
+"""Gymnasium's own observations, rewards and terminations, over a batch.
+
+Weights and ranges are read from a real Gymnasium environment, so its keyword arguments apply.
+Derived fields are read as `mj_step` leaves them, because that is what Gymnasium reads.
+"""
+
+from typing import Any, ClassVar
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+Outcome = tuple[dict[str, np.ndarray], np.ndarray]
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.square(values).reshape(len(values), -1).sum(1)
+
+
+def _within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+    return (bounds[0] < values) & (values < bounds[1])
+
+
+class Task:
+    sees = "the positions and velocities of its root and joints, but not where it is on the floor"
+    derived: ClassVar[tuple[str, ...]] = ()
+    """The derived MjData fields that it reads, which a batch must bind before it steps."""
+    needs_forces = False
+    upright = (1.0, 0.0, 0.0, 0.0)
+    """The root's orientation when the robot stands and faces +x."""
+    roles: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """Roles that the model's shape does not reveal."""
+    hidden = 1
+    """Leading columns of qpos that the observation leaves out by default."""
+
+    def __init__(self, env: Any, batch: Batch) -> None:
+        self.env, self.batch = env, batch
+        self.qpos, self.qvel = batch.bind("qpos"), batch.bind("qvel")
+        for field in self.derived:
+            batch.bind(field)
+        self.forces = np.zeros((batch.nsim, batch.model.nbody, 6))
+        self._scratch = mujoco.MjData(batch.model)
+        self._never = np.zeros(batch.nsim, bool)
+
+    def kinematic(self) -> np.ndarray:
+        """The leading columns of the observation, which are all that a custom reward's policy needs."""
+        return np.concatenate([self._positions(), self.qvel], axis=1)
+
+    def observe(self) -> np.ndarray:
+        return self.kinematic()
+
+    def travel(self) -> np.ndarray:
+        """The coordinate whose rate of change is the forward velocity."""
+        return self.qpos[:, 0].copy()
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        """The reward's terms and the termination."""
+        return self._running(velocity, action), self._never
+
+    def measure_forces(self) -> None:
+        """Compute cfrc_ext after the step, as Gymnasium does. A sensor would give it a substep early."""
+        for sim in range(self.batch.nsim):
+            self.batch.get_data(sim, self._scratch)
+            mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
+            self.forces[sim] = self._scratch.cfrc_ext
+
+    def _positions(self) -> np.ndarray:
+        return self.qpos[:, self.hidden * self.env._exclude_current_positions_from_observation :]
+
+    def _running(self, velocity: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "forward": self.env._forward_reward_weight * velocity,
+            "ctrl": -self.env._ctrl_cost_weight * _squares(action),
+        }
+
+    def _surviving(self, terms: dict[str, np.ndarray], healthy: np.ndarray) -> Outcome:
+        terms["survive"] = healthy * float(self.env._healthy_reward)
+        return terms, ~healthy & bool(self.env._terminate_when_unhealthy)
+
+    def _body(self, name: str | int) -> np.ndarray:
+        return self.batch.xpos[:, self.batch.model.body(name).id]
+
+
+class HalfCheetah(Task):
+    sees = Task.sees + "; pitch is among them, unwrapped"
+
+
+class Swimmer(Task):
+    hidden = 2
+
+
+class Walker2d(Task):
+    sees = HalfCheetah.sees
+
+    def kinematic(self) -> np.ndarray:
+        return np.concatenate([self._positions(), np.clip(self.qvel, -10, 10)], axis=1)
+
+    def healthy(self) -> np.ndarray:
+        height, angle = self.qpos[:, 1], self.qpos[:, 2]
+        return _within(height, self.env._healthy_z_range) & _within(angle, self.env._healthy_angle_range)
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        return self._surviving(self._running(velocity, action), self.healthy())
+
+
+class Hopper(Walker2d):
+    def healthy(self) -> np.ndarray:
+        state = np.concatenate([self.qpos[:, 2:], self.qvel], axis=1)
+        return super().healthy() & _within(state, self.env._healthy_state_range).all(1)
+
+
+class Ant(Task):
+    sees = Task.sees + "; orientation is a quaternion, so it cannot count turns"
+    derived = ("xpos",)
+    needs_forces = True
+    hidden = 2
+
+    def observe(self) -> np.ndarray:
+        if not self.env._include_cfrc_ext_in_observation:
+            return self.kinematic()
+        return np.concatenate([self.kinematic(), self._clipped()[:, 1:].reshape(self.batch.nsim, -1)], axis=1)
+
+    def travel(self) -> np.ndarray:
+        return self._body(self.env._main_body)[:, 0].copy()
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        terms = self._running(velocity, action)
+        terms["contact"] = -self.env._contact_cost_weight * _squares(self._clipped())
+        low, high = self.env._healthy_z_range
+        return self._surviving(terms, (low <= self.qpos[:, 2]) & (self.qpos[:, 2] <= high))
+
+    def _clipped(self) -> np.ndarray:
+        return np.clip(self.forces, *self.env._contact_force_range)
+
+
+class Humanoid(Task):
+    sees = Ant.sees
+    derived = ("xipos", "cinert", "cvel", "qfrc_actuator")
+    needs_forces = True
+    hidden = 2
+
+    def observe(self) -> np.ndarray:
+        blocks = {
+            "cinert": self.batch.cinert[:, 1:],
+            "cvel": self.batch.cvel[:, 1:],
+            "qfrc_actuator": self.batch.qfrc_actuator[:, 6:],
+            "cfrc_ext": self.forces[:, 1:],
+        }
+        shown = [b for name, b in blocks.items() if getattr(self.env, f"_include_{name}_in_observation")]
+        return np.concatenate([self.kinematic(), *(b.reshape(len(b), -1) for b in shown)], axis=1)
+
+    def travel(self) -> np.ndarray:
+        mass = self.batch.model.body_mass
+        return self.batch.xipos[:, :, 0] @ mass / mass.sum()
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        terms = self._running(velocity, action)
+        cost = self.env._contact_cost_weight * _squares(self.forces)
+        terms["contact"] = -np.clip(cost, *self.env._contact_cost_range)
+        return self._surviving(terms, _within(self.qpos[:, 2], self.env._healthy_z_range))
+
+
+class HumanoidStandup(Humanoid):
+    upright = (0.5**0.5, 0.0, 0.5**0.5, 0.0)  # its model is drawn lying on its back
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        cost = self.env._impact_cost_weight * _squares(self.forces)
+        terms = {
+            "height": self.qpos[:, 2] / self.batch.model.opt.timestep,
+            "ctrl": -self.env._ctrl_cost_weight * _squares(action),
+            "impact": -np.clip(cost, *self.env._impact_cost_range),
+            "survive": np.ones(len(action)),
+        }
+        return terms, self._never
+
+
+class InvertedPendulum(Task):
+    sees = "the positions and velocities of the cart and of every pole"
+
+    def kinematic(self) -> np.ndarray:
+        return np.concatenate([self.qpos, self.qvel], axis=1)
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        fallen = np.abs(self.qpos[:, 1]) > 0.2
+        return {"survive": 1.0 - fallen}, fallen
+
+
+class InvertedDoublePendulum(Task):
+    sees = InvertedPendulum.sees
+    derived = ("site_xpos", "qfrc_constraint")
+
+    def kinematic(self) -> np.ndarray:
+        angles, push = self.qpos[:, 1:], np.clip(self.batch.qfrc_constraint[:, :1], -10, 10)
+        columns = [self.qpos[:, :1], np.sin(angles), np.cos(angles), np.clip(self.qvel, -10, 10), push]
+        return np.concatenate(columns, axis=1)
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        x, _, z = self.batch.site_xpos[:, 0].T
+        terms = {
+            "survive": (z > 1) * float(self.env._healthy_reward),
+            "distance": -(0.01 * x**2 + (z - 2) ** 2),
+            "velocity": -(1e-3 * self.qvel[:, 1] ** 2 + 5e-3 * self.qvel[:, 2] ** 2),
+        }
+        return terms, z <= 1
+
+
+class Reacher(Task):
+    sees = "its joints' angles and velocities, the target, and the offset from the fingertip to the target"
+    derived = ("xpos",)
+    roles: ClassVar = {"tip": ("fingertip",), "target": ("target",)}
+
+    def kinematic(self) -> np.ndarray:
+        angles, offset = self.qpos[:, :2], self._body("fingertip") - self._body("target")
+        columns = [np.cos(angles), np.sin(angles), self.qpos[:, 2:], self.qvel[:, :2], offset[:, :2]]
+        return np.concatenate(columns, axis=1)
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        distance = np.linalg.norm(self._body("fingertip") - self._body("target"), axis=1)
+        terms = {
+            "distance": -self.env._reward_dist_weight * distance,
+            "ctrl": -self.env._reward_control_weight * _squares(action),
+        }
+        return terms, self._never
+
+
+class Pusher(Task):
+    sees = "its joints' angles and velocities, and the positions of its tip, the object and the goal"
+    derived = ("xpos",)
+    roles: ClassVar = {"tip": ("tips_arm",), "target": ("goal",), "load": ("object",)}
+
+    def kinematic(self) -> np.ndarray:
+        places = [self._body(name) for name in ("tips_arm", "object", "goal")]
+        return np.concatenate([self.qpos[:, :7], self.qvel[:, :7], *places], axis=1)
+
+    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+        def gap(name: str) -> np.ndarray:
+            return np.linalg.norm(self._body("object") - self._body(name), axis=1)
+
+        terms = {
+            "near": -self.env._reward_near_weight * gap("tips_arm"),
+            "distance": -self.env._reward_dist_weight * gap("goal"),
+            "ctrl": -self.env._reward_control_weight * _squares(action),
+        }
+        return terms, self._never
+
+
+TASKS: dict[str, type[Task]] = {
+    f"{task.__name__}-v5": task
+    for task in (
+        Ant,
+        HalfCheetah,
+        Hopper,
+        Humanoid,
+        HumanoidStandup,
+        InvertedDoublePendulum,
+        InvertedPendulum,
+        Pusher,
+        Reacher,
+        Swimmer,
+        Walker2d,
+    )
+}

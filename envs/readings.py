@@ -1,0 +1,105 @@
+"""The fields that every simulator provides, and access to them by part and joint name.
+
+The leading axis, N, runs over environments in a `State` and over time in an `Episode`.
+"""
+
+from typing import Any, Generic, TypeVar
+
+from p2p.envs.errors import UnknownName
+from p2p.envs.robot import Robot
+
+Array = TypeVar("Array")
+
+FIELDS = {
+    "time": "(N,) seconds on the episode's clock",
+    "root_pos": "(N, 3) the root's world position, m",
+    "root_quat": "(N, 4) the root's orientation, wxyz; the identity is upright and facing +x",
+    "root_lin_vel": "(N, 3) the root's world velocity, m/s",
+    "root_ang_vel": "(N, 3) the root's angular velocity about the world axes, rad/s",
+    "roll": "(N,) rad, unwrapped: it goes on counting past a half turn",
+    "pitch": "(N,) rad, unwrapped",
+    "yaw": "(N,) rad, unwrapped",
+    "com_pos": "(N, 3) the whole robot's centre of mass, m",
+    "com_vel": "(N, 3) its world velocity, m/s; smoother than the root's",
+    "joint_pos": "(N, joints) rad or m",
+    "joint_vel": "(N, joints) rad/s or m/s",
+    "part_pos": "(N, parts, 3) each part's centre, m",
+    "part_quat": "(N, parts, 4) the orientation of each part's body, wxyz",
+    "part_vel": "(N, parts, 3) each centre's world velocity, m/s",
+    "part_tilt": "(N, parts) rad from 0 to π: how far each part leans from how it stands",
+    "part_clearance": "(N, parts) the height of each part's lowest point above the floor, m",
+    "contact": "(N, parts) bool: pressing on the floor or a task object; self-contact does not count",
+    "contact_force": "(N, parts) the size of that force, N",
+    "action": "(N, actions) the action that led to this state; zeros after a reset",
+    "prev_action": "(N, actions) the one before it",
+}
+
+METHODS = {
+    "pos(*names)": "(N, 3) the centre of a part; of several or a role, their mean",
+    "vel(*names)": "(N, 3) its velocity",
+    "tilt(*names)": "(N,) rad from upright; of several, the largest",
+    "clearance(*names)": "(N,) the lowest point's height above the floor",
+    "touching(*names)": "(N,) bool: any of them is in contact",
+    "force(*names)": "(N,) their summed contact force",
+    "joint(name)": "(N,) a joint's position",
+    "joint_speed(name)": "(N,) its signed velocity",
+    "dt": "seconds per step, a float",
+    "robot": "the description: .feet (names), .standing_height, .mass, .index(*names) (per-part columns)",
+}
+
+
+def reference(variable: str) -> str:
+    """Every field and method, a line each, as `variable.name: meaning`."""
+    return "\n".join(f"{variable}.{name}: {meaning}" for name, meaning in (FIELDS | METHODS).items())
+
+
+class Readings(Generic[Array]):
+    """Read-only fields, each fetched on first use."""
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot: Robot
+        self.dt: float
+        vars(self).update(robot=robot, dt=robot.dt)
+
+    def _fetch(self, field: str) -> Array:
+        raise NotImplementedError
+
+    def _least(self, values: Any) -> Array:
+        """The minimum over the last axis, which torch and NumPy spell differently."""
+        raise NotImplementedError
+
+    def __getattr__(self, field: str) -> Any:
+        if field.startswith("_"):
+            raise AttributeError(field)
+        if field not in FIELDS:
+            raise UnknownName("field", field, type(self).__name__, [*FIELDS, *METHODS])
+        value = vars(self)[field] = self._fetch(field)
+        return value
+
+    def __setattr__(self, field: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is read-only, so {field} cannot be set")
+
+    def pos(self, *names: str) -> Array:
+        return self.part_pos[:, self.robot.index(*names)].mean(1)
+
+    def vel(self, *names: str) -> Array:
+        return self.part_vel[:, self.robot.index(*names)].mean(1)
+
+    def tilt(self, *names: str) -> Array:
+        least: Any = self._least(-self.part_tilt[:, self.robot.index(*names)])
+        return -least
+
+    def clearance(self, *names: str) -> Array:
+        return self._least(self.part_clearance[:, self.robot.index(*names)])
+
+    def touching(self, *names: str) -> Array:
+        return self.contact[:, self.robot.index(*names)].any(1)
+
+    def force(self, *names: str) -> Array:
+        return self.contact_force[:, self.robot.index(*names)].sum(1)
+
+    def joint(self, name: str) -> Array:
+        return self.joint_pos[:, self.robot.joint_index(name)] * 1.0
+
+    def joint_speed(self, name: str) -> Array:
+        return self.joint_vel[:, self.robot.joint_index(name)] * 1.0

@@ -1,0 +1,114 @@
+"""The description of a robot: what rewards, judges and prompts know of it, on any simulator."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from p2p.envs.errors import UnknownName
+
+
+@dataclass(frozen=True)
+class Part:
+    """A body, or a geom or site that is worth addressing apart from its body."""
+
+    name: str
+    kind: str
+    """`body`, `geom` or `site`."""
+    parent: str
+    """The body that it hangs from; empty for the root and for task objects."""
+    home: tuple[float, float, float]
+    """Where its centre is in the standing pose, in m."""
+    collides: bool
+
+
+@dataclass(frozen=True)
+class Joint:
+    """A hinge (rad) or slide (m) of the robot. The joints that carry a floating root are not listed."""
+
+    name: str
+    kind: str
+    moves: str
+    """The body that it moves."""
+    axis: tuple[float, float, float]
+    """Its world axis in the standing pose."""
+    limits: tuple[float, float] | None
+    home: float
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """One column of the action."""
+
+    joint: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Robot:
+    """Forward is +x, left is +y and up is +z, in the world and on the standing robot."""
+
+    id: str
+    dt: float
+    """Seconds per control step."""
+    episode_seconds: float
+    """The environment's own time limit."""
+    mass: float
+    standing_height: float
+    """The root's height above the floor when it stands, in m; 0 for a robot without feet."""
+    size: float
+    """The longest side of the box around the standing robot, in m."""
+    freedoms: tuple[str, ...]
+    """Which of x, y, z, roll, pitch and yaw the root is free to move in. Empty for a fixed base."""
+    swims: bool
+    starts_upright: bool
+    parts: tuple[Part, ...]
+    joints: tuple[Joint, ...]
+    actuators: tuple[Actuator, ...]
+    roles: dict[str, tuple[str, ...]]
+    """Groups of parts, such as `feet`. A role that the robot lacks is absent."""
+    aliases: dict[str, str]
+    """Other names of parts: the geom of a body that has only one."""
+    objects: tuple[str, ...]
+    """The parts that are task objects and not the robot."""
+    observation: str
+    """What the policy sees without `observe`, in words."""
+
+    @property
+    def feet(self) -> tuple[str, ...]:
+        return self.roles.get("feet", ())
+
+    @cached_property
+    def _columns(self) -> dict[str, list[int]]:
+        columns = {part.name: [i] for i, part in enumerate(self.parts)}
+        columns |= {alias: columns[name] for alias, name in self.aliases.items()}
+        return columns | {role: [columns[name][0] for name in names] for role, names in self.roles.items()}
+
+    def index(self, *names: str) -> list[int]:
+        """The columns, in any per-part field, of the parts with these names or roles."""
+        for name in names:
+            if not isinstance(name, str) or name not in self._columns:
+                valid = dict.fromkeys([*(part.name for part in self.parts), *self.roles])
+                raise UnknownName("part", name, self.id, valid)
+        return list(dict.fromkeys(column for name in names for column in self._columns[name]))
+
+    def joint_index(self, name: str) -> int:
+        """The column of a joint in `joint_pos` and `joint_vel`."""
+        names = [joint.name for joint in self.joints]
+        if name not in names:
+            raise UnknownName("joint", name, self.id, names)
+        return names.index(name)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Robot":
+        data = json.loads(text, object_hook=_with_tuples)
+        for key, kind in (("parts", Part), ("joints", Joint), ("actuators", Actuator)):
+            data[key] = tuple(kind(**item) for item in data[key])
+        return cls(**data)
+
+
+def _with_tuples(data: dict[str, object]) -> dict[str, object]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
