@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import NoReturn
 
-from p2p.scheduler import confinement, grants
+from p2p.scheduler import confinement, grants, process
 from p2p.scheduler.supervisor import supervise
 
 # Loads the same copy of p2p as the controller's, without leaving its parent folder on sys.path.
@@ -23,6 +24,7 @@ sys.path.insert(0, sys.argv[1]); import p2p; del sys.path[0]
 from p2p.scheduler.launcher import serve; serve(int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])"""
 
 _PARENT_CHECK_SECONDS = 0.25
+_MAX_DESCRIPTORS = 4096  # containers allow a billion, and some systems close a range one call at a time
 
 
 class Launcher:
@@ -74,6 +76,7 @@ class Launcher:
 def serve(descriptor: int, controller: int, preload: list[str]) -> NoReturn:
     requests = socket.socket(fileno=descriptor)
     requests.set_inheritable(False)
+    process.set_limit(resource.RLIMIT_NOFILE, _MAX_DESCRIPTORS)
     confinement.support()  # both are cached here for every job
     grants.libraries()
     for name in preload:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import resource
 import signal
 import sys
 import time
@@ -56,6 +57,12 @@ def drop_privileges() -> None:
     # Root in a container often works in folders that another user owns. Landlock still bounds the paths.
     kept = sets[0] & _CAP_DAC_OVERRIDE
     _check(_libc.capset(header, (ctypes.c_uint32 * 6)(kept, kept)))
+
+
+def set_limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    limit = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(kind, (limit, limit))
 
 
 def close_descriptors(keep: int | None = None) -> None:

@@ -32,8 +32,8 @@ def work(job: Job, pulse: Pulse, log: int, supervisor: int) -> NoReturn:
 
 
 def _run(job: Job, pulse: Pulse) -> dict[str, Any]:
-    _lower_limit(resource.RLIMIT_FSIZE, _MAX_FILE_BYTES)
-    _lower_limit(resource.RLIMIT_CORE, 0)
+    process.set_limit(resource.RLIMIT_FSIZE, _MAX_FILE_BYTES)
+    process.set_limit(resource.RLIMIT_CORE, 0)
     with suppress(OSError):  # if the machine runs out of memory, the kernel should pick the job
         Path("/proc/self/oom_score_adj").write_text("1000")
     move_into(job.folder)
@@ -57,9 +57,3 @@ def _run(job: Job, pulse: Pulse) -> dict[str, Any]:
     pulse.beat()
     result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, pulse))
     return result
-
-
-def _lower_limit(kind: int, value: int) -> None:
-    hard = resource.getrlimit(kind)[1]
-    limit = value if hard == resource.RLIM_INFINITY else min(value, hard)
-    resource.setrlimit(kind, (limit, limit))
