@@ -83,15 +83,17 @@ class Conversation(Generic[T]):
     def _serve(self, response: ModelResponse, calls: list[Call]) -> T | None:
         results: list[ToolReturnPart] = []
         follow_up: list[Content] = []
-        mistake = None
+        mistake, could_call = None, self._functions.calls_left > 0
         for call in calls:
             try:
                 if call.name == ANSWER_TOOL:
                     return self._functions.answer(call.arguments)
                 content = self._functions.run(call.name, call.arguments)
             except Rejected as rejection:
-                mistake = str(rejection)
-                content = [f"Not accepted: {mistake}", "Put this right and reply again, in full."]
+                content = [f"Not accepted: {rejection}", "Put this right and reply again, in full."]
+                # The model is not to blame for a limit that it only now runs into.
+                if not (could_call and call.name in self._functions.tool_names):
+                    mistake = str(rejection)
             if call.id is not None and all(isinstance(item, str) for item in content):
                 results.append(ToolReturnPart(call.name, describe(content), call.id))
                 continue

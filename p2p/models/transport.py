@@ -31,9 +31,7 @@ class Transport:
         self._model = model
         self._settings = settings
         self._checkpoint = checkpoint
-        # OpenAI's newer models refuse function calling over Chat Completions while they reason.
-        refuses_tools = self._connect().profile.get("openai_chat_function_tools_require_reasoning_off")
-        self.text_tools = settings.p2p_model_text_tools or bool(refuses_tools)
+        self.text_tools = settings.p2p_model_text_tools or _refuses_tools(model)
 
     def send(
         self,
@@ -123,3 +121,14 @@ class Transport:
         while (left := deadline - time.monotonic()) > 0:
             self._checkpoint()
             time.sleep(min(left, POLL_SECONDS))
+
+
+def _refuses_tools(model: str) -> bool:
+    """OpenAI's newer models refuse function calling over Chat Completions while they reason."""
+    provider, _, name = model.partition(":")
+    if provider != "openai":
+        return False
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    profile = OpenAIProvider.model_profile(name) or {}
+    return bool(profile.get("openai_chat_function_tools_require_reasoning_off"))
