@@ -7,7 +7,9 @@ from typing import Any
 
 from p2p.envs.errors import EnvError
 from p2p.envs.robot import Robot
-from p2p.envs.simulator import Simulator
+from p2p.envs.shot import Shot
+from p2p.envs.simulator import Renderer, Simulator
+from p2p.envs.trajectory import Episode
 
 ENV_IDS = (
     "Ant-v5",
@@ -63,3 +65,9 @@ class Env:
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
         return MujocoSimulator(load(self.id, self.kwargs), num_envs, seed, threads, stock)
+
+    def renderer(self, ep: Episode, shot: Shot) -> Renderer:
+        from p2p.envs.mujoco.model import load
+        from p2p.envs.mujoco.render import MujocoRenderer
+
+        return MujocoRenderer(load(self.id, self.kwargs), ep, shot)

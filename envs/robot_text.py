@@ -24,7 +24,9 @@ def _overview(robot: Robot) -> list[str]:
     else:
         lines.append("Its base is fixed: it cannot travel, jump or fall over.")
     if robot.feet:
-        lines.append(f"Standing, the root is {robot.standing_height:.2f} m above the floor, which is at z = 0.")
+        lines.append(
+            f"Standing, the root is {robot.standing_height:.2f} m above the floor, which is at z = 0."
+        )
     if robot.swims:
         lines.append("It moves through a viscous fluid and touches nothing.")
     if not robot.starts_upright:

@@ -1,4 +1,4 @@
-"""What training and evaluation need of a simulator back end."""
+"""What training, evaluation and rendering need of a simulator back end."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,3 +41,12 @@ class Simulator(Protocol):
         """All that `restore` needs to go on exactly from here."""
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None: ...
+
+
+class Renderer(Protocol):
+    """Draws one episode in one shot."""
+
+    def draw(self, frame: int) -> np.ndarray:
+        """(height, width, 3) bytes."""
+
+    def close(self) -> None: ...

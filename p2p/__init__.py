@@ -1,1 +1,38 @@
-"""Prompt to policy."""
+"""Prompt to policy: `p2p.run("do a backflip", env="HalfCheetah-v5")`.
+
+Nothing is imported until it is used, so that workers and `p2p --help` stay light.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from p2p.api import cancel, check, export, pause, resume, robot, robots, run, sessions, show, train
+    from p2p.errors import InputError
+    from p2p.health import doctor
+    from p2p.store.summary import Summary
+
+__all__ = [
+    "InputError",
+    "Summary",
+    "cancel",
+    "check",
+    "doctor",
+    "export",
+    "pause",
+    "resume",
+    "robot",
+    "robots",
+    "run",
+    "sessions",
+    "show",
+    "train",
+]
+_MODULES = {"InputError": "p2p.errors", "Summary": "p2p.store.summary", "doctor": "p2p.health"}
+
+
+def __getattr__(name: str) -> Any:
+    name = "sessions" if name == "list" else name  # the command's own name works too
+    if name not in __all__:
+        raise AttributeError(f"module 'p2p' has no attribute {name!r}")
+    return getattr(import_module(_MODULES.get(name, "p2p.api")), name)

@@ -59,7 +59,8 @@ class Anatomy:
         if any(self.model.jnt_type[j] == JOINT.mjJNT_FREE for j in carrying):
             return names
         free = {
-            int(np.abs(self.model.jnt_axis[j]).argmax()) + 3 * int(self.model.jnt_type[j] == JOINT.mjJNT_HINGE)
+            int(np.abs(self.model.jnt_axis[j]).argmax())
+            + 3 * int(self.model.jnt_type[j] == JOINT.mjJNT_HINGE)
             for j in carrying
         }
         return tuple(names[i] for i in sorted(free))
@@ -72,7 +73,9 @@ class Anatomy:
                 (low, high), at = model.jnt_range[joint], model.jnt_qposadr[joint]
                 nearest = np.clip(data.qpos[at], low, high)
                 # A reference far outside the range, as at Ant's ankles, says nothing of the stance.
-                data.qpos[at] = nearest if abs(nearest - data.qpos[at]) < 0.1 * (high - low) else (low + high) / 2
+                data.qpos[at] = (
+                    nearest if abs(nearest - data.qpos[at]) < 0.1 * (high - low) else (low + high) / 2
+                )
         height = None
         for joint in carrying:
             at = model.jnt_qposadr[joint]

@@ -31,7 +31,9 @@ class MujocoSimulator:
         self._task = loaded.task(self._env, self.batch)
         self._kinematics = Kinematics(loaded.anatomy, self.batch)
         self._sensors = self.batch.bind("sensordata")[:, loaded.env.model.nsensordata :]
-        self._sensor_parts = np.array([np.isin(sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float).T
+        self._sensor_parts = np.array(
+            [np.isin(sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float
+        ).T
         self._angles = np.zeros((num_envs, 3))
         self._contact_force = np.zeros((num_envs, len(self.robot.parts)))
         self._action, self._prev_action = np.zeros((2, num_envs, model.nu))

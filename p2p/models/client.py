@@ -10,7 +10,7 @@ from p2p.models.calls import Ledger, ModelCall
 from p2p.models.choice import BUILTIN, resolve_model
 from p2p.models.content import Content
 from p2p.models.conversation import Conversation
-from p2p.models.costs import cost_usd, estimate_tokens
+from p2p.models.costs import cost_usd, estimate_tokens, is_priced, require_price
 from p2p.models.errors import BudgetSpent, ModelSetupError
 from p2p.models.functions import Functions, T, ToolFunction
 from p2p.models.limits import LIMITS
@@ -56,12 +56,9 @@ class Client:
         self._limits = LIMITS[self.model.partition(":")[0]]
         self.takes_video = self._limits.videos > 0
         self.max_images = self._limits.images
-        self.priced = cost_usd(self.model, RequestUsage(input_tokens=1), self._settings) is not None
-        if max_cost is not None and not self.priced:
-            raise ModelSetupError(
-                f"--max-cost cannot be kept, because the price of {self.model} is not known. "
-                "Set P2P_MODEL_PRICE to IN,OUT in USD per million tokens, or leave out --max-cost."
-            )
+        self.priced = is_priced(self.model)
+        if max_cost is not None:
+            require_price(self.model)
         self._transport = Transport(self.model, self._settings, checkpoint or (lambda: None))
 
     def ask(

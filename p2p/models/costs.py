@@ -9,7 +9,8 @@ from genai_prices import calc_price
 from pydantic_ai.usage import RequestUsage
 
 from p2p.models.content import Content, Image, Video
-from p2p.models.settings import Settings
+from p2p.models.errors import ModelSetupError
+from p2p.models.settings import Settings, load_settings
 
 # Rough, and on the high side, so that a cost cap bites early rather than late.
 CHARACTERS_PER_TOKEN = 3
@@ -49,3 +50,16 @@ def _seconds(video: Video) -> float:
     with av.open(video.path) as container:
         length = (container.duration or 0) / av.time_base
     return max(0.0, min(length, video.end or length) - (video.start or 0.0))
+
+
+def is_priced(model: str) -> bool:
+    return cost_usd(model, RequestUsage(input_tokens=1), load_settings()) is not None
+
+
+def require_price(model: str) -> None:
+    """A cost cap means nothing without one."""
+    if not is_priced(model):
+        raise ModelSetupError(
+            f"--max-cost cannot be kept, because the price of {model} is not known. "
+            "Set P2P_MODEL_PRICE to IN,OUT in USD per million tokens, or leave out --max-cost."
+        )

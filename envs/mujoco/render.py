@@ -1,0 +1,128 @@
+"""Draws stored states. Shadows, reflections and multisampling are off: in software they cost 10 times."""
+
+from itertools import pairwise
+
+import mujoco
+import numpy as np
+
+from p2p.envs.mujoco.model import Loaded, quiet
+from p2p.envs.shot import Shot, camera_path
+from p2p.envs.trajectory import Episode
+
+GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
+SHADOW, FACING, TRAIL, CONTACT = (
+    (0.42, 0.46, 0.52, 1),
+    (0.9, 0.1, 0.1, 1),
+    (0.1, 0.35, 0.95, 1),
+    (0, 0.8, 0.2, 1),
+)
+TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 50
+SKY = (0.93, 0.95, 0.98)
+
+
+class MujocoRenderer:
+    """See `p2p.envs.simulator.Renderer`."""
+
+    def __init__(self, loaded: Loaded, ep: Episode, shot: Shot) -> None:
+        self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
+        self._model = _staged(loaded, shot)
+        self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
+        self._renderer = mujoco.Renderer(self._model, width=shot.size[0], height=shot.size[1], max_geom=2000)
+        for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE):
+            self._renderer.scene.flags[flag] = False
+        self._path = path = camera_path(ep, shot)
+        self._camera.azimuth, self._camera.elevation = path.azimuth, path.elevation
+        self._camera.distance = path.distance
+
+    def draw(self, frame: int) -> np.ndarray:
+        self._data.qpos = self._ep.arrays["qpos"][frame]
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_comPos(self._model, self._data)
+        mujoco.mj_camlight(self._model, self._data)
+        self._camera.lookat = self._path.look_at[frame]
+        self._renderer.update_scene(self._data, self._camera)
+        if self._ep.robot.feet:
+            self._cast_shadows()
+        overlays = {"facing": self._facing, "trail": self._trail, "contacts": self._contacts}
+        for name in overlays.keys() & self._shot.overlays:
+            overlays[name](frame)
+        return self._renderer.render()
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _add(
+        self, kind: int, rgba: tuple[float, ...], size: object, pos: object, mat: object
+    ) -> mujoco.MjvGeom:
+        scene = self._renderer.scene
+        geom, scene.ngeom = scene.geoms[scene.ngeom], scene.ngeom + 1
+        mujoco.mjv_initGeom(geom, kind, size, pos, mat, np.array(rgba, np.float32))
+        geom.specular = 0
+        return geom
+
+    def _line(
+        self, kind: int, rgba: tuple[float, ...], width: float, start: np.ndarray, end: np.ndarray
+    ) -> None:
+        geom = self._add(kind, rgba, np.zeros(3), np.zeros(3), np.eye(3).ravel())
+        mujoco.mjv_connector(geom, kind, width * self._ep.robot.size, start.astype(float), end.astype(float))
+
+    def _cast_shadows(self) -> None:
+        """Each geom again, pressed flat on the floor: the cue for height."""
+        model, data = self._model, self._data
+        for geom in self._anatomy.geoms_of(*self._anatomy.bodies):
+            if model.geom_type[geom] != GEOM.mjGEOM_MESH:
+                place = [*data.geom_xpos[geom, :2], self._anatomy.floor + 0.004]
+                flat = data.geom_xmat[geom] * np.repeat([1, 1, 0.002], 3)
+                self._add(model.geom_type[geom], SHADOW, model.geom_size[geom], place, flat)
+
+    def _facing(self, frame: int) -> None:
+        """An arrow fixed to the torso, pointing where the robot's front does."""
+        robot, nose = self._ep.robot, np.zeros(3)
+        if robot.freedoms:
+            mujoco.mju_rotVecQuat(nose, np.array([1.0, 0, 0]), self._ep.root_quat[frame].astype(float))
+            start = self._ep.pos("torso")[frame]
+            self._line(GEOM.mjGEOM_ARROW, FACING, 0.018, start, start + nose * robot.size * 1.1)
+
+    def _trail(self, frame: int) -> None:
+        first = max(frame - round(TRAIL_SECONDS / self._ep.dt), 0)
+        roles = self._ep.robot.roles
+        part = self._shot.focus or ("tip" if "tip" in roles else "torso")
+        points = self._ep.pos(part)[np.unique(np.linspace(first, frame, TRAIL_SEGMENTS, dtype=int))]
+        for start, end in pairwise(points):
+            self._line(GEOM.mjGEOM_CAPSULE, TRAIL, 0.006, start, end)
+
+    def _contacts(self, frame: int) -> None:
+        for place in self._ep.part_pos[frame, self._ep.contact[frame]]:
+            size = np.full(3, 0.055 * self._ep.robot.size)
+            self._add(GEOM.mjGEOM_SPHERE, CONTACT, size, place.astype(float), np.eye(3).ravel())
+
+
+def _staged(loaded: Loaded, shot: Shot) -> mujoco.MjModel:
+    """The model under a plain sky, on an endless floor of half-metre squares."""
+    spec, texture = loaded.spec(), mujoco.mjtTexture
+    for sky in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:
+        spec.delete(sky)
+    flat, checker = mujoco.mjtBuiltin.mjBUILTIN_FLAT, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
+    spec.add_texture(
+        name="p2p_sky", type=texture.mjTEXTURE_SKYBOX, builtin=flat, rgb1=SKY, rgb2=SKY, width=8, height=48
+    )
+    squares = {"rgb1": (0.62, 0.66, 0.7), "rgb2": (0.7, 0.73, 0.77), "width": 128, "height": 128}
+    spec.add_texture(name="p2p_floor", type=texture.mjTEXTURE_2D, builtin=checker, **squares)
+    material = spec.add_material(name="p2p_floor", texuniform=True, texrepeat=(2, 2), specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "p2p_floor"
+    for geom in spec.geoms:
+        if geom.type == GEOM.mjGEOM_PLANE:
+            geom.material, geom.rgba, geom.size = "p2p_floor", (1, 1, 1, 1), (0, 0, 4)
+    for light in list(spec.lights):
+        spec.delete(light)
+    spec.worldbody.add_light(
+        type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=(0, 0.3, -1), diffuse=(0.55,) * 3
+    )
+    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.35,) * 3, (0.3,) * 3
+    spec.visual.global_.offwidth, spec.visual.global_.offheight = shot.size
+    quality = spec.visual.quality
+    quality.offsamples, quality.shadowsize, quality.numslices, quality.numstacks = 0, 0, 14, 8
+    spec.stat.extent = loaded.robot.size
+    spec.visual.map.znear, spec.visual.map.zfar = 0.1, 25
+    with quiet():
+        return spec.compile()

@@ -1,0 +1,9 @@
+"""The library of measures: each maps an `Episode` to a number, or to None if its event never happened.
+
+To add one, write a function under `@measure(unit)` in any of these modules.
+"""
+
+from p2p.judges.measures import exploits, flight, gait, motion, posture
+from p2p.judges.measures.registry import LIBRARY
+
+__all__ = ["LIBRARY", "exploits", "flight", "gait", "motion", "posture"]

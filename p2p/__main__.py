@@ -1,0 +1,3 @@
+from p2p.cli.app import main
+
+main()

@@ -1,0 +1,134 @@
+"""A language model as the author of criteria and rewards."""
+
+import ast
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, Field
+
+from p2p.agents import reflection
+from p2p.agents.asking import ask, judge_manual, prompt, references
+from p2p.agents.author import Draft
+from p2p.envs import readings
+from p2p.envs.robot import Robot
+from p2p.envs.robot_text import describe
+from p2p.judges.criteria import Criteria
+from p2p.models.errors import Rejected
+from p2p.store.events import Edit
+from p2p.store.session import Session
+from p2p.training.presets import AUTHOR_BOUNDS, PRESETS
+
+if TYPE_CHECKING:
+    from p2p.models.client import Client
+
+MOST_CORRECTIONS, MOST_READS = 4, 3
+WITH_VIDEO = (
+    "A video judge will watch too. For a matter of style that no measure can catch, and only then, add a "
+    "criterion with no `measure`."
+)
+WITHOUT_VIDEO = "Nobody will watch the video, so every criterion needs a `measure`."
+
+
+class RewardFile(BaseModel):
+    edit: Edit = Field(description="How it differs from the best reward so far; initial if there is none.")
+    rationale: str = Field(max_length=1500, description="The idea, in a sentence or two.")
+    source: str = Field(max_length=50_000, description="The complete Python file, with no code fence.")
+
+
+class Rewards(BaseModel):
+    analysis: str = Field(
+        max_length=4000, description="What the robot must learn, or what it does now and why."
+    )
+    candidates: list[RewardFile] = Field(min_length=1)
+
+
+class ModelAuthor:
+    def __init__(self, client: "Client", session: Session, robot: Robot) -> None:
+        self._client, self._session, self._robot = client, session, robot
+
+    def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
+        style = WITH_VIDEO if self._session.history.request.vision_model else WITHOUT_VIDEO
+        return ask(
+            self._client,
+            self._session,
+            "criteria",
+            Criteria,
+            check,
+            instructions=prompt("criteria.md", style=style, manual=judge_manual()),
+            prompt=[self._task(), *references(self._session, self._client)],
+            max_corrections=MOST_CORRECTIONS,
+        )
+
+    def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
+        history = self._session.history
+
+        def drafts(answer: Rewards) -> list[Draft]:
+            return [Draft(file.source, file.edit, file.rationale) for file in answer.candidates[:count]]
+
+        answer = ask(
+            self._client,
+            self._session,
+            f"reward/{len(history.iterations) + 1}",
+            Rewards,
+            lambda answer: check(drafts(answer)),
+            instructions=_instructions(),
+            prompt=["\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."])],
+            tools=[self.read_iteration],
+            max_corrections=MOST_CORRECTIONS,
+            max_tool_calls=MOST_READS * (len(history.iterations) > 1),
+        )
+        return drafts(answer)
+
+    def read_iteration(self, number: int) -> str:
+        """Read an earlier iteration in full: its reward, verdict and training figures.
+
+        Args:
+            number: From 1.
+        """
+        history = self._session.history
+        if not 1 <= number <= len(history.iterations):
+            raise Rejected(f"The iterations so far are 1 to {len(history.iterations)}.")
+        return reflection.iteration_text(history, history.iterations[number - 1])
+
+    def _task(self) -> str:
+        wish = self._session.history.request.intent or "(no words: do what the reference shows)"
+        return f"# The wish\n\n{wish}\n\n# The robot\n\n{describe(self._robot)}"
+
+    def _situation(self) -> list[str]:
+        history, preset = self._session.history, PRESETS[self._robot.id].ppo
+        defaults = ", ".join(f"{name}={getattr(preset, name):g}" for name in AUTHOR_BOUNDS)
+        sections = [
+            self._task(),
+            f"Its PPO preset: {defaults}. Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
+            f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
+        ]
+        if history.iterations:
+            sections.append(f"# So far\n\nA trial has a score for each round.\n{reflection.lineage(history)}")
+            shown = history.iterations[history.best.iteration - 1 if history.best else -1]
+            title = "The best" if history.best else "The last"
+            sections.append(
+                f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
+            )
+        return sections
+
+
+def _instructions() -> str:
+    templates = files("p2p.reward_templates")
+    # Read, not imported: the controller has no need of torch.
+    functions = ast.parse(templates.joinpath("terms.py").read_text("utf-8")).body
+    terms = []
+    for node in functions:
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            for argument in node.args.args:
+                argument.annotation = None
+            terms.append(
+                f"{node.name}({ast.unparse(node.args)}): {' '.join((ast.get_docstring(node) or '').split())}"
+            )
+    return prompt(
+        "reward.md",
+        contract=templates.joinpath("contract.md").read_text("utf-8").strip(),
+        fields="N is num_envs.\n" + readings.reference("s"),
+        terms="\n".join(terms),
+        bounds=", ".join(f"{name} {low:g} to {high:g}" for name, (low, high) in AUTHOR_BOUNDS.items()),
+    )

@@ -1,0 +1,114 @@
+"""Runs the video judge on a vision model, rendering what it asks to see and keeping all of it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from p2p.agents.asking import ask, references
+from p2p.envs.trajectory import Trajectory
+from p2p.jobs.faults import JobFailed
+from p2p.jobs.studio import NoRenderer, Studio, Take
+from p2p.judges.moments import MOST_FPS
+from p2p.judges.video_judge import INSTRUCTIONS, MOST_LOOKS, VideoJudge, View
+from p2p.judges.video_report import VideoReport
+from p2p.models.content import Content, Image, Video
+from p2p.models.errors import ModelError, Rejected
+from p2p.store.events import Look, Watched
+from p2p.store.history import Evaluation
+from p2p.store.session import Session
+
+if TYPE_CHECKING:
+    from p2p.models.client import Client
+
+
+class Screening:
+    """A `Projector` for one conversation."""
+
+    def __init__(
+        self, session: Session, studio: Studio, take: Take, best: Take | None, takes_video: bool
+    ) -> None:
+        self._session, self._studio, self._take, self._best = session, studio, take, best
+        self.takes_video, self.has_best = takes_video, best is not None
+        self.looks: list[Look] = []
+        self._whole: tuple[View, Path] | None = None
+
+    def show(self, view: View, question: str) -> Sequence[Content]:
+        takes = (
+            [replace(self._take, title="this one"), self._best]
+            if view.beside_best and self._best
+            else [self._take]
+        )
+        folder = self._take.trajectory.parent / "looks" / _digest(repr((view, [t.episode for t in takes])))
+        content: Sequence[Image | Video]
+        if view.times:
+            content = [Image(path) for path in self._studio.sheets(folder, takes, view.shot, view.times)]
+        else:
+            content = [self._video(folder, takes, view)]
+        files = [self._session.relative(item.path) for item in content]
+        shot = view.shot
+        details = [f"{view.start:.2f} to {view.end:.2f} s", f"{shot.camera} camera", *shot.overlays]
+        details += [f"following {shot.focus}"] * bool(shot.focus) + [f"zoom {shot.zoom:g}"] * (shot.zoom != 1)
+        details += ["beside the best earlier iteration"] * view.beside_best
+        self.looks.append(Look(question=question, request=", ".join(details), files=files))
+        return content
+
+    def _video(self, folder: Path, takes: Sequence[Take], view: View) -> Video:
+        """The provider samples at most `MOST_FPS`, so anything quicker is slowed down."""
+        slowdown, fps = max(view.rate / MOST_FPS, 1.0), min(view.rate, MOST_FPS)
+        if self._whole and self._whole[0].shot == view.shot and slowdown == 1 and len(takes) == 1:
+            return Video(self._whole[1], fps, view.start, view.end)
+        path = self._studio.video(folder, takes, view.shot, view.start, view.end, slowdown)
+        if not self.looks and slowdown == 1:
+            self._whole = view, path
+        return Video(path, fps)
+
+
+class Watcher:
+    def __init__(self, client: "Client", session: Session, studio: Studio) -> None:
+        self._client, self._session, self._studio = client, session, studio
+
+    def watch(self, evaluation: Evaluation, question: str = "") -> Watched:
+        """Judge the evaluation's typical episode. A failure is recorded as such, never as a rating."""
+        session, history = self._session, self._session.history
+        for earlier in evaluation.watched:
+            if (earlier.version, earlier.question) == (history.version, question):
+                return earlier
+        take, best = self._take(evaluation), history.best
+        rival = history.evaluations[best.evaluation] if best and best.evaluation else evaluation
+        beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
+        screening = Screening(session, self._studio, take, beside, self._client.takes_video)
+        ep = Trajectory.load(take.trajectory).episode(take.episode)
+        judge = VideoJudge(history.request.intent, history.criteria, ep, screening, Rejected)
+        report, error = None, ""
+        try:
+            report = ask(
+                self._client,
+                session,
+                f"video_judge/{evaluation.id}/{history.version}/{_digest(question)}",
+                VideoReport,
+                judge.check,
+                instructions=INSTRUCTIONS,
+                prompt=[
+                    *references(session, self._client),
+                    *judge.opening(),
+                    *([f"Look with particular care at this: {question}"] if question else []),
+                ],
+                tools=judge.tools,
+                max_tool_calls=MOST_LOOKS,
+            )
+        except (ModelError, NoRenderer, JobFailed) as failure:
+            error = str(failure)
+            session.notice(f"The video judge did not run on {evaluation.id}: {error}")
+        where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}
+        watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)  # type: ignore[arg-type]
+        session.emit(watched)
+        return watched
+
+    def _take(self, evaluation: Evaluation) -> Take:
+        return Take(self._session.trajectory(evaluation.id), evaluation.report.typical_episode)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]

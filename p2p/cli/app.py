@@ -1,0 +1,249 @@
+"""The commands. Exit codes: 0 passed or done, 1 did not pass or failed, 2 bad input or set-up."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import p2p
+from p2p.cli import options, text
+from p2p.cli.options import Cores, EnvId, EnvKwargs, Json, MaxCost, Minutes, Seed, SessionId, Set
+from p2p.errors import InputError
+
+if TYPE_CHECKING:
+    from p2p.store.session import Listener
+    from p2p.store.summary import Summary
+
+# A pretty traceback could print local variables, and with them a key.
+app = Typer(
+    help="Prompt to policy: a sentence in, a verified policy and its video out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="p2p")
+    except InputError as error:
+        text.ERR.print(text.plain(f"Error: {error}", "red"), soft_wrap=True)
+        sys.exit(2)
+
+
+@app.command()
+def run(
+    env: EnvId,
+    intent: Annotated[
+        str, Argument(metavar="INTENT", help='What the robot should do: "do a backflip".')
+    ] = "",
+    model: Annotated[
+        str | None, Option(help="builtin or provider:name.", show_default="by the key that is set")
+    ] = None,
+    vision_model: Annotated[
+        str | None, Option(help="The video judge, or none.", show_default="--model")
+    ] = None,
+    iterations: Annotated[int, Option(help="Write at most this many rounds of rewards.")] = 5,
+    minutes: Minutes = None,
+    max_cost: MaxCost = None,
+    seed: Seed = 0,
+    image: Annotated[Path | None, Option(help="A picture of what is wanted.")] = None,
+    video: Annotated[Path | None, Option(help="A video of what is wanted.")] = None,
+    criteria: Annotated[Path | None, Option(help="Judge by this JSON file's criteria.")] = None,
+    pause: Annotated[bool, Option("--pause", help="Pause after every iteration.")] = False,
+    set_: Set = None,
+    env_kwargs: EnvKwargs = None,
+    cores: Cores = None,
+    racing: Annotated[bool, Option(help="Race several rewards and seeds.")] = True,
+    prescreen: Annotated[bool, Option(help="Replay new rewards on stored rollouts first.")] = True,
+    warm_start: Annotated[bool, Option(help="Also train on from the best policy.")] = True,
+    unconfined: Annotated[
+        bool, Option("--unconfined", help="Run model code where files cannot be confined.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a policy that does what a sentence says."""
+    _follow(
+        lambda listener: p2p.run(
+            intent,
+            env=env,
+            model=model,
+            vision_model=vision_model,
+            iterations=iterations,
+            minutes=minutes,
+            max_cost=max_cost,
+            seed=seed,
+            image=image,
+            video=video,
+            criteria=criteria,
+            pause=pause,
+            ppo=options.ppo_settings(set_),
+            env_kwargs=options.env_kwargs(env_kwargs),
+            cores=cores,
+            racing=racing,
+            prescreen=prescreen,
+            warm_start=warm_start,
+            unconfined=unconfined,
+            on_event=listener,
+        ),
+        as_json,
+    )
+
+
+@app.command()
+def train(
+    env: EnvId,
+    reward: Annotated[str, Option(metavar="FILE|stock", help="A reward file, or the environment's own.")],
+    seconds: Annotated[float | None, Option(help="Train for this long.", show_default="60")] = None,
+    steps: Annotated[int | None, Option(help="Or for this many steps, rounded up to whole updates.")] = None,
+    seed: Seed = 0,
+    cores: Cores = None,
+    set_: Set = None,
+    env_kwargs: EnvKwargs = None,
+    as_json: Json = False,
+) -> None:
+    """Train once, on a reward of your own."""
+    ppo, kwargs = options.ppo_settings(set_), options.env_kwargs(env_kwargs)
+    _follow(
+        lambda listener: p2p.train(
+            env=env,
+            reward=reward,
+            seconds=seconds,
+            steps=steps,
+            seed=seed,
+            cores=cores,
+            ppo=ppo,
+            env_kwargs=kwargs,
+            on_event=listener,
+        ),
+        as_json,
+    )
+
+
+@app.command()
+def resume(
+    session_id: SessionId,
+    iterations: Annotated[int | None, Option(help="A new limit, counted from the session's start.")] = None,
+    minutes: Minutes = None,
+    max_cost: MaxCost = None,
+    as_json: Json = False,
+) -> None:
+    """Go on with a session from its last finished step."""
+    _follow(
+        lambda listener: p2p.resume(
+            session_id, iterations=iterations, minutes=minutes, max_cost=max_cost, on_event=listener
+        ),
+        as_json,
+    )
+
+
+def _follow(start: Callable[["Listener"], "Summary"], as_json: bool) -> None:
+    from p2p.cli.live import LiveView
+
+    view = LiveView(text.ERR)
+    try:
+        with view:
+            summary = start(view.on_event)
+    except KeyboardInterrupt:
+        if view.session is None:
+            raise Exit(1) from None
+        summary = p2p.show(view.session.id)
+    _report(summary, as_json)
+    raise Exit(0 if summary.status in ("passed", "trained", "paused") else 1)
+
+
+def _report(summary: "Summary", as_json: bool) -> None:
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+    else:
+        text.print_summary(summary)
+
+
+@app.command()
+def check(file: Path, env: EnvId, env_kwargs: EnvKwargs = None, as_json: Json = False) -> None:
+    """Dry-run a reward file, confined."""
+    result = p2p.check(file, env=env, env_kwargs=options.env_kwargs(env_kwargs))
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        text.print_dry_run(result)
+
+
+@app.command("list")
+def list_(as_json: Json = False) -> None:
+    """List sessions, newest first."""
+    summaries = p2p.sessions()
+    if as_json:
+        print(json.dumps([summary.model_dump(mode="json") for summary in summaries], indent=2))
+    else:
+        text.print_sessions(summaries)
+
+
+@app.command()
+def show(
+    session_id: SessionId,
+    full: Annotated[
+        bool, Option("--full", help="Also every iteration, the judges' evidence and model calls.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a session's verdict."""
+    summary = p2p.show(session_id)
+    if not full:
+        return _report(summary, as_json)
+    from p2p.cli.record import print_record
+
+    return print_record(summary, as_json)
+
+
+@app.command()
+def pause(session_id: SessionId, as_json: Json = False) -> None:
+    """Pause a running session."""
+    _report(p2p.pause(session_id), as_json)
+
+
+@app.command()
+def cancel(session_id: SessionId, as_json: Json = False) -> None:
+    """Stop a session at once. Its best result is kept."""
+    _report(p2p.cancel(session_id), as_json)
+
+
+@app.command()
+def export(
+    session_id: SessionId,
+    format_: Annotated[str, Option("--format", help="onnx, sb3, trajectory, reward or criteria.")],
+    out: Annotated[Path, Option(help="The file to write.")],
+    as_json: Json = False,
+) -> None:
+    """Export a session's best policy."""
+    files = [str(file) for file in p2p.export(session_id, format=format_, out=out)]
+    print(json.dumps(files) if as_json else "\n".join(files))
+
+
+@app.command()
+def envs(env: Annotated[str | None, Argument(metavar="[ID]")] = None, as_json: Json = False) -> None:
+    """List the robots, or describe one."""
+    from p2p.envs.robot_text import describe
+
+    if env:
+        robot = p2p.robot(env)
+        print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
+    elif as_json:
+        print(json.dumps([asdict(robot) for robot in p2p.robots()], indent=2))
+    else:
+        text.print_robots(p2p.robots())
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check the store, training, video, models and confinement."""
+    checks = p2p.doctor()
+    if as_json:
+        print(json.dumps([asdict(result) for result in checks], indent=2))
+    else:
+        text.print_checks(checks)
+    raise Exit(2 if any(result.status == "error" for result in checks) else 0)

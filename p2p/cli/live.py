@@ -1,0 +1,135 @@
+"""Follows a running session: a line for each milestone and, on a terminal, a live panel below them."""
+
+import time
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+
+from p2p.cli import text
+from p2p.judges.synthesis import synthesise
+from p2p.store import events as ev
+from p2p.store.history import History, Trial
+from p2p.store.session import Session
+
+# Without a terminal, a long stretch of training still shows signs of life this often.
+QUIET_SECONDS = 15.0
+
+
+class LiveView:
+    def __init__(self, console: Console) -> None:
+        self.session: Session | None = None
+        self._console, self._last_event, self._last_line = console, time.monotonic(), time.monotonic()
+        self._live = Live(console=console, get_renderable=self._panel, transient=True, redirect_stdout=False)
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+
+    def on_event(self, session: Session, event: ev.Event) -> None:
+        self.session, self._last_event, history = session, time.monotonic(), session.history
+        match event:
+            case ev.Started() | ev.Resumed():
+                author = f", written by {history.request.model}" * (history.request.kind == "run")
+                self._say(f"Session {session.id} on {history.request.env}{author}", "bold")
+            case ev.Notice():
+                self._say(event.text, "yellow")
+            case ev.CriteriaFrozen():
+                self._say(
+                    f"Criteria repaired: {event.reason}"
+                    if event.reason
+                    else f"Read as: {event.criteria.reading}"
+                )
+                self._console.print(text.criteria_table(event.criteria))
+            case ev.Proposed():
+                for candidate in event.candidates:
+                    if candidate.rationale:
+                        self._say(f"Iteration {event.iteration}, {candidate.edit}: {candidate.rationale}")
+            case ev.Scored(report=report) if (made := history.evaluations[event.evaluation].made).trial:
+                passes = f"{sum(report.passes)} of {len(report.passes)} episodes pass"
+                self._say(
+                    f"  trial {made.trial} at {made.trained_steps:,} steps: {report.score:.2f}, {passes}",
+                    "dim",
+                )
+            case ev.TrialFailed():
+                self._say(f"  trial {event.trial} failed: {event.message}", "red")
+            case ev.Diagnosed():
+                self._say(f"The judges disagreed ({event.finding.replace('_', ' ')}): {event.diagnosis}")
+            case ev.Decided(verdict=verdict) if verdict:
+                missed = ", ".join(f.name for f in verdict.findings if f.required and f.status != "met")
+                why = (
+                    f"vetoed: {verdict.veto}"
+                    if verdict.veto
+                    else f"misses {missed or 'in too many episodes'}"
+                )
+                self._say(
+                    f"Iteration {event.iteration} scores {verdict.score:.2f}: {'passed' if verdict.passed else why}"
+                )
+            case ev.Stage() if not self._console.is_terminal:
+                self._say(event.text)
+            case ev.Progressed() if (
+                not self._console.is_terminal and time.monotonic() - self._last_line > QUIET_SECONDS
+            ):
+                self._say(
+                    f"  trial {event.trial}: "
+                    + ", ".join(_progress(history, history.trials[event.trial])[1:])
+                )
+
+    def _say(self, line: str, style: str = "") -> None:
+        self._last_line = time.monotonic()
+        self._console.print(text.plain(line, style), soft_wrap=True)
+
+    def _panel(self) -> RenderableType:
+        if self.session is None:
+            return text.plain("Starting", "dim")
+        history = self.session.history
+        elapsed, minutes = (
+            history.running_seconds + time.monotonic() - self._last_event,
+            history.request.budget.minutes,
+        )
+        clock = text.duration(elapsed) + (
+            f", at most {text.duration(max(minutes * 60 - elapsed, 0))} left" if minutes else ""
+        )
+        parts: list[RenderableType] = ["", text.plain(f"{history.stage}  [{clock}]", "bold")]
+        if history.iterations and not history.iterations[-1].decided:
+            trials = history.iterations[-1].trials
+            rows = []
+            for trial in (trial for trial in trials if trial.updates and not trial.failure):
+                share, *figures = _progress(history, trial)
+                rows.append((f"trial {trial.plan.id}", ProgressBar(1.0, float(share), width=20), *figures))
+            parts.append(text.table([""] * 5, rows))
+            if judged := [
+                e.report
+                for trial in trials
+                for e in history.rungs_of(trial)[-1:]
+                if history.version in e.reports
+            ]:
+                leader = max(judged, key=lambda report: report.score)
+                parts.append(text.verdict_table(synthesise(history.criteria, leader, None)))
+        return Group(*parts)
+
+
+def _progress(history: History, trial: Trial) -> tuple[float, str, str, str]:
+    """The share done of this stretch of training, and its steps, rate and time left."""
+    reached = trial.reached
+    rate = reached.steps / max(reached.seconds, 1e-9)
+    if trial.goal_steps:
+        start = max((mark.steps for mark in trial.rungs.values() if mark.steps < trial.goal_steps), default=0)
+        share, left = (
+            (reached.steps - start) / (trial.goal_steps - start),
+            (trial.goal_steps - reached.steps) / rate,
+        )
+    else:
+        seconds = history.request.seconds or reached.seconds
+        share, left = reached.seconds / seconds, seconds - reached.seconds
+    return (
+        min(share, 1.0),
+        f"{reached.steps:,} steps",
+        f"{rate:,.0f}/s",
+        f"{text.duration(max(left, 0))} left",
+    )

@@ -1,0 +1,46 @@
+"""Options that several commands share, and how their text is read."""
+
+import json
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from p2p.errors import InputError
+
+SessionId = Annotated[str, Argument(metavar="ID", help="A session's id, the start of one, or `last`.")]
+EnvId = Annotated[str, Option("--env", metavar="ID", help="The robot. `p2p envs` lists them.")]
+EnvKwargs = Annotated[
+    str | None, Option("--env-kwargs", metavar="JSON", help="Arguments for the environment.")
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A PPO setting. May be repeated.")
+]
+Seed = Annotated[int, Option("--seed", help="Every other seed follows from it.")]
+Cores = Annotated[int | None, Option("--cores", help="Use at most this many cores.", show_default="all")]
+Minutes = Annotated[float | None, Option("--minutes", help="Stop with the best result after this long.")]
+MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="Call no model past this cost.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
+
+
+def env_kwargs(text: str | None) -> dict[str, Any]:
+    example = """such as '{"reset_noise_scale": 0.05}'"""
+    try:
+        kwargs = json.loads(text or "{}")
+    except json.JSONDecodeError as error:
+        raise InputError(f"--env-kwargs is not JSON ({error}). Give an object, {example}.") from error
+    if not isinstance(kwargs, dict):
+        raise InputError(f"--env-kwargs must be a JSON object, {example}.")
+    return kwargs
+
+
+def ppo_settings(pairs: list[str] | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--set {pair!r} must be KEY=VALUE, such as --set learning_rate=3e-4.")
+        widths = value.strip("[]()").split(",")
+        settings[key.lower()] = (
+            widths if key.lower() == "net_arch" else None if value.lower() == "none" else value
+        )
+    return settings

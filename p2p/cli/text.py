@@ -1,0 +1,145 @@
+"""Results as text for a terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from p2p.envs.robot import Robot
+    from p2p.health import Check
+    from p2p.jobs.results import DryRun
+    from p2p.judges.criteria import Criteria
+    from p2p.judges.synthesis import Verdict
+    from p2p.store.summary import Summary
+
+OUT, ERR = Console(highlight=False), Console(stderr=True, highlight=False)
+STYLES = dict.fromkeys(("passed", "trained", "met", "ok"), "green") | dict.fromkeys(
+    ("failed", "not_met", "error"), "red"
+)
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text from people and models is never read as markup or as terminal escapes."""
+    return Text(CONTROL_CHARACTERS.sub("\ufffd", str(value)), style)
+
+
+def status(word: str) -> Text:
+    return plain(word.replace("_", " "), STYLES.get(word, "yellow"))
+
+
+def duration(seconds: float) -> str:
+    return f"{round(seconds) // 60}:{round(seconds) % 60:02}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    result = Table(box=None, show_header=any(headers), header_style="dim", padding=(0, 1), pad_edge=False)
+    for header in headers:
+        result.add_column(header, overflow="fold")
+    for row in rows:
+        result.add_row(*(cell if hasattr(cell, "__rich_console__") else plain(cell) for cell in row))  # type: ignore[misc]
+    return result
+
+
+def criteria_table(criteria: "Criteria") -> Table:
+    rows = [(c.name, c.sentence + " (optional)" * (not c.required), c.goal()) for c in criteria.criteria]
+    return table(("criterion", "", "needs"), rows)
+
+
+def verdict_table(verdict: "Verdict") -> Table:
+    rows = []
+    for f in verdict.findings:
+        measured = ("", "") if f.episodes_met is None else (f.reading, f"{f.episodes_met}/{verdict.episodes}")
+        seen = [status(f.video.rating) if f.video else ""] * verdict.video_judged
+        rows.append(
+            (f.sentence + " (optional)" * (not f.required), status(f.status), *measured, f.goal, *seen)
+        )
+    return table(("criterion", "", "median", "episodes", "needs", *["video"] * verdict.video_judged), rows)
+
+
+def print_summary(summary: "Summary") -> None:
+    title = summary.intent or summary.reading or "training"
+    OUT.print(
+        Text.assemble(status(summary.status), plain(f"  {title}  ({summary.env}, session {summary.id})"))
+    )
+    rows: list[tuple[str, object]] = [("reason", summary.reason), ("read as", summary.reading)]
+    if verdict := summary.verdict:
+        OUT.print(verdict_table(verdict), "")
+        judged = f"{verdict.episodes_passed} of {verdict.episodes} fresh episodes meet every required measure"
+        rows += [
+            (
+                "score",
+                f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}; {judged}",
+            ),
+            (
+                "video judge",
+                f"veto: {verdict.veto}" if verdict.veto else "no veto" if verdict.video_judged else "not run",
+            ),
+        ]
+    elif summary.score is not None:
+        rows.append(("return", f"{summary.score:.1f}, the mean of {len(summary.evaluation_seeds)} episodes"))
+    cost = "an unknown cost" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
+    rows += [("warning", flag.evidence) for flag in summary.flags] + [
+        ("note", notice) for notice in summary.notices
+    ]
+    rows.append(("spent", f"{summary.env_steps:,} steps, {duration(summary.seconds)} and {cost}"))
+    OUT.print(table(("", ""), [(plain(name, "dim"), value) for name, value in rows if value]))
+    if summary.video:
+        OUT.print(plain(f"Video: {summary.video}"), soft_wrap=True)
+    if summary.best_iteration:
+        OUT.print(plain(f"Export: p2p export {summary.id} --format onnx --out policy.onnx"), soft_wrap=True)
+    if summary.status in ("interrupted", "paused"):
+        OUT.print(plain(f"Go on: p2p resume {summary.id}"))
+
+
+def print_sessions(summaries: Sequence["Summary"]) -> None:
+    rows = [
+        (
+            s.id,
+            f"{s.created.astimezone():%m-%d %H:%M}",
+            status(s.status),
+            "" if s.score is None else f"{s.score:.2f}",
+            s.env,
+            (s.intent or s.reading or "(train)")[:60],
+        )
+        for s in summaries
+    ]
+    empty = 'No sessions yet. Try: p2p run "do a backflip" --env HalfCheetah-v5'
+    OUT.print(table(("id", "started", "status", "score", "robot", "intent"), rows) if rows else plain(empty))
+
+
+def print_dry_run(result: "DryRun") -> None:
+    OUT.print(
+        Text.assemble(
+            status("ok"), f"  Episodes of {result.episode_seconds:g} s. Per step, under random actions:"
+        )
+    )
+    rows = [
+        (
+            name,
+            *(f"{value:.3g}" for value in (s.mean, s.std, s.min, s.max)),
+            "never varies" * (s.min == s.max),
+        )
+        for name, s in result.terms.items()
+    ]
+    OUT.print(table(("term", "mean", "std", "min", "max", ""), rows))
+    if result.inputs:
+        OUT.print(
+            plain("observe adds: " + ", ".join(f"{name} ({size})" for name, size in result.inputs.items()))
+        )
+
+
+def print_robots(robots: Sequence["Robot"]) -> None:
+    rows = [
+        (r.id, len(r.actuators), len(r.feet), f"{r.dt:g} s", ", ".join(r.freedoms) or "fixed base")
+        for r in robots
+    ]
+    OUT.print(table(("robot", "actions", "feet", "step", "free in"), rows))
+
+
+def print_checks(checks: Sequence["Check"]) -> None:
+    OUT.print(table(("", "", ""), [(check.name, status(check.status), check.detail) for check in checks]))

@@ -1,0 +1,82 @@
+"""Chooses what to export, and writes it without harming a file that is already there."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from p2p.envs.trajectory import Trajectory
+from p2p.errors import InputError
+from p2p.exports.policy import BestPolicy
+from p2p.store.session import Session
+
+
+def _onnx(best: BestPolicy, out: Path) -> None:
+    from p2p.exports.onnx_policy import write_onnx
+
+    write_onnx(best, out)
+    best.write_companions(out)
+
+
+def _sb3(best: BestPolicy, out: Path) -> None:
+    from p2p.exports.sb3_policy import write_sb3
+
+    write_sb3(best, out)
+    best.write_companions(out)
+
+
+def _trajectory(best: BestPolicy, out: Path) -> None:
+    """Row t holds a state and the action taken in it."""
+    stored = Trajectory.load(best.trajectory)
+    steps = int(stored.length.max())
+    valid = (np.arange(steps) < stored.length[:, None])[..., None]
+    qpos, qvel = (stored.arrays[name][:, :steps] * valid for name in ("qpos", "qvel"))
+    action = stored.arrays["action"][:, 1 : steps + 1]
+    with out.open("wb") as file:
+        np.savez_compressed(
+            file,
+            qpos=qpos,
+            qvel=qvel,
+            action=action,
+            length=stored.length,
+            dt=stored.robot.dt,
+            seed=stored.seeds,
+        )
+
+
+def _reward(best: BestPolicy, out: Path) -> None:
+    if best.reward is None:
+        raise InputError("This session trained on the stock reward, which has no file.")
+    out.write_text(best.reward, "utf-8")
+
+
+def _criteria(best: BestPolicy, out: Path) -> None:
+    if best.criteria is None:
+        raise InputError("A session of `p2p train` has no criteria.")
+    out.write_text(best.criteria.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
+
+
+FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
+    "onnx": _onnx,
+    "sb3": _sb3,
+    "trajectory": _trajectory,
+    "reward": _reward,
+    "criteria": _criteria,
+}
+
+
+def export_session(session: Session, format: str, out: Path) -> list[Path]:
+    if format.lower() not in FORMATS:
+        raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out the path of the file to write.")
+    best = BestPolicy.of(session)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging:
+            FORMATS[format.lower()](best, Path(staging) / out.name)
+            written = [file.replace(out.parent / file.name) for file in sorted(Path(staging).iterdir())]
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error}") from error
+    return sorted(written, key=lambda file: file.name != out.name)

@@ -1,0 +1,73 @@
+"""A session's best policy, laid out for the environment's own observation."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from p2p.envs.catalog import Env
+from p2p.errors import InputError
+from p2p.exports.standalone import observation_script
+from p2p.judges.criteria import Criteria
+from p2p.store.session import Session
+from p2p.training.checkpoint import Actor, Checkpoint
+
+
+@dataclass(frozen=True)
+class BestPolicy:
+    env: Env
+    checkpoint: Checkpoint
+    trajectory: Path
+    reward: str | None
+    criteria: Criteria | None
+
+    @classmethod
+    def of(cls, session: Session) -> "BestPolicy":
+        history = session.history
+        if not (history.best and (evaluation := history.best.evaluation)):
+            raise InputError(
+                f"Session {session.id} has no policy yet. `p2p resume {session.id}` goes on with it."
+            )
+        return cls(
+            Env(history.request.env, history.request.env_kwargs),
+            Checkpoint.load(session.policy(evaluation)),
+            session.trajectory(evaluation),
+            history.trial_of(evaluation).candidate.source,
+            history.criteria if history.version else None,
+        )
+
+    @cached_property
+    def own_size(self) -> int:
+        return self.env.open(1, stock=True).observation.shape[1]
+
+    def widen(self, values: np.ndarray, fill: float = 0.0) -> np.ndarray:
+        """Insert, along the last axis, the columns of the environment's observation that the policy skips."""
+        read = self.checkpoint.header.own_columns
+        return np.insert(values, [read] * (self.own_size - read), fill, axis=-1)
+
+    def actor(self) -> Actor:
+        actor = self.checkpoint.actor()
+        (weight, bias), *rest = actor.layers
+        return Actor(
+            self.widen(actor.mean), self.widen(actor.scale, 1.0), [(self.widen(weight), bias), *rest]
+        )
+
+    def write_companions(self, out: Path) -> None:
+        """If `observe` adds inputs: their layout, and a script that builds them."""
+        if not (self.checkpoint.header.inputs and self.reward):
+            return
+        layout, start = [], 0
+        for name, size in [
+            (f"{self.env.id} observation", self.own_size),
+            *self.checkpoint.header.inputs.items(),
+        ]:
+            layout.append({"name": name, "start": start, "size": size})
+            start += size
+        out.with_name(f"{out.stem}_layout.json").write_text(
+            json.dumps({"size": start, "obs": layout}, indent=2) + "\n"
+        )
+        seconds = self.criteria.seconds if self.criteria else None
+        script = observation_script(self.env, self.reward, seconds, out.name)
+        out.with_name(f"{out.stem}_obs.py").write_text(script, "utf-8")

@@ -1,0 +1,1 @@
+"""Reads and checks what a person gives, before anything is spent."""

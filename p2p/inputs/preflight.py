@@ -1,0 +1,70 @@
+"""Everything that can be known to fail before a session starts or resumes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from p2p.envs.catalog import Env
+from p2p.envs.errors import EnvError
+from p2p.errors import InputError, first_problem
+from p2p.models.choice import BUILTIN, resolve_model
+from p2p.models.errors import ModelSetupError
+from p2p.reward_templates.composer import compose
+from p2p.reward_templates.intent import Refusal
+from p2p.scheduler.confinement import protections
+from p2p.store.request import Request
+from p2p.training.presets import PRESETS, BadSetting
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise InputError(f"Bad value for {first_problem(error)}") from error
+    except (EnvError, ModelSetupError, Refusal, BadSetting) as error:
+        raise InputError(str(error)) from error
+
+
+def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str | None]:
+    """The video judge is the author's model unless another, or `none`, is named."""
+    author = resolve_model(model)
+    if vision_model and vision_model.strip().lower() == "none":
+        return author, None
+    vision = resolve_model(vision_model) if vision_model else author
+    return author, None if vision == BUILTIN else vision
+
+
+def preflight(request: Request, cores: int) -> None:
+    robot = Env(request.env, request.env_kwargs).describe()
+    PRESETS[request.env].ppo.changed(request.ppo)
+    if request.cores and request.cores > cores:
+        raise InputError(f"--cores {request.cores} is more than the {cores} that this process may use.")
+    if request.kind == "train":
+        return
+    if request.references and not request.vision_model:
+        raise InputError(
+            "--image and --video need a vision model. Set a key, or pass --vision-model provider:name."
+        )
+    if not request.intent and not (request.references and request.model != BUILTIN):
+        raise InputError('The intent is empty. Say what the robot should do, such as "run forward".')
+    if request.model == BUILTIN:
+        compose(request.intent, robot)
+    if models := {request.model, request.vision_model or BUILTIN} - {BUILTIN}:
+        _check_models(models, request)
+
+
+def _check_models(models: set[str], request: Request) -> None:
+    files = next(protection for protection in protections() if protection.name == "files")
+    if not files.enforced and not request.unconfined:
+        raise InputError(
+            f"This system cannot keep model-written code away from your files. {files.detail} "
+            "Pass --unconfined to run it all the same, or use --model builtin."
+        )
+    for model in models:
+        resolve_model(model)
+        if request.budget.max_cost is not None:
+            from p2p.models.costs import require_price
+
+            require_price(model)

@@ -1,0 +1,131 @@
+"""The controller's way to everything that must run confined. Each call blocks, and is thread-safe."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from p2p.envs.catalog import Env
+from p2p.jobs.faults import JobCancelled, JobFailed, explain
+from p2p.jobs.results import DryRun, Reached, Replays, Rollout, Update
+from p2p.judges.code_judge import CodeReport
+from p2p.judges.criteria import Criteria
+from p2p.scheduler.job import Job, Profile
+from p2p.scheduler.local import Handle, LocalScheduler
+from p2p.settings import Settings
+from p2p.training.presets import PPOSettings
+
+# Workers are forked from a process that has imported these. Adam imports torch._dynamo on first use.
+WITHOUT_TORCH = ("p2p.jobs.evaluate", "p2p.jobs.judge", "p2p.envs.mujoco.simulator", "gymnasium.envs.mujoco")
+WITH_TORCH = (*WITHOUT_TORCH, "p2p.jobs.train", "p2p.jobs.reward", "torch._dynamo")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Training:
+    """A trial's job. It ends at `steps` or `seconds` in all, counted from the trial's start."""
+
+    reward: str | None
+    """Source text, or None for the stock reward."""
+    ppo: PPOSettings
+    seed: int
+    steps: int | None = None
+    seconds: float | None = None
+    parent: Path | None = None
+    """A checkpoint whose actor it starts from."""
+    threads: int = 1
+
+
+class Lab:
+    def __init__(self, scheduler: LocalScheduler, env: Env) -> None:
+        self.scheduler, self.env, self._settings = scheduler, env, Settings()
+        self._training: set[Handle] = set()
+        self._lock, self._closed = threading.Lock(), False
+        scheduler.warm(WITH_TORCH)
+
+    def dry_run(self, reward: str) -> DryRun:
+        return self._run(DryRun, "reward:dry_run", {"reward": reward}, cores=0)
+
+    def returns(self, reward: str, trajectories: Sequence[Path]) -> list[dict[str, float]]:
+        """What each term of the reward would have paid per episode of each trajectory."""
+        spec = {"reward": reward, "trajectories": trajectories}
+        return self._run(Replays, "reward:returns", spec, read=trajectories, cores=0).returns
+
+    def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
+        spec = vars(training) | {"ppo": training.ppo.model_dump()}
+        read = [training.parent] if training.parent else []
+        return self._run(Reached, "train:main", spec, folder, read, training.threads, on_update)
+
+    def evaluate(
+        self,
+        folder: Path,
+        policy: Path | str,
+        seeds: Sequence[int],
+        seconds: float,
+        reward: str | None = None,
+        stock: bool = False,
+        threads: int = 1,
+    ) -> Rollout:
+        """`policy` is a checkpoint, "do-nothing" or "random". Of `reward`, only `observe` is used."""
+        spec = {"policy": policy, "seeds": seeds, "seconds": seconds, "reward": reward, "stock": stock}
+        read = [policy] if isinstance(policy, Path) else []
+        return self._run(Rollout, "evaluate:main", spec | {"threads": threads}, folder, read, threads)
+
+    def judge(self, criteria: Criteria, trajectory: Path) -> CodeReport:
+        spec = {"criteria": criteria.model_dump(), "trajectory": trajectory}
+        return self._run(CodeReport, "judge:main", spec, read=[trajectory], cores=0)
+
+    def stop_training(self) -> None:
+        """Running trials save a checkpoint and return. Waiting ones are cancelled."""
+        with self._lock:
+            for handle in self._training:
+                handle.stop()
+
+    def abandon(self) -> None:
+        """Kill every job, and start no more."""
+        with self._lock:
+            self._closed = True
+        self.scheduler.cancel_all()
+
+    def submit(self, job: Job, on_update: Callable[[Update], None] | None = None) -> Handle:
+        with self._lock:
+            if self._closed:
+                raise JobCancelled
+            handle = self.scheduler.submit(job, on_update and (lambda metric: on_update(Update(**metric))))
+            if on_update:
+                self._training = {other for other in self._training if not other.done()} | {handle}
+        return handle
+
+    def _run(
+        self,
+        result: type[Model],
+        entry: str,
+        spec: dict[str, Any],
+        folder: Path | None = None,
+        read: Sequence[Path] = (),
+        cores: int = 1,
+        on_update: Callable[[Update], None] | None = None,
+    ) -> Model:
+        """Without a folder, the job gets a scratch one."""
+        sources = {
+            "reward.py": spec.get("reward") or "",
+            "judge.py": spec.get("criteria", {}).get("code", ""),
+        }
+        stall = self._settings.stall_seconds * (6 if on_update else 1)  # a large PPO update does not beat
+        profile = Profile((*read, *self.env.files), self._settings.job_memory_mb, stall_seconds=stall)
+        preload = WITH_TORCH if on_update or spec.get("reward") is not None else WITHOUT_TORCH
+        with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
+            spec = spec | {"env": asdict(self.env)}
+            job = Job(folder or Path(scratch), f"p2p.jobs.{entry}", spec, profile, cores, preload)
+            try:
+                outcome = self.submit(job, on_update).result()
+                if outcome.status == "done":
+                    return result.model_validate(outcome.result)
+            except ValidationError as error:
+                raise JobFailed("code", f"The job reported figures that make no sense: {error}") from error
+        raise explain(outcome, sources)

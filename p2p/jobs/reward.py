@@ -1,0 +1,55 @@
+"""Runs a reward without training it: a dry run, or a replay on stored episodes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from p2p.envs.catalog import Env
+from p2p.envs.rollout import action_bounds
+from p2p.envs.trajectory import Trajectory
+from p2p.envs.user_code import CodeError
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.replay import replay
+from p2p.scheduler.context import JobContext
+from p2p.training.presets import BadSetting, PPOSettings
+from p2p.training.vec_env import BatchVecEnv
+
+# No robot has 19 of anything, so a term that sums over the wrong axis cannot pass for the right shape.
+DRY_ENVS, DRY_STEPS = 19, 64
+
+
+def dry_run(job: JobContext) -> dict[str, Any]:
+    torch.manual_seed(0)
+    reward, sim = Reward(job.spec["reward"]), Env(**job.spec["env"]).open(DRY_ENVS)
+    try:
+        PPOSettings().changed(reward.ppo)
+    except BadSetting as error:
+        raise CodeError(f"In PPO: {error}") from error
+    env, rng = BatchVecEnv(sim, reward), np.random.default_rng(0)
+    # Clocks spread over the episode reach every stage, and actions from none to full every regime.
+    seconds = reward.episode_seconds or sim.robot.episode_seconds
+    sim.reset(np.arange(DRY_ENVS), clock=rng.permutation(np.linspace(0, seconds, DRY_ENVS, endpoint=False)))
+    vigour, (low, high) = np.linspace(0, 1, DRY_ENVS)[:, None], action_bounds(sim.robot)
+    for _ in range(DRY_STEPS):
+        env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
+        job.beat()
+    return {
+        "terms": env.tally.drain()["terms"],
+        "params": {
+            str(name): v for name, v in reward.params.items() if isinstance(v, int | float) and np.isfinite(v)
+        },
+        "inputs": reward.input_sizes,
+        "episode_seconds": seconds,
+        "ppo": reward.ppo,
+    }
+
+
+def returns(job: JobContext) -> dict[str, Any]:
+    """For each trajectory, each term's mean sum over an episode."""
+    sums = []
+    for path in job.spec["trajectories"]:
+        torch.manual_seed(0)
+        sums.append(replay(Reward(job.spec["reward"]), Trajectory.load(Path(path)), job.beat).returns())
+    return {"returns": sums}

@@ -1,0 +1,72 @@
+"""Watches for what should stop a running session: a cancel or pause from elsewhere, or its time limit."""
+
+import math
+import threading
+import time
+from typing import Self
+
+from p2p.jobs.lab import Lab
+from p2p.models.errors import BudgetSpent
+from p2p.store.events import Requested, Status
+from p2p.store.session import Session
+
+POLL_SECONDS = 0.2
+
+
+class Halted(Exception):
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+
+
+class Control:
+    def __init__(self, session: Session, lab: Lab) -> None:
+        self._session, self._lab = session, lab
+        self._minutes = session.history.request.budget.minutes
+        self._deadline = time.monotonic() + (self._minutes or math.inf) * 60 - session.history.running_seconds
+        # Requests made of an earlier controller have lapsed.
+        self._seen = max(
+            seq for kind in ("started", "resumed") for seq, *_ in session.store.events(session.id, 0, kind)
+        )
+        self._halt: Halted | None = None
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    @property
+    def halted(self) -> bool:
+        return self._halt is not None
+
+    def check(self) -> None:
+        if self._halt:
+            raise self._halt
+
+    def check_budget(self) -> None:
+        """Before anything that starts new work or spends money."""
+        self.check()
+        if self.out_of_time:
+            raise BudgetSpent(f"The {self._minutes:g} minutes are used up.")
+
+    def _watch(self) -> None:
+        while not self._ended.wait(POLL_SECONDS):
+            for seq, _, event in self._session.store.events(self._session.id, self._seen, "requested"):
+                assert isinstance(event, Requested)
+                self._seen = seq
+                if event.action == "cancel":
+                    self._halt = Halted("cancelled", "It was cancelled.")
+                    self._lab.abandon()
+                else:
+                    self._halt = self._halt or Halted("paused", "It was paused.")
+            if self._halt or self.out_of_time:
+                self._lab.stop_training()

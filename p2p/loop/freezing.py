@@ -1,0 +1,62 @@
+"""Tests criteria on robots that do nothing useful, and freezes them."""
+
+from p2p.agents.author import Author
+from p2p.errors import InputError
+from p2p.jobs.faults import JobFailed
+from p2p.judges.criteria import Criteria
+from p2p.loop.run import Run
+from p2p.models.errors import Rejected
+from p2p.store.events import CriteriaFrozen, Evaluated
+from p2p.store.history import null_id
+
+NULL_POLICIES = {"do-nothing": "does nothing", "random": "acts at random"}
+NULL_EPISODES = 8
+# A target may happen to appear right at an idle arm's fingertip.
+LUCKY_EPISODES = 1
+
+
+def freeze_criteria(run: Run, author: Author) -> None:
+    if run.history.version:
+        return
+    run.session.stage("Writing the criteria")
+    if criteria := run.history.request.criteria:
+        try:
+            check_criteria(run, criteria)
+        except Rejected as error:
+            raise InputError(f"The criteria file cannot be used. {error}") from error
+    else:
+        criteria = author.criteria(lambda draft: check_criteria(run, draft))
+    run.session.emit(CriteriaFrozen(version=1, criteria=criteria))
+
+
+def check_criteria(run: Run, criteria: Criteria) -> None:
+    """Raises `Rejected` if their code fails, if nobody could judge them, or if a null rollout passes."""
+    unmeasured = [c.name for c in criteria.criteria if c.required and not c.measure]
+    if unmeasured and not (run.history.request.vision_model and run.studio.back_end):
+        raise Rejected(
+            f"There is no video judge, so these need a measure, or `required` false: {', '.join(unmeasured)}."
+        )
+    problems: dict[str, str] = {}
+
+    def test(policy: str) -> None:
+        made = Evaluated(
+            id=null_id(policy, criteria.seconds), trial=None, seeds=run.seeds(policy, NULL_EPISODES), steps=0
+        )
+        run.evaluate(made, policy, criteria.seconds)
+        try:
+            report = run.lab.judge(criteria, run.session.trajectory(made.id))
+        except JobFailed as error:
+            if error.kind != "code":
+                raise
+            problems["code"] = str(error)
+            return
+        if sum(report.passes) > LUCKY_EPISODES and not (criteria.idle_passes and policy == "do-nothing"):
+            values = ", ".join(f"{m.name} {m.typical:.3g}" for m in report.measured if m.typical is not None)
+            problems[policy] = (
+                f"A robot that {NULL_POLICIES[policy]} passes {sum(report.passes)} of {NULL_EPISODES} episodes "
+                f"({values}). It must fail."
+            )
+
+    run.in_parallel(test, list(NULL_POLICIES))
+    if problems:
+        raise Rejected(" ".join(problems[key] for key in sorted(problems)))

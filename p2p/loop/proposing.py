@@ -1,0 +1,94 @@
+"""Gets the next iteration's rewards from the author, vets them, and plans their trials."""
+
+import itertools
+from collections.abc import Sequence
+
+from p2p.agents.author import Author, Draft
+from p2p.jobs.faults import JobFailed
+from p2p.jobs.results import DryRun
+from p2p.loop.prescreen import misranking
+from p2p.loop.run import Run
+from p2p.models.errors import Rejected
+from p2p.store.events import Candidate, Proposed, TrialPlan
+from p2p.store.history import Iteration
+from p2p.training.presets import AUTHOR_BOUNDS, PRESETS, PPOSettings
+
+MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
+PRESCREEN_RETURNS = 2
+
+
+def propose(run: Run, author: Author) -> Iteration:
+    history, number = run.history, len(run.history.iterations) + 1
+    run.session.stage(f"Iteration {number}: {'revising' if history.iterations else 'writing'} the reward")
+    vetting, racing = Vetting(run), history.request.search.racing
+    drafts = author.rewards(min(max(run.slots, 2), MOST_CANDIDATES) if racing else 1, vetting.check)
+    candidates = [Candidate(**vars(draft), dry_run=vetting.dry_runs[draft.source]) for draft in drafts]
+    parent = history.best.iteration if history.best else None
+    trials = _entrants(run, number, candidates)
+    run.session.emit(Proposed(iteration=number, parent=parent, candidates=candidates, trials=trials))
+    return history.iterations[-1]
+
+
+def settings_for(run: Run, candidate: Candidate) -> PPOSettings:
+    """The person's settings, over the reward file's, over the robot's preset."""
+    from_file = candidate.dry_run.ppo if candidate.dry_run else {}
+    return PRESETS[run.robot.id].ppo.changed(from_file | run.history.request.ppo)
+
+
+def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
+    """Every candidate warm and cold, then further seeds until the slots are full."""
+    history, search = run.history, run.history.request.search
+    best = history.best.evaluation if history.best and search.warm_start else None
+    kinds = list(itertools.product([best, None] if best else [None], range(len(candidates))))
+    count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
+    return [
+        TrialPlan(
+            id=f"{number}.{index + 1}",
+            candidate=candidate,
+            seed=seed,
+            ppo=settings_for(run, candidates[candidate]),
+            warm_from=start,
+        )
+        for index, (seed, (start, candidate)) in enumerate(
+            zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))
+        )
+    ]
+
+
+class Vetting:
+    """A reward that fails its dry run never trains. One that fails the pre-screen does, in the end."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._returns_left = run, PRESCREEN_RETURNS * run.history.request.search.prescreen
+        self.dry_runs: dict[str, DryRun] = {}
+
+    def check(self, drafts: Sequence[Draft]) -> None:
+        problems, misranked = [], False
+        for index, draft in enumerate(drafts):
+            try:
+                self._dry_run(draft.source)
+                if self._returns_left and (pair := misranking(self._run, draft.source)):
+                    problems.append(f"Candidate {index + 1}: {pair}")
+                    misranked = True
+            except JobFailed as error:
+                if error.kind != "code":
+                    raise
+                problems.append(f"Candidate {index + 1}: {error}")
+        self._returns_left -= misranked
+        if problems:
+            raise Rejected("\n".join([*problems, "Send every candidate again, complete."]))
+
+    def _dry_run(self, source: str) -> None:
+        result = self.dry_runs.get(source) or self._run.lab.dry_run(source)
+        for name, value in result.ppo.items():
+            low, high = AUTHOR_BOUNDS.get(name, (None, None))
+            if low is None or high is None or not (isinstance(value, int | float) and low <= value <= high):
+                allowed = ", ".join(
+                    f"{key} {low:g} to {high:g}" for key, (low, high) in AUTHOR_BOUNDS.items()
+                )
+                raise JobFailed("code", f"PPO[{name!r}] = {value!r} is not allowed. It may set: {allowed}.")
+        if len(result.constant_terms) == len(result.terms):
+            raise JobFailed(
+                "code", "No term varies at all under random actions, so there is nothing to learn from."
+            )
+        self.dry_runs[source] = result

@@ -1,0 +1,108 @@
+"""What every step of a session works with, and the steps that more than one part needs."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from p2p.envs.robot import Robot
+from p2p.envs.shot import Shot
+from p2p.jobs.faults import JobFailed
+from p2p.jobs.lab import Lab, Training
+from p2p.jobs.results import Reached, Update
+from p2p.jobs.studio import NoRenderer, Studio, Take
+from p2p.judges.code_judge import CodeReport
+from p2p.loop.control import Control
+from p2p.store.events import Evaluated, Progressed, Rendered, Scored
+from p2p.store.history import Evaluation, History, Trial
+from p2p.store.session import Session
+
+Item = TypeVar("Item")
+PROGRESS_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Run:
+    session: Session
+    lab: Lab
+    studio: Studio
+    control: Control
+    robot: Robot
+
+    @property
+    def history(self) -> History:
+        return self.session.history
+
+    @property
+    def slots(self) -> int:
+        return min(self.history.request.cores or self.lab.scheduler.cores, self.lab.scheduler.cores)
+
+    def seeds(self, purpose: str, count: int) -> list[int]:
+        """They follow from the session's seed, and differ for every purpose."""
+        digest = hashlib.shake_128(f"{self.history.request.seed}/{purpose}".encode()).digest(4 * count)
+        return [int.from_bytes(digest[4 * i : 4 * i + 4]) >> 1 for i in range(count)]
+
+    def in_parallel(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
+        """A slot each. A crash or Ctrl-C kills the rest, rather than waiting for it."""
+        with ThreadPoolExecutor(self.slots) as pool:
+            try:
+                for future in as_completed([pool.submit(work, item) for item in items]):
+                    future.result()
+            except BaseException:
+                self.lab.abandon()
+                raise
+
+    def train(
+        self, trial: Trial, steps: int | None, seconds: float | None = None, threads: int = 1
+    ) -> Reached:
+        plan, last = trial.plan, -PROGRESS_SECONDS
+
+        def report(update: Update) -> None:
+            nonlocal last
+            if time.monotonic() - last >= PROGRESS_SECONDS:
+                last = time.monotonic()
+                self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
+
+        parent = self.session.policy(plan.warm_from) if plan.warm_from else None
+        training = Training(trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads)
+        return self.lab.train(self.session.trial_folder(plan.id), training, report)
+
+    def evaluate(self, made: Evaluated, policy: Path | str, seconds: float, threads: int = 1) -> Evaluation:
+        """Record the episodes that `made` describes."""
+        if made.id not in self.history.evaluations:
+            trial = self.history.trials[made.trial] if made.trial else None
+            reward, stock = trial and trial.candidate.source, bool(trial and trial.candidate.source is None)
+            folder = self.session.evaluation_folder(made.id)
+            rollout = self.lab.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
+            self.session.emit(
+                made.model_copy(update={"steps": rollout.steps, "stock_returns": rollout.returns})
+            )
+        return self.history.evaluations[made.id]
+
+    def score(self, evaluation: Evaluation) -> CodeReport:
+        """Under the current criteria."""
+        version = self.history.version
+        if version not in evaluation.reports:
+            report = self.lab.judge(self.history.criteria, self.session.trajectory(evaluation.id))
+            self.session.emit(Scored(evaluation=evaluation.id, version=version, report=report))
+        return evaluation.reports[version]
+
+    def render(self, evaluation: Evaluation) -> None:
+        """A session goes on without video if it must."""
+        episode = evaluation.report.typical_episode if evaluation.reports else 0
+        if evaluation.rendered and evaluation.rendered.episode == episode:
+            return
+        take = Take(self.session.trajectory(evaluation.id), episode)
+        try:
+            video = self.studio.video(take.trajectory.parent / f"episode-{episode}", [take], Shot())
+        except NoRenderer as error:
+            self.session.notice(str(error))
+        except JobFailed as error:
+            self.session.notice(f"The video of {evaluation.id} could not be rendered. {error}")
+        else:
+            self.session.emit(
+                Rendered(evaluation=evaluation.id, episode=episode, file=self.session.relative(video))
+            )

@@ -1,0 +1,1 @@
+"""Sessions on disk: one append-only event log, and folders of artefacts."""

@@ -1,0 +1,135 @@
+"""The store: SQLite in WAL mode and a folder per session, shared by any number of processes."""
+
+import secrets
+import sqlite3
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock
+
+from p2p.errors import InputError
+from p2p.settings import Settings
+from p2p.store import lock
+from p2p.store.events import EVENT, Event
+from p2p.store.history import History
+from p2p.store.summary import Summary, summarise
+
+FORMAT_VERSION = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY, session TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL
+);
+CREATE INDEX events_by_session ON events (session, seq);
+-- Derived from the events, so that listing sessions need not read them all.
+CREATE TABLE sessions (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Store:
+    """Thread-safe."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or Settings().home
+        self._lock = threading.Lock()
+        try:
+            (self.home / "sessions").mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.home / "sessions").close()
+            with FileLock(self.home / "store.lock"):
+                self._db = sqlite3.connect(self.home / "store.sqlite", timeout=30, check_same_thread=False)
+                if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) == 0:
+                    self._db.execute("PRAGMA journal_mode = WAL")
+                    self._db.executescript(SCHEMA)
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"The store at {self.home} cannot be used: {error}. Set P2P_HOME to a folder that you can write to."
+            ) from error
+        if version > FORMAT_VERSION:
+            self._db.close()
+            raise InputError(f"The store at {self.home} was written by a newer p2p. Upgrade p2p to open it.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._db.close()
+
+    def new_id(self) -> str:
+        while True:
+            try:
+                self.folder(session_id := secrets.token_hex(4)).mkdir()
+            except FileExistsError:
+                continue
+            return session_id
+
+    def folder(self, session_id: str) -> Path:
+        return self.home / "sessions" / session_id
+
+    def find(self, text: str) -> str:
+        """The session whose id starts with `text`; `last` is the newest."""
+        ids, wanted = (
+            [row[0] for row in self._query("SELECT id FROM sessions ORDER BY rowid")],
+            text.strip().lower(),
+        )
+        found = ids[-1:] if wanted == "last" else [id for id in ids if wanted and id.startswith(wanted)]
+        if len(found) > 1:
+            raise InputError(f"{text!r} could be any of {', '.join(found[:8])}. Give more of the id.")
+        if not found:
+            raise InputError(f"There is no session {text!r} in {self.home}. `p2p list` shows them.")
+        return found[0]
+
+    def append(
+        self, session_id: str, event: Event, when: float | None = None, summary: Summary | None = None
+    ) -> None:
+        row = (session_id, when or time.time(), event.kind, event.model_dump_json())
+        with self._lock, self._db:
+            self._db.execute("INSERT INTO events (session, time, kind, data) VALUES (?, ?, ?, ?)", row)
+            if summary:
+                self._db.execute(
+                    "INSERT INTO sessions VALUES (?, ?) ON CONFLICT DO UPDATE SET summary = excluded.summary",
+                    (session_id, summary.model_dump_json()),
+                )
+
+    def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[tuple[int, float, Event]]:
+        """Each with its sequence number and time."""
+        query = (
+            "SELECT seq, time, data FROM events WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
+        )
+        return [
+            (seq, when, EVENT.validate_json(data))
+            for seq, when, data in self._query(query, session_id, after, kind)
+        ]
+
+    def history(self, session_id: str) -> History:
+        history = History()
+        for _, when, event in self.events(session_id):
+            history.apply(event, when)
+        return history
+
+    def summary(self, session_id: str) -> Summary:
+        # The lock first: a controller writes its last event before it lets go.
+        held = lock.is_held(self.folder(session_id))
+        return _as_seen(summarise(session_id, self.history(session_id), self.folder(session_id)), held)
+
+    def summaries(self) -> list[Summary]:
+        """Newest first."""
+        rows = self._query("SELECT summary FROM sessions ORDER BY rowid DESC")
+        kept = [Summary.model_validate_json(text) for (text,) in rows]
+        return [
+            s if s.status != "running" and s.folder == self.folder(s.id) else self.summary(s.id) for s in kept
+        ]
+
+    def _query(self, query: str, *parameters: object) -> list[tuple]:
+        with self._lock:
+            return self._db.execute(query, parameters).fetchall()
+
+
+def _as_seen(summary: Summary, held: bool) -> Summary:
+    if summary.status == "running" and not held:
+        return summary.model_copy(update={"status": "interrupted", "reason": "Its controller died."})
+    return summary

@@ -1,0 +1,237 @@
+"""Everything that can happen in a session. The log of these is the only record."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from p2p.jobs.faults import FaultKind
+from p2p.jobs.results import DryRun, Reached, Update
+from p2p.judges.code_judge import CodeReport
+from p2p.judges.criteria import Criteria
+from p2p.judges.hacks import Flag
+from p2p.judges.synthesis import Verdict
+from p2p.judges.video_report import VideoReport
+from p2p.models.calls import ModelCall
+from p2p.store.request import Budget, Request
+from p2p.training.presets import PPOSettings
+
+Status = Literal["running", "paused", "interrupted", "passed", "not_passed", "trained", "failed", "cancelled"]
+Edit = Literal["initial", "parameters", "term", "restructure", "hyperparameters"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Started(Record):
+    kind: Literal["started"] = "started"
+    request: Request
+    versions: dict[str, str]
+
+
+class Resumed(Record):
+    kind: Literal["resumed"] = "resumed"
+    budget: Budget
+    versions: dict[str, str]
+
+
+class Requested(Record):
+    """Written by another process, for the controller to act on."""
+
+    kind: Literal["requested"] = "requested"
+    action: Literal["cancel", "pause"]
+
+
+class Stopped(Record):
+    kind: Literal["stopped"] = "stopped"
+    status: Status
+    reason: str = ""
+
+
+class Stage(Record):
+    kind: Literal["stage"] = "stage"
+    text: str
+
+
+class Notice(Record):
+    kind: Literal["notice"] = "notice"
+    text: str
+
+
+class ModelCalled(Record):
+    kind: Literal["model_called"] = "model_called"
+    call: ModelCall
+
+
+class CriteriaFrozen(Record):
+    kind: Literal["criteria_frozen"] = "criteria_frozen"
+    version: int
+    criteria: Criteria
+    reason: str = ""
+
+
+class Candidate(Record):
+    """A reward that passed its dry run."""
+
+    source: str | None
+    """None for the stock reward."""
+    edit: Edit = "initial"
+    rationale: str = ""
+    dry_run: DryRun | None = None
+
+
+class TrialPlan(Record):
+    id: str
+    candidate: int
+    """Its index among the iteration's candidates."""
+    seed: int
+    ppo: PPOSettings
+    warm_from: str | None = None
+    """The evaluation whose policy it starts from."""
+
+
+class Proposed(Record):
+    kind: Literal["proposed"] = "proposed"
+    iteration: int
+    parent: int | None
+    candidates: list[Candidate]
+    trials: list[TrialPlan]
+
+
+class Progressed(Record):
+    """At most one a second per trial. Every update is in the trial's metrics.jsonl."""
+
+    kind: Literal["progressed"] = "progressed"
+    trial: str
+    goal_steps: int | None
+    update: Update
+
+
+class Trained(Record):
+    kind: Literal["trained"] = "trained"
+    trial: str
+    rung: int
+    reached: Reached
+
+
+class TrialFailed(Record):
+    kind: Literal["trial_failed"] = "trial_failed"
+    trial: str
+    fault: FaultKind
+    message: str
+
+
+class Evaluated(Record):
+    """Episodes were recorded in the folder `evaluations/{id}`."""
+
+    kind: Literal["evaluated"] = "evaluated"
+    id: str
+    trial: str | None
+    """None for the do-nothing and random rollouts."""
+    rung: int = 0
+    trained_steps: int = 0
+    seeds: list[int]
+    steps: int
+    stock_returns: dict[str, float] = {}
+
+
+class Scored(Record):
+    kind: Literal["scored"] = "scored"
+    evaluation: str
+    version: int
+    report: CodeReport
+
+
+class Raced(Record):
+    """An iteration's training is over. `finalist` is its best evaluation, or None if it has none."""
+
+    kind: Literal["raced"] = "raced"
+    iteration: int
+    finalist: str | None
+
+
+class Replayed(Record):
+    """What the reward that trained this policy pays per episode, by term."""
+
+    kind: Literal["replayed"] = "replayed"
+    evaluation: str
+    returns: dict[str, float]
+    idle_returns: dict[str, float] = {}
+
+
+class Rendered(Record):
+    kind: Literal["rendered"] = "rendered"
+    evaluation: str
+    episode: int
+    file: str
+    """Like every path in the log, relative to the session's folder."""
+
+
+class Look(Record):
+    """One thing that the video judge asked to see, and what it was shown."""
+
+    question: str
+    request: str
+    files: list[str]
+
+
+class Watched(Record):
+    """The video judge's report, or with none, why it did not run."""
+
+    kind: Literal["watched"] = "watched"
+    evaluation: str
+    version: int
+    episode: int
+    question: str = ""
+    """The synthesizer's, if this is a second look."""
+    looks: list[Look] = []
+    report: VideoReport | None = None
+    error: str = ""
+
+
+class Diagnosed(Record):
+    """The synthesizer's account of a disagreement."""
+
+    kind: Literal["diagnosed"] = "diagnosed"
+    evaluation: str
+    version: int
+    finding: str
+    diagnosis: str
+    evidence: list[str] = []
+    repaired: Criteria | None = None
+
+
+class Decided(Record):
+    """An iteration's result. With no evaluation, every trial failed. A new criteria version decides again."""
+
+    kind: Literal["decided"] = "decided"
+    iteration: int
+    version: int
+    evaluation: str | None = None
+    verdict: Verdict | None = None
+    flags: list[Flag] = []
+
+
+Event = (
+    Started
+    | Resumed
+    | Requested
+    | Stopped
+    | Stage
+    | Notice
+    | ModelCalled
+    | CriteriaFrozen
+    | Proposed
+    | Progressed
+    | Trained
+    | TrialFailed
+    | Evaluated
+    | Scored
+    | Raced
+    | Replayed
+    | Rendered
+    | Watched
+    | Diagnosed
+    | Decided
+)
+EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -1,0 +1,47 @@
+"""One controller at a time holds a session. The kernel lets go for a holder that dies."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from p2p.errors import InputError
+
+NAME = "controller.lock"
+# Readers take a shared lock for an instant, to see whether there is a holder.
+ATTEMPTS, PAUSE_SECONDS = 20, 0.02
+
+
+class SessionBusy(InputError):
+    """Another process is running the session."""
+
+
+def _take(file: IO[str], mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def hold(folder: Path) -> Iterator[None]:
+    folder.mkdir(exist_ok=True)
+    with (folder / NAME).open("a") as file:
+        for _ in range(ATTEMPTS):
+            if _take(file, fcntl.LOCK_EX):
+                yield
+                return
+            time.sleep(PAUSE_SECONDS)
+    raise SessionBusy(
+        f"Session {folder.name} is running in another process. `p2p cancel {folder.name}` ends it."
+    )
+
+
+def is_held(folder: Path) -> bool:
+    if not (folder / NAME).exists():
+        return False
+    with (folder / NAME).open() as file:
+        return not _take(file, fcntl.LOCK_SH)

@@ -1,0 +1,67 @@
+"""What a person asked for: everything needed to start a session, or to go on with it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from p2p.judges.criteria import Criteria
+
+MAX_INTENT_CHARACTERS = 2000
+
+
+class Budget(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    iterations: int = Field(5, ge=1, le=1000)
+    minutes: float | None = Field(None, gt=0)
+    """Of running time, summed over resumes."""
+    max_cost: float | None = Field(None, ge=0)
+
+
+class Search(BaseModel):
+    """The parts of the search that can be switched off."""
+
+    model_config = ConfigDict(frozen=True)
+
+    racing: bool = True
+    prescreen: bool = True
+    warm_start: bool = True
+
+
+class Reference(BaseModel):
+    """An image or a video of what is wanted, as kept in the session's folder."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Literal["image", "video"]
+    file: str
+    sheets: list[str] = []
+    """A video's frames, for models that take only images."""
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    kind: Literal["run", "train"]
+    env: str
+    env_kwargs: dict[str, Any] = {}
+    seed: int = Field(0, ge=0, lt=2**32)
+    ppo: dict[str, Any] = {}
+    """Settings that override both the preset and the reward file."""
+    cores: int | None = Field(None, ge=1)
+
+    intent: str = Field("", max_length=MAX_INTENT_CHARACTERS)
+    model: str = "builtin"
+    vision_model: str | None = None
+    references: list[Reference] = []
+    criteria: Criteria | None = None
+    """Given by the person, in place of the author's."""
+    budget: Budget = Budget()
+    search: Search = Search()
+    pause: bool = False
+    unconfined: bool = False
+
+    reward: str | None = None
+    """For `train`: source text, or None for the stock reward."""
+    steps: int | None = Field(None, ge=1)
+    seconds: float | None = Field(None, gt=0)

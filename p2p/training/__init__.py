@@ -1,0 +1,1 @@
+"""PPO on a batched simulator. Apart from `presets`, this runs in workers."""

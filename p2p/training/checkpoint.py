@@ -1,0 +1,69 @@
+"""A checkpoint: one safetensors file with a JSON header. It is data, and is never unpickled."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from p2p.training.presets import PPOSettings
+from p2p.training.tensors import section
+
+FORMAT_VERSION = 1
+# VecNormalize's defaults, which every consumer of a checkpoint must repeat.
+CLIP_OBS, EPSILON = 10.0, 1e-8
+
+
+class Header(BaseModel):
+    format_version: int = FORMAT_VERSION
+    steps: int
+    seconds: float
+    ppo: PPOSettings
+    own_columns: int
+    """How many leading columns of the environment's own observation the policy reads."""
+    inputs: dict[str, int]
+    """The names and widths of what `observe` adds after them."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    header: Header
+    arrays: dict[str, np.ndarray]
+
+    def save(self, path: Path) -> None:
+        """A kill leaves the old file or the new one, never half of one."""
+        draft = path.with_suffix(".draft")
+        draft.write_bytes(save(self.arrays, {"header": self.header.model_dump_json()}))
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        with safe_open(path, "numpy") as file:
+            header = Header.model_validate_json(file.metadata()["header"])
+            if header.format_version > FORMAT_VERSION:
+                raise ValueError(f"{path} was written by a newer p2p. Upgrade p2p to read it.")
+            return cls(header, {key: file.get_tensor(key).copy() for key in file.keys()})  # noqa: SIM118
+
+    def actor(self) -> "Actor":
+        weights = section(self.arrays, "policy")
+        names = [f"mlp_extractor.policy_net.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
+        layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, "action_net"]]
+        return Actor(self.arrays["obs_rms/mean"], np.sqrt(self.arrays["obs_rms/var"] + EPSILON), layers)
+
+
+@dataclass(frozen=True)
+class Actor:
+    """The policy's mean action, before it is clipped to the action bounds."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    layers: list[tuple[np.ndarray, np.ndarray]]
+
+    def __call__(self, observation: np.ndarray) -> np.ndarray:
+        x = np.clip((observation - self.mean) / self.scale, -CLIP_OBS, CLIP_OBS).astype(np.float32)
+        for weight, bias in self.layers[:-1]:
+            x = np.tanh(x @ weight.T + bias)
+        weight, bias = self.layers[-1]
+        return x @ weight.T + bias

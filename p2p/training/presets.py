@@ -1,0 +1,96 @@
+"""PPO settings: what can be set, within which bounds, and each robot's preset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+
+class BadSetting(ValueError):
+    """An unknown PPO setting, or a value outside its bounds."""
+
+
+class PPOSettings(BaseModel):
+    """Names follow Stable-Baselines3."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    n_envs: int = Field(128, ge=1, le=8192)
+    n_steps: int = Field(32, ge=2, le=8192)
+    batch_size: int = Field(1024, ge=2)
+    n_epochs: int = Field(5, ge=1, le=100)
+    learning_rate: float = Field(1e-3, ge=0, le=1)
+    gamma: float = Field(0.98, ge=0, le=1)
+    gae_lambda: float = Field(0.92, ge=0, le=1)
+    clip_range: float = Field(0.2, gt=0, le=10)
+    ent_coef: float = Field(0.0, ge=-1, le=1)
+    vf_coef: float = Field(0.5, ge=0, le=100)
+    max_grad_norm: float = Field(0.5, gt=0)
+    target_kl: float | None = Field(None, gt=0)
+    log_std_init: float = Field(-0.7, ge=-10, le=2)
+    net_arch: tuple[int, ...] = Field((64, 64), min_length=1, max_length=6)
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> "PPOSettings":
+        if not all(1 <= width <= 2048 for width in self.net_arch):
+            raise ValueError("each width in net_arch must be from 1 to 2048")
+        if self.steps_per_update > 2**20:
+            raise ValueError(f"n_envs times n_steps must be at most {2**20}")
+        return self
+
+    @property
+    def steps_per_update(self) -> int:
+        return self.n_envs * self.n_steps
+
+    def changed(self, changes: Mapping[str, Any]) -> "PPOSettings":
+        if unknown := [key for key in changes if key not in PPOSettings.model_fields]:
+            raise BadSetting(
+                f"Unknown PPO setting {unknown[0]!r}. Known: {', '.join(PPOSettings.model_fields)}"
+            )
+        try:
+            return PPOSettings(**(self.model_dump() | dict(changes)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            what = f"{first['loc'][0]}={first['input']!r}" if first["loc"] else "values"
+            raise BadSetting(f"Bad PPO setting {what}: {first['msg']}") from None
+
+
+class Preset(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    ppo: PPOSettings
+    rung_steps: int
+    """Steps that a trial trains between two looks by the judge: about 20 s on one core."""
+
+
+def _preset(rung_updates: int, **changes: Any) -> Preset:
+    ppo = PPOSettings(**changes)
+    return Preset(ppo=ppo, rung_steps=rung_updates * ppo.steps_per_update)
+
+
+# Where a physics step is dear, smaller minibatches and more epochs get more out of each one.
+_DEAR: dict[str, Any] = {"n_envs": 64, "n_steps": 64, "batch_size": 512, "n_epochs": 8, "gae_lambda": 0.95}
+_HUMANOID = _DEAR | {"gamma": 0.99, "log_std_init": -1.5, "learning_rate": 5e-4, "net_arch": (128, 128)}
+
+PRESETS = {
+    "Ant-v5": _preset(24, **_DEAR | {"gae_lambda": 0.9, "log_std_init": -1.2}),
+    "HalfCheetah-v5": _preset(60),
+    "Hopper-v5": _preset(40, **_DEAR, gamma=0.99),
+    "Humanoid-v5": _preset(40, **_HUMANOID),
+    "HumanoidStandup-v5": _preset(30, **_HUMANOID),
+    "InvertedDoublePendulum-v5": _preset(24, batch_size=512, n_epochs=8, log_std_init=-1.5),
+    "InvertedPendulum-v5": _preset(16, batch_size=512, n_epochs=8),
+    "Pusher-v5": _preset(60, batch_size=512),
+    "Reacher-v5": _preset(50, batch_size=512, gamma=0.95),
+    "Swimmer-v5": _preset(40, n_envs=64, n_steps=64, gamma=0.995, gae_lambda=0.97),
+    "Walker2d-v5": _preset(40, **_DEAR, gamma=0.99),
+}
+
+AUTHOR_BOUNDS = {
+    "gamma": (0.9, 0.999),
+    "gae_lambda": (0.8, 0.99),
+    "learning_rate": (1e-4, 3e-3),
+    "log_std_init": (-2.5, 0.5),
+    "ent_coef": (0.0, 0.02),
+}
+"""What an author's reward may set in `PPO`. A person's own file, and `--set`, may set anything."""

@@ -1,0 +1,113 @@
+"""One PPO run of one reward from one seed, which can stop at any update and go on exactly."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecNormalize
+
+from p2p.envs.catalog import Env
+from p2p.reward_templates.contract import Reward
+from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, Header
+from p2p.training.ppo import FastPPO, sb3_arguments
+from p2p.training.presets import PPOSettings
+from p2p.training.tensors import nest, section
+from p2p.training.vec_env import BatchVecEnv
+from p2p.training.warm_start import inherit
+
+
+class LearnerDiverged(Exception):
+    """The network's weights are no longer finite."""
+
+
+class Trial:
+    def __init__(
+        self,
+        env: Env,
+        reward: Reward | None,
+        settings: PPOSettings,
+        seed: int,
+        threads: int = 1,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        torch.set_num_threads(1)
+        torch.manual_seed(seed)  # a reward may draw random numbers from its first call
+        self.settings, self.seconds = settings, 0.0
+        self.env = BatchVecEnv(env.open(settings.n_envs, seed, threads, stock=reward is None), reward, seed)
+        self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
+        self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
+        self.model.set_logger(Logger(None, []))
+        _, self._callback = self.model._setup_learn(0, ConvertCallback(lambda *_: on_step() or True))
+
+    @property
+    def steps(self) -> int:
+        return self.model.num_timesteps
+
+    def update(self) -> dict[str, Any]:
+        """Collect one rollout and learn from it. Returns its statistics."""
+        started, model = time.perf_counter(), self.model
+        model.collect_rollouts(self.normaliser, self._callback, model.rollout_buffer, model.n_steps)
+        model.train()
+        self.seconds += time.perf_counter() - started
+        if not all(parameter.isfinite().all() for parameter in model.policy.parameters()):
+            raise LearnerDiverged(f"The network's weights stopped being finite at step {self.steps}.")
+        logged = model.logger.name_to_value.items()
+        ppo = {key.removeprefix("train/"): value for key, value in logged if math.isfinite(value)}
+        return {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
+
+    def start_from(self, parent: Checkpoint) -> None:
+        """Take over another trial's actor, to train it on this reward."""
+        inherit(parent, self._header(), self.model.policy, self.normaliser)
+        self.model._last_obs = self.normaliser.reset()
+
+    def _header(self) -> Header:
+        return Header(
+            steps=self.steps,
+            seconds=self.seconds,
+            ppo=self.settings,
+            own_columns=self.env.sim.observation.shape[1],
+            inputs=self.env.reward.input_sizes if self.env.reward else {},
+        )
+
+    def checkpoint(self) -> Checkpoint:
+        model, normaliser = self.model, self.normaliser
+        moments = model.policy.optimizer.state_dict()["state"]
+        _, keys, position, *_ = np.random.get_state()
+        arrays = nest(
+            policy=model.policy.state_dict(),
+            optimizer={f"{index}/{name}": v for index, state in moments.items() for name, v in state.items()},
+            obs_rms=vars(normaliser.obs_rms),
+            ret_rms=vars(normaliser.ret_rms),
+            rollout={
+                "obs": model._last_obs,
+                "starts": model._last_episode_starts,
+                "returns": normaliser.returns,
+            },
+            rng={"torch": torch.get_rng_state(), "numpy_keys": keys, "numpy_position": position},
+            env=self.env.snapshot(),
+        )
+        return Checkpoint(self._header(), arrays)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        model, normaliser, arrays = self.model, self.normaliser, checkpoint.arrays
+
+        def tensors(prefix: str) -> dict[str, torch.Tensor]:
+            return {name: torch.from_numpy(array) for name, array in section(arrays, prefix).items()}
+
+        model.policy.load_state_dict(tensors("policy"))
+        optimizer = model.policy.optimizer.state_dict()
+        moments = {index: tensors(f"optimizer/{index}") for index in optimizer["param_groups"][0]["params"]}
+        model.policy.optimizer.load_state_dict(optimizer | {"state": {i: m for i, m in moments.items() if m}})
+        vars(normaliser.obs_rms).update(section(arrays, "obs_rms"))
+        vars(normaliser.ret_rms).update(section(arrays, "ret_rms"))
+        model._last_obs, model._last_episode_starts = arrays["rollout/obs"], arrays["rollout/starts"]
+        normaliser.returns = arrays["rollout/returns"]
+        torch.set_rng_state(tensors("rng")["torch"])
+        np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"])))
+        self.env.restore(section(arrays, "env"))
+        model.num_timesteps, self.seconds = checkpoint.header.steps, checkpoint.header.seconds

@@ -1,0 +1,53 @@
+"""Staying put: standing, balancing on some limbs, or crouching."""
+
+from p2p.reward_templates.behaviours.fixed_base import balance_poles
+from p2p.reward_templates.behaviours.footing import hold_posture
+from p2p.reward_templates.behaviours.travel import stay_in_place
+from p2p.reward_templates.intent import Action
+from p2p.reward_templates.stage import Stage
+
+
+def stand(action: Action, stage: Stage) -> None:
+    robot = stage.robot
+    if "poles" in robot.roles:
+        return balance_poles(action, stage)
+    if robot.swims and action.options.get("still"):
+        stage.reading.append("stop")
+        stage.idle_passes = True
+        return _stay_put(action, stage, still=True)
+    stage.require(robot.feet, "has no legs to stand on")
+    on_some = "limbs" in action.options
+    stage.reading.append("stand" if on_some else "stand still")
+    stage.idle_passes = not on_some
+    _stay_put(action, stage, still=not on_some)
+    if not on_some:
+        stage.term("tall", 0.5, "terms.near(terms.height(s), 1, 0.15) * terms.home_pose(s)")
+        pose, start = {"max_tilt": 25.0, "min_height": 0.75}, 2.0 if robot.starts_upright else 3.0
+        stage.criterion(
+            "tall", "Stands tall.", "upright", "tall", args=pose, at_least=1.0, start=start, weight=2
+        )
+    return None
+
+
+def crouch(action: Action, stage: Stage) -> None:
+    stage.reading.append("crouch")
+    if len(stage.verbs) == 1:
+        _stay_put(action, stage, still=True)
+    hold_posture(action, stage)
+
+
+def _stay_put(action: Action, stage: Stage, still: bool) -> None:
+    settle = 2.0 if stage.robot.starts_upright or stage.start else 3.0
+    stage.last(3.0 if stage.start else 6.0, settle)
+    for implied in ("in_place", "steadily", "up"):
+        action.take(implied)
+    if action.take("still") or still:
+        calm = 0.05 * stage.natural_speed * (1 if still else 3)
+        stage.term("still", 1.0, f"terms.still(s, {3 * calm:.2f})")
+        sentence = "Holds still."
+        stage.criterion(
+            "still", sentence, "motion", "still", at_most=calm, scale=8 * calm, start=settle, weight=2
+        )
+    else:
+        stay_in_place(stage, weight=0.3, settle=settle)
+    hold_posture(action, stage)

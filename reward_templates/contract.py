@@ -1,0 +1,124 @@
+"""Loads a reward file and holds everything that it returns to the contract in `contract.md`."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import torch
+
+from p2p.envs.state import State
+from p2p.envs.user_code import CodeError, UserCode
+from p2p.reward_templates.memory import Memory
+
+FILENAME = "reward.py"
+MAX_EPISODE_SECONDS = 600
+MAX_TERMS = 64
+MAX_INPUTS = 1024
+
+
+class Reward:
+    """Runs the file's code, so it belongs in a confined job."""
+
+    def __init__(self, source: str) -> None:
+        self._code = UserCode(source, FILENAME)
+        names = self._code.names
+        if not callable(names.get("reward")):
+            raise CodeError(f"{FILENAME} must define reward(s, p, mem), which returns a dict of named terms.")
+        self.params: dict[str, Any] = self._table("PARAMS")
+        self.ppo: dict[str, Any] = self._table("PPO")
+        self.episode_seconds: float | None = names.get("EPISODE_SECONDS")
+        if self.episode_seconds is not None and not _between(self.episode_seconds, 1e-3, MAX_EPISODE_SECONDS):
+            raise CodeError(f"EPISODE_SECONDS must be a number above 0 and at most {MAX_EPISODE_SECONDS}.")
+        self.latest_start: float = names.get("LATEST_START", 0.0)
+        if not _between(self.latest_start, 0, self.episode_seconds or 0):
+            raise CodeError("LATEST_START must be a number of seconds from 0 to EPISODE_SECONDS.")
+        self.observes = "observe" in names
+        self.term_names: list[str] = []
+        self.input_sizes: dict[str, int] = {}
+
+    def terms(self, s: State, mem: Memory) -> torch.Tensor:
+        """(terms, N), in the order of `term_names`."""
+        terms = self._call("reward", s, mem)
+        if not isinstance(terms, dict) or not 0 < len(terms) <= MAX_TERMS:
+            raise CodeError(
+                f"reward() must return a dict of 1 to {MAX_TERMS} named terms, such as "
+                f'{{"speed": s.com_vel[:, 0]}}, not {_kind(terms)}.'
+            )
+        self.term_names = self.term_names or list(terms)
+        if terms.keys() != set(self.term_names) or not all(isinstance(name, str) for name in terms):
+            raise CodeError(
+                f"reward() must give the same named terms every step: {self.term_names}, {[*terms]}"
+            )
+        rows = torch.stack([self._term(name, terms[name], s.num_envs) for name in self.term_names])
+        _require_finite(rows, self.term_names, "Reward term", s)
+        return rows
+
+    def terminated(self, s: State, mem: Memory) -> torch.Tensor:
+        if "terminated" not in self._code.names:
+            return torch.zeros(s.num_envs, dtype=torch.bool)
+        ended = self._call("terminated", s, mem)
+        if not isinstance(ended, torch.Tensor) or ended.shape != (s.num_envs,) or ended.dtype != torch.bool:
+            raise CodeError(f"terminated() must return bools of shape ({s.num_envs},), not {_kind(ended)}.")
+        return ended
+
+    def observe(self, s: State, mem: Memory) -> torch.Tensor:
+        """(N, inputs): the extra policy inputs, in the order of `input_sizes`."""
+        inputs = self._call("observe", s, mem)
+        columns = {}
+        for name, value in (inputs if isinstance(inputs, dict) and inputs else {"observe": inputs}).items():
+            if not isinstance(value, torch.Tensor) or value.ndim not in (1, 2) or len(value) != s.num_envs:
+                raise CodeError(
+                    f"observe() input {name!r} must be a tensor of shape ({s.num_envs},) or "
+                    f"({s.num_envs}, k), not {_kind(value)}."
+                )
+            columns[str(name)] = value.reshape(s.num_envs, -1).float()
+        sizes = {name: value.shape[1] for name, value in columns.items()}
+        self.input_sizes = self.input_sizes or sizes
+        if list(sizes.items()) != list(self.input_sizes.items()) or sum(sizes.values()) > MAX_INPUTS:
+            raise CodeError(f"observe() must give the same inputs every step, {MAX_INPUTS} at most: {sizes}")
+        joined = torch.cat(list(columns.values()), dim=1)
+        _require_finite(joined.T, [name for name, n in sizes.items() for _ in range(n)], "observe() input", s)
+        return joined
+
+    def _table(self, name: str) -> dict[str, Any]:
+        table = self._code.names.get(name, {})
+        if not isinstance(table, dict):
+            raise CodeError(f"{name} must be a dict, not {_kind(table)}.")
+        return table
+
+    def _call(self, function: str, s: State, mem: Memory) -> Any:
+        with self._code.blamed(), torch.no_grad():
+            result = self._code.names[function](s, self.params, mem)
+        if modified := s.modified_fields():
+            raise CodeError(f"{function}() changed s.{modified[0]} in place. It is read-only: use .clone().")
+        return result
+
+    @staticmethod
+    def _term(name: str, value: Any, num_envs: int) -> torch.Tensor:
+        if isinstance(value, Real):
+            return torch.full((num_envs,), float(value))
+        if not isinstance(value, torch.Tensor) or value.shape != (num_envs,):
+            raise CodeError(
+                f"Reward term {name!r} must be a tensor of shape (num_envs,) = ({num_envs},), not {_kind(value)}."
+            )
+        return value.float()
+
+
+def _between(value: Any, low: float, high: float) -> bool:
+    return isinstance(value, int | float) and low <= value <= high
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {tuple(value.shape)}"
+    return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, dict) else "")
+
+
+def _require_finite(rows: torch.Tensor, names: list[str], what: str, s: State) -> None:
+    if math.isfinite(rows.sum(dtype=torch.float64)):
+        return
+    row, env = (~rows.isfinite()).nonzero()[0].tolist()
+    raise CodeError(
+        f"{what} {names[row]!r} is {float(rows[row, env])} at {float(s.time[env]):.2f} s. Look for a division "
+        "by zero, an overflow, or a log, root or acos outside its domain."
+    )

@@ -1,0 +1,68 @@
+"""`mem`: per-environment tensors that reset with their environment."""
+
+import torch
+
+Initial = torch.Tensor | float
+
+
+class Memory:
+    """Use it as `best = mem.get("best", 0.0)`, then `mem["best"] = torch.maximum(best, height)`.
+
+    `get` gives its second argument to the environments that have stored nothing this episode.
+    Plain `mem[name]` gives them the first value ever stored under that name.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self.num_envs = num_envs
+        self._values: dict[str, torch.Tensor] = {}
+        self._first: dict[str, torch.Tensor] = {}
+        self._fresh: dict[str, torch.Tensor] = {}
+
+    def get(self, name: str, initial: Initial = 0.0) -> torch.Tensor:
+        if name not in self._values:
+            self[name] = initial
+        elif self._fresh[name].any():
+            stored = self._values[name]
+            fresh = self._fresh[name].view(-1, *[1] * (stored.ndim - 1))
+            self[name] = torch.where(fresh, self._per_env(name, initial).to(stored.dtype), stored)
+        return self._values[name]
+
+    setdefault = get
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        if name not in self._values:
+            raise KeyError(f"mem holds no {name!r} yet. Read it with mem.get({name!r}, initial_value).")
+        return self.get(name, self._first[name])
+
+    def __setitem__(self, name: str, value: Initial) -> None:
+        self._values[name] = self._per_env(name, value).clone()
+        self._fresh[name] = torch.zeros(self.num_envs, dtype=torch.bool)
+        if name not in self._first:
+            self._first[name] = self._values[name].clone()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def _per_env(self, name: str, value: Initial) -> torch.Tensor:
+        if not isinstance(value, torch.Tensor):
+            # `mem.get("best", 0)` must not truncate the floats that follow it.
+            value = torch.tensor(value if isinstance(value, bool) else float(value))
+        if value.ndim == 0:
+            shape = self._values[name].shape if name in self._values else (self.num_envs,)
+            return value.expand(shape)
+        if len(value) != self.num_envs:
+            raise ValueError(f"mem[{name!r}] needs one row per environment, not shape {tuple(value.shape)}")
+        return value
+
+    def reset(self, done: torch.Tensor) -> None:
+        self._fresh = {name: fresh | done for name, fresh in self._fresh.items()}
+
+    def snapshot(self) -> dict[str, torch.Tensor]:
+        tables = {"values": self._values, "first": self._first, "fresh": self._fresh}
+        return {f"{kind}/{name}": t.clone() for kind, table in tables.items() for name, t in table.items()}
+
+    def restore(self, snapshot: dict[str, torch.Tensor]) -> None:
+        self._values, self._first, self._fresh = (
+            {key.partition("/")[2]: t for key, t in snapshot.items() if key.startswith(f"{kind}/")}
+            for kind in ("values", "first", "fresh")
+        )

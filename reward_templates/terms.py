@@ -1,0 +1,186 @@
+"""Building blocks for rewards. Each takes the `State` and returns (num_envs,), about 0 to 1 unless it says.
+
+A term's signature and docstring are shown to the model that writes rewards.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from p2p.envs.state import State
+from p2p.reward_templates.memory import Memory
+
+GRAVITY = 9.81
+DIRECTIONS = {"forward": 0.0, "left": math.pi / 2, "backward": math.pi, "right": -math.pi / 2}
+
+
+def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
+    """1 at the target and 0.5 at `width` from it. Its long tails guide a policy that starts far away."""
+    return 1 / (1 + ((value - target) / width).square())
+
+
+def toward(value: Tensor, target: float) -> Tensor:
+    """0 at 0, rising in a line to 1 at the (non-zero) target, then falling again; at least -1."""
+    return (1 - (value / target - 1).abs()).clamp(min=-1)
+
+
+def during(s: State, start: float, end: float = math.inf) -> Tensor:
+    """Bool: the clock is from `start` to `end` seconds. Multiply a term by it to make a stage."""
+    return (s.time >= start - s.dt / 2) & (s.time < end - s.dt / 2)
+
+
+def gain(mem: Memory, name: str, value: Tensor) -> Tensor:
+    """How much `value` just beat its best of the episode. Sums to the best, so it cannot be farmed."""
+    before = mem.get(name, value)
+    mem[name] = torch.maximum(before, value)
+    return mem[name] - before
+
+
+def best(mem: Memory, name: str, value: Tensor) -> Tensor:
+    """The largest `value` of the episode so far."""
+    mem[name] = torch.maximum(mem.get(name, value), value)
+    return mem[name]
+
+
+def since(s: State, mem: Memory, name: str, value: Tensor, start: float) -> Tensor:
+    """How much `value` has changed since the clock read `start`; 0 before."""
+    mem[name] = torch.where(s.time < start + s.dt / 2, value, mem.get(name, value))
+    return value - mem[name]
+
+
+def speed(s: State, direction: str = "forward", own_heading: bool = False) -> Tensor:
+    """m/s of the centre of mass: forward, backward, left or right, as it first faced or as it faces now."""
+    angle = s.yaw * own_heading + DIRECTIONS[direction]
+    return s.com_vel[:, 0] * angle.cos() + s.com_vel[:, 1] * angle.sin()
+
+
+def drift(s: State) -> Tensor:
+    """Horizontal speed in m/s."""
+    return s.com_vel[:, :2].norm(dim=1)
+
+
+def displacement(s: State, mem: Memory, start: float = 0.0) -> Tensor:
+    """(num_envs, 2): metres forward and left, as it faces now, from where it was at `start` seconds."""
+    x, y = (since(s, mem, f"{'xy'[axis]}_{start:g}", s.com_pos[:, axis], start) for axis in (0, 1))
+    return torch.stack([x * s.yaw.cos() + y * s.yaw.sin(), y * s.yaw.cos() - x * s.yaw.sin()], dim=1)
+
+
+def height(s: State) -> Tensor:
+    """The root's height as a share of its standing height."""
+    return s.root_pos[:, 2] / s.robot.standing_height
+
+
+def upright(s: State, width: float = 0.3) -> Tensor:
+    """1 with the torso level, 0.5 when it leans by `width` rad."""
+    return near(s.tilt("torso"), 0, width)
+
+
+def fallen(s: State, tilt: float = 0.9, low: float = 0.6) -> Tensor:
+    """Bool: leaning past `tilt` rad, below `low` of its standing height, or with the torso on the floor."""
+    return (s.tilt("torso") > tilt) | (height(s) < low) | s.touching("torso")
+
+
+def still(s: State, width: float = 0.3) -> Tensor:
+    """1 at rest, 0.5 when its parts move at `width` m/s (root mean square)."""
+    parts = s.part_vel[:, s.robot.index("whole_body")]
+    return near(parts.square().sum(2).mean(1).sqrt(), 0, width)
+
+
+def over(s: State, support: str, width: float = 0.25) -> Tensor:
+    """1 with the centre of mass right above a part, 0.5 when it is `width` standing heights to one side."""
+    return near((s.com_pos - s.pos(support))[:, :2].norm(dim=1), 0, width * s.robot.standing_height)
+
+
+def home_pose(s: State, width: float = 0.3) -> Tensor:
+    """1 with the joints as in the standing pose, 0.5 when they are `width` rad off (root mean square)."""
+    home = torch.tensor([joint.home for joint in s.robot.joints])
+    return near((s.joint_pos - home).square().mean(1).sqrt(), 0, width)
+
+
+def airborne(s: State) -> Tensor:
+    """Bool: nothing touches the floor."""
+    return ~s.touching("whole_body")
+
+
+def leap(s: State, mem: Memory, height: float, start: float, end: float) -> Tensor:
+    """The best jump so far between `start` and `end` seconds: 1 at `height` m, and a little for a mere push.
+
+    Multiply the terms for landing by it, so that standing still earns nothing, and give it to `observe`.
+    """
+    push = (s.com_vel[:, 2] / math.sqrt(2 * GRAVITY * height)).clamp(0, 1)
+    # Tucking the legs clears the floor without lifting the root, and stretching does the opposite.
+    clear = torch.minimum(s.clearance("whole_body"), s.root_pos[:, 2] - s.robot.standing_height)
+    clear = (clear / height).clamp(0, 1)
+    now = during(s, start, end) * upright(s, 0.8)
+    return 0.4 * best(mem, f"push_{start:g}", now * push) + 0.6 * best(mem, f"clear_{start:g}", now * clear)
+
+
+def inverted(s: State) -> Tensor:
+    """1 upside down, falling to 0 with the torso on end."""
+    return (-s.tilt("torso").cos()).clamp(min=0)
+
+
+def rotated(angle: Tensor, start: float, goal: float) -> Tensor:
+    """Progress of an unwrapped angle: 0 at `start`, 1 at `goal`, less again beyond it; at least -1."""
+    return toward(angle - start, goal - start)
+
+
+def distance(s: State, a: str, b: str) -> Tensor:
+    """Between two parts' centres, in m."""
+    return (s.pos(a) - s.pos(b)).norm(dim=1)
+
+
+def clock(s: State, period: float) -> Tensor:
+    """(num_envs, 2): the sine and cosine of a cycle. `observe` must give it if a term follows that cycle."""
+    angle = 2 * math.pi * s.time / period
+    return torch.stack([angle.sin(), angle.cos()], dim=1)
+
+
+def _swing(s: State, period: float) -> Tensor:
+    """(num_envs, feet, 2): each foot's own clock. Left and right, and front and back, take turns."""
+    roles = s.robot.roles
+    late = [sum(foot in roles.get(side, ()) for side in ("right_feet", "back_feet")) for foot in s.robot.feet]
+    return clock(s, period)[:, None] * torch.tensor([(-1.0) ** n for n in late])[:, None]
+
+
+def stepping(s: State, period: float, lift: float) -> Tensor:
+    """Feet take turns by `clock(s, period)`: each is down for half of it, then rises `lift` m."""
+    wanted = lift * (_swing(s, period)[:, :, 0] * 1.25 - 0.25).clamp(min=0)
+    clearance = s.part_clearance[:, s.robot.index("feet")].clamp(min=0)
+    return near(clearance, wanted, lift / 2).mean(1)
+
+
+def striding(s: State, period: float, stride: float) -> Tensor:
+    """For two legs: by `clock(s, period)`, each foot passes the other and leads by `stride` m (< 0: backward)."""
+    offset = s.pos("left_feet") - s.pos("right_feet")
+    lead = offset[:, 0] * s.yaw.cos() + offset[:, 1] * s.yaw.sin()
+    return near(lead, -stride * clock(s, period)[:, 1], abs(stride) / 2)
+
+
+def own_frame(s: State) -> Tensor:
+    """(num_envs, 6) for `observe`: velocity forward and left, roll, pitch, and their rates. Helps turning."""
+    cos, sin = s.yaw.cos(), s.yaw.sin()
+    columns = [s.roll.sin(), s.pitch.sin()]
+    for x, y, _ in (s.com_vel.T, s.root_ang_vel.T):
+        columns += [x * cos + y * sin, y * cos - x * sin]
+    return torch.stack(columns, dim=1)
+
+
+def effort(s: State) -> Tensor:
+    """A cost: the mean squared action, where 1 is every actuator at its limit."""
+    return (s.action / _limits(s)).square().mean(1)
+
+
+def jerk(s: State) -> Tensor:
+    """A cost: the mean squared change of action in one step, as a share of the limits."""
+    return ((s.action - s.prev_action) / _limits(s)).square().mean(1)
+
+
+def impact(s: State, allowed: float = 2.0) -> Tensor:
+    """A cost: contact force beyond `allowed` times the robot's weight, in weights."""
+    return (s.force("whole_body") / (s.robot.mass * GRAVITY) - allowed).clamp(min=0)
+
+
+def _limits(s: State) -> Tensor:
+    return torch.tensor([max(-actuator.low, actuator.high) for actuator in s.robot.actuators])
