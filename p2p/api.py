@@ -117,7 +117,7 @@ def train(
 
 def _start(request: Request, on_event: Listener | None, files: Path | None = None) -> Summary:
     with Store() as store, LocalScheduler() as scheduler:
-        preflight(request, scheduler.cores)
+        preflight(request)
         if request.reward is not None:
             _dry_run(scheduler, Env(request.env, request.env_kwargs), request.reward)
         session_id = store.new_id()
@@ -151,8 +151,8 @@ def resume(
         if history.status in ("passed", "trained") or (history.status == "not_passed" and not changes):
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
+        preflight(history.request.model_copy(update={"budget": budget}))
         with LocalScheduler() as scheduler:
-            preflight(history.request.model_copy(update={"budget": budget, "cores": None}), scheduler.cores)
             session.emit(Resumed(budget=budget, versions=versions()))
             drive(session, scheduler)
         return session.summary()

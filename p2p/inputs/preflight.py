@@ -36,11 +36,9 @@ def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str
     return author, None if vision == BUILTIN else vision
 
 
-def preflight(request: Request, cores: int) -> None:
+def preflight(request: Request) -> None:
     robot = Env(request.env, request.env_kwargs).describe()
     PRESETS[request.env].ppo.changed(request.ppo)
-    if request.cores and request.cores > cores:
-        raise InputError(f"--cores {request.cores} is more than the {cores} that this process may use.")
     if request.kind == "train":
         return
     if request.references and not request.vision_model:
