@@ -32,8 +32,8 @@ def reward_outruns_judge(rungs: Sequence[tuple[float, float]]) -> list[Flag]:
         rise = (last_return - earlier_return) / max(abs(last_return), abs(earlier_return), 1e-9)
         if rise >= REWARD_RISE and last_score < earlier_score + SCORE_RISE:
             evidence = (
-                f"The return rose from {earlier_return:.3g} to {last_return:.3g} while the judge's score went "
-                f"from {earlier_score:.2f} to {rungs[-1][1]:.2f}: the reward pays for something else."
+                f"The return rose from {earlier_return:.3g} to {last_return:.3g} while the judge's score "
+                f"went from {earlier_score:.2f} to {rungs[-1][1]:.2f}: the reward pays for something else."
             )
             return [Flag(kind="reward_outruns_judge", evidence=evidence)]
     return []

@@ -110,9 +110,10 @@ def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
         # No eye can tell a near miss from a hit.
         clear_miss = result.scores[shown] < 0.5
         if sighting and ((met and sighting.rating == "not_met") or (clear_miss and sighting.rating == "met")):
-            value = result.values[shown]
+            value, rating = result.values[shown], sighting.rating.replace("_", " ")
+            measured = "nothing" if value is None else f"{value:.3g} {result.unit}"
             conflicts.append(
-                f"{result.name}: measured {'nothing' if value is None else f'{value:.3g} {result.unit}'}, which is "
-                f"{'met' if met else 'not met'}, but on video it is {sighting.rating.replace('_', ' ')}: {sighting.seen}"
+                f"{result.name}: measured {measured}, which is {'met' if met else 'not met'}, "
+                f"but on video it is {rating}: {sighting.seen}"
             )
     return conflicts

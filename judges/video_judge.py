@@ -1,4 +1,4 @@
-"""The video judge's brief, its tools and the check on its answer. It is given no reward and no measurement."""
+"""The video judge's brief, its tools and the check on its answer. It sees no reward and no measurement."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

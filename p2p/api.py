@@ -140,7 +140,7 @@ def resume(
     max_cost: float | None = None,
     on_event: Listener | None = None,
 ) -> Summary:
-    """Go on from the last finished step. A budget given here replaces the old one, and counts from the start."""
+    """Go on from the last finished step. A budget given here replaces the old, counting from the start."""
     changes = {"iterations": iterations, "minutes": minutes, "max_cost": max_cost}
     changes = {name: value for name, value in changes.items() if value is not None}
     with Store() as store, lock.hold(store.folder(found := store.find(session_id))), as_input_errors():

@@ -99,7 +99,8 @@ class Reward:
             return torch.full((num_envs,), float(value))
         if not isinstance(value, torch.Tensor) or value.shape != (num_envs,):
             raise CodeError(
-                f"Reward term {name!r} must be a tensor of shape (num_envs,) = ({num_envs},), not {_kind(value)}."
+                f"Reward term {name!r} must be a tensor of shape (num_envs,) = ({num_envs},), "
+                f"not {_kind(value)}."
             )
         return value.float()
 
@@ -119,6 +120,6 @@ def _require_finite(rows: torch.Tensor, names: list[str], what: str, s: State) -
         return
     row, env = (~rows.isfinite()).nonzero()[0].tolist()
     raise CodeError(
-        f"{what} {names[row]!r} is {float(rows[row, env])} at {float(s.time[env]):.2f} s. Look for a division "
-        "by zero, an overflow, or a log, root or acos outside its domain."
+        f"{what} {names[row]!r} is {float(rows[row, env])} at {float(s.time[env]):.2f} s. Look for a "
+        "division by zero, an overflow, or a log, root or acos outside its domain."
     )

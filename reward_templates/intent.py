@@ -21,7 +21,8 @@ class Refusal(ValueError):
     def __init__(self, reason: str) -> None:
         super().__init__(
             f"{reason}\nThe built-in author knows:\n{KNOWS}\n"
-            "For anything else, use a model: set GEMINI_API_KEY or OPENAI_API_KEY, or pass --model provider:name."
+            "For anything else, use a model: set GEMINI_API_KEY or OPENAI_API_KEY, "
+            "or pass --model provider:name."
         )
         self.reason = reason
 

@@ -152,7 +152,7 @@ def stepping(s: State, period: float, lift: float) -> Tensor:
 
 
 def striding(s: State, period: float, stride: float) -> Tensor:
-    """For two legs: by `clock(s, period)`, each foot passes the other and leads by `stride` m (< 0: backward)."""
+    """Two legs take turns by `clock(s, period)` to lead by `stride` m, which is negative going backward."""
     offset = s.pos("left_feet") - s.pos("right_feet")
     lead = offset[:, 0] * s.yaw.cos() + offset[:, 1] * s.yaw.sin()
     return near(lead, -stride * clock(s, period)[:, 1], abs(stride) / 2)

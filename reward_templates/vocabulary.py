@@ -65,9 +65,8 @@ VERBS: dict[str, Meaning] = {
     ing("balance") + rf"|keep {OWN}balance|{ing('stay', 'remain')} balanced": {"verb": "balance"},
     ing("rear") + " up": {"verb": "stand", "limbs": "back"},
     "handstand": {"verb": "stand", "limbs": "front"},
-    rf"{ing('balance')} {POLES}(?: upright)?|{ing('keep', 'hold')} {POLES} (?:balanced|upright|up|vertical)": {
-        "verb": "poles"
-    },
+    rf"{ing('balance')} {POLES}(?: upright)?": {"verb": "poles"},
+    rf"{ing('keep', 'hold')} {POLES} (?:balanced|upright|up|vertical)": {"verb": "poles"},
     rf"{ing('reach', 'touch')}(?: for| to)? {GOAL}|move {OWN}(?:fingertip|tip|arm|hand) to {GOAL}": {
         "verb": "reach"
     },

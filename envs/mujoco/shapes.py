@@ -7,7 +7,7 @@ GEOM = mujoco.mjtGeom
 
 
 class Shapes:
-    """Each geom as a box with an ellipsoid swept around it: exact for primitives, the bounding box of a mesh."""
+    """Each geom as a box with an ellipsoid swept around it: exact for primitives; a mesh is its box."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.box, self.round = np.zeros((model.ngeom, 3)), np.zeros((model.ngeom, 3))

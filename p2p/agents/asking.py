@@ -58,7 +58,7 @@ def ask(
     check: Callable[[Answer], None],
     **rest: Any,
 ) -> Answer:
-    """Stored replies are replayed. A stored conversation that came to nothing is passed over for a new one."""
+    """Stored replies are replayed. A stored conversation that came to nothing gives way to a new one."""
     for attempt in itertools.count(1):
         calls = len(session.history.calls)
         try:

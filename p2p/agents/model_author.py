@@ -100,7 +100,8 @@ class ModelAuthor:
         defaults = ", ".join(f"{name}={getattr(preset, name):g}" for name in AUTHOR_BOUNDS)
         sections = [
             self._task(),
-            f"Its PPO preset: {defaults}. Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
+            f"Its PPO preset: {defaults}. "
+            f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
         ]
         if history.iterations:

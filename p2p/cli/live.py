@@ -68,7 +68,8 @@ class LiveView:
                     else f"misses {missed or 'in too many episodes'}"
                 )
                 self._say(
-                    f"Iteration {event.iteration} scores {verdict.score:.2f}: {'passed' if verdict.passed else why}"
+                    f"Iteration {event.iteration} scores {verdict.score:.2f}: "
+                    + ("passed" if verdict.passed else why)
                 )
             case ev.Stage() if not self._console.is_terminal:
                 self._say(event.text)

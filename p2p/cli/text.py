@@ -41,7 +41,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for header in headers:
         result.add_column(header, overflow="fold")
     for row in rows:
-        result.add_row(*(cell if hasattr(cell, "__rich_console__") else plain(cell) for cell in row))  # type: ignore[misc]
+        result.add_row(*(cell if hasattr(cell, "__rich_console__") else plain(cell) for cell in row))
     return result
 
 
@@ -73,7 +73,8 @@ def print_summary(summary: "Summary") -> None:
         rows += [
             (
                 "score",
-                f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}; {judged}",
+                f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}; "
+                + judged,
             ),
             (
                 "video judge",

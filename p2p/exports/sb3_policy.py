@@ -16,11 +16,13 @@ from p2p.training.tensors import section
 
 def write_sb3(best: BestPolicy, out: Path) -> None:
     """The normaliser is folded into the first layers, so there is no VecNormalize file to forget."""
-    actor, shell = best.actor(), gymnasium.Env()  # type: ignore[var-annotated]
+    actor = best.actor()
+    shell: gymnasium.Env = gymnasium.Env()
     shell.observation_space = spaces.Box(-np.inf, np.inf, actor.mean.shape, np.float64)
     shell.action_space = spaces.Box(*action_bounds(best.env.describe()))
     settings = best.checkpoint.header.ppo
-    arguments = sb3_arguments(settings) | {"n_steps": settings.steps_per_update}
+    arguments = sb3_arguments(settings)
+    arguments["n_steps"] = settings.steps_per_update  # for one environment
     model, weights = (
         PPO("MlpPolicy", shell, device="cpu", **arguments),
         section(best.checkpoint.arrays, "policy"),

@@ -56,7 +56,7 @@ def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
 
 @contextmanager
 def _behind_a_pipe(job: JobContext, sim: Simulator, actor: Actor) -> Iterator[Policy]:
-    """`observe` is generated code: it gets copies of the state in a child process, and only actions return."""
+    """`observe` is generated code: a child process gets copies of the state, and returns only actions."""
     examples = {"observation": sim.observation} | {name: sim.read(name) for name in FIELDS}
     message = np.zeros((), [(name, array.dtype, array.shape) for name, array in examples.items()])
     shape = (sim.num_envs, len(sim.robot.actuators))

@@ -48,7 +48,8 @@ def main(job: JobContext) -> dict[str, Any]:
 
 def _sheets(folder: Path, films: list[Film], stills: list[float]) -> list[str]:
     """One film fills the sheet in reading order. Several get a row each."""
-    names, columns = [], 4
+    names: list[str] = []
+    columns = 4
     per_sheet = STILLS_PER_SHEET if len(films) == 1 else columns
     for first in range(0, len(stills), per_sheet):
         moments = stills[first : first + per_sheet]

@@ -53,8 +53,8 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
         if sum(report.passes) > LUCKY_EPISODES and not (criteria.idle_passes and policy == "do-nothing"):
             values = ", ".join(f"{m.name} {m.typical:.3g}" for m in report.measured if m.typical is not None)
             problems[policy] = (
-                f"A robot that {NULL_POLICIES[policy]} passes {sum(report.passes)} of {NULL_EPISODES} episodes "
-                f"({values}). It must fail."
+                f"A robot that {NULL_POLICIES[policy]} passes {sum(report.passes)} of {NULL_EPISODES} "
+                f"episodes ({values}). It must fail."
             )
 
     run.in_parallel(test, list(NULL_POLICIES))

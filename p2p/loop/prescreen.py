@@ -35,4 +35,5 @@ def _account(evaluation: Evaluation, returns: dict[str, float]) -> str:
         f"{m.name} {m.typical:.3g}" for m in evaluation.report.measured if m.typical is not None
     )
     terms = ", ".join(f"{name} {value:.3g}" for name, value in returns.items())
-    return f"{evaluation.id}, score {evaluation.report.score:.2f} ({measured}), earns {sum(returns.values()):.3g} ({terms})"
+    score, total = evaluation.report.score, sum(returns.values())
+    return f"{evaluation.id}, score {score:.2f} ({measured}), earns {total:.3g} ({terms})"

@@ -74,7 +74,10 @@ class Run:
         """Record the episodes that `made` describes."""
         if made.id not in self.history.evaluations:
             trial = self.history.trials[made.trial] if made.trial else None
-            reward, stock = trial and trial.candidate.source, bool(trial and trial.candidate.source is None)
+            reward, stock = (
+                trial.candidate.source if trial else None,
+                bool(trial and trial.candidate.source is None),
+            )
             folder = self.session.evaluation_folder(made.id)
             rollout = self.lab.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
             self.session.emit(

@@ -47,7 +47,8 @@ class Store:
                     self._db.executescript(SCHEMA)
         except (OSError, sqlite3.Error) as error:
             raise InputError(
-                f"The store at {self.home} cannot be used: {error}. Set P2P_HOME to a folder that you can write to."
+                f"The store at {self.home} cannot be used: {error}. "
+                "Set P2P_HOME to a folder that you can write to."
             ) from error
         if version > FORMAT_VERSION:
             self._db.close()

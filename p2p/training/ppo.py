@@ -62,7 +62,7 @@ class FastPPO(PPO):
             return nets.critic(torch.as_tensor(observations).flatten(0, -2)).flatten()
 
         if timeouts:
-            buffer.rewards[tuple(np.transpose(timeouts))] += self.gamma * value(np.array(final_obs)).numpy()
+            buffer.rewards[tuple(np.array(timeouts).T)] += self.gamma * value(np.array(final_obs)).numpy()
         buffer.values[:] = value(buffer.observations).view(n_rollout_steps, -1).numpy()
         buffer.log_probs[:] = nets.log_prob(noise).numpy()
         buffer.pos, buffer.full = n_rollout_steps, True
@@ -78,8 +78,8 @@ class FastPPO(PPO):
         fields = (buffer.observations, buffer.actions, buffer.log_probs, buffer.advantages, buffer.returns)
         obs, actions, *columns = (torch.from_numpy(buffer.swap_and_flatten(field)) for field in fields)
         data = (obs, actions, *(column.flatten() for column in columns))
-        parameters, policy_stats, value_losses = list(self.policy.parameters()), [], []
-        too_far = False
+        parameters, too_far, value_losses = list(self.policy.parameters()), False, []
+        policy_stats: list[torch.Tensor] = []
         for _ in range(self.n_epochs):
             order, epoch_start = torch.from_numpy(np.random.permutation(len(obs))), len(policy_stats)
             shuffled = (field.index_select(0, order).split(self.batch_size) for field in data)
@@ -94,7 +94,7 @@ class FastPPO(PPO):
             if too_far:
                 break
         stats, log_std = torch.stack(policy_stats), self.policy.log_std
-        metrics = {
+        metrics: dict[str, Any] = {
             "policy_gradient_loss": stats[:, 0].mean(),
             "approx_kl": stats[epoch_start:, 1].mean(),
             "clip_fraction": stats[:, 2].mean(),

@@ -42,7 +42,12 @@ class Trial:
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))
-        _, self._callback = self.model._setup_learn(0, ConvertCallback(lambda *_: on_step() or True))
+
+        def go_on(*_: object) -> bool:
+            on_step()
+            return True
+
+        _, self._callback = self.model._setup_learn(0, ConvertCallback(go_on))
 
     @property
     def steps(self) -> int:
@@ -108,6 +113,6 @@ class Trial:
         model._last_obs, model._last_episode_starts = arrays["rollout/obs"], arrays["rollout/starts"]
         normaliser.returns = arrays["rollout/returns"]
         torch.set_rng_state(tensors("rng")["torch"])
-        np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"])))
+        np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"]), 0, 0.0))
         self.env.restore(section(arrays, "env"))
         model.num_timesteps, self.seconds = checkpoint.header.steps, checkpoint.header.seconds

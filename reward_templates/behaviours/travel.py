@@ -146,8 +146,12 @@ def _hop(action: Action, stage: Stage) -> None:
     takeoff = math.sqrt(2 * 9.81 * stage.params["hop_height"])
     period = stage.param("hop_period", 2 * takeoff / 9.81 + 0.8 * math.sqrt(standing / 9.81))
     stage.inputs["hop_clock"] = f"terms.clock(s, {period})"
-    stage.term("bounce", 1.0, f"(s.com_vel[:, 2] / {takeoff:.2f}).clamp(-1, 1) * terms.clock(s, {period})[:, 0]")
+    stage.term(
+        "bounce", 1.0, f"(s.com_vel[:, 2] / {takeoff:.2f}).clamp(-1, 1) * terms.clock(s, {period})[:, 0]"
+    )
     count = math.ceil((stage.seconds - SETTLE) * 0.7)
     sentence = f"Leaves the floor again and again, by {height:.2f} m or more."
     args = {"min_height": round(height, 3)}
-    stage.criterion("hops", sentence, "jumps", "flight", "bounce", args=args, at_least=count, start=SETTLE, weight=2)
+    stage.criterion(
+        "hops", sentence, "jumps", "flight", "bounce", args=args, at_least=count, start=SETTLE, weight=2
+    )
