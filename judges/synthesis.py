@@ -62,7 +62,8 @@ def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) 
     """`video` is None if that judge was absent or failed. docs/judging.md states the rubric."""
     measured = {result.name: result for result in code.measured}
     findings = [
-        _finding(c, measured.get(c.name), video and video.sighting(c.name)) for c in criteria.criteria
+        _finding(c, measured.get(c.name), video.sighting(c.name) if video else None)
+        for c in criteria.criteria
     ]
     judged = [
         (c.weight, f.score) for c, f in zip(criteria.criteria, findings, strict=True) if f.score is not None

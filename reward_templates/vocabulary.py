@@ -8,7 +8,17 @@ from typing import Any
 Options = dict[str, Any]
 Meaning = Options | Callable[[re.Match[str]], Options]
 
-COUNTS = {"one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9}
+COUNTS: dict[str, float] = {
+    "one": 1,
+    "two": 2,
+    "three": 3,
+    "four": 4,
+    "five": 5,
+    "six": 6,
+    "seven": 7,
+    "eight": 8,
+    "nine": 9,
+}
 COUNTS |= {"ten": 10, "once": 1, "twice": 2, "thrice": 3, "half a": 0.5}
 NUMBER = rf"(\d+(?:\.\d+)?|\.\d+|{'|'.join(COUNTS)})"
 OWN = r"(?:(?:the|its|your|a|his|her) )?"

@@ -102,7 +102,7 @@ class Watcher:
             error = str(failure)
             session.notice(f"The video judge did not run on {evaluation.id}: {error}")
         where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}
-        watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)  # type: ignore[arg-type]
+        watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)
         session.emit(watched)
         return watched
 

@@ -56,7 +56,8 @@ def take_video(path: str | Path, folder: Path) -> Reference:
     if len(pictures) < 2:
         raise InputError(f"The video {file} has no moving pictures. For a still, use --image.")
     write_video(folder / "reference.mp4", pictures, Fraction(VIDEO_FPS))
-    stills, sheets = [], []
+    stills = []
+    sheets: list[str] = []
     for index in np.unique(np.linspace(0, len(pictures) - 1, STILLS).round().astype(int)):
         stills.append(ImageOps.contain(pictures[index], (STILL_SIDE, STILL_SIDE)))
         stamp(stills[-1], (8, 6), f"{index / VIDEO_FPS:.2f} s")
