@@ -8,12 +8,20 @@ from typing import Any
 
 from p2p.envs.robot import Robot
 from p2p.reward_templates.behaviours import BEHAVIOURS
-from p2p.reward_templates.behaviours.styles import apply_styles
+from p2p.reward_templates.behaviours.footing import choose_support
+from p2p.reward_templates.behaviours.styles import STYLES, apply_styles, manner
 from p2p.reward_templates.intent import Action, Refusal, read
 from p2p.reward_templates.stage import Course, Stage
 
 MAX_SECONDS = 60.0
+# What `Criteria` and `Reward` accept.
+MAX_CRITERIA, MAX_TERMS = 48, 64
 EFFORT_WEIGHT = -0.1
+ADVICE = {
+    "distance": ' Give a speed and a time, such as "at 1 m/s for 5 seconds".',
+    "count": ' A number needs a unit, such as "m/s" or "seconds", unless it counts jumps, flips or turns.',
+    "first": ' Name the actions in order, joined by "then".',
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Plan:
 
     @property
     def reading(self) -> str:
-        return "; then ".join(f"{', '.join(stage.reading)} ({stage.seconds:g} s)" for stage in self.stages)
+        return "; then ".join(stage.reading for stage in self.stages)
 
     @property
     def seconds(self) -> float:
@@ -38,6 +46,8 @@ class Plan:
             for criterion in stage.criteria:
                 start = criterion.get("start", 0.0)
                 window = {"start": round((end if start < 0 else stage.start) + start, 3), "end": end}
+                if "end" in criterion:
+                    window["end"] = min(round(stage.start + criterion["end"], 3), end)
                 criteria.append(criterion | window | {"name": self._name(stage, criterion["name"])})
         idle = all(stage.idle_passes for stage in self.stages)
         return {"reading": self.reading, "seconds": self.seconds, "criteria": criteria, "idle_passes": idle}
@@ -116,21 +126,39 @@ def compose(intent: str, robot: Robot) -> Plan:
         start += stages[-1].seconds
         if start > MAX_SECONDS:
             raise Refusal(f"That takes more than {MAX_SECONDS:g} s, the longest that an episode may last.")
-    return Plan(stages)
+    plan = Plan(stages)
+    if sum(len(stage.criteria) for stage in stages) > MAX_CRITERIA or len(plan.weights()) > MAX_TERMS:
+        raise Refusal(f"Those {len(stages)} steps are more than one episode can be judged on.")
+    return plan
 
 
 def _stage(actions: list[Action], stage: Stage) -> Stage:
-    durations = {action.take("seconds") for action in actions} - {None}
-    if len(durations) > 1 or min(durations, default=1) < 0.5:
-        raise Refusal("Actions that happen at once need one duration, of half a second or more.")
-    stage.asked_seconds = durations.pop() if durations else None
+    asked = [Action(action.verb, dict(action.options), action.words) for action in actions]
+    # These hold for the whole stage, whichever action they were said of.
+    shared = Action(words={"verb": actions[-1].words["verb"]})
+    for action in actions:
+        options = [name for name in ("seconds", "limbs", "off_floor") if action.has(name)]
+        shared.add({name: action.take(name) for name in options}, action.words)
+    stage.asked_seconds = shared.take("seconds")
+    if stage.asked_seconds is not None and not 0.5 <= stage.asked_seconds <= MAX_SECONDS:
+        raise Refusal(
+            f'"{shared.words["seconds"]}" is outside 0.5 to {MAX_SECONDS:g} s, what a step may last.'
+        )
+    choose_support(shared, stage)
     for action in actions:
         BEHAVIOURS[action.verb](action, stage)
-    for action in actions:
-        apply_styles(action, stage)
+        shared.add({name: action.take(name) for name in STYLES if action.has(name)}, action.words)
+    apply_styles(shared, stage)
+    for action in (*actions, shared):
         for option in action.options:
             raise Refusal(
                 f'The built-in author cannot apply "{action.words[option]}" to "{action.words["verb"]}" '
-                f"on {stage.robot.id}."
+                f"on {stage.robot.id}.{ADVICE.get(option, '')}"
             )
+    settling = max(criterion.get("start", 0.0) for criterion in stage.criteria)
+    stage.require(
+        stage.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going"
+    )
+    for index, action in enumerate(asked):
+        stage.doing[index] += manner(action, stage.doing[index])
     return stage

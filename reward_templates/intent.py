@@ -1,18 +1,38 @@
 """Reads an intent into stages of actions. Every word is accounted for, or the intent is refused."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from p2p.reward_templates.vocabulary import CONNECTORS, FILLER, KNOWS, MODIFIERS, VERBS, Options
+from p2p.reward_templates.vocabulary import CAUSES, CONNECTORS, FILLER, KNOWS, MODIFIERS, NOT, VERBS, Options
 
 TRAVELS = ("walk", "run", "move", "swim", "crawl", "hop")
-# Verbs of two different groups can be done at once if they are paired here.
-GROUPS = dict.fromkeys(TRAVELS, "travel") | {"turn": "turn", "spin": "turn", "crouch": "crouch"}
-TOGETHER = ({"travel", "turn"}, {"travel", "crouch"}, {"turn", "crouch"})
+TURNS = ("turn", "spin")
 AERIAL = ("jump", "flip", "hop")
+# Verbs of different groups can be done at once.
+GROUPS = dict.fromkeys(TRAVELS, "travel") | dict.fromkeys(TURNS, "turn") | {"crouch": "crouch"}
+# Options that, said with no verb, mean standing.
+STANCES = {"still", "in_place", "upright", "no_falls", "limbs"}
+# Options that give an action an end of its own.
+EXTENTS = {"angle", "around", "count"}
+LANDINGS = STANCES | {"softly", "smoothly", "steadily", "no_flips", "off_floor"}
+
+LONGEST_PHRASE = 12  # words
+PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+BREAK = r"(?:(?<!\w)|(?!\w))"
+LEXICON = [
+    (re.compile(f"(?:{pattern}){BREAK}"), meaning)
+    for pattern, meaning in (
+        *VERBS.items(),
+        *MODIFIERS.items(),
+        *((pattern, {"connector": word}) for pattern, word in CONNECTORS.items()),
+        (FILLER, {}),
+    )
+]
 
 
 class Refusal(ValueError):
@@ -36,105 +56,224 @@ class Action:
 
     def add(self, options: Options, words: Mapping[str, str]) -> None:
         for name, value in options.items():
-            if self.options.setdefault(name, value) != value:
+            if name == "off_floor":
+                value = self.options.pop(name, ()) + value
+            # Two counts never agree: "two double backflips" are four.
+            if name in self.options and (self.options[name] != value or name == "count"):
                 raise Refusal(f'"{self.words[name]}" and "{words[name]}" cannot both apply to one action.')
-            self.words[name] = words[name]
+            self.options[name], self.words[name] = value, words[name]
 
     def take(self, option: str, default: Any = None) -> Any:
         """Whatever no behaviour takes is refused, so that nothing is dropped."""
         return self.options.pop(option, default)
 
+    def accept(self, *options: str) -> None:
+        """Take options that the behaviour's criteria hold it to anyway."""
+        for option in options:
+            self.take(option)
+
+    def has(self, *options: str) -> bool:
+        return any(option in self.options for option in options)
+
 
 def read(intent: str) -> list[list[Action]]:
     """Stages in order, each with the actions that happen at once."""
     stages: list[list[Action]] = []
-    opening = Action()
-    for connector, clause in _clauses(intent):
+    listing = False
+    for connector, clause in _whole_clauses(intent):
         last = stages[-1] if stages else []
+        if not last:
+            clause.take("first")
         if clause.verb == "land":
-            if not any(action.verb in AERIAL for action in last):
-                raise Refusal(f'"{clause.words["verb"]}" needs a jump, a hop or a flip before it.')
-            next(a for a in last if a.verb in AERIAL).add(clause.options, clause.words)
+            _land(clause, last)
         elif not clause.verb and last and connector != "then" and not _stops(clause, last, connector):
             last[-1].add(clause.options, clause.words)
-        elif not clause.verb and not clause.options.keys() & {"still", "upright", "no_falls"}:
-            if last:
-                raise Refusal(f'"{" ".join(clause.words.values())}" needs an action of its own.')
-            opening.add(clause.options, clause.words)
-        elif not clause.verb and not last:
-            opening.add(clause.options, clause.words)
         else:
-            clause.verb, clause.words["verb"] = clause.verb or "stand", clause.words.get("verb", "stand")
-            clause.add(opening.options, opening.words)
-            opening = Action()
-            _place(clause, connector, stages)
+            # As in "walk, turn left and walk": the last "and" of a list is one more comma.
+            connector = "pause" if listing and connector == "and" else connector
+            listing = connector == "pause"
+            _place(clause if clause.verb else _implied(clause, last), connector, stages)
     if not stages:
-        if not opening.options.keys() & {"still", "upright", "no_falls"}:
-            raise Refusal("The intent names no action.")
-        stages = [[Action("stand", opening.options, opening.words | {"verb": "stand"})]]
+        raise Refusal("The intent names no action.")
+    for action in (action for stage in stages for action in stage):
+        if action.verb == "jump" and action.has("endless", "seconds") and not action.has("count"):
+            action.verb = "hop"
+        elif action.verb == "hop" and action.has("count"):
+            action.verb = "jump"
     return stages
+
+
+def _land(landing: Action, stage: list[Action]) -> None:
+    flight = next((action for action in stage if action.verb in AERIAL), None)
+    if not flight:
+        raise Refusal(f'"{landing.words["verb"]}" needs a jump, a hop or a flip before it.')
+    if others := sorted(landing.options.keys() - LANDINGS):
+        raise Refusal(f'The built-in author cannot apply "{landing.words[others[0]]}" to a landing.')
+    flight.add(landing.options, landing.words)
 
 
 def _stops(clause: Action, stage: list[Action], connector: str) -> bool:
     """As in "walk and stay still", which can only mean one after the other."""
-    return "still" in clause.options and connector == "and" and stage[-1].verb in (*TRAVELS, "turn", "spin")
+    return clause.has("still") and connector != "while" and stage[-1].verb in (*TRAVELS, *TURNS)
+
+
+def _implied(clause: Action, before: list[Action]) -> Action:
+    """The action of a clause with no verb: "then stay still", or "run forward, then backward"."""
+    paces = {"pace", "speed", "rate"}
+    if len(before) == 1 and before[0].verb in (*TRAVELS, *TURNS) and clause.has("direction", *paces):
+        replaced = {"rotary", "in_place", *(paces if clause.has(*paces) else ())}
+        kept = {name: value for name, value in before[0].options.items() if name not in replaced}
+        return Action(before[0].verb, kept | clause.options, before[0].words | clause.words)
+    if not clause.has(*STANCES):
+        raise Refusal(f'"{" ".join(dict.fromkeys(clause.words.values()))}" names no action.')
+    return Action("stand", clause.options, clause.words | {"verb": "stand"})
 
 
 def _place(action: Action, connector: str, stages: list[list[Action]]) -> None:
-    last = stages[-1] if stages else []
-    clashes = [other for other in last if {GROUPS.get(other.verb), GROUPS.get(action.verb)} not in TOGETHER]
-    if last and connector != "then" and not clashes:
+    if not stages or not _may_overlap(stages[-1][-1], connector, action):
+        stages.append([action])
+        return
+    last = stages[-1]
+    clashes = [other for other in last if not _compatible(other, action)]
+    if not clashes:
         last.append(action)
-    elif last and connector != "then" and action.verb == "balance" and "limbs" not in action.options:
-        last[-1].add(action.options | {"no_falls": True}, action.words | {"no_falls": action.words["verb"]})
-    elif last and connector == "while":
-        raise Refusal(f'"{clashes[0].words["verb"]}" and "{action.words["verb"]}" cannot be done at once.')
+    elif merged := _merged(clashes[0], action, connector) or _merged(action, clashes[0], connector):
+        last[last.index(clashes[0])] = merged
+        if not all(_compatible(other, merged) for other in last if other is not merged):
+            raise Refusal(f'"{action.words["verb"]}" cannot be done along with all the rest.')
+    elif connector == "while":
+        raise Refusal(
+            f'"{clashes[0].words["verb"]}" and "{action.words["verb"]}" cannot be done at once. '
+            'For one after the other, join them by "then".'
+        )
     else:
         stages.append([action])
 
 
+def _compatible(one: Action, other: Action) -> bool:
+    return one.verb in GROUPS and other.verb in GROUPS and GROUPS[one.verb] != GROUPS[other.verb]
+
+
+def _may_overlap(before: Action, connector: str, action: Action) -> bool:
+    if connector in ("then", "while"):
+        return connector == "while"
+    was_lasting, lasting = (
+        re.search(r"ing\b|\blow\b|crouched|balance", a.words["verb"]) for a in (before, action)
+    )
+    ends = before.has("seconds", *EXTENTS) or action.has(*EXTENTS)
+    return bool(lasting or (not ends and (connector == "and" or was_lasting)))
+
+
+def _merged(host: Action, guest: Action, connector: str) -> Action | None:
+    """`host`, if `guest` only says how it is done: "hop while balancing on one leg"."""
+    at_once = connector == "while"
+    if guest.verb == "balance" and (at_once or not guest.has("limbs")):
+        host.add({"no_falls": True}, {"no_falls": guest.words["verb"]})
+    elif not (
+        (guest.verb == "stand" and at_once and guest.has("limbs"))
+        or (guest.verb == "stand" and guest.has("still") and host.verb in ("reach", "push"))
+        or (guest.verb == "move" and at_once and host.verb in TRAVELS)
+    ):
+        return None
+    host.add(guest.options, guest.words)
+    return host
+
+
+def _whole_clauses(intent: str) -> Iterator[tuple[str, Action]]:
+    """Clauses, with words that open a step, as in "then, slowly, walk", joined to the verb that follows."""
+    opening: Action | None = None
+    begun = False
+    for connector, clause in _clauses(intent):
+        # "Stay still and jump" and "run, then backward, and jump" each hold a step with no verb.
+        own_step = opening and (
+            opening.has("still") or (begun and (opening.has("direction") or connector == "and"))
+        )
+        if opening and connector != "then" and not (clause.verb and own_step):
+            clause.add(opening.options, opening.words)
+            connector = "then"
+        elif opening:
+            yield "then", opening
+        opening = clause if connector == "then" and not clause.verb else None
+        if not opening:
+            begun = True
+            yield connector, clause
+    if opening:
+        yield "then", opening
+
+
 def _clauses(intent: str) -> Iterator[tuple[str, Action]]:
     """Each clause, with the connector before it."""
-    connector, clause = "then", Action()
-    for kind, meaning, words in _tokens(intent):
-        options = {name: value for name, value in meaning.items() if name != "verb"}
-        if kind == "connector" or (kind == "verb" and clause.verb):
-            if clause.verb or clause.options:
-                yield connector, clause
-            elif connector == "then":
-                continue
-            connector, clause = meaning.get("connector", "while"), Action()
-        if kind == "verb":
-            clause.verb, clause.words["verb"] = meaning["verb"], words
-        if kind != "connector":
-            clause.add(options, dict.fromkeys(options, words))
+    connector, clause, joining = "then", Action(), ""
+    for meaning, words in _tokens(intent):
+        options = dict(meaning)
+        verb, following = options.pop("verb", ""), options.pop("connector", "")
+        if (following or (verb and clause.verb)) and (clause.verb or clause.options):
+            yield connector, clause
+            connector, clause, joining = following or "while", Action(), words
+        elif following and connector != "then" and following != "pause":
+            connector, joining = following, words
+        if verb:
+            clause.verb, clause.words["verb"] = verb, words
+        clause.add(options, dict.fromkeys(options, words))
     if clause.verb or clause.options:
         yield connector, clause
+    elif joining and connector in ("then", "while"):
+        raise Refusal(f'"{joining}" needs an action after it.')
 
 
-def _tokens(intent: str) -> Iterator[tuple[str, Options, str]]:
-    text = " ".join(unicodedata.normalize("NFKC", intent).lower().replace("\u2019", "'").split()).strip(
-        "\"' "
-    )
-    lexicon = [
-        *(("verb", pattern, meaning) for pattern, meaning in VERBS.items()),
-        *(("modifier", pattern, meaning) for pattern, meaning in MODIFIERS.items()),
-        *(("connector", pattern, {"connector": word}) for pattern, word in CONNECTORS.items()),
-        ("filler", FILLER, {}),
-    ]
+def _tokens(intent: str) -> Iterator[tuple[Options, str]]:
+    """The meaning and the words of each phrase but the fillers."""
+    text = unicodedata.normalize("NFKC", intent).lower().translate(PLAIN_MARKS)
+    text = " ; ".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
+    negation = previous = ""
     while text := text.lstrip():
-        found = [(m, kind, meaning) for kind, pattern, meaning in lexicon for m in _matches(pattern, text)]
-        if not found:
-            word = re.split(r"[ ,;]", text)[0].rstrip(".!")
-            raise Refusal(f'The built-in author cannot express "{word}" in "{text[:60]}".')
-        match, kind, meaning = max(found, key=lambda option: option[0].end())
-        if kind != "filler":
-            yield kind, meaning(match) if callable(meaning) else meaning, match[0].strip(", ")
-        text = text[match.end() :]
+        if negation and (more := re.match(r"(?:, )?n?or ", text)):
+            text = "without " + text[more.end() :]
+        meaning, words = _phrase(text)
+        negated = bool(re.match(NOT, words))
+        # In "without turning left", "left" is part of the negation, and must not become the way to go.
+        extends = meaning and not negated and not meaning.keys() & {"connector", "verb", "seconds", "speed"}
+        if negation and (extends or re.match(r"(?:,|and) (?!keep|stay)\w+ing\b", text)):
+            raise Refusal(
+                f'The built-in author cannot tell how far the negation "{negation}" reaches into '
+                f'"{_excerpt(text)}". Put it last, or repeat "without" for each thing to avoid.'
+            )
+        if previous == "at" and meaning.keys() == {"count"}:
+            raise Refusal(f'"at {words}" needs a unit, such as "m/s" or "rad/s".')
+        if meaning:
+            negation = words if negated else ""
+            yield meaning, words
+        text, previous = text[len(words) :], words
 
 
-def _matches(pattern: str, text: str) -> Iterator[re.Match[str]]:
-    """Matches at the start that end between words, of every length: `re` alone stops at the first."""
-    for end in re.finditer(r"\w\b|[^\w\s](?!\d)", text[:80]):
-        if match := re.fullmatch(pattern, text[: end.end()]):
-            yield match
+def _phrase(text: str) -> tuple[Options, str]:
+    """The longest known phrase that the text starts with."""
+    # `re` stops at the first alternative that fits, so try each longer run of whole words too.
+    ends = [word.end() for word in islice(re.finditer(r"\w+|°", text), LONGEST_PHRASE)]
+    found = []
+    for pattern, meaning in LEXICON:
+        if first := pattern.match(text):
+            longer = (pattern.fullmatch(text, 0, end) for end in reversed(ends) if end > first.end())
+            found.append((next(filter(None, longer), first), meaning))
+    if not found:
+        raise Refusal(_unknown(text))
+    match, meaning = max(found, key=lambda option: option[0].end())
+    return meaning(match) if callable(meaning) else meaning, match[0]
+
+
+def _unknown(text: str) -> str:
+    word = text.split()[0].rstrip(",;.!?")[:40]
+    known = [
+        name
+        for name in re.findall("[a-z]+", KNOWS)
+        if any(p.fullmatch(name) for p, means in LEXICON if means)
+    ]
+    close = difflib.get_close_matches(word, known, n=1, cutoff=0.75)
+    guess = f'Did you mean "{close[0]}"?' if close else ""
+    cause = next((cause for pattern, cause in CAUSES.items() if re.match(pattern, text)), guess)
+    place = "" if _excerpt(text) == word else f' in "{_excerpt(text)}"'
+    return f'The built-in author cannot express "{word}"{place}. {cause}'.strip()
+
+
+def _excerpt(text: str) -> str:
+    return " ".join(text.lstrip(", ").split()[:6])[:60].rstrip(",;.!?")

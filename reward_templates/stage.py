@@ -24,13 +24,17 @@ class Stage:
     start: float
     """When it begins on the episode's clock."""
     asked_seconds: float | None = None
+    support: str | None = None
+    """The role or foot that it must stay on, if not all of its feet."""
     seconds: float = 0.0
     training_seconds: float | None = None
     """If it is the last stage, training may stop this far into it."""
     steady: bool = True
     """It is a state to keep up, so training loses nothing by joining it late."""
     idle_passes: bool = False
-    reading: list[str] = field(default_factory=list)
+    doing: list[str] = field(default_factory=list)
+    """Each action in words."""
+    manner: list[str] = field(default_factory=list)
     terms: dict[str, tuple[float, str]] = field(default_factory=dict)
     """Each term's weight and expression."""
     params: dict[str, float] = field(default_factory=dict)
@@ -47,9 +51,17 @@ class Stage:
         """Legged robots of different sizes move alike at equal shares of this: their Froude number."""
         return math.sqrt(9.81 * self.robot.standing_height) if self.robot.feet else self.robot.size / 3
 
+    @property
+    def reading(self) -> str:
+        words = [", and at the same time ".join(self.doing), *self.manner]
+        return f"{', '.join(words)} ({self.seconds:g} s)"
+
     def require(self, able: object, lack: str) -> None:
         if not able:
             raise Refusal(f"{self.robot.id} {lack}.")
+
+    def require_standing(self) -> None:
+        self.require(self.robot.starts_upright or self.start, "starts on the floor: ask it to stand up first")
 
     def last(self, seconds: float, settle: float = 0.0) -> None:
         """Last `seconds`, or as long as the intent says, after `settle` seconds to get there."""

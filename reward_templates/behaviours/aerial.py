@@ -12,14 +12,20 @@ JUMP_SECONDS = 1.5
 def _begin(action: Action, stage: Stage, seconds: float) -> None:
     robot = stage.robot
     stage.require("z" in robot.freedoms and robot.feet, f"has no legs to {action.verb} with")
-    stage.require(robot.starts_upright or stage.start, "starts on the floor: ask it to stand up first")
-    stage.require(not stage.asked_seconds, f'cannot {action.verb} for a set time: give a count, or say "hop"')
+    stage.require_standing()
+    stage.require(not stage.asked_seconds, f"cannot {action.verb} for a set time: give a count alone")
+    stage.require(
+        not stage.support, f'cannot be taught to {action.verb} on some of its legs, but it can "hop"'
+    )
     stage.seconds, stage.steady = seconds + 3.5, False
-    for implied in ("up", "steadily", "still", "no_falls"):
-        action.take(implied)
+    action.accept("up", "steadily", "still", "no_falls")
 
 
 def _count(action: Action, stage: Stage) -> int:
+    stage.require(
+        action.has("count") or not action.has("plural", "endless"), 'needs a count, as in "two flips"'
+    )
+    action.accept("plural", "endless")
     count = action.take("count", 1)
     stage.require(
         count in range(1, MAX_COUNT + 1), f"can be asked for 1 to {MAX_COUNT} in a row, not {count:g}"
@@ -43,15 +49,21 @@ def _settled(stage: Stage) -> str:
 def jump(action: Action, stage: Stage) -> None:
     count, standing = _count(action, stage), stage.robot.standing_height
     _begin(action, stage, count * JUMP_SECONDS)
-    height = action.take("height")
-    high = action.take("high")
-    height = (0.3 if high else 0.12) * standing if height is None else height
-    stage.require(
-        0 < height <= 2 * standing, f"cannot jump {height:g} m: ask for at most {2 * standing:.1f} m"
-    )
     direction = action.take("direction")
     stage.require(
         direction in (None, "forward", "backward"), f"can jump forward or backward, not {direction}"
+    )
+    stage.require(
+        not (direction and stage.course.turned), f"cannot be judged on a jump {direction} after a turn"
+    )
+    # A bare "30 cm" is the length of a jump that has a direction, and the height of any other.
+    length = action.take("distance", 0.4 * standing) if direction else 0.0
+    height = (0.3 if action.take("high") else 0.12) * standing
+    height = action.take("height" if action.has("height") else "distance", height)
+    stage.require(0.01 <= height <= 2 * standing, f"can be asked to jump 0.01 to {2 * standing:.1f} m high")
+    stage.require(
+        not direction or 0.01 <= length <= 4 * standing,
+        f"can be asked to jump 0.01 to {4 * standing:.1f} m far",
     )
     aim, end = stage.param("jump_height", 1.35 * height), stage.start + count * JUMP_SECONDS
     # Each jump has a slot of the clock: crouch, then rise. Staying up afterwards pays only as much
@@ -78,7 +90,8 @@ def jump(action: Action, stage: Stage) -> None:
     stage.training_seconds = count * JUMP_SECONDS + 1.5
     stage.ppo["gamma"] = round(1 - stage.robot.dt / 1.3, 3)
     times = f" {count} times" * (count > 1)
-    stage.reading.append(f"jump{f' {direction}' if direction else ''} {height:.2f} m high{times}, and land")
+    far = f" and {length:.2f} m {direction}" * bool(direction)
+    stage.doing.append(f"jump {height:.2f} m high{far}{times} and land on its feet")
     sentence = f"Jumps at least {height:.2f} m clear of the floor."
     stage.criterion("height", sentence, "jump_height", "rise", "height", at_least=height, weight=4)
     sentence, args = f"Jumps{times or ' once'}.", {"min_height": round(height * 0.75, 3)}
@@ -86,7 +99,6 @@ def jump(action: Action, stage: Stage) -> None:
     sentence, deep = "Never falls.", {"min_height": 0.4}
     stage.criterion("stays_up", sentence, "upright", "upright", args=deep, at_least=1.0)
     if direction:
-        length = 0.4 * standing
         speed = f'(terms.speed(s, "{direction}") / {0.5 * stage.natural_speed:.2f}).clamp(-1, 1)'
         stage.term("length", 1.5, f"terms.during(s, {stage.start:g}, {end:g}) * terms.airborne(s) * {speed}")
         sentence, way = f"Flies at least {length:.2f} m {direction}.", {"direction": direction}
@@ -103,6 +115,7 @@ def flip(action: Action, stage: Stage) -> None:
     stage.require(
         direction in ("forward", "backward"), f"can be taught flips forward or backward, not {direction}"
     )
+    stage.require(not stage.course.turned, "cannot be judged on a flip after a turn")
     sign, start = (1 if direction == "forward" else -1), stage.course.pitch
     stage.course.pitch += sign * count * 2 * math.pi
     goal = stage.param("goal_pitch", stage.course.pitch)
@@ -119,7 +132,9 @@ def flip(action: Action, stage: Stage) -> None:
     stage.ppo |= {"gamma": round(1 - robot.dt / 2.5, 3)}
     name = f"{'back' if sign < 0 else 'front '}flip"
     flips = f"{count} {name}s" if count > 1 else f"one {name}"
-    stage.reading.append(f"do {flips} in the air, and land")
+    flight = "in one flight" if action.has("one_flight") else "in the air"
+    high = f", {0.5 * robot.standing_height:.2f} m high," * action.has("high")
+    stage.doing.append(f"do {flips} {flight}{high} and land upright on its feet")
     way = {"direction": direction}
     sentence = f"Does {flips}, in the air while upside down."
     stage.criterion("flips", sentence, "flips", "air", args=way, at_least=count, at_most=count, weight=3)
@@ -147,7 +162,7 @@ def flip(action: Action, stage: Stage) -> None:
         "no_crash", sentence, "touching", "crash", args={"parts": "torso"}, at_most=0.0, scale=0.3
     )
     _end_steady(stage)
-    action.take("upright")  # said of the landing
+    action.accept("upright")  # said of the landing
 
 
 def _land_near(stage: Stage) -> None:

@@ -24,21 +24,19 @@ def travel(action: Action, stage: Stage) -> None:
     stage.require(robot.freedoms, "has a fixed base, so it cannot travel")
     stage.require(robot.swims or gait != "swim", "has no water to swim in")
     stage.require(robot.feet or gait in ("swim", "move"), f"has no legs to {gait} on, but it can swim")
-    stage.require(robot.starts_upright or stage.start, "starts on the floor: ask it to stand up first")
+    stage.require_standing()
     stage.require(
         len(robot.feet) != 1 or gait in ("hop", "move", "run"), f"has one leg: it can hop, not {gait}"
     )
     gait = "swim" if robot.swims else gait
     stage.last(10.0 if robot.feet else 20.0)
-    stage.require(stage.seconds > SETTLE, f"needs more than {SETTLE:g} seconds to get going")
-    action.take("steadily")
-    moving = action.options.keys() & {"direction", "speed", "pace"}
-    if gait == "hop" and (action.take("in_place") or action.take("up") or not moving):
-        stage.reading.append("hop in place")
+    action.accept("steadily", "endless")
+    if gait == "hop" and (action.take("in_place") or not action.has("direction", "speed", "pace")):
+        stage.doing.append("hop in place")
         stay_in_place(stage, weight=0.3)
     else:
         velocity = _advance(action, stage, gait)
-        if gait in ("walk", "run") and len(robot.feet) > 1 and "limbs" not in action.options:
+        if gait in ("walk", "run") and len(robot.feet) > 1 and not stage.support:
             _use_every_foot(stage, gait, velocity)
     if gait == "hop":
         _hop(action, stage)
@@ -57,10 +55,10 @@ def stay_in_place(stage: Stage, weight: float = 0.7, settle: float = 0.0) -> Non
 def _speeds(action: Action, stage: Stage, gait: str) -> tuple[float, float, float | None]:
     """The least, the aim and the most, in m/s."""
     if (speed := action.take("speed")) is not None:
-        stage.require(speed > 0, "cannot travel at no speed: ask it to stand still")
+        stage.require(speed >= 0.01, "cannot be judged below 0.01 m/s: ask it to stand still")
         limit = 4 * stage.natural_speed
         stage.require(speed <= limit, f"cannot reach {speed:.3g} m/s: its size allows about {limit:.1f} m/s")
-        action.take("pace")  # a number says it better
+        action.take("pace")  # the reading says that the number replaced it
         return speed * (1 - SPEED_TOLERANCE), speed, speed * (1 + SPEED_TOLERANCE)
     least, aim, most = PACES[gait]
     match action.take("pace"):
@@ -90,7 +88,7 @@ def _advance(action: Action, stage: Stage, gait: str) -> float:
         "speed", 1.0, f"terms.toward({speed}, {target})" if most else f"({speed} / {target}).clamp(-1, 1)"
     )
     pace = f"{least:.2g} to {most:.2g} m/s" if most else f"{least:.2g} m/s or more"
-    stage.reading.append(f"{gait} {direction} at {pace}")
+    stage.doing.append(f"{gait} {direction} at {pace}")
     args, window = {"direction": direction, "own_heading": own}, {"start": SETTLE}
     sentence = f"Travels {direction} at {pace}."
     stage.criterion(
@@ -108,9 +106,28 @@ def _advance(action: Action, stage: Stage, gait: str) -> float:
         )
     elif "yaw" not in robot.freedoms:
         action.take("straight")  # it can do nothing else
+    elif not turning and action.take("straight"):
+        _keep_straight(stage, direction, aim)
     if own:
         stage.inputs["own_frame"] = "terms.own_frame(s)"
     return {"forward": aim, "backward": -aim}.get(direction, 0.0)
+
+
+def _keep_straight(stage: Stage, direction: str, aim: float) -> None:
+    if stage.course.turned:
+        turned = f'terms.since(s, mem, "yaw_{stage.start:g}", s.yaw, {stage.start:g})'
+        stage.inputs["veered"] = turned
+        stage.term("heading", 0.3, f"terms.near({turned}, 0, 0.3)")
+        measure, args, limit = "turns", {"axis": "yaw"}, 20 / 360
+    else:
+        # A swimmer's heading swings with every stroke, so it is held to its course instead.
+        across = "forward" if direction in ("left", "right") else "left"
+        stage.term("heading", 0.3, f'terms.near(terms.speed(s, "{across}"), 0, {aim:.2f})')
+        measure, args, limit = "speed", {"direction": across}, 0.2 * aim
+    sentence = "Keeps to a straight course."
+    stage.criterion(
+        "heading", sentence, measure, "heading", args=args, at_least=-limit, at_most=limit, scale=5 * limit
+    )
 
 
 def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
@@ -139,7 +156,10 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
 
 def _hop(action: Action, stage: Stage) -> None:
     standing = stage.robot.standing_height
-    height = action.take("height") or (0.12 if action.take("high") else 0.02) * standing
+    height = action.take("height", (0.12 if action.take("high") else 0.02) * standing)
+    stage.require(0.005 <= height <= standing, f"can be asked to hop 0.005 to {standing:.2f} m high")
+    action.accept("up")
+    stage.doing[-1] += f", {height:.2f} m or more off the floor"
     lift = stage.param("hop_height", 2 * height + 0.04 * standing)
     stage.term("flight", 0.7, f'(s.clearance("whole_body") / {lift}).clamp(0, 1)')
     # Flight alone gives a standing robot no slope toward its first hop. A rhythm does.

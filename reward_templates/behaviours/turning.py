@@ -1,6 +1,7 @@
 """Spinning on and on, and turning through an angle."""
 
 import math
+from typing import Any
 
 from p2p.reward_templates.behaviours.footing import hold_posture
 from p2p.reward_templates.behaviours.travel import SETTLE, SPEED_TOLERANCE, stay_in_place
@@ -8,27 +9,40 @@ from p2p.reward_templates.intent import TRAVELS, Action
 from p2p.reward_templates.stage import Stage
 
 TURN_TOLERANCE = math.radians(20)
+MAX_TURNS = 9
 
 
 def turn(action: Action, stage: Stage) -> None:
     robot = stage.robot
     stage.require("yaw" in robot.freedoms, "cannot turn: its root does not rotate about the vertical")
-    stage.require(robot.starts_upright or stage.start, "starts on the floor: ask it to stand up first")
+    stage.require_standing()
+    quarters = action.verb == "turn" and action.has("direction") and not action.has("around")
     side = action.take("direction", "left")
     stage.require(side in ("left", "right"), f"can turn left or right, not {side}")
+    action.accept("rotary", "steadily")
     travelling = bool(stage.verbs & set(TRAVELS))
     # A comfortable rate in rad/s: half a natural speed at the robot's rim.
     rate = stage.natural_speed / robot.size * (0.35 if travelling or robot.swims else 1.3)
     rate *= {None: 1.0, "slow": 0.5, "fast": 1.6, "flat out": 2.5}[pace := action.take("pace")]
-    angle, count = action.take("angle"), action.take("count")
+    if action.has("rate"):
+        rate, pace = action.take("rate"), "exact"
+        stage.require(
+            0.01 <= rate <= _top_rate(stage), f"can be asked for 0.01 to {_top_rate(stage):.1f} rad/s"
+        )
+    angle, count, endless = action.take("angle"), action.take("count"), action.take("endless")
     if count is not None:
-        angle = count * (angle or 2 * math.pi)
-    if angle is None and action.verb == "turn" and not travelling and not action.options.keys() & {"rate"}:
-        angle = None if stage.asked_seconds or "steadily" in action.options else math.pi / 2
+        stage.require(
+            count <= MAX_TURNS, f'can be asked for {MAX_TURNS} turns at most. For an angle, say "degrees"'
+        )
+        angle = count * ((math.pi / 2 if quarters else 2 * math.pi) if angle is None else angle)
+    elif angle is None and action.verb == "turn" and not endless:
+        goes_on = travelling or stage.asked_seconds or pace == "exact"
+        angle = math.pi if action.has("around") else None if goes_on else math.pi / 2
+    action.accept("around")
     if angle is None:
-        _spin(action, stage, side, rate, capped=pace == "slow")
+        _spin(stage, side, rate, pace)
     else:
-        _turn_through(stage, side, angle, action.take("rate", rate))
+        _turn_through(stage, side, angle, rate, pace)
     stage.inputs["own_frame"] = "terms.own_frame(s)"
     stage.course.turned = True
     if not travelling:
@@ -37,21 +51,21 @@ def turn(action: Action, stage: Stage) -> None:
     hold_posture(action, stage)
 
 
-def _spin(action: Action, stage: Stage, side: str, rate: float, capped: bool) -> None:
-    sign, asked = (1 if side == "left" else -1), action.take("rate")
-    stage.require(asked != 0, "cannot spin at no speed: ask it to stand still")
-    least, most = 0.6 * rate, 1.4 * rate if capped else None
-    if asked:
-        least, rate, most = asked * (1 - SPEED_TOLERANCE), asked, asked * (1 + SPEED_TOLERANCE)
-    action.take("steadily")
+def _top_rate(stage: Stage) -> float:
+    return 6 * stage.natural_speed / stage.robot.size
+
+
+def _spin(stage: Stage, side: str, rate: float, pace: str | None) -> None:
+    sign, least, most = 1 if side == "left" else -1, 0.6 * rate, 1.4 * rate if pace == "slow" else None
+    if pace == "exact":
+        least, most = rate * (1 - SPEED_TOLERANCE), rate * (1 + SPEED_TOLERANCE)
     stage.last(10.0)
-    stage.require(stage.seconds > SETTLE, f"needs more than {SETTLE:g} seconds to get going")
     target = stage.param("target_rate", sign * rate)
     stage.term("spin", 1.5, f"terms.toward(s.root_ang_vel[:, 2], {target})")
-    pace = f"{least:.2g} to {most:.2g} rad/s" if most else f"{least:.2g} rad/s or more"
-    stage.reading.append(f"keep turning {side} at {pace}")
+    rates = f"{least:.2g} to {most:.2g} rad/s" if most else f"{least:.2g} rad/s or more"
+    stage.doing.append(f"keep turning {side} at {rates}")
     low, high = (least, most) if sign > 0 else (most and -most, -least)
-    sentence, window = f"Turns {side} at {pace}.", {"start": SETTLE}
+    sentence, window = f"Turns {side} at {rates}.", {"start": SETTLE}
     stage.criterion("spin", sentence, "turn_rate", "spin", at_least=low, at_most=high, weight=3, **window)
     args = {"direction": side}
     stage.criterion(
@@ -59,8 +73,10 @@ def _spin(action: Action, stage: Stage, side: str, rate: float, capped: bool) ->
     )
 
 
-def _turn_through(stage: Stage, side: str, angle: float, rate: float) -> None:
-    stage.require(angle > TURN_TOLERANCE and rate > 0, "is judged on turns of more than 20 degrees only")
+def _turn_through(stage: Stage, side: str, angle: float, rate: float, pace: str | None) -> None:
+    stage.require(angle > TURN_TOLERANCE, "is judged on turns of more than 20 degrees only")
+    seconds = stage.asked_seconds or math.inf
+    stage.require(angle / seconds <= _top_rate(stage), f"cannot turn that far in {seconds:g} s")
     goal = angle if side == "left" else -angle
     stage.last(math.ceil(angle / rate) + 3.0)
     stage.steady = False
@@ -71,7 +87,9 @@ def _turn_through(stage: Stage, side: str, angle: float, rate: float) -> None:
     stage.term("turn", 1.5, f"terms.toward({turned}, {aim})")
     stage.term("facing", 0.5, f"terms.near({turned}, {aim}, 0.15)")
     stage.inputs["turn_left_to_do"] = f"{aim} - {turned}"
-    stage.reading.append(f"turn {math.degrees(angle):.0f}° to the {side}")
+    stage.doing.append(
+        f"turn {math.degrees(angle):.0f}° to the {side}" + f" at {rate:.2g} rad/s" * (pace == "exact")
+    )
     low, high = ((goal + slack) / (2 * math.pi) for slack in (-TURN_TOLERANCE, TURN_TOLERANCE))
     stage.criterion(
         "turn",
@@ -85,3 +103,17 @@ def _turn_through(stage: Stage, side: str, angle: float, rate: float) -> None:
         scale=angle / (2 * math.pi),
         weight=3,
     )
+    due, turns = max(angle / rate, 0.5), goal / (2 * math.pi)
+    onward, short = ("at_least", "at_most") if goal > 0 else ("at_most", "at_least")
+    fields: dict[str, Any] = {"args": {"axis": "yaw"}, "scale": abs(turns)}
+    if pace in ("slow", "exact"):
+        schedule = f"((s.time - {stage.start:g}) / {due:.2f}).clamp(0, 1)"
+        stage.inputs["turn_schedule"] = schedule
+        stage.term("hurry", -3.0, f"({turned} / {aim} - {schedule}).clamp(0, 1)")
+        sentence = f"Has made at most two thirds of the turn after {due / 2:.1f} s."
+        stage.criterion(
+            "unhurried", sentence, "turns", "hurry", end=due / 2, **fields, **{short: turns / 1.5}
+        )
+    if pace in ("fast", "flat out", "exact"):
+        sentence, nearly = f"Has made the turn after {due + 1:.1f} s.", low if goal > 0 else high
+        stage.criterion("prompt", sentence, "turns", "turn", end=due + 1, **fields, **{onward: nearly})
