@@ -19,6 +19,10 @@ ANGLES = {
     "top": (90, -89),
     "angled": (105, -28),
 }
+# From lower down, an arm hides what lies on its table.
+OVER_A_TABLE = (150, -50)
+FIELD_OF_VIEW = 45.0
+"""Vertical, in degrees."""
 SMOOTHING_SECONDS = 0.4
 
 
@@ -45,17 +49,36 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     """Tracks the robot along the floor but not up and down, so that a jump looks like one."""
     robot, parts = ep.robot, ep.part_pos
     flat = np.ptp(parts[..., 2]) < 0.02 * robot.size
-    default = "top" if flat else "side" if np.ptp(parts[..., 1]) < 0.02 * robot.size else "angled"
-    azimuth, elevation = ANGLES[default if shot.camera == "default" else shot.camera]
+    if shot.camera != "default":
+        angles = ANGLES[shot.camera]
+    elif flat or np.ptp(parts[..., 1]) < 0.02 * robot.size:
+        angles = ANGLES["top" if flat else "side"]
+    else:
+        angles = ANGLES["angled"] if robot.freedoms else OVER_A_TABLE
     if shot.focus:
-        return CameraPath(azimuth, elevation, 1.1 * robot.size / shot.zoom, ep.pos(shot.focus))
+        return CameraPath(*angles, 1.1 * robot.size / shot.zoom, ep.pos(shot.focus))
     if not robot.freedoms:
         points = np.concatenate([parts.reshape(-1, 3), [part.home for part in robot.parts]])
-        centre, span = (points.max(0) + points.min(0)) / 2, max(np.ptp(points, axis=0).max(), robot.size)
-        return CameraPath(azimuth, elevation, 2.1 * span / shot.zoom, np.tile(centre, (len(ep), 1)))
+        centre = (points.max(0) + points.min(0)) / 2
+        distance = _distance_to_fit(points - centre, 0.5 * robot.size, angles, shot)
+        return CameraPath(*angles, distance / shot.zoom, np.tile(centre, (len(ep), 1)))
     reach = max(round(SMOOTHING_SECONDS / ep.dt / 2), 1)
     padded = np.pad(ep.com_pos, ((reach, reach), (0, 0)), "edge")
     look_at = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0).mean(2)
     top = float(parts[..., 2].max()) + 0.25 * robot.size
     look_at[:, 2] = 0.0 if flat else 0.47 * top
-    return CameraPath(azimuth, elevation, max(1.75 * robot.size, 1.65 * top) / shot.zoom, look_at)
+    fit = _distance_to_fit(parts - look_at[:, None], 0.27 * robot.size, angles, shot)
+    return CameraPath(*angles, max(1.75 * robot.size, 1.65 * top, fit) / shot.zoom, look_at)
+
+
+def _distance_to_fit(offsets: np.ndarray, radius: float, angles: tuple[int, int], shot: Shot) -> float:
+    """From how far a ball of `radius` at each offset from the point looked at is wholly in frame."""
+    azimuth, elevation = np.radians(angles)
+    right = np.array([np.sin(azimuth), -np.cos(azimuth), 0])
+    ahead = np.array([-right[1] * np.cos(elevation), right[0] * np.cos(elevation), np.sin(elevation)])
+    slope = np.tan(np.radians(FIELD_OF_VIEW / 2))
+    edges = ((np.cross(right, ahead), slope), (right, slope * shot.size[0] / shot.size[1]))
+    return max(
+        float(((np.abs(offsets @ axis) + radius * np.hypot(1, slope)) / slope - offsets @ ahead).max())
+        for axis, slope in edges
+    )

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.mujoco.model import Loaded, quiet
-from p2p.envs.shot import Shot, camera_path
+from p2p.envs.shot import FIELD_OF_VIEW, Shot, camera_path
 from p2p.envs.trajectory import Episode
 
 GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
@@ -120,6 +120,7 @@ def _staged(loaded: Loaded, shot: Shot) -> mujoco.MjModel:
     )
     spec.visual.headlight.ambient, spec.visual.headlight.diffuse = (0.35,) * 3, (0.3,) * 3
     spec.visual.global_.offwidth, spec.visual.global_.offheight = shot.size
+    spec.visual.global_.fovy = FIELD_OF_VIEW
     quality = spec.visual.quality
     quality.offsamples, quality.shadowsize, quality.numslices, quality.numstacks = 0, 0, 14, 8
     spec.stat.extent = loaded.robot.size
