@@ -28,15 +28,17 @@ def unwrap(previous: np.ndarray, matrix: np.ndarray, ang_vel: np.ndarray, dt: fl
     """The angles of `matrix` that continue `previous`, given the world angular velocity.
 
     The angular velocity only chooses among equivalent angles, so they do not drift. On its
-    side, where the orientation cannot say, the robot's angles follow the velocity instead.
+    side, where the orientation cannot say, pitch and yaw follow the velocity instead.
     """
-    yaw = previous[:, 2]
+    yaw, lean, left = previous[:, 2], matrix[:, 2, 1], matrix[:, :2, 1]
     roll_rate = ang_vel[:, 0] * np.cos(yaw) + ang_vel[:, 1] * np.sin(yaw)
-    pitch_rate = (ang_vel * matrix[:, :, 1]).sum(1)
-    guess = previous + dt * np.stack([roll_rate, pitch_rate, ang_vel[:, 2]], axis=1)
+    # On its side, pitch and yaw share an axis. A spin about it is then yaw, and is counted once.
+    pitch_rate = (ang_vel[:, :2] * left).sum(1)
+    guess = previous + dt * np.stack([roll_rate, pitch_rate, ang_vel[:, 2] - pitch_rate * lean], axis=1)
     principal = euler(matrix)
     options = np.stack([principal, principal * [-1, 1, 1] + np.pi])
     options += TURN * np.round((guess - options) / TURN)
+    on_its_side = np.abs(lean) > GIMBAL_ZONE
+    options[:, on_its_side, 1:] = guess[on_its_side, 1:]
     misfit = np.abs(options - guess).sum(2, keepdims=True)
-    nearest = np.where(misfit[0] <= misfit[1], options[0], options[1])
-    return np.where(np.abs(matrix[:, 2, 1:2]) > GIMBAL_ZONE, guess, nearest)
+    return np.where(misfit[0] <= misfit[1], options[0], options[1])
