@@ -51,7 +51,7 @@ class Env:
     @property
     def files(self) -> tuple[Path, ...]:
         """The user's files that a worker must be able to read to build it."""
-        file = Path(self.kwargs.get("xml_file", ""))
+        file = Path(str(self.kwargs.get("xml_file", "")))
         return (file,) if file.is_absolute() else ()
 
     def describe(self) -> Robot:

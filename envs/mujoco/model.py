@@ -75,7 +75,7 @@ def load(env_id: str, kwargs: dict[str, Any]) -> Loaded:
             wrapped = gymnasium.make(env_id, **kwargs)
             wrapped.reset(seed=0)
             wrapped.step(np.zeros_like(wrapped.action_space.sample()))
-    except (TypeError, ValueError, OSError, AssertionError, mujoco.FatalError) as error:
+    except Exception as error:  # Gymnasium checks few arguments, so a bad one can raise anything
         raise EnvError(f"{env_id} cannot be built with the arguments {kwargs}: {error}") from error
     env: Any = wrapped.unwrapped
     env.spec = wrapped.spec

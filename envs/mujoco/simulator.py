@@ -62,7 +62,7 @@ class MujocoSimulator:
         batch = self.batch
         self._prev_action, self._action = self._action, np.array(action, float)
         batch.ctrl = action
-        warned = batch.warning[:, BLOW_UPS].copy()
+        warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + self.robot.dt
         diverged = np.zeros(self.num_envs, bool)
         try:
             batch.step(nstep=self._env.frame_skip)
@@ -73,6 +73,7 @@ class MujocoSimulator:
         diverged |= ~(np.abs(batch.qvel).max(1) + np.abs(batch.qpos).max(1) < mujoco.mjMAXVAL)
         if diverged.any():
             batch.reset(diverged)
+            batch.time[diverged] = clock[diverged]  # a reward still runs on it, and may divide by the time
         if self._forces:
             self._task.measure_forces()
         before = self._travel.copy()
