@@ -41,7 +41,7 @@ class Measured(BaseModel):
 
     @property
     def holds(self) -> bool:
-        return self.met >= PASS_SHARE * len(self.scores)
+        return self.met / len(self.scores) >= PASS_SHARE
 
     @property
     def typical(self) -> float | None:
@@ -92,8 +92,12 @@ class CodeJudge:
 
     def judge(self, trajectory: Trajectory, on_episode: Callable[[], None] = lambda: None) -> CodeReport:
         criteria, seconds, values = self.criteria.measured, self.criteria.seconds, []
-        episodes = [ep.window(0, seconds) for ep in trajectory.episodes()]
-        whole = [ep for ep in episodes if ep.seconds >= seconds - ep.dt]
+        dt, recorded = trajectory.robot.dt, trajectory.arrays["time"].shape[1] - 1
+        steps = max(round(seconds / dt), 1)
+        if recorded < steps:
+            raise CodeError(f"The criteria need {seconds:g} s, but only {recorded * dt:g} s were recorded.")
+        episodes = [ep.window(0, steps * dt) for ep in trajectory.episodes()]
+        whole = [ep for ep in episodes if len(ep) > steps]
         for ep in episodes:
             values.append([self._value(criterion, ep) if ep in whole else None for criterion in criteria])
             on_episode()

@@ -1,5 +1,7 @@
 """What an intent asks for, as graded criteria that are frozen before training."""
 
+import math
+
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_SECONDS = 60.0
@@ -41,7 +43,7 @@ class Criterion(BaseModel):
 
     def grade(self, value: float | None) -> float:
         """1 within the bounds, and less the further outside. None means that the event never happened."""
-        if value is None:
+        if value is None or math.isnan(value):
             return 0.0
         if self.at_least is not None and value < self.at_least:
             bound = self.at_least

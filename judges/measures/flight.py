@@ -20,7 +20,7 @@ def _flip_angle(ep: Episode, direction: str) -> np.ndarray:
 @measure("of the time")
 def airborne(ep: Episode) -> float:
     """In flight, with nothing touching the floor."""
-    return sum(flight.landing - flight.takeoff - 1 for flight in events.flights(ep)) / len(ep)
+    return sum(flight.landing - flight.takeoff - flight.landed for flight in events.flights(ep)) / len(ep)
 
 
 @measure("m")
@@ -47,6 +47,8 @@ def flips(ep: Episode, direction: str) -> float:
     """Flips backward, forward, left or right: passes through upside down in flight. Rolling over counts 0."""
     angle, passed = _flip_angle(ep, direction), set()
     for flight in events.flights(ep):
+        if ep.touching("torso")[flight.takeoff]:
+            continue  # a fast tumble bounces off its head or back, and can clear the floor upside down
         first = np.ceil((angle[flight.takeoff] + AIRBORNE_MARGIN - np.pi) / (2 * np.pi))
         last = np.floor((angle[flight.landing] - AIRBORNE_MARGIN - np.pi) / (2 * np.pi))
         passed |= set(range(int(first), int(last) + 1))
