@@ -1,5 +1,7 @@
 """`mem`: per-environment tensors that reset with their environment."""
 
+from numbers import Real
+
 import torch
 
 Initial = torch.Tensor | float
@@ -12,6 +14,9 @@ class Memory:
     Plain `mem[name]` gives them the first value ever stored under that name.
     """
 
+    # An attribute set by a reward would outlive its episode.
+    __slots__ = ("_first", "_fresh", "_values", "num_envs")
+
     def __init__(self, num_envs: int) -> None:
         self.num_envs = num_envs
         self._values: dict[str, torch.Tensor] = {}
@@ -19,34 +24,40 @@ class Memory:
         self._fresh: dict[str, torch.Tensor] = {}
 
     def get(self, name: str, initial: Initial = 0.0) -> torch.Tensor:
+        name = str(name)  # as in a snapshot
         if name not in self._values:
             self[name] = initial
         elif self._fresh[name].any():
             stored = self._values[name]
-            fresh = self._fresh[name].view(-1, *[1] * (stored.ndim - 1))
-            self[name] = torch.where(fresh, self._per_env(name, initial).to(stored.dtype), stored)
+            fresh, initial = (
+                _padded(t, stored.ndim) for t in (self._fresh[name], self._per_env(name, initial))
+            )
+            self[name] = torch.where(fresh, initial.to(stored.dtype), stored)
         return self._values[name]
 
     setdefault = get
 
     def __getitem__(self, name: str) -> torch.Tensor:
-        if name not in self._values:
+        if name not in self:
             raise KeyError(f"mem holds no {name!r} yet. Read it with mem.get({name!r}, initial_value).")
-        return self.get(name, self._first[name])
+        return self.get(name, self._first[str(name)])
 
     def __setitem__(self, name: str, value: Initial) -> None:
-        self._values[name] = self._per_env(name, value).clone()
+        name = str(name)
+        self._values[name] = self._per_env(name, value).clone(memory_format=torch.contiguous_format)
         self._fresh[name] = torch.zeros(self.num_envs, dtype=torch.bool)
         if name not in self._first:
             self._first[name] = self._values[name].clone()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._values
+        return str(name) in self._values
 
     def _per_env(self, name: str, value: Initial) -> torch.Tensor:
-        if not isinstance(value, torch.Tensor):
+        if isinstance(value, Real):
             # `mem.get("best", 0)` must not truncate the floats that follow it.
             value = torch.tensor(value if isinstance(value, bool) else float(value))
+        if not isinstance(value, torch.Tensor):
+            raise TypeError(f"mem[{name!r}] holds a number or a tensor, not a {type(value).__name__}")
         if value.ndim == 0:
             shape = self._values[name].shape if name in self._values else (self.num_envs,)
             return value.expand(shape)
@@ -66,3 +77,8 @@ class Memory:
             {key.partition("/")[2]: t for key, t in snapshot.items() if key.startswith(f"{kind}/")}
             for kind in ("values", "first", "fresh")
         )
+
+
+def _padded(rows: torch.Tensor, ndim: int) -> torch.Tensor:
+    """With trailing axes added, so that it broadcasts by environment."""
+    return rows.reshape(*rows.shape, *[1] * (ndim - rows.ndim))

@@ -31,7 +31,7 @@ def during(s: State, start: float, end: float = math.inf) -> Tensor:
 
 
 def gain(mem: Memory, name: str, value: Tensor) -> Tensor:
-    """How much `value` just beat its best of the episode. Sums to the best, so it cannot be farmed."""
+    """How much `value` just beat its best of the episode. Sums to the rise, so it cannot be farmed."""
     before = mem.get(name, value)
     mem[name] = torch.maximum(before, value)
     return mem[name] - before
@@ -159,7 +159,7 @@ def striding(s: State, period: float, stride: float) -> Tensor:
 
 
 def own_frame(s: State) -> Tensor:
-    """(num_envs, 6) for `observe`: velocity forward and left, roll, pitch, and their rates. Helps turning."""
+    """(num_envs, 6) for `observe`: sin roll, sin pitch, then velocity and spin, each forward and left."""
     cos, sin = s.yaw.cos(), s.yaw.sin()
     columns = [s.roll.sin(), s.pitch.sin()]
     for x, y, _ in (s.com_vel.T, s.root_ang_vel.T):
