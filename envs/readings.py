@@ -79,24 +79,28 @@ class Readings(Generic[Array]):
     def __setattr__(self, field: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is read-only, so {field} cannot be set")
 
+    def _columns(self, names: tuple[str, ...]) -> list[int]:
+        # Of no parts, a mean would be NaN and a contact always False, so that is an unknown name too.
+        return self.robot.index(*names or ("",))
+
     def pos(self, *names: str) -> Array:
-        return self.part_pos[:, self.robot.index(*names)].mean(1)
+        return self.part_pos[:, self._columns(names)].mean(1)
 
     def vel(self, *names: str) -> Array:
-        return self.part_vel[:, self.robot.index(*names)].mean(1)
+        return self.part_vel[:, self._columns(names)].mean(1)
 
     def tilt(self, *names: str) -> Array:
-        least: Any = self._least(-self.part_tilt[:, self.robot.index(*names)])
+        least: Any = self._least(-self.part_tilt[:, self._columns(names)])
         return -least
 
     def clearance(self, *names: str) -> Array:
-        return self._least(self.part_clearance[:, self.robot.index(*names)])
+        return self._least(self.part_clearance[:, self._columns(names)])
 
     def touching(self, *names: str) -> Array:
-        return self.contact[:, self.robot.index(*names)].any(1)
+        return self.contact[:, self._columns(names)].any(1)
 
     def force(self, *names: str) -> Array:
-        return self.contact_force[:, self.robot.index(*names)].sum(1)
+        return self.contact_force[:, self._columns(names)].sum(1)
 
     def joint(self, name: str) -> Array:
         return self.joint_pos[:, self.robot.joint_index(name)] * 1.0

@@ -86,7 +86,7 @@ class Robot:
 
     def index(self, *names: str) -> list[int]:
         """The columns, in any per-part field, of the parts with these names or roles."""
-        for name in names or ((),):  # of no parts, a mean would be NaN and a contact always False
+        for name in names:
             if not isinstance(name, str) or name not in self._columns:
                 valid = dict.fromkeys([*(part.name for part in self.parts), *self.roles])
                 raise UnknownName("part", name, self.id, valid)
