@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from string import Template
 from typing import Any, Protocol
 
 from p2p.envs.errors import UnknownName
@@ -12,7 +13,6 @@ from p2p.judges import moments
 from p2p.judges.criteria import Criteria
 from p2p.judges.video_report import VideoReport
 
-INSTRUCTIONS = files(__package__).joinpath("video_judge.md").read_text("utf-8")
 MOST_LOOKS = 4
 OVERVIEW_STILLS, WINDOW_STILLS, PAIRED_STILLS = 24, 12, 8
 STILL_SIZE, VIDEO_SIZE = (360, 270), (480, 360)
@@ -52,6 +52,12 @@ class VideoJudge:
     ) -> None:
         self._intent, self._criteria, self._ep = intent, criteria, ep
         self._projector, self._reject = projector, reject
+
+    @property
+    def instructions(self) -> str:
+        legend = "legend_mobile.md" if self._ep.robot.freedoms else "legend_fixed.md"
+        texts = [files(__package__).joinpath(name).read_text("utf-8") for name in ("video_judge.md", legend)]
+        return Template(texts[0]).substitute(legend=texts[1])
 
     @property
     def tools(self) -> list[Callable[..., Any]]:

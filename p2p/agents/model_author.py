@@ -72,7 +72,7 @@ class ModelAuthor:
             f"reward/{len(history.iterations) + 1}",
             Rewards,
             lambda answer: check(drafts(answer)),
-            instructions=_instructions(),
+            instructions=_instructions(revising=bool(history.iterations)),
             prompt=["\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."])],
             tools=[self.read_iteration],
             max_corrections=MOST_CORRECTIONS,
@@ -96,11 +96,11 @@ class ModelAuthor:
         return f"# The wish\n\n{wish}\n\n# The robot\n\n{describe(self._robot)}"
 
     def _situation(self) -> list[str]:
-        history, preset = self._session.history, PRESETS[self._robot.id].ppo
-        defaults = ", ".join(f"{name}={getattr(preset, name):g}" for name in AUTHOR_BOUNDS)
+        history, preset = self._session.history, PRESETS[self._robot.id]
+        defaults = ", ".join(f"{name}={getattr(preset.ppo, name):g}" for name in AUTHOR_BOUNDS)
         sections = [
             self._task(),
-            f"Its PPO preset: {defaults}. "
+            f"Its PPO preset: {defaults}. A round is {preset.rung_steps:,} steps. "
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
         ]
@@ -114,7 +114,7 @@ class ModelAuthor:
         return sections
 
 
-def _instructions() -> str:
+def _instructions(revising: bool) -> str:
     templates = files("p2p.reward_templates")
     # Read, not imported: the controller has no need of torch.
     functions = ast.parse(templates.joinpath("terms.py").read_text("utf-8")).body
@@ -128,6 +128,7 @@ def _instructions() -> str:
             )
     return prompt(
         "reward.md",
+        revising=prompt("revising.md") if revising else "",
         contract=templates.joinpath("contract.md").read_text("utf-8").strip(),
         fields="N is num_envs.\n" + readings.reference("s"),
         terms="\n".join(terms),

@@ -11,7 +11,7 @@ from p2p.envs.trajectory import Trajectory
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.studio import NoRenderer, Studio, Take
 from p2p.judges.moments import MOST_FPS
-from p2p.judges.video_judge import INSTRUCTIONS, MOST_LOOKS, VideoJudge, View
+from p2p.judges.video_judge import MOST_LOOKS, VideoJudge, View
 from p2p.judges.video_report import VideoReport
 from p2p.models.content import Content, Image, Video
 from p2p.models.errors import ModelError, Rejected
@@ -89,7 +89,7 @@ class Watcher:
                 f"video_judge/{evaluation.id}/{history.version}/{_digest(question)}",
                 VideoReport,
                 judge.check,
-                instructions=INSTRUCTIONS,
+                instructions=judge.instructions,
                 prompt=[
                     *references(session, self._client),
                     *judge.opening(),
@@ -100,6 +100,14 @@ class Watcher:
             )
         except (ModelError, NoRenderer, JobFailed) as failure:
             error = str(failure)
+        if (
+            report
+            and all(sighting.rating == "cannot_tell" for sighting in report.sightings)
+            and not report.veto
+        ):
+            # A model that could not see the pictures has raised no objection, but that is no approval.
+            report, error = None, f"It could rate no criterion: {report.description}"
+        if error:
             session.notice(f"The video judge did not run on {evaluation.id}: {error}")
         where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}
         watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)
