@@ -99,7 +99,8 @@ class Trial:
         return Checkpoint(self._header(), arrays)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        model, normaliser, arrays = self.model, self.normaliser, checkpoint.arrays
+        model, normaliser = self.model, self.normaliser
+        arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}  # training writes to them
 
         def tensors(prefix: str) -> dict[str, torch.Tensor]:
             return {name: torch.from_numpy(array) for name, array in section(arrays, prefix).items()}

@@ -1,0 +1,90 @@
+import gymnasium
+import numpy as np
+import pytest
+
+from p2p.envs.catalog import Env
+from p2p.training.checkpoint import Checkpoint
+from p2p.training.presets import PRESETS
+from p2p.training.trial import LearnerDiverged, Trial
+from tests.training.trials import STATEFUL, advance, small_trial
+
+
+def test_it_learns_to_balance_a_pole():
+    trial = Trial(Env("InvertedPendulum-v5"), None, PRESETS["InvertedPendulum-v5"].ppo, seed=0)
+    env = gymnasium.make("InvertedPendulum-v5", max_episode_steps=300)
+
+    def balances(seed):
+        actor, (obs, _), fell, lasted = trial.checkpoint().actor(), env.reset(seed=seed), False, False
+        while not (fell or lasted):
+            obs, _, fell, lasted, _ = env.step(actor(obs))
+        return not fell
+
+    assert not balances(0)
+    advance(trial, 8)
+    assert all(balances(seed) for seed in range(3))
+
+
+def test_the_seed_decides_the_weights_and_the_thread_count_does_not():
+    def trained(seed, threads):
+        trial = small_trial(seed=seed, threads=threads)
+        advance(trial, 3)
+        return trial.checkpoint().arrays
+
+    first = trained(seed=1, threads=1)
+    np.testing.assert_equal(trained(seed=1, threads=1), first)
+    np.testing.assert_equal(trained(seed=1, threads=2), first)
+    assert (trained(seed=2, threads=1)["policy/action_net.weight"] != first["policy/action_net.weight"]).all()
+
+
+@pytest.mark.parametrize(
+    ("env", "source", "updates"),
+    [("Hopper-v5", STATEFUL, 2), ("Hopper-v5", STATEFUL, 0), ("Ant-v5", None, 2)],
+    ids=["mem and observe", "before any update", "stock Ant"],
+)
+def test_a_restored_trial_goes_on_bit_for_bit(env, source, updates, tmp_path):
+    straight = small_trial(env, source)
+    advance(straight, updates)
+    straight.checkpoint().save(tmp_path / "checkpoint")
+    reports, final = advance(straight, 2), straight.checkpoint()
+
+    resumed = small_trial(env, source)
+    resumed.restore(Checkpoint.load(tmp_path / "checkpoint"))
+    assert advance(resumed, 2) == reports
+    np.testing.assert_equal(resumed.checkpoint().arrays, final.arrays)
+
+
+def test_training_on_leaves_the_restored_checkpoint_as_it_was():
+    parent, child = small_trial(), small_trial()
+    advance(parent, 1)
+    checkpoint = parent.checkpoint()
+    child.restore(checkpoint)
+    advance(child, 1)
+
+    child.restore(checkpoint)
+    np.testing.assert_equal(child.checkpoint().arrays, parent.checkpoint().arrays)
+
+
+def test_a_checkpoints_actor_is_the_policys_mean():
+    trial = small_trial()
+    advance(trial, 2)
+    obs = np.random.default_rng(0).normal(0, 3, (32, *trial.env.observation_space.shape))
+    expected, _ = trial.model.predict(trial.normaliser.normalize_obs(obs), deterministic=True)
+
+    np.testing.assert_allclose(trial.checkpoint().actor()(obs), expected, atol=1e-6)
+
+
+def test_a_checkpoint_from_a_newer_version_says_to_upgrade(tmp_path):
+    checkpoint = small_trial().checkpoint()
+    checkpoint.header.format_version += 1
+    checkpoint.save(tmp_path / "checkpoint")
+
+    with pytest.raises(ValueError, match="Upgrade p2p"):
+        Checkpoint.load(tmp_path / "checkpoint")
+
+
+def test_weights_that_are_not_finite_stop_the_trial():
+    trial = small_trial()
+    trial.model.policy.value_net.bias.data.fill_(np.inf)
+
+    with np.errstate(invalid="ignore"), pytest.raises(LearnerDiverged, match="step 64"):
+        trial.update()

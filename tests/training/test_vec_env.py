@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecMonitor
+
+from p2p.envs.catalog import Env
+from p2p.reward_templates.contract import Reward
+from p2p.training.vec_env import BatchVecEnv
+
+ALIVE = "def reward(s, p, mem):\n    return {'alive': 1.0}\n"
+CLOCK = ALIVE + "def observe(s, p, mem):\n    return {'time': s.time}\n"
+COUNTING = """
+EPISODE_SECONDS = 0.5
+
+def count(mem):
+    mem["calls"] = mem.get("calls", 0.0) + 1
+    return mem["calls"]
+
+def reward(s, p, mem):
+    return {"calls": count(mem)}
+
+def observe(s, p, mem):
+    return {"calls": count(mem)}
+"""
+
+
+def batch(env_id, source, count=4, stagger=False):
+    sim = Env(env_id).open(count, stock=source is None)
+    return BatchVecEnv(sim, source and Reward(source), stagger=stagger)
+
+
+def idle(env):
+    return env.step(np.zeros((env.num_envs, *env.action_space.shape), np.float32))
+
+
+@pytest.mark.parametrize("source", [None, "EPISODE_SECONDS = 0.4\n" + CLOCK], ids=["stock", "custom"])
+def test_plain_sb3_ppo_trains_on_it(source):
+    env = VecMonitor(batch("InvertedPendulum-v5", source))
+    model = PPO("MlpPolicy", env, n_steps=32, n_epochs=1, seed=0, device="cpu").learn(256)
+
+    assert model.num_timesteps == 256
+    # A fall under the stock reward pays nothing for its last step.
+    assert {episode["l"] - episode["r"] for episode in model.ep_info_buffer} == {0 if source else 1}
+
+
+@pytest.mark.parametrize("env_id", ["Hopper-v5", "InvertedPendulum-v5"])
+def test_no_health_check_ends_an_episode_under_a_custom_reward(env_id):
+    def first_ending(source):
+        env = batch(env_id, source, count=1)
+        for step in range(1, 1000):
+            _, _, done, [info] = env.step(env.action_space.high[None])
+            if done[0]:
+                return step * env.sim.robot.dt, info["TimeLimit.truncated"]
+        return None
+
+    seconds, timed_out = first_ending(None)
+    assert seconds < 0.8 and not timed_out
+    assert first_ending("EPISODE_SECONDS = 0.8\n" + ALIVE) == (pytest.approx(0.8), True)
+
+
+def test_a_fall_on_the_last_step_is_no_time_out():
+    falls = "def terminated(s, p, mem):\n    return s.time > 0.09\n"
+    env = batch("HalfCheetah-v5", "EPISODE_SECONDS = 0.1\n" + ALIVE + falls)
+
+    assert not idle(env)[2].any()
+    assert [info["TimeLimit.truncated"] for info in idle(env)[3]] == [False] * 4
+
+
+@pytest.mark.parametrize("source", [None, CLOCK], ids=["stock", "custom"])
+def test_a_diverged_simulation_resets_alone_pays_nothing_and_is_counted(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs the blow-up to a file
+    env, twin = batch("Hopper-v5", source), batch("Hopper-v5", source)
+    env.sim.batch.qvel[2] = np.nan
+    (obs, rewards, done, infos), (calm_obs, calm_rewards, *_) = idle(env), idle(twin)
+
+    assert done.tolist() == [False, False, True, False]
+    assert rewards[2] == 0 and not infos[2]["TimeLimit.truncated"]
+    assert np.isfinite(obs).all() and np.isfinite(infos[2]["terminal_observation"]).all()
+    np.testing.assert_array_equal(obs[~done], calm_obs[~done])
+    np.testing.assert_array_equal(rewards[~done], calm_rewards[~done])
+    _, rewards, done, _ = idle(env)
+    assert not done.any() and (rewards > 0.9).all()
+    assert env.tally.drain()["diverged"] == 1
+
+
+def test_each_memory_advances_once_per_step_while_other_envs_reset():
+    env = batch("HalfCheetah-v5", COUNTING, count=6, stagger=True)
+    age, partial_resets = np.zeros(6), 0
+    for _ in range(25):
+        obs, rewards, done, infos = idle(env)
+        age += 1
+        assert rewards.tolist() == age.tolist()
+        assert [infos[i]["terminal_observation"][-1] for i in np.flatnonzero(done)] == list(age[done] + 1)
+        age[done] = 0
+        assert obs[:, -1].tolist() == (age + 1).tolist()
+        partial_resets += 0 < done.sum() < 6
+    assert partial_resets > 5
+
+
+def test_a_reset_leaves_what_other_envs_observe_alone():
+    seeing = "def observe(s, p, mem):\n    return {'z': s.part_clearance, 'force': s.contact_force}\n"
+    ends = "def terminated(s, p, mem):\n    return (s.time > 0.2) & (torch.arange(4) == 1)\n"
+    env = batch("HalfCheetah-v5", "import torch\n" + ALIVE + seeing + ends)
+    twin = batch("HalfCheetah-v5", ALIVE + seeing)
+    for _ in range(12):
+        np.testing.assert_array_equal(idle(env)[0][[0, 2, 3]], idle(twin)[0][[0, 2, 3]])
+    assert env.tally.drain()["terminated_share"] == 1
+
+
+def test_latest_start_begins_episodes_late_and_ends_them_on_time():
+    env = batch("HalfCheetah-v5", "EPISODE_SECONDS, LATEST_START = 0.5, 0.2\n" + CLOCK, count=16)
+    starts, ends = [], []
+    for _ in range(30):
+        obs, _, done, infos = idle(env)
+        starts += obs[done, -1].tolist()
+        ends += [infos[index]["terminal_observation"][-1] for index in np.flatnonzero(done)]
+
+    assert set(np.round(starts, 4)) == {0, 0.05, 0.1, 0.15, 0.2}
+    np.testing.assert_allclose(ends, 0.5, atol=1e-5)
+
+
+def test_the_tally_reports_terms_per_step_and_returns_per_episode():
+    env = batch("HalfCheetah-v5", COUNTING)
+    for _ in range(10):
+        idle(env)
+    report = env.tally.drain()
+
+    assert report["terms"]["calls"] == pytest.approx({"mean": 5.5, "std": 8.25**0.5, "min": 1, "max": 10})
+    assert (report["episode_return"], report["episode_steps"], report["terminated_share"]) == (55, 10, 0)
+    idle(env)
+    assert "episode_return" not in env.tally.drain()
