@@ -69,14 +69,30 @@ FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
 def export_session(session: Session, format: str, out: Path) -> list[Path]:
     if format.lower() not in FORMATS:
         raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out the path of the file to write.")
     best = BestPolicy.of(session)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
+        _require_replaceable(out)
+        if out.is_symlink() and out.exists():
+            out = out.resolve()
+        if not out.parent.exists():
+            out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging:
             FORMATS[format.lower()](best, Path(staging) / out.name)
-            written = [file.replace(out.parent / file.name) for file in sorted(Path(staging).iterdir())]
+            drafts = sorted(Path(staging).iterdir(), key=lambda file: (file.name != out.name, file.name))
+            for draft in drafts:
+                _require_replaceable(out.with_name(draft.name))
+            return [draft.replace(out.with_name(draft.name)) for draft in drafts]
     except OSError as error:
-        raise InputError(f"{out} cannot be written: {error}") from error
-    return sorted(written, key=lambda file: file.name != out.name)
+        raise InputError(
+            f"{out} cannot be written: {error.strerror or error}. Give --out another path."
+        ) from error
+
+
+def _require_replaceable(file: Path) -> None:
+    """A rename would go ahead over a device, a pipe or a read-only file."""
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give --out the path of the file to write.")
+    if file.exists() and not file.is_file():
+        raise InputError(f"{file} is not a regular file. Give --out the path of the file to write.")
+    if file.exists() and not file.stat().st_mode & 0o222:
+        raise InputError(f"{file} is read-only. Remove it, or give --out another path.")

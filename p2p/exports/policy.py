@@ -22,6 +22,8 @@ class BestPolicy:
     trajectory: Path
     reward: str | None
     criteria: Criteria | None
+    seconds: float | None
+    """How long its evaluation episodes lasted. None: as long as the environment's own."""
 
     @classmethod
     def of(cls, session: Session) -> "BestPolicy":
@@ -30,12 +32,16 @@ class BestPolicy:
             raise InputError(
                 f"Session {session.id} has no policy yet. `p2p resume {session.id}` goes on with it."
             )
+        candidate = history.trial_of(evaluation).candidate
+        criteria = history.criteria if history.version else None
+        seconds = candidate.dry_run.episode_seconds if candidate.dry_run else None
         return cls(
             Env(history.request.env, history.request.env_kwargs),
             Checkpoint.load(session.policy(evaluation)),
             session.trajectory(evaluation),
-            history.trial_of(evaluation).candidate.source,
-            history.criteria if history.version else None,
+            candidate.source,
+            criteria,
+            criteria.seconds if criteria else seconds,
         )
 
     @cached_property
@@ -68,6 +74,5 @@ class BestPolicy:
         out.with_name(f"{out.stem}_layout.json").write_text(
             json.dumps({"size": start, "obs": layout}, indent=2) + "\n"
         )
-        seconds = self.criteria.seconds if self.criteria else None
-        script = observation_script(self.env, self.reward, seconds, out.name)
+        script = observation_script(self.env, self.reward, self.seconds, out.name)
         out.with_name(f"{out.stem}_obs.py").write_text(script, "utf-8")
