@@ -12,12 +12,21 @@ MAX_TEXT_BYTES = 200_000
 
 
 def existing(path: str | Path, what: str, max_bytes: int) -> Path:
-    file = Path(path).expanduser()
+    try:
+        file = Path(path).expanduser()
+        status = file.stat()
+    except (OSError, RuntimeError) as error:  # the latter for ~name, with no such user
+        cause = getattr(error, "strerror", "No such home folder")
+        raise InputError(f"The {what} {str(path)!r} is not a file: {cause}. Check the path.") from error
     if not file.is_file():
-        raise InputError(f"The {what} {str(path)!r} is not a file.")
-    if (size := file.stat().st_size) > max_bytes:
+        kind = "a folder" if file.is_dir() else "a pipe or a device"
+        raise InputError(f"The {what} {str(path)!r} is not a file, but {kind}. Give the path of a file.")
+    if not status.st_size:
+        raise InputError(f"The {what} {file} is empty. Check that it was saved.")
+    if status.st_size > max_bytes:
         raise InputError(
-            f"The {what} {file} is {size / 1e6:.3g} MB, and the limit is {max_bytes / 1e6:g} MB."
+            f"The {what} {file} is {status.st_size / 1e6:.3g} MB, over the limit of {max_bytes / 1e6:g} MB. "
+            "Give a smaller one."
         )
     return file
 
@@ -27,7 +36,9 @@ def read_reward(path: str | Path) -> str:
     try:
         with tokenize.open(file) as source:
             return source.read()
-    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+    except OSError as error:
+        raise InputError(f"The reward file {file} cannot be read: {error.strerror}.") from error
+    except (SyntaxError, UnicodeDecodeError) as error:
         raise InputError(f"The reward file {file} cannot be read: {error}. Save it as UTF-8.") from error
 
 
@@ -35,7 +46,9 @@ def read_criteria(path: str | Path) -> Criteria:
     file = existing(path, "criteria file", MAX_TEXT_BYTES)
     try:
         return Criteria.model_validate_json(file.read_text("utf-8-sig"))
-    except (OSError, UnicodeDecodeError) as error:
+    except OSError as error:
+        raise InputError(f"The criteria file {file} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
         raise InputError(f"The criteria file {file} cannot be read: {error}. Save it as UTF-8.") from error
     except ValidationError as error:
         raise InputError(f"The criteria file {file} is not valid: {first_problem(error)}") from error
