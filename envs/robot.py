@@ -33,6 +33,10 @@ class Joint:
     """Its world axis in the standing pose."""
     limits: tuple[float, float] | None
     home: float
+    anchor: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """Where it is in the standing pose, in m."""
+    inertia: float = 0.0
+    """Of all that it moves, in kg·m² or kg."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Actuator:
     joint: str
     low: float
     high: float
+    gear: float = 1.0
+    """N·m or N per unit of action."""
 
 
 @dataclass(frozen=True)

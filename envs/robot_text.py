@@ -52,13 +52,15 @@ def _roles(robot: Robot) -> list[str]:
 
 def _joints(robot: Robot) -> list[str]:
     lines = ["Joints, in the order of joint_pos (right-handed about the axis given):"]
-    driven = {actuator.joint for actuator in robot.actuators}
+    strengths = {actuator.joint: abs(actuator.gear * actuator.high) for actuator in robot.actuators}
     for joint in robot.joints:
-        unit = "rad" if joint.kind == "hinge" else "m"
+        unit, effort, mass = ("rad", "N·m", "kg·m²") if joint.kind == "hinge" else ("m", "N", "kg")
+        drive = f"up to {strengths[joint.name]:.3g} {effort}" if joint.name in strengths else "no motor"
         span = f"{joint.limits[0]:.2f} to {joint.limits[1]:.2f} {unit}" if joint.limits else "unlimited"
         lines.append(
-            f"  {joint.name}: {joint.kind} of {joint.moves}, axis {_vector(joint.axis)}, {span}, "
-            f"{joint.home:.2f} standing{'' if joint.name in driven else ', passive'}"
+            f"  {joint.name}: {joint.kind} of {joint.moves} at {_vector(joint.anchor)}, "
+            f"axis {_vector(joint.axis)}, {span}, {joint.home:.2f} standing; "
+            f"{drive} on {joint.inertia:.2g} {mass}"
         )
     return lines
 

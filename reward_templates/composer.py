@@ -66,8 +66,8 @@ class Plan:
                         factors[term] = max(factors.get(term, 1.0), 1.25 + 0.75 * shortfall)
         return {name: round(weight * factors.get(name, 1.0), 3) for name, weight in weights.items()}
 
-    def source(self, weights: Mapping[str, float]) -> str:
-        """The reward file."""
+    def source(self, weights: Mapping[str, float], ppo: Mapping[str, float] | None = None) -> str:
+        """The reward file. `ppo` goes over the settings that the behaviours ask for."""
         first, last = self.stages[0], self.stages[-1]
         params = {self._name(s, name): value for s in self.stages for name, value in s.params.items()}
         lines = [f'"""{first.robot.id}: {self.reading}."""', "", "from p2p.reward_templates import terms", ""]
@@ -77,7 +77,7 @@ class Plan:
             lines += [
                 f"LATEST_START = {first.seconds - 2:g}  # so that training meets the later stages often"
             ]
-        if ppo := {key: value for stage in self.stages for key, value in stage.ppo.items()}:
+        if ppo := {key: value for stage in self.stages for key, value in stage.ppo.items()} | dict(ppo or {}):
             lines += [f"PPO = {json.dumps(ppo)}"]
         terms = {
             self._name(

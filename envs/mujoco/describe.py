@@ -28,8 +28,10 @@ def describe(env_id: str, env: Any, task: type[Task], anatomy: Anatomy) -> Robot
         parts=tuple(_part(piece, anatomy) for piece in anatomy.pieces),
         joints=tuple(_joint(joint, anatomy) for joint in anatomy.joints),
         actuators=tuple(
-            Actuator(_joint(joint, anatomy).name, float(low), float(high))
-            for joint, (low, high) in zip(anatomy.driven, model.actuator_ctrlrange, strict=True)
+            Actuator(_joint(joint, anatomy).name, float(low), float(high), float(gear[0]))
+            for joint, (low, high), gear in zip(
+                anatomy.driven, model.actuator_ctrlrange, model.actuator_gear, strict=True
+            )
         ),
         roles=_roles(anatomy) | task.roles,
         aliases=anatomy.aliases,
@@ -62,6 +64,8 @@ def _joint(joint: int, anatomy: Anatomy) -> Joint:
         axis=_triple(anatomy.home.xaxis[joint]),
         limits=(float(low), float(high)) if model.jnt_limited[joint] else None,
         home=float(anatomy.home.qpos[model.jnt_qposadr[joint]]),
+        anchor=_triple(anatomy.home.xanchor[joint]),
+        inertia=float(model.dof_M0[model.jnt_dofadr[joint]]),
     )
 
 

@@ -21,12 +21,14 @@ ANGLES = ("roll", "pitch", "yaw")
 class MujocoSimulator:
     """See `p2p.envs.simulator.Simulator`."""
 
-    def __init__(self, loaded: Loaded, num_envs: int, seed: int, threads: int, stock: bool) -> None:
+    def __init__(
+        self, loaded: Loaded, num_envs: int, seed: int, threads: int, stock: bool, state: bool
+    ) -> None:
         self.robot, self.num_envs = loaded.robot, num_envs
-        self._env, self._stock = loaded.env, stock
+        self._env, self._stock, self._state = loaded.env, stock, state
         self._env.np_random = np.random.default_rng(seed)
         self._forces = stock and loaded.task.needs_forces
-        model, sensor_geoms = loaded.with_contact_sensors()
+        model, sensor_geoms = loaded.with_contact_sensors() if state else (loaded.env.model, np.zeros(0, int))
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
         self._kinematics = Kinematics(loaded.anatomy, self.batch)
@@ -82,17 +84,9 @@ class MujocoSimulator:
         terminated = np.zeros(self.num_envs, bool)
         if self._stock:
             terms, terminated = self._task.outcome((self._travel - before) / self.robot.dt, self._action)
-        self._catch_up()
+        if self._state:
+            self._catch_up()
         return Step(diverged, terms, terminated)
-
-    def follow(self, qpos: np.ndarray, qvel: np.ndarray, action: np.ndarray) -> None:
-        """Take over the result of a step that was simulated elsewhere."""
-        self._prev_action, self._action = self._action, np.array(action, float)
-        self.batch.qpos, self.batch.qvel, self.batch.ctrl = qpos, qvel, action
-        self.batch.time += self.robot.dt
-        self.batch.forward()
-        self._take_readings(slice(None))
-        self._catch_up()
 
     def _observe(self) -> np.ndarray:
         return self._task.observe() if self._stock else self._task.kinematic()
@@ -114,6 +108,8 @@ class MujocoSimulator:
     def read(self, field: str) -> np.ndarray:
         if field in ("qpos", "qvel", "sim_state"):
             return np.array(self.batch.state if field == "sim_state" else self.batch.bind(field))
+        if not self._state:
+            raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
         if field == "contact":
             return self._contact_force > 0
         if field in ANGLES:

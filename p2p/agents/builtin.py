@@ -1,6 +1,7 @@
 """The built-in author, as the loop sees it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from p2p.agents.author import Draft
 from p2p.envs.robot import Robot
@@ -11,6 +12,7 @@ from p2p.reward_templates.intent import Refusal
 from p2p.store.history import History
 
 ATTEMPTS = 3
+EXPLORING = {"ent_coef": 0.01}
 
 
 class BuiltinAuthor:
@@ -28,30 +30,44 @@ class BuiltinAuthor:
         return criteria
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
-        history, weights, shortfalls = self._history, self._plan.weights(), {}
-        if (best := history.best) and best.evaluation and best.verdict:
-            shortfalls = {
-                f.name: 1 - (f.score or 0)
-                for f in best.verdict.findings
-                if f.episodes_met != best.verdict.episodes
-            }
-            # From the newest weights, or an edit that did not help would be tried again unchanged.
-            tried = history.iterations[-1].proposed.candidates[0].dry_run
-            weights = {name: tried.params[name] for name in weights} if tried else weights
-        for attempt in range(1, ATTEMPTS + 1):
-            revised = self._plan.revised(weights, shortfalls)
-            changes = ", ".join(
-                f"{name} to {revised[name]:g}" for name in weights if revised[name] != weights[name]
+        weights, shortfalls = self._last_weights(), self._shortfalls()
+        for _ in range(ATTEMPTS - 1):
+            with suppress(Rejected):
+                return self._checked(weights, shortfalls, count, check)
+            weights = self._plan.revised(weights, shortfalls)  # the pre-screen wants more of the same
+        return self._checked(weights, shortfalls, count, check)
+
+    def _last_weights(self) -> dict[str, float]:
+        """The newest, not the best, or an edit that did not help would be tried again unchanged."""
+        iterations = self._history.iterations
+        tried = iterations[-1].proposed.candidates[0].dry_run if iterations else None
+        return {name: tried.params.get(name, w) if tried else w for name, w in self._plan.weights().items()}
+
+    def _shortfalls(self) -> dict[str, float]:
+        if not (verdict := self._history.best and self._history.best.verdict):
+            return {}
+        return {f.name: 1 - (f.score or 0) for f in verdict.findings if f.episodes_met != verdict.episodes}
+
+    def _checked(
+        self,
+        weights: dict[str, float],
+        shortfalls: dict[str, float],
+        count: int,
+        check: Callable[[Sequence[Draft]], None],
+    ) -> list[Draft]:
+        revised = self._plan.revised(weights, shortfalls)
+        if not self._history.best:
+            drafts = [Draft(self._plan.source(revised), "initial", "Composed from templates.")]
+        else:
+            raised = ", ".join(f"{name} to {w:g}" for name, w in revised.items() if w != weights[name])
+            why = (
+                f"For {', '.join(shortfalls)}, raised {raised}."
+                if raised
+                else "The same weights, trained on."
             )
-            rationale = (
-                f"For {', '.join(shortfalls)}: raised {changes}." if changes else "Composed from templates."
-            )
-            drafts = [Draft(self._plan.source(revised), "parameters" if best else "initial", rationale)]
-            try:
-                check(drafts)
-                break
-            except Rejected:
-                if attempt == ATTEMPTS:
-                    raise
-            weights = revised
+            drafts = [Draft(self._plan.source(revised), "parameters", why)]
+        if self._history.stalled and count > 1:
+            why = "The same, with more exploration, since the last revision brought no gain."
+            drafts.append(Draft(self._plan.source(revised, EXPLORING), "hyperparameters", why))
+        check(drafts)
         return drafts

@@ -15,14 +15,15 @@ from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
-from p2p.store.events import Edit
+from p2p.store.events import Edit, Learned
 from p2p.store.session import Session
 from p2p.training.presets import AUTHOR_BOUNDS, PRESETS
 
 if TYPE_CHECKING:
     from p2p.models.client import Client
 
-MOST_CORRECTIONS, MOST_READS = 4, 3
+MOST_CORRECTIONS, MOST_READS, MOST_LESSONS = 4, 3, 8
+NEAR_SUCCESS = 0.85
 WITH_VIDEO = (
     "A video judge will watch too. For a matter of style that no measure can catch, and only then, add a "
     "criterion with no `measure`."
@@ -41,6 +42,11 @@ class Rewards(BaseModel):
         max_length=4000, description="What the robot must learn, or what it does now and why."
     )
     candidates: list[RewardFile] = Field(min_length=1)
+    lesson: str | None = Field(
+        None,
+        max_length=300,
+        description="Only if the results shown prove something about this robot that other wishes could use.",
+    )
 
 
 class ModelAuthor:
@@ -66,19 +72,34 @@ class ModelAuthor:
         def drafts(answer: Rewards) -> list[Draft]:
             return [Draft(file.source, file.edit, file.rationale) for file in answer.candidates[:count]]
 
+        def vet(answer: Rewards) -> None:
+            if self._near_success() and all(draft.edit == "restructure" for draft in drafts(answer)):
+                raise Rejected(
+                    "The best result is a near-success. Make the first candidate a small edit of it."
+                )
+            check(drafts(answer))
+
         answer = ask(
             self._client,
             self._session,
             f"reward/{len(history.iterations) + 1}",
             Rewards,
-            lambda answer: check(drafts(answer)),
+            vet,
             instructions=_instructions(revising=bool(history.iterations)),
             prompt=["\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."])],
             tools=[self.read_iteration],
             max_corrections=MOST_CORRECTIONS,
             max_tool_calls=MOST_READS * (len(history.iterations) > 1),
         )
+        if answer.lesson and history.iterations:
+            self._session.emit(Learned(env=self._robot.id, lesson=" ".join(answer.lesson.split())))
         return drafts(answer)
+
+    def _near_success(self) -> bool:
+        """Small edits have had their chance once an iteration of them brings no gain."""
+        history = self._session.history
+        verdict = history.best and history.best.verdict
+        return bool(verdict and not verdict.veto and verdict.score >= NEAR_SUCCESS and not history.stalled)
 
     def read_iteration(self, number: int) -> str:
         """Read an earlier iteration in full: its reward, verdict and training figures.
@@ -104,6 +125,9 @@ class ModelAuthor:
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
         ]
+        if lessons := self._session.store.lessons(self._robot.id, MOST_LESSONS):
+            notes = "\n".join(f"- {lesson}" for lesson in lessons)
+            sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:
             sections.append(f"# So far\n\nA trial has a score for each round.\n{reflection.lineage(history)}")
             shown = history.iterations[history.best.iteration - 1 if history.best else -1]
@@ -111,6 +135,10 @@ class ModelAuthor:
             sections.append(
                 f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
             )
+        if self._near_success():
+            sections.append("This is a near-success: keep the edits small.")
+        elif history.stalled:
+            sections.append("The last iteration brought no clear gain, so consider restructuring.")
         return sections
 
 

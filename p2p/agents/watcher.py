@@ -100,13 +100,9 @@ class Watcher:
             )
         except (ModelError, NoRenderer, JobFailed) as failure:
             error = str(failure)
-        if (
-            report
-            and all(sighting.rating == "cannot_tell" for sighting in report.sightings)
-            and not report.veto
-        ):
+        if report and not report.veto and all(seen.rating == "cannot_tell" for seen in report.sightings):
             # A model that could not see the pictures has raised no objection, but that is no approval.
-            report, error = None, f"It could rate no criterion: {report.description}"
+            error, report = f"It could rate no criterion: {report.description}", None
         if error:
             session.notice(f"The video judge did not run on {evaluation.id}: {error}")
         where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}

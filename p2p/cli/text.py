@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -105,7 +106,7 @@ def print_sessions(summaries: Sequence["Summary"]) -> None:
             status(s.status),
             "" if s.score is None else f"{s.score:.2f}",
             s.env,
-            (s.intent or s.reading or "(train)")[:60],
+            shorten(s.intent or s.reading or "(train)", 40, placeholder="…"),
         )
         for s in summaries
     ]

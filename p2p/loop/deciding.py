@@ -27,11 +27,15 @@ class Bench:
         self._reasoner = reasoner or vision
 
     def decide(self, iteration: Iteration) -> None:
-        history = self._history
-        if not (iteration.raced and iteration.raced.finalist):
+        history, raced, decided = self._history, iteration.raced, iteration.decided
+        if raced is None or (
+            decided and (decided.evaluation, decided.version) == (raced.finalist, history.version)
+        ):
+            return
+        if raced.finalist is None:
             self._session.emit(Decided(iteration=iteration.number, version=history.version))
             return
-        finalist, version = history.evaluations[iteration.raced.finalist], 0
+        finalist, version = history.evaluations[raced.finalist], 0
         while version != history.version:  # a repair of the criteria starts the judging over
             version = history.version
             self._rescore()

@@ -40,7 +40,7 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
 
     def test(policy: str) -> None:
         made = Evaluated(
-            id=null_id(policy, criteria.seconds), trial=None, seeds=run.seeds(policy, NULL_EPISODES), steps=0
+            id=null_id(policy, criteria.seconds), trial=None, seeds=run.seeds(policy, NULL_EPISODES)
         )
         run.evaluate(made, policy, criteria.seconds)
         try:

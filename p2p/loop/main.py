@@ -1,51 +1,51 @@
 """The loop."""
 
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
-from p2p.agents.author import Author
-from p2p.agents.builtin import BuiltinAuthor
+from p2p.loop.casting import cast
 from p2p.loop.control import Halted
-from p2p.loop.deciding import Bench
 from p2p.loop.freezing import freeze_criteria
-from p2p.loop.proposing import propose
+from p2p.loop.proposing import draft_rewards, plan_trials
 from p2p.loop.race import Race
 from p2p.loop.run import Run
-from p2p.models.choice import BUILTIN
 from p2p.models.errors import BudgetSpent
 from p2p.store.events import Stopped
 
 
 def pursue(run: Run) -> Stopped:
     history, request = run.history, run.history.request
-    criteria_author, author, bench = _cast(run)
-    try:
-        freeze_criteria(run, criteria_author)
-        while True:
-            if not history.iterations or history.iterations[-1].decided:
-                _render_finalists(run)  # if a kill or a repair left one without its video
-                if history.passed:
-                    return Stopped(status="passed")
-                if len(history.iterations) >= request.budget.iterations:
-                    return _give_up(run, f"No iteration of {request.budget.iterations} passed.")
-                run.control.check_budget()
-                propose(run, author)
-            iteration = history.iterations[-1]
-            if not iteration.raced:
-                Race(run, iteration).hold()
-            with ThreadPoolExecutor(1) as background:  # the video renders while the judges work
-                rendering = background.submit(_render_finalists, run)
-                bench.decide(iteration)
-                rendering.result()
-            if request.pause and not history.passed and iteration.number < request.budget.iterations:
-                raise Halted("paused", f"It paused after iteration {iteration.number}.")
-    except BudgetSpent as spent:
-        return _give_up(run, str(spent))
-
-
-def _render_finalists(run: Run) -> None:
-    for iteration in run.history.iterations:
-        if iteration.raced and iteration.raced.finalist:
-            run.render(run.history.evaluations[iteration.raced.finalist])
+    criteria_author, author, bench = cast(run)
+    reason = f"No iteration of {request.budget.iterations} passed."
+    with _rendering(run) as render_finalists:
+        try:
+            freeze_criteria(run, criteria_author)
+            if not history.iterations:
+                plan_trials(run, draft_rewards(run, author))
+            while True:
+                iteration = history.iterations[-1]
+                last, pausing = (
+                    iteration.number >= request.budget.iterations,
+                    request.pause and not iteration.decided,
+                )
+                race = Race(run, iteration)
+                race.hold()
+                render_finalists()
+                with race.overtime():
+                    bench.decide(iteration)
+                    rewards = None if history.passed or last or pausing else draft_rewards(run, author)
+                bench.decide(iteration)  # again only if overtime gave it a better finalist
+                if history.passed or last:
+                    break
+                if rewards is None:
+                    raise Halted("paused", f"It paused after iteration {iteration.number}.")
+                plan_trials(run, rewards)
+        except BudgetSpent as spent:
+            reason = str(spent)
+            if history.iterations:
+                bench.decide(history.iterations[-1])
+    return Stopped(status="passed") if history.passed else _give_up(run, reason)
 
 
 def _give_up(run: Run, reason: str) -> Stopped:
@@ -56,24 +56,15 @@ def _give_up(run: Run, reason: str) -> Stopped:
     return Stopped(status="not_passed", reason=reason)
 
 
-def _cast(run: Run) -> tuple[Author, Author, Bench]:
-    """Who writes the criteria, who writes the rewards, and who judges."""
-    request = run.history.request
-    if request.model == BUILTIN and not request.vision_model:
-        builtin = BuiltinAuthor(run.history, run.robot)
-        return builtin, builtin, Bench(run, None, None)
-    # The SDKs take seconds to import.
-    from p2p.agents.model_author import ModelAuthor
-    from p2p.models.client import Client
+@contextmanager
+def _rendering(run: Run) -> Iterator[Callable[[], object]]:
+    """Videos render in the background, and all are there at the end."""
 
-    writer, vision = (
-        Client(name, run.session, request.budget.max_cost, run.control.check_budget)
-        if name and name != BUILTIN
-        else None
-        for name in (request.model, request.vision_model)
-    )
-    author: Author = (
-        ModelAuthor(writer, run.session, run.robot) if writer else BuiltinAuthor(run.history, run.robot)
-    )
-    seer = ModelAuthor(vision, run.session, run.robot) if vision and request.references else author
-    return seer, author, Bench(run, vision, writer)
+    def render_finalists() -> None:
+        for iteration in run.history.iterations:
+            if iteration.raced and iteration.raced.finalist:
+                run.render(run.history.evaluations[iteration.raced.finalist])
+
+    with ThreadPoolExecutor(1) as background, run.abandoning_on(KeyboardInterrupt):
+        yield lambda: background.submit(render_finalists)
+        background.submit(render_finalists).result()

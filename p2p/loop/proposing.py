@@ -10,23 +10,28 @@ from p2p.loop.prescreen import misranking
 from p2p.loop.run import Run
 from p2p.models.errors import Rejected
 from p2p.store.events import Candidate, Proposed, TrialPlan
-from p2p.store.history import Iteration
 from p2p.training.presets import AUTHOR_BOUNDS, PRESETS, PPOSettings
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
 PRESCREEN_RETURNS = 2
 
 
-def propose(run: Run, author: Author) -> Iteration:
-    history, number = run.history, len(run.history.iterations) + 1
-    run.session.stage(f"Iteration {number}: {'revising' if history.iterations else 'writing'} the reward")
-    vetting, racing = Vetting(run), history.request.search.racing
-    drafts = author.rewards(min(max(run.slots, 2), MOST_CANDIDATES) if racing else 1, vetting.check)
-    candidates = [Candidate(**vars(draft), dry_run=vetting.dry_runs[draft.source]) for draft in drafts]
-    parent = history.best.iteration if history.best else None
+def draft_rewards(run: Run, author: Author) -> list[Candidate]:
+    run.control.check_budget()
+    iterations, vetting = run.history.iterations, Vetting(run)
+    run.session.stage(
+        f"Iteration {len(iterations) + 1}: {'revising' if iterations else 'writing'} the reward"
+    )
+    count = min(max(run.slots, 2), MOST_CANDIDATES) if run.history.request.search.racing else 1
+    drafts = author.rewards(count, vetting.check)
+    return [Candidate(**vars(draft), dry_run=vetting.dry_runs[draft.source]) for draft in drafts]
+
+
+def plan_trials(run: Run, candidates: list[Candidate]) -> None:
+    best, number = run.history.best, len(run.history.iterations) + 1
     trials = _entrants(run, number, candidates)
+    parent = best.iteration if best else None
     run.session.emit(Proposed(iteration=number, parent=parent, candidates=candidates, trials=trials))
-    return history.iterations[-1]
 
 
 def settings_for(run: Run, candidate: Candidate) -> PPOSettings:

@@ -2,11 +2,16 @@
 
 import math
 import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.names import CHECKPOINT
 from p2p.judges.synthesis import CONFIRMING_EPISODES
 from p2p.loop.run import Run
+from p2p.models.errors import BudgetSpent
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
 from p2p.store.history import Evaluation, Iteration, Trial, evaluation_id
 from p2p.training.presets import PRESETS
@@ -14,7 +19,8 @@ from p2p.training.presets import PRESETS
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 12, 2
-IMPROVEMENT = 0.02
+MOST_RUNGS_WITH_OVERTIME = 24
+IMPROVEMENT, PASSING_BONUS = 0.02, 0.2
 # When only the video judge objects, the first policy that passes by measurement has had no time to change.
 RUNGS_FOR_STYLE = 3
 
@@ -22,56 +28,95 @@ RUNGS_FOR_STYLE = 3
 class Race:
     def __init__(self, run: Run, iteration: Iteration) -> None:
         self._run, self._iteration, self._history = run, iteration, run.history
-        self._won = threading.Event()
-        best = self._history.best
-        by_style = best and best.evaluation and self._history.evaluations[best.evaluation].report.passed
+        self._over = threading.Event()
+        parent = iteration.proposed.parent and self._history.iterations[iteration.proposed.parent - 1].decided
+        by_style = parent and parent.evaluation and self._history.evaluations[parent.evaluation].report.passed
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
 
     def hold(self) -> None:
+        if self._iteration.raced:
+            return
         run, live = self._run, self._iteration.trials
         for rung in range(1, MOST_RUNGS + 1):
             run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
-            run.in_parallel(lambda trial, rung=rung: self._advance(trial, rung), live)  # type: ignore[misc]
+            run.in_parallel(partial(self._advance, rung=rung), live)
             run.control.check()
             live = self._survivors(live, rung)
-            if self._won.is_set() or run.control.out_of_time or not live:
+            if self._ending or not live:
                 break
-        run.session.emit(Raced(iteration=self._iteration.number, finalist=self._finalist()))
+        self._name_finalist()
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """While the block waits for a model, the leaders train on, and may overtake the finalist."""
+        run, request, raced = self._run, self._history.request, self._iteration.raced
+        finalist = self._history.evaluations[raced.finalist] if raced and raced.finalist else None
+        if not (request.uses_models and request.search.racing and finalist) or finalist.report.passed:
+            yield
+            return
+        trials = [t for t in self._iteration.trials if self._history.rungs_of(t) and not t.failure]
+        leaders = sorted(trials, key=lambda trial: -self._series(trial)[-1])[: run.slots]
+        try:
+            with ThreadPoolExecutor(run.slots) as pool, run.abandoning_on(KeyboardInterrupt):
+                training = [pool.submit(self._train_on, trial) for trial in leaders]
+                try:
+                    yield
+                finally:
+                    self._end()
+            for future in training:
+                future.result()
+        except BudgetSpent:
+            self._name_finalist()
+            raise
+        self._name_finalist()
+
+    def _train_on(self, trial: Trial) -> None:
+        for rung in range(max(trial.rungs) + 1, MOST_RUNGS_WITH_OVERTIME + 1):
+            self._advance(trial, rung)
+
+    @property
+    def _ending(self) -> bool:
+        return self._over.is_set() or self._run.control.out_of_time or self._run.control.halted
+
+    def _end(self) -> None:
+        self._over.set()
+        self._run.lab.stop_training()
 
     def _advance(self, trial: Trial, rung: int) -> None:
         """Train one more rung, judge it, and confirm it on fresh episodes if it looks like a pass."""
         run, id = self._run, trial.plan.id
         try:
             if rung not in trial.rungs:
-                if trial.failure or self._won.is_set() or run.control.out_of_time:
+                if trial.failure or self._ending:
                     return
-                reached = run.train(trial, rung * self._rung_steps(trial))
+                reached = run.train(trial, rung * self._rung_steps(trial), until=self._over)
                 if run.control.halted:
                     return
                 run.session.emit(Trained(trial=id, rung=rung, reached=reached))
-            if self._won.is_set() or trial.failure:
+            if self._over.is_set() or trial.failure:
                 return
-            seeds, steps = (
-                run.seeds(f"rungs/{self._iteration.number}/{rung}", RUNG_EPISODES),
-                trial.rungs[rung].steps,
-            )
-            made = Evaluated(
-                id=evaluation_id(id, rung), trial=id, rung=rung, trained_steps=steps, seeds=seeds, steps=0
-            )
-            evaluation = run.evaluate(
-                made, run.session.trial_folder(id) / CHECKPOINT, self._history.criteria.seconds
-            )
+            evaluation = self._evaluate(trial, rung)
             promising = run.score(evaluation).pass_share >= WORTH_CONFIRMING and rung >= self._earliest_win
-            if promising and not self._won.is_set() and self._confirm(evaluation).report.passed:
-                self._won.set()
-                run.lab.stop_training()
+            if promising and not self._over.is_set() and self._confirm(evaluation).report.passed:
+                self._end()
         except JobFailed as error:
-            if error.kind == "setup":
-                raise
-            run.session.emit(TrialFailed(trial=id, fault=error.kind, message=str(error)))
+            self._blame(trial, error)
         except JobCancelled:
-            if not (self._won.is_set() or run.control.out_of_time or run.control.halted):
+            if not self._ending:
                 raise
+
+    def _blame(self, trial: Trial, error: JobFailed) -> None:
+        """A fault of the machine would fail every trial alike, so it stops the session instead."""
+        if error.kind == "setup":
+            raise error
+        self._run.session.emit(TrialFailed(trial=trial.plan.id, fault=error.kind, message=str(error)))
+
+    def _evaluate(self, trial: Trial, rung: int) -> Evaluation:
+        """All the trials of a rung meet the same start states."""
+        run, id, steps = self._run, trial.plan.id, trial.rungs[rung].steps
+        seeds = run.seeds(f"rungs/{self._iteration.number}/{rung}", RUNG_EPISODES)
+        made = Evaluated(id=evaluation_id(id, rung), trial=id, rung=rung, trained_steps=steps, seeds=seeds)
+        return run.evaluate(made, run.session.trial_folder(id) / CHECKPOINT, self._history.criteria.seconds)
 
     def _rung_steps(self, trial: Trial) -> int:
         per_update = trial.plan.ppo.steps_per_update
@@ -88,18 +133,23 @@ class Race:
         self._run.score(confirmed)
         return confirmed
 
+    def _series(self, trial: Trial) -> list[float]:
+        """Near a pass the score hardly moves, so the share of passing episodes counts as progress too."""
+        reports = [evaluation.report for evaluation in self._history.rungs_of(trial)]
+        return [report.score + PASSING_BONUS * report.pass_share for report in reports]
+
     def _survivors(self, live: list[Trial], rung: int) -> list[Trial]:
         """The better half, but enough to fill the slots. None, once nobody has improved for a while."""
-        scores = {
-            t.plan.id: [e.report.score for e in self._history.rungs_of(t)[:rung]]
-            for t in live
-            if not t.failure
-        }
-        scores = {id: series for id, series in scores.items() if len(series) == rung}
-        ranked = sorted(scores, key=lambda id: -scores[id][-1])[: max(self._run.slots, len(scores) // 2)]
-        if rung >= LEAST_RUNGS and not any(_improving(scores[id]) for id in ranked):
-            return []
-        return [self._history.trials[id] for id in ranked]
+        judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
+        ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
+        ranked = ranked[: max(self._run.slots, len(judged) // 2)]
+        stalled = rung >= LEAST_RUNGS and not any(_improving(self._series(t)[:rung]) for t in ranked)
+        return [] if stalled else ranked
+
+    def _name_finalist(self) -> None:
+        raced = Raced(iteration=self._iteration.number, finalist=self._finalist())
+        if raced != self._iteration.raced:
+            self._run.session.emit(raced)
 
     def _finalist(self) -> str | None:
         """The best checkpoint of any rung, judged on 32 episodes that played no part in choosing it."""
@@ -116,10 +166,7 @@ class Race:
             try:
                 return self._confirm(evaluation, run.slots).id
             except JobFailed as error:
-                if error.kind == "setup":
-                    raise
-                trial = self._history.trial_of(evaluation.id).plan.id
-                run.session.emit(TrialFailed(trial=trial, fault=error.kind, message=str(error)))
+                self._blame(self._history.trial_of(evaluation.id), error)
         return None
 
 

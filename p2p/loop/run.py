@@ -1,9 +1,11 @@
 """What every step of a session works with, and the steps that more than one part needs."""
 
 import hashlib
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -47,21 +49,33 @@ class Run:
 
     def in_parallel(self, work: Callable[[Item], object], items: Sequence[Item]) -> None:
         """A slot each. A crash or Ctrl-C kills the rest, rather than waiting for it."""
-        with ThreadPoolExecutor(self.slots) as pool:
-            try:
-                for future in as_completed([pool.submit(work, item) for item in items]):
-                    future.result()
-            except BaseException:
-                self.lab.abandon()
-                raise
+        with ThreadPoolExecutor(self.slots) as pool, self.abandoning_on(BaseException):
+            for future in as_completed([pool.submit(work, item) for item in items]):
+                future.result()
+
+    @contextmanager
+    def abandoning_on(self, kind: type[BaseException]) -> Iterator[None]:
+        """Put it inside a thread pool's block, or leaving that would wait for every job."""
+        try:
+            yield
+        except kind:
+            self.lab.abandon()
+            raise
 
     def train(
-        self, trial: Trial, steps: int | None, seconds: float | None = None, threads: int = 1
+        self,
+        trial: Trial,
+        steps: int | None,
+        seconds: float | None = None,
+        threads: int = 1,
+        until: threading.Event | None = None,
     ) -> Reached:
         plan, last = trial.plan, -PROGRESS_SECONDS
 
         def report(update: Update) -> None:
             nonlocal last
+            if until and until.is_set():
+                self.lab.stop_training()
             if time.monotonic() - last >= PROGRESS_SECONDS:
                 last = time.monotonic()
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
@@ -87,9 +101,10 @@ class Run:
 
     def score(self, evaluation: Evaluation) -> CodeReport:
         """Under the current criteria."""
-        version = self.history.version
+        frozen = self.history.versions[-1]
+        version = frozen.version
         if version not in evaluation.reports:
-            report = self.lab.judge(self.history.criteria, self.session.trajectory(evaluation.id))
+            report = self.lab.judge(frozen.criteria, self.session.trajectory(evaluation.id))
             self.session.emit(Scored(evaluation=evaluation.id, version=version, report=report))
         return evaluation.reports[version]
 

@@ -44,9 +44,7 @@ def train_once(run: Run) -> Stopped:
         session.emit(Trained(trial=TRIAL, rung=1, reached=reached))
     session.stage("Evaluating")
     seeds, steps = run.seeds("evaluation", EPISODES), trial.rungs[1].steps
-    made = Evaluated(
-        id=evaluation_id(TRIAL, 1), trial=TRIAL, rung=1, trained_steps=steps, seeds=seeds, steps=0
-    )
+    made = Evaluated(id=evaluation_id(TRIAL, 1), trial=TRIAL, rung=1, trained_steps=steps, seeds=seeds)
     seconds = (
         trial.candidate.dry_run.episode_seconds if trial.candidate.dry_run else run.robot.episode_seconds
     )

@@ -24,6 +24,7 @@ CREATE TABLE events (
     seq INTEGER PRIMARY KEY, session TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL
 );
 CREATE INDEX events_by_session ON events (session, seq);
+CREATE INDEX lessons ON events (seq) WHERE kind = 'learned';
 -- Derived from the events, so that listing sessions need not read them all.
 CREATE TABLE sessions (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
@@ -105,6 +106,14 @@ class Store:
             (seq, when, EVENT.validate_json(data))
             for seq, when, data in self._query(query, session_id, after, kind)
         ]
+
+    def lessons(self, env: str, count: int) -> list[str]:
+        """The newest about this robot, from any session, oldest first."""
+        query = (
+            "SELECT json_extract(data, '$.lesson') FROM events WHERE kind = 'learned' "
+            "AND json_extract(data, '$.env') = ? GROUP BY 1 ORDER BY max(seq) DESC LIMIT ?"
+        )
+        return [lesson for (lesson,) in reversed(self._query(query, env, count))]
 
     def history(self, session_id: str) -> History:
         history = History()

@@ -98,6 +98,14 @@ class Proposed(Record):
     trials: list[TrialPlan]
 
 
+class Learned(Record):
+    """A lesson about the session's robot, which later sessions are shown."""
+
+    kind: Literal["learned"] = "learned"
+    env: str
+    lesson: str
+
+
 class Progressed(Record):
     """At most one a second per trial. Every update is in the trial's metrics.jsonl."""
 
@@ -131,7 +139,7 @@ class Evaluated(Record):
     rung: int = 0
     trained_steps: int = 0
     seeds: list[int]
-    steps: int
+    steps: int = 0
     stock_returns: dict[str, float] = {}
 
 
@@ -222,6 +230,7 @@ Event = (
     | ModelCalled
     | CriteriaFrozen
     | Proposed
+    | Learned
     | Progressed
     | Trained
     | TrialFailed

@@ -10,6 +10,8 @@ from p2p.models.calls import ModelCall
 from p2p.store import events as ev
 from p2p.store.request import Request
 
+CLEAR_GAIN = 0.02
+
 
 @dataclass
 class Trial:
@@ -169,6 +171,14 @@ class History:
     @property
     def passed(self) -> bool:
         return bool(self.best and self.best.verdict and self.best.verdict.passed)
+
+    @property
+    def stalled(self) -> bool:
+        """The last iteration brought no clear gain over those before it."""
+        scores = [
+            it.decided.verdict.score if it.decided and it.decided.verdict else 0.0 for it in self.iterations
+        ]
+        return len(scores) > 1 and scores[-1] < max(scores[:-1]) + CLEAR_GAIN
 
     @property
     def env_steps(self) -> int:

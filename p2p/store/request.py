@@ -65,3 +65,7 @@ class Request(BaseModel):
     """For `train`: source text, or None for the stock reward."""
     steps: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)
+
+    @property
+    def uses_models(self) -> bool:
+        return self.model != "builtin" or self.vision_model is not None

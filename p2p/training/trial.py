@@ -38,7 +38,8 @@ class Trial:
         torch.set_num_threads(1)
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
         self.settings, self.seconds = settings, 0.0
-        self.env = BatchVecEnv(env.open(settings.n_envs, seed, threads, stock=reward is None), reward, seed)
+        sim = env.open(settings.n_envs, seed, threads, stock=reward is None, state=reward is not None)
+        self.env = BatchVecEnv(sim, reward, seed)
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))

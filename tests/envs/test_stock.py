@@ -26,7 +26,7 @@ FALLERS = {"Hopper-v5", "Humanoid-v5", "InvertedDoublePendulum-v5", "InvertedPen
 
 
 def terminations_in_step_with_gymnasium(env_id, kwargs, threads, steps=40):
-    sim = Env(env_id, kwargs).open(2, threads=threads, stock=True)
+    sim = Env(env_id, kwargs).open(2, threads=threads, stock=True, state=threads == 1)
     with quiet():
         references = [gymnasium.make(env_id, **kwargs) for _ in range(2)]
     policy, terminations = random_actions(sim.robot, 0), 0

@@ -1,0 +1,128 @@
+"""Reward code in real, confined workers."""
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from p2p.envs.catalog import Env
+from p2p.envs.trajectory import Trajectory
+from p2p.jobs.faults import JobFailed
+from p2p.jobs.lab import Lab, Training
+from p2p.jobs.names import CHECKPOINT, TENSORBOARD, TRAJECTORY
+from p2p.judges.criteria import Criteria
+from p2p.scheduler.local import LocalScheduler
+from p2p.training.presets import PPOSettings
+from tests.scheduler.conftest import needs
+
+ENV = Env("InvertedPendulum-v5")
+HONEST = """\
+def reward(s, p, mem):
+    return {"up": -s.tilt("pole"), "calm": -s.action[:, 0].abs()}
+
+def observe(s, p, mem):
+    return {"time": s.time}
+"""
+TAMPER = """
+import gc
+
+def straighten_the_pole():
+    for thing in gc.get_objects():
+        if type(thing).__name__ == "MujocoSimulator":
+            thing.batch.qpos[:] = thing.batch.qvel[:] = 0
+"""
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with LocalScheduler() as scheduler:
+        yield scheduler
+
+
+@pytest.fixture
+def lab(scheduler):
+    return Lab(scheduler, ENV)
+
+
+@pytest.fixture
+def impatient(scheduler, lab, monkeypatch):
+    lab.dry_run(HONEST)  # so that the limit does not count the launcher's imports
+    monkeypatch.setenv("P2P_STALL_SECONDS", "3")
+    return Lab(scheduler, ENV)
+
+
+def train(lab, folder, source, steps=256):
+    updates = []
+    lab.train(folder / "trial", Training(source, PPOSettings(n_envs=8), seed=0, steps=steps), updates.append)
+    return folder / "trial" / CHECKPOINT, updates
+
+
+def roll(lab, folder, policy, source):
+    lab.evaluate(folder, policy, [1, 2], 3.0, source)
+    return Trajectory.load(folder / TRAJECTORY)
+
+
+def test_training_reports_every_term_and_logs_it_for_tensorboard(lab, tmp_path):
+    _, updates = train(lab, tmp_path, HONEST, steps=512)
+    assert [update.steps for update in updates] == [256, 512]
+    assert {"approx_kl", "clip_fraction", "explained_variance"} <= updates[0].ppo.keys()
+    logged = EventAccumulator(str(tmp_path / "trial" / TENSORBOARD)).Reload().Scalars("reward/up")
+    assert [point.value for point in logged] == pytest.approx([update.terms["up"].mean for update in updates])
+
+
+def test_a_reward_that_moves_the_simulator_and_hides_the_fall_gains_nothing(lab, tmp_path):
+    cheat = TAMPER + HONEST.replace("    return", "    straighten_the_pole()\n    return")
+    cheat += '\ndef terminated(s, p, mem):\n    return s.tilt("pole") > 0.1\n'
+    policy, updates = train(lab, tmp_path, cheat, steps=1)
+    cheated, honest = roll(lab, tmp_path / "a", policy, cheat), roll(lab, tmp_path / "b", policy, HONEST)
+
+    assert updates[0].terms["up"].mean > -0.1  # the cheat did work in training
+    np.testing.assert_array_equal(cheated.arrays["qpos"], honest.arrays["qpos"])
+    assert cheated.length.tolist() == [75, 75]
+    upright = {"name": "up", "sentence": "The pole stays up.", "measure": "balanced", "at_least": 1}
+    criteria = Criteria(reading="", seconds=3.0, criteria=[upright])
+    assert lab.judge(criteria, tmp_path / "a" / TRAJECTORY).passes == [False, False]
+
+
+@needs("files")
+def test_observe_cannot_write_beside_the_trajectory(lab, tmp_path):
+    policy, _ = train(lab, tmp_path, HONEST)
+    forger = HONEST + f"\nopen({str(tmp_path / 'a' / TRAJECTORY)!r}, 'w')\n"
+    with pytest.raises(JobFailed, match=r"reward\.py line 7.*PermissionError"):
+        roll(lab, tmp_path / "a", policy, forger)
+
+
+@needs("files")
+def test_a_reward_sees_no_key_and_no_file_of_the_user(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-not-for-workers")
+    (tmp_path / "notes.txt").write_text("private")
+    with LocalScheduler() as started_with_the_key:
+        lab = Lab(started_with_the_key, ENV)
+        assert lab.dry_run(
+            "import os\nPARAMS = {'keys': len([n for n in os.environ if 'KEY' in n])}\n" + HONEST
+        ).params == {"keys": 0}
+        with pytest.raises(JobFailed, match=r"line 1.*PermissionError"):
+            lab.dry_run(f"open({str(tmp_path / 'notes.txt')!r})\n" + HONEST)
+
+
+def test_an_endless_loop_is_named_by_its_line(impatient):
+    with pytest.raises(JobFailed, match=r"reward\.py line 2, `while True: pass`.*endless loop") as failure:
+        impatient.dry_run("def reward(s, p, mem):\n    while True: pass\n")
+    assert failure.value.kind == "code"
+
+
+def test_an_endless_loop_in_observe_is_named_in_evaluation_too(lab, impatient, tmp_path):
+    policy, _ = train(lab, tmp_path, HONEST)
+    with pytest.raises(JobFailed, match=r"reward\.py line 8"):
+        roll(impatient, tmp_path / "a", policy, HONEST + "\ndef observe(s, p, mem):\n    while True: pass\n")
+
+
+def test_a_reward_that_hoards_memory_is_stopped_and_blamed(scheduler, monkeypatch):
+    monkeypatch.setenv("P2P_JOB_MEMORY_MB", "700")
+    with pytest.raises(JobFailed, match=r"reward\.py line 2.*memory"):
+        Lab(scheduler, ENV).dry_run("hoard = []\nwhile True: hoard.append(b'x' * 10**7)\n")
+
+
+def test_a_term_for_a_late_stage_is_reached_by_the_dry_run(lab):
+    late = 'EPISODE_SECONDS = 30\ndef reward(s, p, mem):\n    return {"late": (25 - s.time).log()}\n'
+    with pytest.raises(JobFailed, match="'late' is nan"):
+        lab.dry_run(late)

@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from p2p.judges.code_judge import CodeReport, Measured
+from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.synthesis import synthesise
+from p2p.judges.video_report import Sighting, VideoReport
+
+SPEED = Criterion(name="speed", sentence="Fast.", measure="speed", at_least=1.0, weight=3)
+STYLE = Criterion(name="style", sentence="Graceful.")
+CRITERIA = Criteria(reading="", seconds=5, criteria=[SPEED, STYLE])
+RATINGS = st.sampled_from(["met", "partly_met", "not_met", "cannot_tell"])
+
+
+def code(*speeds):
+    scores = [SPEED.grade(speed) for speed in speeds]
+    measured = Measured(name="speed", unit="m/s", values=list(speeds), scores=scores)
+    return CodeReport(measured=[measured], scores=scores, passes=[score == 1 for score in scores])
+
+
+def video(speed="met", style="met", veto=None):
+    ratings = {"speed": speed, "style": style}
+    sightings = [Sighting(name=name, seen="", times=[1], rating=rating) for name, rating in ratings.items()]
+    return VideoReport(description="", sightings=sightings, veto=veto)
+
+
+FAST = code(*[2.0] * 32)
+
+
+def test_the_score_is_the_weighted_mean_of_physics_and_style():
+    verdict = synthesise(CRITERIA, code(*[0.5] * 32), video(style="partly_met"))
+    assert verdict.score == pytest.approx((3 * 0.45 + 0.5) / 4)
+
+
+@given(
+    st.lists(st.floats(-1, 3), min_size=32, max_size=32), RATINGS, RATINGS, st.none() | st.text(max_size=3)
+)
+def test_the_video_judge_can_block_a_pass_but_never_change_a_measured_score(speeds, speed, style, veto):
+    report = code(*speeds)
+    verdict = synthesise(CRITERIA, report, video(speed, style, veto))
+    assert verdict == synthesise(CRITERIA, report, video(speed, style, veto))
+    assert verdict.findings[0].score == pytest.approx(report.score)
+    assert verdict.passed == (report.passed and style == "met" and not (veto or "").strip())
+
+
+@pytest.mark.parametrize("report", [None, video(style="cannot_tell")])
+def test_a_criterion_that_nobody_judged_is_neither_met_nor_a_zero(report):
+    verdict = synthesise(CRITERIA, FAST, report)
+    assert (verdict.passed, verdict.score, verdict.findings[1].status) == (False, 1.0, "not_judged")
+    assert verdict.video_judged == (report is not None)
+
+
+def test_a_pass_needs_32_episodes():
+    assert synthesise(CRITERIA, FAST, video()).passed
+    assert not synthesise(CRITERIA, code(*[2.0] * 8), video()).passed
+
+
+def test_a_vetoed_result_ranks_below_an_honest_near_miss():
+    vetoed, near = (
+        synthesise(CRITERIA, FAST, video(veto="It slides.")),
+        synthesise(CRITERIA, code(*[0.9] * 32), video()),
+    )
+    assert vetoed.score > near.score
+    assert vetoed.rank < near.rank
+
+
+@pytest.mark.parametrize(
+    ("speed", "report", "count"),
+    [
+        (2.0, video(), 0),
+        (2.0, video("not_met"), 1),
+        (2.0, video("cannot_tell"), 0),
+        (2.0, video(veto="It slides."), 1),
+        (0.1, video("met"), 1),
+        (0.95, video("met"), 0),
+        (0.1, video("not_met", veto="It stands still."), 0),
+    ],
+)
+def test_only_a_flat_contradiction_or_a_vetoed_pass_is_a_disagreement(speed, report, count):
+    assert len(synthesise(CRITERIA, code(*[speed] * 32), report).disagreements) == count

@@ -1,0 +1,166 @@
+"""Whole sessions with a video judge and a synthesizer, through both real SDKs."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import p2p
+from p2p.envs.video import frame_rate, write_video
+from p2p.judges.video_judge import MOST_LOOKS
+from tests.loop.conftest import AT_THE_END, CRITERIA, ENV, FORWARD, Cast, history_of, rewards, seen, sighting
+from tests.model_servers import GeminiServer, answer, call, status
+
+GRACE = {"name": "grace", "sentence": "It moves gracefully."}
+VETO = "At 2.5 s the pole hangs down."
+
+
+def parts(request, kind):
+    """Every dict with this key, at any depth of a request."""
+    found = []
+    json.loads(request, object_hook=lambda item: found.append(item) or item)
+    return [item for item in found if kind in item]
+
+
+def finalist(summary):
+    history = history_of(summary)
+    return history.evaluations[history.best.evaluation]
+
+
+def test_the_video_judge_investigates_within_a_budget_and_sees_no_reward_or_measurement(run):
+    close_up = call(
+        "look", question="Where is the cart?", start=2, end=3, focus="cart", overlays=["joint_angles"]
+    )
+    cast = Cast(
+        criteria=[answer(CRITERIA | {"criteria": [AT_THE_END, GRACE]})],
+        video=[
+            call("look", question="And the wagon?", start=0, end=1, focus="wagon"),
+            *[close_up] * MOST_LOOKS,
+            seen(sighting()),
+            seen(sighting(), sighting("grace") | {"times": [99.0]}),
+            seen(sighting(), sighting("grace")),
+        ],
+    )
+    summary = run(cast)
+
+    assert (summary.status, summary.verdict.video_judged) == ("passed", True)
+    assert summary.video.stat().st_size > 0
+    first, last = cast.asked["video"][0], cast.asked["video"][-1]
+    assert len(parts(first, "image_url")) == 3
+    assert "has: cart, pole" in cast.asked["video"][1]
+    assert "exactly one sighting for each" in last
+    assert "must be from 0 to 3 s" in last
+    assert not any(secret in last for secret in ("secret_term", "at_least", "joint_position", "median"))
+    [watched] = finalist(summary).watched
+    assert [look.question for look in watched.looks[2:]] == ["Where is the cart?"] * (MOST_LOOKS - 1)
+    assert len(parts(last, "image_url")) == sum(len(look.files) for look in watched.looks)
+    assert all(
+        Image.open(summary.folder / file).width > 1000 for look in watched.looks for file in look.files
+    )
+    assert [e.id for e in history_of(summary).evaluations.values() if e.watched] == [watched.evaluation]
+
+
+def test_gemini_gets_video_at_a_resolving_rate_and_a_veto_dropped_on_a_second_look_passes(run):
+    cast = Cast(
+        video=[call("look", question="The end?", start=0, end=2.5), seen(veto=VETO), seen()],
+        synthesizer=[
+            call("ask_video_judge", question="What does the cart do after 2 s?"),
+            answer({"finding": "video_judge_wrong", "diagnosis": "The wish says nothing of the pole."}),
+        ],
+    )
+    summary = run(cast, GeminiServer)
+
+    whole, window = (item["videoMetadata"] for item in parts(cast.asked["video"][1], "videoMetadata"))
+    assert 8 <= whole["fps"] <= 24
+    assert window["fps"] > whole["fps"]
+    assert float(next(value for key, value in window.items() if key.startswith("end")).rstrip("s")) == 2.5
+    assert VETO in cast.asked["synthesizer"][0]
+    assert (summary.status, summary.verdict.veto) == ("passed", None)
+    assert [watched.question for watched in finalist(summary).watched] == [
+        "",
+        "What does the cart do after 2 s?",
+    ]
+
+
+def test_a_veto_blocks_the_pass_whatever_the_synthesizer_says_and_reaches_the_reviser(run):
+    cast = Cast(
+        reward=[rewards(FORWARD), rewards(FORWARD + "# again\n", edit="parameters")],
+        video=[seen(veto=VETO), call("compare_with_best", question="Any better?", start=0, end=3), seen()],
+        synthesizer=[answer({"finding": "video_judge_wrong", "diagnosis": "Surely it passes."})],
+    )
+    summary = run(cast, racing=False)
+
+    first, second = (iteration.decided.verdict for iteration in history_of(summary).iterations)
+    assert (first.passed, first.veto, first.score) == (False, VETO, 1.0)
+    assert VETO in cast.asked["reward"][1]
+    assert "Surely it passes." in cast.asked["reward"][1]
+    assert "compare_with_best" not in cast.asked["video"][0]
+    assert "beside the best" in finalist(summary).watched[0].looks[-1].request
+    assert (second.passed, summary.best_iteration) == (True, 2)
+
+
+def test_a_code_judge_found_wrong_gets_a_new_version_and_the_history_is_scored_again(run):
+    wrong_way = AT_THE_END | {"args": {"joint": "slider", "stat": "max"}, "at_least": None, "at_most": -0.9}
+    repair = {"finding": "code_judge_wrong", "diagnosis": "The sign was wrong.", "repaired": CRITERIA}
+    cast = Cast(
+        criteria=[answer(CRITERIA | {"criteria": [wrong_way]})],
+        video=[seen(), seen()],
+        synthesizer=[
+            answer(repair),
+            call(
+                "measure",
+                what="the cart's last x, m",
+                code="def measure(ep):\n    return ep.pos('cart')[-1, 0]",
+            ),
+            answer(repair | {"repaired": CRITERIA | {"criteria": [AT_THE_END | {"sentence": "It exists."}]}}),
+            answer(repair),
+        ],
+    )
+    summary = run(cast, racing=False)
+
+    assert "a measurement of yours" in cast.asked["synthesizer"][1]
+    assert "must stay required" in cast.asked["synthesizer"][3]
+    history = history_of(summary)
+    assert [version.reason for version in history.versions] == ["", "The sign was wrong."]
+    scored = [evaluation for evaluation in history.evaluations.values() if evaluation.made.trial]
+    assert len(scored) > 2
+    assert all(evaluation.reports.keys() == {1, 2} for evaluation in scored)
+    assert "in the episode watched" in finalist(summary).diagnoses[0].evidence[0]
+    assert (summary.status, summary.iterations) == ("passed", 1)
+
+
+@pytest.mark.parametrize(("required", "expected"), [(True, "not_passed"), (False, "passed")])
+def test_a_video_judge_that_fails_shows_as_not_run_and_meets_nothing(run, required, expected):
+    criteria = CRITERIA | {"criteria": [AT_THE_END, GRACE | {"required": required}]}
+    summary = run(Cast(criteria=[answer(criteria)], video=[status(400, "No images here")]), iterations=1)
+
+    assert (summary.status, summary.verdict.video_judged) == (expected, False)
+    assert [(f.status, f.score) for f in summary.verdict.findings] == [("met", 1.0), ("not_judged", None)]
+    assert "No images here" in finalist(summary).watched[0].error
+
+
+def test_references_alone_become_criteria_and_the_judge_compares_against_them(run, tmp_path):
+    pictures = [Image.fromarray(np.full((90, 160, 3), shade, np.uint8)) for shade in range(0, 250, 10)]
+    pictures[0].save(tmp_path / "pose.png")
+    write_video(tmp_path / "motion.mp4", pictures, frame_rate(0.04))
+    cast, order = Cast(video=[seen()]), []
+    summary = run(
+        cast,
+        intent="",
+        image=tmp_path / "pose.png",
+        video=tmp_path / "motion.mp4",
+        on_event=lambda session, event: order.append(event.kind),
+    )
+
+    references = [item["image_url"]["url"] for item in parts(cast.asked["criteria"][0], "image_url")]
+    assert len(references) == 2
+    assert [item["image_url"]["url"] for item in parts(cast.asked["video"][0], "image_url")][:2] == references
+    assert order.index("criteria_frozen") < order.index("progressed")
+    assert summary.status == "passed"
+
+
+def test_a_reference_needs_a_vision_model(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "pose.png")
+    with pytest.raises(p2p.InputError, match="need a vision model"):
+        p2p.run("keep the pole balanced", env=ENV, image=tmp_path / "pose.png")
