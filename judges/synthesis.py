@@ -10,6 +10,7 @@ from p2p.judges.video_report import Sighting, VideoReport
 
 CONFIRMING_EPISODES = 32
 STYLE_SCORES = {"met": 1.0, "partly_met": 0.5, "not_met": 0.0}
+VETO_FACTOR = 0.5
 
 
 class Finding(BaseModel):
@@ -54,8 +55,8 @@ class Verdict(BaseModel):
     disagreements: list[str]
 
     @property
-    def rank(self) -> tuple[bool, bool, float]:
-        return self.passed, self.veto is None, self.score
+    def rank(self) -> tuple[bool, float]:
+        return self.passed, self.score
 
 
 def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) -> Verdict:
@@ -70,9 +71,10 @@ def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) 
     ]
     all_met = code.passed and all(finding.status == "met" for finding in findings if finding.required)
     veto = (video.veto or "").strip() or None if video and all_met else None
+    mean = sum(weight * score for weight, score in judged) / sum(weight for weight, _ in judged)
     return Verdict(
         passed=all_met and veto is None and len(code.passes) >= CONFIRMING_EPISODES,
-        score=sum(weight * score for weight, score in judged) / sum(weight for weight, _ in judged),
+        score=mean * VETO_FACTOR if veto else mean,
         findings=findings,
         episodes=len(code.passes),
         episodes_passed=sum(code.passes),

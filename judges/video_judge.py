@@ -114,7 +114,7 @@ class VideoJudge:
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")
         try:
-            self._ep.robot.index(*filter(None, [focus]))
+            self._ep.robot.index(focus or "torso")
         except UnknownName as error:
             raise self._reject(str(error)) from error
         return self._window(question, start, end, Shot(camera, focus, zoom, tuple(overlays), self._size))

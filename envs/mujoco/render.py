@@ -16,7 +16,8 @@ SHADOW, FACING, TRAIL, CONTACT = (
     (0.1, 0.35, 0.95, 1),
     (0, 0.8, 0.2, 1),
 )
-TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 50
+TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 80
+SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
 SKY = (0.93, 0.95, 0.98)
 
 
@@ -84,7 +85,9 @@ class MujocoRenderer:
             self._line(GEOM.mjGEOM_ARROW, FACING, 0.018, start, start + nose * robot.size * 1.1)
 
     def _trail(self, frame: int) -> None:
-        first = max(frame - round(TRAIL_SECONDS / self._ep.dt), 0)
+        first = max(
+            frame - round(TRAIL_SECONDS * (SWIMMING_TRAIL if self._ep.robot.swims else 1) / self._ep.dt), 0
+        )
         roles = self._ep.robot.roles
         part = self._shot.focus or ("tip" if "tip" in roles else "torso")
         points = self._ep.pos(part)[np.unique(np.linspace(first, frame, TRAIL_SEGMENTS, dtype=int))]

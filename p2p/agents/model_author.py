@@ -99,7 +99,7 @@ class ModelAuthor:
         """Small edits have had their chance once an iteration of them brings no gain."""
         history = self._session.history
         verdict = history.best and history.best.verdict
-        return bool(verdict and not verdict.veto and verdict.score >= NEAR_SUCCESS and not history.stalled)
+        return bool(verdict and verdict.score >= NEAR_SUCCESS and not history.stalled)
 
     def read_iteration(self, number: int) -> str:
         """Read an earlier iteration in full: its reward, verdict and training figures.

@@ -44,7 +44,7 @@ class Race:
             live = self._survivors(live, rung)
             if self._ending or not live:
                 break
-        self._name_finalist()
+        run.session.emit(Raced(iteration=self._iteration.number, finalist=self._finalist()))
 
     @contextmanager
     def overtime(self) -> Iterator[None]:
@@ -66,9 +66,9 @@ class Race:
             for future in training:
                 future.result()
         except BudgetSpent:
-            self._name_finalist()
+            self._challenge(finalist)
             raise
-        self._name_finalist()
+        self._challenge(finalist)
 
     def _train_on(self, trial: Trial) -> None:
         for rung in range(max(trial.rungs) + 1, MOST_RUNGS_WITH_OVERTIME + 1):
@@ -146,28 +146,30 @@ class Race:
         stalled = rung >= LEAST_RUNGS and not any(_improving(self._series(t)[:rung]) for t in ranked)
         return [] if stalled else ranked
 
-    def _name_finalist(self) -> None:
-        raced = Raced(iteration=self._iteration.number, finalist=self._finalist())
-        if raced != self._iteration.raced:
-            self._run.session.emit(raced)
+    def _standing(self, evaluation: Evaluation) -> tuple[bool, float]:
+        """By its 32 fresh episodes, if it has had them."""
+        confirmed = self._history.evaluations.get(_confirmation_id(evaluation))
+        report = self._run.score(confirmed or evaluation)
+        return bool(confirmed and report.passed), report.score
 
-    def _finalist(self) -> str | None:
+    def _finalist(self, to_beat: float = -math.inf) -> str | None:
         """The best checkpoint of any rung, judged on 32 episodes that played no part in choosing it."""
-        evaluations, run = self._history.evaluations, self._run
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
-
-        def merit(evaluation: Evaluation) -> tuple[bool, float]:
-            confirmed = evaluations.get(_confirmation_id(evaluation))
-            report = run.score(confirmed or evaluation)
-            return bool(confirmed and report.passed), report.score
-
-        for evaluation in sorted(rungs, key=merit, reverse=True):
+        for evaluation in sorted(rungs, key=self._standing, reverse=True):
+            if self._standing(evaluation) < (False, to_beat):
+                break
             try:
-                return self._confirm(evaluation, run.slots).id
+                confirmed = self._confirm(evaluation, self._run.slots)
             except JobFailed as error:
                 self._blame(self._history.trial_of(evaluation.id), error)
+            else:
+                return confirmed.id if self._standing(evaluation) >= (False, to_beat) else None
         return None
+
+    def _challenge(self, finalist: Evaluation) -> None:
+        if better := self._finalist(to_beat=self._run.score(finalist).score + IMPROVEMENT):
+            self._run.session.emit(Raced(iteration=self._iteration.number, finalist=better))
 
 
 def _confirmation_id(evaluation: Evaluation) -> str:

@@ -18,7 +18,7 @@ def robot(env_id):
 
 
 def simulator(env_id, num_envs=1, stock=False, threads=1):
-    return MujocoSimulator(loaded(env_id), num_envs, 0, threads, stock)
+    return MujocoSimulator(loaded(env_id), num_envs, 0, threads, stock, state=True)
 
 
 def state_of(sim):

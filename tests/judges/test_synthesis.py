@@ -56,13 +56,11 @@ def test_a_pass_needs_32_episodes():
     assert not synthesise(CRITERIA, code(*[2.0] * 8), video()).passed
 
 
-def test_a_vetoed_result_ranks_below_an_honest_near_miss():
-    vetoed, near = (
-        synthesise(CRITERIA, FAST, video(veto="It slides.")),
-        synthesise(CRITERIA, code(*[0.9] * 32), video()),
-    )
-    assert vetoed.score > near.score
-    assert vetoed.rank < near.rank
+def test_a_vetoed_result_ranks_below_an_honest_near_miss_and_above_a_flop():
+    vetoed = synthesise(CRITERIA, FAST, video(veto="It slides."))
+    near, flop = (synthesise(CRITERIA, code(*[speed] * 32), video()) for speed in (0.9, 0.1))
+    assert vetoed.score == 0.5
+    assert flop.rank < vetoed.rank < near.rank
 
 
 @pytest.mark.parametrize(

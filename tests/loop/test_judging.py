@@ -92,7 +92,7 @@ def test_a_veto_blocks_the_pass_whatever_the_synthesizer_says_and_reaches_the_re
     summary = run(cast, racing=False)
 
     first, second = (iteration.decided.verdict for iteration in history_of(summary).iterations)
-    assert (first.passed, first.veto, first.score) == (False, VETO, 1.0)
+    assert (first.passed, first.veto, first.score) == (False, VETO, 0.5)
     assert VETO in cast.asked["reward"][1]
     assert "Surely it passes." in cast.asked["reward"][1]
     assert "compare_with_best" not in cast.asked["video"][0]

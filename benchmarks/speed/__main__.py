@@ -1,0 +1,123 @@
+"""Runs the speed benchmark and prints its rows. Run nothing else meanwhile."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Any
+
+import typer
+
+from p2p.benchmarks.speed import measurements
+from p2p.scheduler.slots import usable_cpus
+
+TARGETS = {"HalfCheetah-v5": 3000, "Hopper-v5": 2000, "Walker2d-v5": 2500}
+SEEDS, LEAD, OUR_LIMIT = range(3), 10, 300.0
+THROUGHPUT_ENVS, THROUGHPUT_SECONDS = ("HalfCheetah-v5", "Ant-v5", "Humanoid-v5"), 12.0
+CORES = len(usable_cpus())
+
+
+class Results:
+    """Runs measurements side by side, a core each, and keeps them in a file so that a rerun goes on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._known: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
+
+    def of(self, function: Callable[..., Any], calls: Sequence[tuple]) -> list[Any]:
+        keys = [f"{function.__name__}{call}" for call in calls]
+        with ProcessPoolExecutor(CORES, get_context("spawn"), max_tasks_per_child=1) as pool:
+            futures = {
+                key: pool.submit(function, *call)
+                for key, call in zip(keys, calls, strict=True)
+                if key not in self._known
+            }
+            for key, future in futures.items():
+                self._known[key] = future.result()
+                self._path.write_text(json.dumps(self._known, indent=1))
+        return [self._known[key] for key in keys]
+
+
+def time_to_return(results: Results) -> None:
+    def times(learner: str, limits: dict[str, float]) -> dict[str, list[float]]:
+        calls = [
+            (learner, env, seed, TARGETS[env], limits[env]) for env in reversed(TARGETS) for seed in SEEDS
+        ]
+        found = dict(zip(calls, results.of(measurements.seconds_to_return, calls), strict=True))
+        return {env: [found[call] or math.inf for call in calls if call[1] == env] for env in TARGETS}
+
+    ours = times("ours", dict.fromkeys(TARGETS, OUR_LIMIT))
+    limits = {env: float(math.ceil(LEAD * min(median(seconds), OUR_LIMIT))) for env, seconds in ours.items()}
+    zoo = times("zoo", limits)
+    for env, target in TARGETS.items():
+        shown = [
+            ", ".join("never" if t == math.inf else f"{t:.0f}" for t in side[env]) for side in (ours, zoo)
+        ]
+        lead = median(zoo[env]) / median(ours[env])
+        verdict = f"over {LEAD}" if lead == math.inf else f"{lead:.1f}"
+        print(
+            f"{env} to {target}: ours {shown[0]} s; Zoo {shown[1]} (stopped at {limits[env]:.0f} s); "
+            f"{verdict} times sooner"
+        )
+
+
+def throughput(results: Results) -> None:
+    """Everyone gets all the cores, as one process for each."""
+    rivals = ["physics", *(["envpool"] if find_spec("envpool") else [])]
+    for env in THROUGHPUT_ENVS:
+        rates = {
+            learner: sum(
+                results.of(
+                    measurements.steps_per_second,
+                    [(learner, env, seed, 1, THROUGHPUT_SECONDS) for seed in range(CORES)],
+                )
+            )
+            for learner in ("ours", *rivals)
+        }
+        against = "; ".join(
+            f"{name} {rates[name]:,.0f} (ours is {rates['ours'] / rates[name]:.2f} of it)" for name in rivals
+        )
+        print(f"{env} steps/s: ours {rates['ours']:,.0f}; {against}")
+    if len(rivals) == 1:
+        print("EnvPool was not run: `pip install envpool` adds it.")
+
+
+def memory(results: Results) -> None:
+    calls = [("HalfCheetah-v5", 40_000), ("Humanoid-v5", 16_000)]
+    for (env, steps), (early, late) in zip(calls, results.of(measurements.memory_growth, calls), strict=True):
+        print(f"{env} memory: {early:.0f} MB at {steps:,} steps, {late:.0f} MB at {10 * steps:,}")
+
+
+def overhead(results: Results) -> None:
+    for call in (("do a backflip", "HalfCheetah-v5"), ("run backward", "HalfCheetah-v5")):
+        [(wall, training)] = results.of(measurements.session_times, [call])
+        print(f'"{call[0]}": {wall:.0f} s in all, {training:.0f} s training; {wall / training:.2f} times')
+
+
+ROWS = {"throughput": throughput, "memory": memory, "overhead": overhead, "return": time_to_return}
+
+
+def main(
+    out: Annotated[Path, typer.Option(help="A folder for the measurements. Those already in it are reused.")],
+    row: Annotated[list[str] | None, typer.Option(help=f"Only these: {', '.join(ROWS)}.")] = None,
+) -> None:
+    if unknown := set(row or ()) - ROWS.keys():
+        raise typer.BadParameter(f"Unknown row {unknown.pop()!r}. Known: {', '.join(ROWS)}")
+    out.mkdir(parents=True, exist_ok=True)
+    os.environ |= {
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "P2P_HOME": str(out.resolve() / "store"),
+    }
+    results = Results(out / "speed.json")
+    for name in row or ROWS:
+        ROWS[name](results)
+
+
+if __name__ == "__main__":
+    typer.run(main)

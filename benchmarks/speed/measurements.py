@@ -1,0 +1,72 @@
+"""Single measurements. Each runs in a fresh process of its own."""
+
+import time
+from collections.abc import Callable
+
+import gymnasium
+import numpy as np
+import psutil
+
+import p2p
+from p2p.benchmarks.speed.learners import LEARNERS
+from p2p.envs.mujoco.model import quiet
+
+EPISODES = 10
+FIRST_LOOK_SECONDS, LOOK_GROWTH = 5.0, 1.1
+WARM_UP_SECONDS = 1.0
+
+
+def steps_per_second(learner: str, env: str, seed: int, threads: int, seconds: float) -> float:
+    contender = LEARNERS[learner](env, seed, threads)
+    for limit in (WARM_UP_SECONDS, seconds):
+        started, steps = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - started) < limit:
+            steps += contender.update()
+    return steps / elapsed
+
+
+def seconds_to_return(learner: str, env: str, seed: int, target: float, limit: float) -> float | None:
+    """Training time until it first earns `target`, looked at in steps of 10%. None: not by `limit`."""
+    contender, trained, next_look = LEARNERS[learner](env, seed, 1), 0.0, FIRST_LOOK_SECONDS
+    with quiet():
+        plain = gymnasium.make(env)
+    while trained < limit:
+        started = time.perf_counter()
+        contender.update()
+        trained += time.perf_counter() - started
+        if trained >= min(next_look, limit):
+            next_look = trained * LOOK_GROWTH
+            if _earns(plain, contender.policy(), target):
+                return trained
+    return None
+
+
+def _earns(env: gymnasium.Env, policy: Callable[[np.ndarray], np.ndarray], target: float) -> bool:
+    """In the mean of 10 episodes. A policy that is far short in its first two is spared the rest."""
+    returns: list[float] = []
+    for seed in range(EPISODES):
+        obs, total, done = env.reset(seed=1000 + seed)[0], 0.0, False
+        while not done:
+            action = np.clip(policy(obs), env.action_space.low, env.action_space.high)  # type: ignore[attr-defined]
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total, done = total + float(reward), terminated or truncated
+        returns.append(total)
+        if len(returns) >= 2 and max(returns) < 0.8 * target:
+            return False
+    return float(np.mean(returns)) >= target
+
+
+def memory_growth(env: str, steps: int) -> tuple[float, float]:
+    """The largest resident memory in MB between updates, up to `steps` and up to ten times as many."""
+    contender, done, peak, peaks = LEARNERS["ours"](env, 0, 1), 0, 0.0, []
+    for goal in (steps, 10 * steps):
+        while done < goal:
+            done += contender.update()
+            peak = max(peak, psutil.Process().memory_info().rss / 1e6)
+        peaks.append(peak)
+    return peaks[0], peaks[1]
+
+
+def session_times(intent: str, env: str) -> tuple[float, float]:
+    summary = p2p.run(intent, env=env, model="builtin")
+    return summary.seconds, summary.train_seconds
