@@ -8,7 +8,7 @@ import numpy as np
 from p2p.envs.trajectory import Episode
 
 Camera = Literal["default", "side", "other_side", "front", "behind", "top", "angled"]
-Overlay = Literal["facing", "trail", "contacts", "joint_angles"]
+Overlay = Literal["facing", "trail", "metres", "contacts", "joint_angles"]
 
 # Azimuth and elevation in degrees. From the side and from the top, forward points right.
 ANGLES = {

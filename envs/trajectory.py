@@ -1,5 +1,7 @@
 """Recorded episodes: every `State` field and a restorable simulator state, per step."""
 
+import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,10 +67,15 @@ class Trajectory:
     def episodes(self) -> list[Episode]:
         return [self.episode(index) for index in range(len(self))]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, on_array: Callable[[], None] = lambda: None) -> None:
+        """As an npz, at the lightest compression: NumPy's own takes as long as the simulation did."""
         header = {"format_version": FORMAT_VERSION, "robot": self.robot.to_json()}
         contents: dict = {**header, "length": self.length, "seeds": self.seeds, **self.arrays}
-        np.savez_compressed(path, **contents)
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, values in contents.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, values)
+                on_array()
 
     @classmethod
     def load(cls, path: Path) -> "Trajectory":

@@ -13,7 +13,9 @@ LEAST_FPS, MOST_FPS = 8.0, 24.0
 
 
 def _turning(ep: Episode) -> np.ndarray:
-    """The angle turned through in each step."""
+    """The angle turned through in each step: by the root or, on a fixed base, by any joint."""
+    if not ep.robot.freedoms:
+        return np.abs(np.diff(ep.joint_pos, axis=0)).max(1)
     return np.abs(np.diff([ep.roll, ep.pitch, ep.yaw], axis=1)).max(0)
 
 

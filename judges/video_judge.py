@@ -16,7 +16,7 @@ from p2p.judges.video_report import VideoReport
 MOST_LOOKS = 4
 OVERVIEW_STILLS, WINDOW_STILLS, PAIRED_STILLS = 24, 12, 8
 STILL_SIZE, VIDEO_SIZE = (360, 270), (480, 360)
-ALWAYS: tuple[Overlay, ...] = ("facing", "trail")
+ALWAYS: tuple[Overlay, ...] = ("facing", "trail", "metres")
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,9 @@ class VideoJudge:
             camera: Where to look from.
             focus: A part to follow closely, or empty for the whole robot.
             zoom: From 0.3 (wide) to 4 (close).
-            overlays: facing is the red arrow; trail the blue path; contacts puts a green ball on each part
-                that touches the floor; joint_angles prints them.
+            overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
+                a green ball on each part that touches the floor; joint_angles prints
+                each joint's angle from its parent, counting whole turns.
         """
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")

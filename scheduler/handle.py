@@ -18,7 +18,7 @@ from p2p.scheduler.supervisor import CANCEL, STOP
 
 OnMetric = Callable[[dict[str, Any]], None]
 
-_POLL_SECONDS = 0.03
+_POLL_SECONDS = 0.1
 _NEVER_STARTED = Outcome("cancelled", message="The job was cancelled before it started")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.05
 
 
 def default_folder() -> Path:

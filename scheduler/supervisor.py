@@ -21,8 +21,8 @@ from p2p.scheduler.job import Frame, Job, Outcome
 
 READY, STOP, CANCEL = b"ready", b"stop", b"cancel"
 
-_TICK_SECONDS = 0.02
-_SCAN_SECONDS = 0.25  # finding the worker's children reads the whole process table
+_TICK_SECONDS = 0.04
+_SCAN_SECONDS = 0.75  # finding the worker's children reads the whole process table
 _DUMP_SECONDS = 1.0
 _LOG_TAIL_BYTES = 2000
 

@@ -1,5 +1,6 @@
 """Draws stored states. Shadows, reflections and multisampling are off: in software they cost 10 times."""
 
+import math
 from itertools import pairwise
 
 import mujoco
@@ -18,6 +19,7 @@ SHADOW, FACING, TRAIL, CONTACT = (
 )
 TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 80
 SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
+MARK = (0.1, 0.1, 0.1, 1)
 SKY = (0.93, 0.95, 0.98)
 
 
@@ -28,7 +30,13 @@ class MujocoRenderer:
         self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
         self._model = _staged(loaded, shot)
         self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
-        self._renderer = mujoco.Renderer(self._model, width=shot.size[0], height=shot.size[1], max_geom=2000)
+        self._renderer = mujoco.Renderer(
+            self._model,
+            width=shot.size[0],
+            height=shot.size[1],
+            max_geom=2000,
+            font_scale=mujoco.mjtFontScale.mjFONTSCALE_100,
+        )
         for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE):
             self._renderer.scene.flags[flag] = False
         self._path = path = camera_path(ep, shot)
@@ -44,7 +52,12 @@ class MujocoRenderer:
         self._renderer.update_scene(self._data, self._camera)
         if self._ep.robot.feet:
             self._cast_shadows()
-        overlays = {"facing": self._facing, "trail": self._trail, "contacts": self._contacts}
+        overlays = {
+            "facing": self._facing,
+            "trail": self._trail,
+            "metres": self._metres,
+            "contacts": self._contacts,
+        }
         for name in overlays.keys() & self._shot.overlays:
             overlays[name](frame)
         return self._renderer.render()
@@ -89,10 +102,19 @@ class MujocoRenderer:
             frame - round(TRAIL_SECONDS * (SWIMMING_TRAIL if self._ep.robot.swims else 1) / self._ep.dt), 0
         )
         roles = self._ep.robot.roles
-        part = self._shot.focus or ("tip" if "tip" in roles else "torso")
+        part = self._shot.focus or (roles.get("tip") or roles.get("poles") or roles["torso"])[-1]
         points = self._ep.pos(part)[np.unique(np.linspace(first, frame, TRAIL_SEGMENTS, dtype=int))]
         for start, end in pairwise(points):
             self._line(GEOM.mjGEOM_CAPSULE, TRAIL, 0.006, start, end)
+
+    def _metres(self, frame: int) -> None:
+        """Labels on the floor, a little to the robot's right: squares alone all look alike."""
+        (x, y, _), size = self._path.look_at[frame], self._ep.robot.size
+        for metre in range(math.ceil(x - size), math.floor(x + size) + 1) if self._ep.robot.freedoms else ():
+            place = np.array([metre, y - 0.42 * size, self._anatomy.floor])
+            self._add(
+                GEOM.mjGEOM_SPHERE, MARK, np.full(3, 0.015 * size), place, np.eye(3).ravel()
+            ).label = f"{metre} m"
 
     def _contacts(self, frame: int) -> None:
         for place in self._ep.part_pos[frame, self._ep.contact[frame]]:

@@ -52,6 +52,7 @@ class Rewards(BaseModel):
 class ModelAuthor:
     def __init__(self, client: "Client", session: Session, robot: Robot) -> None:
         self._client, self._session, self._robot = client, session, robot
+        self._sees = session.history.request.model == session.history.request.vision_model
 
     def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
         style = WITH_VIDEO if self._session.history.request.vision_model else WITHOUT_VIDEO
@@ -86,7 +87,10 @@ class ModelAuthor:
             Rewards,
             vet,
             instructions=_instructions(revising=bool(history.iterations)),
-            prompt=["\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."])],
+            prompt=[
+                *(references(self._session, self._client) if self._sees else ()),
+                "\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."]),
+            ],
             tools=[self.read_iteration],
             max_corrections=MOST_CORRECTIONS,
             max_tool_calls=MOST_READS * (len(history.iterations) > 1),

@@ -108,7 +108,7 @@ def _training(history: History, trial: Trial) -> str:
         row("steps per episode", [u.episode_steps for u in shown]),
         row("share ended by terminated()", [u.terminated_share for u in shown]),
         *(row(name, [u.ppo.get(name) for u in shown]) for name in ("std", "approx_kl", "explained_variance")),
-        "Each criterion's median value, at "
+        "Each criterion's median over 8 other episodes, at "
         + ", ".join(f"{e.made.trained_steps // 1000}k" for e in rungs)
         + " steps:",
     ]

@@ -29,7 +29,7 @@ def main(job: JobContext) -> dict[str, Any]:
 
     with _policy(job, sim) as policy:
         trajectory = roll_out(sim, policy, seeds, spec["seconds"], on_step)
-    trajectory.save(job.folder / TRAJECTORY)
+    trajectory.save(job.folder / TRAJECTORY, job.beat)
     counted = np.arange(len(rewards))[:, None] < trajectory.length
     returns = {
         name: np.sum([step[name] for step in rewards], where=counted) / len(seeds) for name in rewards[0]
