@@ -21,15 +21,16 @@ FIELDS = {
     "yaw": "(N,) rad, unwrapped",
     "com_pos": "(N, 3) the whole robot's centre of mass, m",
     "com_vel": "(N, 3) its world velocity, m/s; smoother than the root's",
-    "joint_pos": "(N, joints) rad or m",
+    "joint_pos": "(N, joints) rad or m; an unlimited hinge goes on counting turns",
     "joint_vel": "(N, joints) rad/s or m/s",
     "part_pos": "(N, parts, 3) each part's centre, m",
     "part_quat": "(N, parts, 4) the orientation of each part's body, wxyz",
     "part_vel": "(N, parts, 3) each centre's world velocity, m/s",
     "part_tilt": "(N, parts) rad from 0 to π: how far each part leans from how it stands",
     "part_clearance": "(N, parts) the height of each part's lowest point above the floor, m",
-    "contact": "(N, parts) bool: pressing on the floor or a task object; self-contact does not count",
+    "contact": "(N, parts) bool: on the floor or a task object at the step's end; self-contact is left out",
     "contact_force": "(N, parts) the size of that force, N",
+    "grazed": "(N, parts) bool: in contact at some time during the step, but no longer at its end",
     "action": "(N, actions) the action that led to this state; zeros after a reset",
     "prev_action": "(N, actions) the one before it",
 }
@@ -40,6 +41,7 @@ METHODS = {
     "tilt(*names)": "(N,) rad from upright; of several, the largest",
     "clearance(*names)": "(N,) the lowest point's height above the floor",
     "touching(*names)": "(N,) bool: any of them is in contact",
+    "touched(*names)": "(N,) bool: any of them is, or was during the step; use it for what must never touch",
     "force(*names)": "(N,) their summed contact force",
     "joint(name)": "(N,) a joint's position",
     "joint_speed(name)": "(N,) its signed velocity",
@@ -98,6 +100,9 @@ class Readings(Generic[Array]):
 
     def touching(self, *names: str) -> Array:
         return self.contact[:, self._columns(names)].any(1)
+
+    def touched(self, *names: str) -> Array:
+        return (self.contact | self.grazed)[:, self.robot.index(*names)].any(1)
 
     def force(self, *names: str) -> Array:
         return self.contact_force[:, self._columns(names)].sum(1)

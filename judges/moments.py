@@ -7,8 +7,11 @@ from p2p.judges import events
 
 MOST_FLIGHTS, MOST_FALLS = 3, 2
 BURST_STEP = 0.08
+AT_REST = 0.1
+"""In robot lengths per second."""
 # Between two frames that a judge is to compare, the robot turns at most this far.
 LARGEST_TURN = np.radians(45)
+UPSIDE_DOWN = np.radians(150)
 LEAST_FPS, MOST_FPS = 8.0, 24.0
 
 
@@ -35,8 +38,9 @@ def key_moments(ep: Episode, count: int) -> list[float]:
     for flight in _highest_flights(ep):
         frames += [flight.apex, flight.takeoff, flight.landing]
     chosen = sorted(list(dict.fromkeys(frames))[:count])
-    # Half a turn weighs as much as a quarter of the episode, so a flip gets many frames and rest gets few.
-    change = np.cumsum([0, *(_turning(ep) / np.pi + 4 / len(ep))])
+    # Half a turn weighs as much as a quarter of the episode in motion, or a whole one at rest.
+    moving = np.linalg.norm(ep.part_vel[1:], axis=2).max(1) > AT_REST * ep.robot.size
+    change = np.cumsum([0, *(_turning(ep) / np.pi + np.where(moving, 4, 1) / len(ep))])
     while len(chosen) < min(count, len(ep)):
         gap = int(np.argmax(np.diff(change[chosen]) * (np.diff(chosen) > 1)))
         before, after = chosen[gap : gap + 2]
@@ -55,7 +59,10 @@ def burst(ep: Episode, count: int) -> tuple[float, float]:
     step = max(round(BURST_STEP / ep.dt), 1) * ep.dt
     length = min(step * (count - 1), ep.seconds)
     flights = [flight for flight in _highest_flights(ep) if flight.height > 0.1 * ep.robot.standing_height]
-    centre = flights[0].apex * ep.dt if flights else 0.4 * ep.seconds
+    busiest = np.convolve(_turning(ep), np.ones(max(round(length / ep.dt), 1)), "same").argmax()
+    centre = (flights[0].apex if flights else busiest) * ep.dt
+    if inverted := events.runs(ep.tilt("torso") > UPSIDE_DOWN):  # a flip is told from a roll right there
+        centre = inverted[0][0] * ep.dt
     start = float(np.clip(centre - length / 2, 0, ep.seconds - length))
     return start, start + length
 

@@ -116,7 +116,7 @@ def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
             value, rating = result.values[shown], sighting.rating.replace("_", " ")
             measured = "nothing" if value is None else f"{value:.3g} {result.unit}"
             conflicts.append(
-                f"{result.name}: measured {measured}, which is {'met' if met else 'not met'}, "
+                f"{result.name}: measured {measured} in this episode, so {'met' if met else 'not met'}, "
                 f"but on video it is {rating}: {sighting.seen}"
             )
     return conflicts

@@ -57,7 +57,7 @@ class VideoJudge:
     def instructions(self) -> str:
         legend = "legend_mobile.md" if self._ep.robot.freedoms else "legend_fixed.md"
         texts = [files(__package__).joinpath(name).read_text("utf-8") for name in ("video_judge.md", legend)]
-        return Template(texts[0]).substitute(legend=texts[1])
+        return Template(texts[0]).substitute(legend=texts[1], looks=MOST_LOOKS)
 
     @property
     def tools(self) -> list[Callable[..., Any]]:
@@ -65,7 +65,7 @@ class VideoJudge:
 
     def opening(self) -> list[Any]:
         ep, robot = self._ep, self._ep.robot
-        bodies = ", ".join(part.name for part in robot.parts if part.kind == "body")
+        bodies = ", ".join(part.name for part in robot.parts)
         brief = [
             f"The sentence: {self._intent or '(none: see the reference)'}",
             f"It was understood as: {self._criteria.reading}",
@@ -109,7 +109,7 @@ class VideoJudge:
             focus: A part to follow closely, or empty for the whole robot.
             zoom: From 0.3 (wide) to 4 (close).
             overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
-                a green ball on each part that touches the floor; joint_angles prints
+                a green ball in the middle of each part that touches the floor; joint_angles prints
                 each joint's angle from its parent, counting whole turns.
         """
         if not 0.3 <= zoom <= 4:

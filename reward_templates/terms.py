@@ -78,7 +78,7 @@ def upright(s: State, width: float = 0.3) -> Tensor:
 
 def fallen(s: State, tilt: float = 0.9, low: float = 0.6) -> Tensor:
     """Bool: leaning past `tilt` rad, below `low` of its standing height, or with the torso on the floor."""
-    return (s.tilt("torso") > tilt) | (height(s) < low) | s.touching("torso")
+    return (s.tilt("torso") > tilt) | (height(s) < low) | s.touched("torso")
 
 
 def still(s: State, width: float = 0.3) -> Tensor:

@@ -32,12 +32,14 @@ class MujocoSimulator:
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
         self._kinematics = Kinematics(loaded.anatomy, self.batch)
-        self._sensors = self.batch.bind("sensordata")[:, loaded.env.model.nsensordata :]
+        self._ours = slice(loaded.env.model.nsensordata, None)
+        self._sensors = self.batch.bind("sensordata")[:, self._ours]
         self._sensor_parts = np.array(
             [np.isin(sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float
         ).T
         self._angles = np.zeros((num_envs, 3))
         self._contact_force = np.zeros((num_envs, len(self.robot.parts)))
+        self._touched = np.zeros_like(self._contact_force, bool)
         self._action, self._prev_action = np.zeros((2, num_envs, model.nu))
         self._travel = np.zeros(num_envs)
         self.observation = np.zeros_like(self._observe())
@@ -56,7 +58,7 @@ class MujocoSimulator:
         batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
         batch.qpos[ids], batch.qvel[ids], batch.time[ids] = qpos, qvel, clock
         batch.forward(ids)
-        self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = 0
+        self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids])
         self._take_readings(ids)
 
@@ -67,7 +69,7 @@ class MujocoSimulator:
         warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + self.robot.dt
         diverged = np.zeros(self.num_envs, bool)
         try:
-            batch.step(nstep=self._env.frame_skip)
+            self._simulate()
         except SimulationError as error:
             diverged[error.ids] = True
         # MuJoCo quietly restarts a simulation that blows up; only its warning count tells.
@@ -87,6 +89,16 @@ class MujocoSimulator:
         if self._state:
             self._catch_up()
         return Step(diverged, terms, terminated)
+
+    def _simulate(self) -> None:
+        if not len(self._sensor_parts):
+            self.batch.step(nstep=self._env.frame_skip)
+            return
+        # Every substep is read, or a head could bounce off the floor between two steps unseen.
+        forces = self.batch.rollout(self._env.frame_skip, record=["sensordata"])["sensordata"][
+            ..., self._ours
+        ]
+        self._touched = forces.any(1).reshape(self.num_envs, -1, 3).any(2) @ self._sensor_parts > 0
 
     def _observe(self) -> np.ndarray:
         return self._task.observe() if self._stock else self._task.kinematic()
@@ -112,6 +124,8 @@ class MujocoSimulator:
             raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
         if field == "contact":
             return self._contact_force > 0
+        if field == "grazed":
+            return self._touched & (self._contact_force == 0)
         if field in ANGLES:
             values = self._angles[:, ANGLES.index(field)]
         elif field == "time":
@@ -123,7 +137,7 @@ class MujocoSimulator:
         return values.astype(np.float32)
 
     def _carried(self) -> dict[str, np.ndarray]:
-        names = ("observation", "_angles", "_contact_force", "_action", "_prev_action", "_travel")
+        names = ("observation", "_angles", "_contact_force", "_touched", "_action", "_prev_action", "_travel")
         return {"sim_state": self.batch.state} | {name.lstrip("_"): getattr(self, name) for name in names}
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -47,7 +47,7 @@ def flips(ep: Episode, direction: str) -> float:
     """Flips backward, forward, left or right: passes through upside down in flight. Rolling over counts 0."""
     angle, passed = _flip_angle(ep, direction), set()
     for flight in events.flights(ep):
-        if ep.touching("torso")[flight.takeoff]:
+        if ep.touched("torso")[flight.takeoff : flight.landing].any():
             continue  # a fast tumble bounces off its head or back, and can clear the floor upside down
         first = np.ceil((angle[flight.takeoff] + AIRBORNE_MARGIN - np.pi) / (2 * np.pi))
         last = np.floor((angle[flight.landing] - AIRBORNE_MARGIN - np.pi) / (2 * np.pi))

@@ -59,8 +59,8 @@ def joint_position(ep: Episode, joint: str, stat: str = "mean") -> float:
 
 @measure("of the time")
 def touching(ep: Episode, parts: Parts) -> float:
-    """Any of these parts is in contact."""
-    return float(ep.touching(*names(parts)).mean())
+    """Any of these parts makes contact, however briefly."""
+    return float(ep.touched(*names(parts)).mean())
 
 
 @measure("of the time")

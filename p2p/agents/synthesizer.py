@@ -65,7 +65,7 @@ class Inquiry:
             f"synthesizer/{evaluation.id}/{history.version}",
             Diagnosis,
             self._check,
-            instructions=prompt("synthesizer.md", manual=judge_manual()),
+            instructions=prompt("synthesizer.md", calls=MOST_TOOL_CALLS, manual=judge_manual()),
             prompt=["\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())],
             tools=[self.measure, self.ask_video_judge],
             max_tool_calls=MOST_TOOL_CALLS,

@@ -65,7 +65,8 @@ def jump(action: Action, stage: Stage) -> None:
         not direction or 0.01 <= length <= 4 * standing,
         f"can be asked to jump 0.01 to {4 * standing:.1f} m far",
     )
-    aim, end = stage.param("jump_height", 1.35 * height), stage.start + count * JUMP_SECONDS
+    # Tiptoes alone lift the root by a sixth of its height, and the reward must not level off near the bar.
+    aim, end = stage.param("jump_height", 1.5 * height + 0.2 * standing), stage.start + count * JUMP_SECONDS
     # Each jump has a slot of the clock: crouch, then rise. Staying up afterwards pays only as much
     # as the jumps were high, or standing still would be the safest way to earn.
     starts = [stage.start + index * JUMP_SECONDS for index in range(count)]
@@ -124,7 +125,7 @@ def flip(action: Action, stage: Stage) -> None:
     spin = f"(s.root_ang_vel[:, 1] / {sign * 6}).clamp(-1, 1) * (s.pitch {'<' if sign > 0 else '>'} {goal})"
     stage.term("air", 2.0, f"terms.inverted(s) * terms.height(s).clamp(max=2) * {spin}")
     stage.term("settle", 1.5, f"terms.near(s.pitch, {goal}, 0.5) * {_settled(stage)}")
-    stage.term("crash", -1.5, 's.touching("torso")')
+    stage.term("crash", -1.5, 's.touched("torso")')
     if "yaw" in robot.freedoms:
         stage.inputs["pitch"] = "s.pitch"  # a quaternion cannot tell before the flip from after it
     stage.training_seconds = count * 1.5 + 1.5

@@ -133,7 +133,7 @@ def on_limbs(action: Action, stage: Stage, name: str) -> None:
     stage.term("poised", 1.0, f'terms.over(s, "{name}")')
     stage.term("support", 0.3, f's.touching("{name}")')
     stage.term("tall", 0.5, "terms.height(s).clamp(max=1.1)")
-    dropped = f"terms.during(s, {stage.start + 1.5:g}) & s.touching({quoted})"
+    dropped = f"terms.during(s, {stage.start + 1.5:g}) & s.touched({quoted})"
     stage.failure = f"terms.fallen(s, tilt=2.0, low=0.6) | ({dropped})"
     stage.criterion(
         "lifted",

@@ -62,7 +62,7 @@ def apply_styles(action: Action, stage: Stage) -> None:
         stage.criterion("grounded", sentence, "airborne", "grounded", at_most=0.02, scale=0.5)
     if robot.feet and (parts := action.take("off_floor")):
         quoted, named = ", ".join(f'"{part}"' for part in parts), " and ".join(parts)
-        stage.term("off_floor", -1.0, f"s.touching({quoted})")
+        stage.term("off_floor", -1.0, f"s.touched({quoted})")
         start = 0.0 if robot.starts_upright or stage.start else 3.0
         sentence, args = f"Keeps its {named} off the floor.", {"parts": list(parts)}
         stage.criterion(

@@ -1,5 +1,6 @@
 """Divergence, snapshots and stored simulator states."""
 
+import gymnasium
 import mujoco
 import numpy as np
 import pytest
@@ -99,3 +100,22 @@ def test_the_seed_decides_the_start_states():
 
     first = starts(1)
     assert first == starts(1) != starts(2) and first[0] != first[1]
+
+
+def test_a_touch_between_two_steps_is_seen():
+    sim, reference = Env("HalfCheetah-v5").open(1), gymnasium.make("HalfCheetah-v5").unwrapped
+    sim.reset(np.arange(1), [0])
+    reference.reset(seed=0)
+    model, data, column = reference.model, reference.data, sim.robot.index("ffoot")[0]
+    grazes = 0
+    for action in np.random.default_rng(0).uniform(-1, 1, (200, 6)):
+        data.ctrl[:], pressing = action, []
+        for _ in range(reference.frame_skip):
+            mujoco.mj_step(model, data)
+            rows = data.contact.efc_address[(data.contact.geom == model.geom("ffoot").id).any(1)]
+            pressing.append(any(data.efc_force[row : row + 4].any() for row in rows if row >= 0))
+        sim.step(action[None])
+        assert sim.read("contact")[0, column] == pressing[-1]
+        assert sim.read("grazed")[0, column] == (any(pressing) and not pressing[-1])
+        grazes += sim.read("grazed")[0, column]
+    assert grazes > 0
