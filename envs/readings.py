@@ -102,7 +102,7 @@ class Readings(Generic[Array]):
         return self.contact[:, self._columns(names)].any(1)
 
     def touched(self, *names: str) -> Array:
-        return (self.contact | self.grazed)[:, self.robot.index(*names)].any(1)
+        return (self.contact | self.grazed)[:, self._columns(names)].any(1)
 
     def force(self, *names: str) -> Array:
         return self.contact_force[:, self._columns(names)].sum(1)

@@ -37,6 +37,7 @@ def key_moments(ep: Episode, count: int) -> list[float]:
         ]
     for flight in _highest_flights(ep):
         frames += [flight.apex, flight.takeoff, flight.landing]
+    frames += np.linspace(0, len(ep) - 1, count // 3).round().astype(int).tolist()  # no stretch goes unseen
     chosen = sorted(list(dict.fromkeys(frames))[:count])
     # Half a turn weighs as much as a quarter of the episode in motion, or a whole one at rest.
     moving = np.linalg.norm(ep.part_vel[1:], axis=2).max(1) > AT_REST * ep.robot.size

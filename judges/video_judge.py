@@ -99,7 +99,7 @@ class VideoJudge:
         zoom: float = 1.0,
         overlays: Sequence[Overlay] = ALWAYS,
     ) -> Sequence[Any]:
-        """See a window of the episode again. The shorter the window, the slower the motion.
+        """See a window of the episode again. A short window is slow motion, down to one step a frame.
 
         Args:
             question: What you want to find out.
@@ -109,8 +109,8 @@ class VideoJudge:
             focus: A part to follow closely, or empty for the whole robot.
             zoom: From 0.3 (wide) to 4 (close).
             overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
-                a green ball in the middle of each part that touches the floor; joint_angles prints
-                each joint's angle from its parent, counting whole turns.
+                a green ball in the middle of each part that touched the floor in the last step;
+                joint_angles prints each joint's angle from its parent, counting whole turns.
         """
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")

@@ -117,7 +117,7 @@ class MujocoRenderer:
             ).label = f"{metre} m"
 
     def _contacts(self, frame: int) -> None:
-        for place in self._ep.part_pos[frame, self._ep.contact[frame]]:
+        for place in self._ep.part_pos[frame, self._ep.contact[frame] | self._ep.grazed[frame]]:
             size = np.full(3, 0.055 * self._ep.robot.size)
             self._add(GEOM.mjGEOM_SPHERE, CONTACT, size, place.astype(float), np.eye(3).ravel())
 

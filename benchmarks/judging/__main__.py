@@ -1,0 +1,105 @@
+"""Runs the judge benchmark. Each case is kept as a session, so a second run pays for no model call again."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from p2p.agents.watcher import Watcher
+from p2p.benchmarks.judging.cases import SCENES, Scene
+from p2p.envs.catalog import Env
+from p2p.jobs.lab import Lab
+from p2p.jobs.studio import Studio
+from p2p.judges.code_judge import CodeJudge
+from p2p.judges.criteria import Criteria
+from p2p.judges.video_report import VideoReport
+from p2p.models.client import Client
+from p2p.reward_templates.composer import compose
+from p2p.scheduler.local import LocalScheduler
+from p2p.store.database import Store
+from p2p.store.events import CriteriaFrozen, Evaluated, Scored, Started
+from p2p.store.request import Request
+from p2p.store.session import Session
+
+EPISODE = "case"
+
+
+@dataclass(frozen=True)
+class Case:
+    scene: Scene
+    number: int
+    session: Session
+
+    @property
+    def code_passes(self) -> bool:
+        return self.session.history.evaluations[EPISODE].report.passed
+
+    def __str__(self) -> str:
+        scene = self.scene
+        return f'{scene.kind}: {scene.policy or "nothing"} as "{scene.intent}" ({self.session.id})'
+
+
+def make_cases(store: Store) -> Iterator[Case]:
+    for scene in SCENES:
+        criteria = Criteria(**compose(scene.intent, Env(scene.env).describe()).criteria())
+        for number, trajectory in enumerate(scene.record(criteria.seconds)):
+            digest = hashlib.sha256(criteria.model_dump_json().encode() + trajectory.arrays["qpos"].tobytes())
+            session = Session(store, digest.hexdigest()[:8])
+            if not session.history.version:
+                session.evaluation_folder(EPISODE).mkdir(parents=True, exist_ok=True)
+                trajectory.save(session.trajectory(EPISODE))
+                session.emit(
+                    Started(request=Request(kind="run", env=scene.env, intent=scene.intent), versions={})
+                )
+                session.emit(Evaluated(id=EPISODE, trial=None, seeds=trajectory.seeds.tolist()))
+                session.emit(CriteriaFrozen(version=1, criteria=criteria))
+            session.emit(Scored(evaluation=EPISODE, version=1, report=CodeJudge(criteria).judge(trajectory)))
+            yield Case(scene, number, session)
+
+
+def accepts(report: VideoReport) -> bool:
+    """Stricter than the rubric, under which a rating of a measured criterion cannot block a pass."""
+    return not report.veto and all(sighting.rating in ("met", "cannot_tell") for sighting in report.sightings)
+
+
+def watch(cases: list[Case], model: str) -> None:
+    agreed = vetoed = 0
+    with LocalScheduler() as scheduler:
+        # In an order that says nothing of the truth.
+        for case in sorted(cases, key=lambda case: case.session.id):
+            studio = Studio(Lab(scheduler, Env(case.scene.env)))
+            watcher = Watcher(Client(model, case.session), case.session, studio)
+            report = watcher.watch(case.session.history.evaluations[EPISODE]).report
+            right = report is not None and accepts(report) == case.scene.positive
+            agreed += right
+            vetoed += report is not None and bool(report.veto) != case.scene.positive
+            word = "not run" if report is None else "accepts" if accepts(report) else "rejects"
+            print(
+                f"{'right' if right else 'WRONG'}  {word}{', veto' * bool(report and report.veto)}  {case}",
+                flush=True,
+            )
+    print(f"Video judge: agrees on {agreed} of {len(cases)}. Its veto alone is right on {vetoed}.")
+
+
+def main(
+    out: Annotated[Path, typer.Option(help="A folder for the cases, which can serve as a P2P_HOME.")],
+    vision_model: Annotated[str | None, typer.Option(help="Also try the video judge.")] = None,
+    every_case: Annotated[bool, typer.Option(help="Show it every case, not the subset.")] = False,
+) -> None:
+    with Store(out.resolve()) as store:
+        cases = list(make_cases(store))
+        for kind in dict.fromkeys(case.scene.kind for case in cases):
+            passes = [case.code_passes for case in cases if case.scene.kind == kind]
+            print(f"{kind}: the code judge passes {sum(passes)} of {len(passes)}")
+        for case in cases:
+            if case.code_passes != case.scene.positive:
+                print(f"WRONG  {case}")
+        if vision_model:
+            watch([c for c in cases if every_case or (c.scene.on_video and c.number == 0)], vision_model)
+
+
+if __name__ == "__main__":
+    typer.run(main)
