@@ -106,7 +106,7 @@ class VideoJudge:
             start: In seconds.
             end: In seconds.
             camera: Where to look from.
-            focus: A part to follow closely, or empty for the whole robot.
+            focus: A part to follow from much nearer, or empty for the whole robot.
             zoom: From 0.3 (wide) to 4 (close).
             overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
                 a green ball in the middle of each part that touched the floor in the last step;

@@ -129,7 +129,7 @@ def test_every_robot_has_every_field_in_its_documented_shape(env_id):
     for name, meaning in FIELDS.items():
         axes = meaning[2 : meaning.index(")")].replace(",", " ").split()
         assert arrays[name].shape[2:] == tuple(sizes[axis] for axis in axes), name
-        assert arrays[name].dtype == (bool if name == "contact" else np.float32), name
+        assert arrays[name].dtype == (bool if name in ("contact", "grazed") else np.float32), name
         assert np.isfinite(arrays[name]).all(), name
 
 
