@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,9 +1,12 @@
 """Keeps tests away from the person's store, keys and core slots. In CI, a skipped test fails the run."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
+
+from p2p.scheduler.local import LocalScheduler
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,6 +27,14 @@ def isolated(tmp_path_factory):
             patch.delenv(name, raising=False)
         patch.setenv("P2P_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("slots")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_scheduler(isolated):
+    """Sessions in this process share their launchers, each of which takes seconds to import torch."""
+    with LocalScheduler() as scheduler, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("p2p.api.LocalScheduler", lambda: nullcontext(scheduler))
         yield
 
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from p2p.cli import text
 from p2p.cli.app import main
 
 COMMAND = [sys.executable, "-m", "p2p"]
@@ -31,7 +32,8 @@ def finish(process):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("P2P_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("COLUMNS", "200")
+    for console in (text.OUT, text.ERR):
+        monkeypatch.setattr(console, "width", 200)
 
 
 @pytest.fixture
