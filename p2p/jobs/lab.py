@@ -49,17 +49,17 @@ class Lab:
         scheduler.warm(WITH_TORCH)
 
     def dry_run(self, reward: str) -> DryRun:
-        return self._run(DryRun, "reward:dry_run", {"reward": reward}, cores=0)
+        return self.run(DryRun, "reward:dry_run", {"reward": reward}, cores=0)
 
     def returns(self, reward: str, trajectories: Sequence[Path]) -> list[dict[str, float]]:
         """What each term of the reward would have paid per episode of each trajectory."""
         spec = {"reward": reward, "trajectories": trajectories}
-        return self._run(Replays, "reward:returns", spec, read=trajectories, cores=0).returns
+        return self.run(Replays, "reward:returns", spec, read=trajectories, cores=0).returns
 
     def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
         spec = vars(training) | {"ppo": training.ppo.model_dump()}
         read = [training.parent] if training.parent else []
-        return self._run(Reached, "train:main", spec, folder, read, training.threads, on_update)
+        return self.run(Reached, "train:main", spec, folder, read, training.threads, on_update)
 
     def evaluate(
         self,
@@ -74,11 +74,11 @@ class Lab:
         """`policy` is a checkpoint, "do-nothing" or "random". Of `reward`, only `observe` is used."""
         spec = {"policy": policy, "seeds": seeds, "seconds": seconds, "reward": reward, "stock": stock}
         read = [policy] if isinstance(policy, Path) else []
-        return self._run(Rollout, "evaluate:main", spec | {"threads": threads}, folder, read, threads)
+        return self.run(Rollout, "evaluate:main", spec | {"threads": threads}, folder, read, threads)
 
     def judge(self, criteria: Criteria, trajectory: Path) -> CodeReport:
         spec = {"criteria": criteria.model_dump(), "trajectory": trajectory}
-        return self._run(CodeReport, "judge:main", spec, read=[trajectory], cores=0)
+        return self.run(CodeReport, "judge:main", spec, read=[trajectory], cores=0)
 
     def stop_training(self) -> None:
         """Running trials save a checkpoint and return. Waiting ones are cancelled."""
@@ -101,7 +101,7 @@ class Lab:
                 self._training = {other for other in self._training if not other.done()} | {handle}
         return handle
 
-    def _run(
+    def run(
         self,
         result: type[Model],
         entry: str,
