@@ -54,10 +54,14 @@ def move_into(folder: Path) -> None:
 
 
 class JobContext:
-    def __init__(self, folder: Path, spec: dict[str, Any], profile: Profile, pulse: Pulse) -> None:
+    def __init__(
+        self, folder: Path, spec: dict[str, Any], profile: Profile, pulse: Pulse, cores: int = 1
+    ) -> None:
         self.folder = folder
         """The only writable place. Also the working directory, HOME and TMPDIR."""
         self.spec = spec
+        self.cores = max(cores, 1)
+        """How many threads it should run. On a cluster this can be fewer than it asked for."""
         self._profile = profile
         self._pulse = pulse
 

@@ -3,31 +3,28 @@
 import json
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from p2p.scheduler import files, grants, process
+from p2p.scheduler.interface import NEVER_STARTED, OnMetric, Pending
 from p2p.scheduler.job import Frame, Job, Outcome
 from p2p.scheduler.launcher import Launcher
 from p2p.scheduler.slots import Slots
 from p2p.scheduler.supervisor import CANCEL, STOP
 
-OnMetric = Callable[[dict[str, Any]], None]
-
 _POLL_SECONDS = 0.1
-_NEVER_STARTED = Outcome("cancelled", message="The job was cancelled before it started")
 
 
-class Handle:
-    """A submitted job. Thread-safe; `stop` and `cancel` may also be called from `on_metric`."""
+class Handle(Pending):
+    """A job on this machine."""
 
     def __init__(
         self, job: Job, on_metric: OnMetric | None, slots: Slots, launcher: Callable[[], Launcher]
     ) -> None:
+        super().__init__()
         self._spec = files.encode(dict(job.spec))
         profile = replace(
             job.profile,
@@ -36,36 +33,9 @@ class Handle:
         )
         self._job = replace(job, folder=job.folder.absolute(), spec={}, profile=profile)
         self._on_metric, self._slots, self._launcher = on_metric, slots, launcher
-        self._stopped = threading.Event()
-        self._cancelled = threading.Event()
-        self._future: Future[Outcome] = Future()
         if job.cores:
             slots.join_line(self._stopped)
         threading.Thread(target=self._run, name=f"job {job.entry}", daemon=True).start()
-
-    def result(self, timeout: float | None = None) -> Outcome:
-        """Wait until the job's processes are gone and its metrics delivered.
-
-        Raises TimeoutError after `timeout` seconds, and the job goes on. If `on_metric` raised, the job was
-        killed and that error is raised here.
-        """
-        return self._future.result(timeout)
-
-    def done(self) -> bool:
-        return self._future.done()
-
-    def wait(self) -> None:
-        """Wait as `result` does, without raising the error of `on_metric`."""
-        self._future.exception()
-
-    def stop(self) -> None:
-        """Ask the job to finish early. One that still waits for a slot is cancelled."""
-        self._stopped.set()
-
-    def cancel(self) -> None:
-        """Have the job's processes killed. `result` returns once they are gone."""
-        self._cancelled.set()
-        self._stopped.set()
 
     def _run(self) -> None:
         try:
@@ -77,7 +47,7 @@ class Handle:
         job = self._job
         held = self._slots.acquire(job.cores, self._stopped) if job.cores else ExitStack()
         if held is None:
-            return _NEVER_STARTED
+            return NEVER_STARTED
         with held:
             files.prepare(job.folder, self._spec)
             with closing(files.MetricReader(job.folder)) as metrics:
@@ -95,7 +65,7 @@ class Handle:
                 while not (channel.poll(_POLL_SECONDS) or self._cancelled.is_set()):
                     pass
                 if self._cancelled.is_set():
-                    return _NEVER_STARTED
+                    return NEVER_STARTED
                 if _receive(channel) is None:
                     launcher.wait_for_exit()
                 elif outcome := self._follow(channel, metrics):

@@ -24,6 +24,8 @@ class Profile:
     """Grants GPU devices and the display, for rendering. Such a job must run no generated code."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Extra variables, set after the preload and before the entry is imported. PYTHONPATH is honoured."""
+    gpu_mb: int = 0
+    """GPU memory to book. The job sees the GPU with most to spare, or none if none has that much."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,14 @@ class Job:
     """Slots to hold while it runs. With 0 it starts at once."""
     preload: tuple[str, ...] = ()
     """Trusted modules, imported once and unconfined for all jobs that name the same tuple."""
+    portable: bool = False
+    """It may run on another machine, and again if that one is lost. The files in `profile.read` go with
+    it, and their paths in `spec` and `profile.env` are rewritten. It may get fewer cores than it asks for."""
+    checkpoints: tuple[str, ...] = ()
+    """Files in its folder that a portable job goes on from, and replaces by renaming. No other file of the
+    folder goes with it. These come back as it runs, and the rest when it ends."""
+    label: str = ""
+    """What the machine's bookings call it. By default, its folder."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import threading
 from pathlib import Path
 from typing import Self
 
-from p2p.scheduler.handle import Handle, OnMetric
+from p2p.scheduler.handle import Handle
+from p2p.scheduler.interface import OnMetric
 from p2p.scheduler.job import Job
 from p2p.scheduler.launcher import Launcher
 from p2p.scheduler.slots import Slots, default_folder

@@ -55,5 +55,5 @@ def _run(job: Job, pulse: Pulse) -> dict[str, Any]:
         package.loader.exec_module(sys.modules[top])
     entry = getattr(importlib.import_module(module), function)
     pulse.beat()
-    result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, pulse))
+    result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, pulse, job.cores))
     return result

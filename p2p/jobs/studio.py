@@ -11,8 +11,8 @@ from pathlib import Path
 from p2p.envs.shot import Shot
 from p2p.jobs.faults import explain
 from p2p.jobs.lab import Lab
+from p2p.scheduler.interface import Scheduler
 from p2p.scheduler.job import Job, Profile
-from p2p.scheduler.local import LocalScheduler
 
 BACK_ENDS = ("cgl", "glfw") if sys.platform == "darwin" else ("egl", "osmesa", "glfw")
 INSTALL = (
@@ -37,7 +37,7 @@ class Take:
     title: str = ""
 
 
-def find_back_end(scheduler: LocalScheduler) -> str | None:
+def find_back_end(scheduler: Scheduler) -> str | None:
     """The first that draws, starting with MUJOCO_GL's. Each is tried in a process of its own: some crash."""
     chosen = os.environ.get("MUJOCO_GL", "").strip().lower()
     if chosen in ("disable", "disabled", "off", "false", "0"):
