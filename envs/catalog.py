@@ -60,16 +60,23 @@ class Env:
         return load(self.id, self.kwargs).robot
 
     def open(
-        self, num_envs: int, seed: int = 0, threads: int = 1, stock: bool = False, state: bool = True
+        self,
+        num_envs: int,
+        seed: int = 0,
+        threads: int = 1,
+        stock: bool = False,
+        state: bool = True,
+        quick: bool = False,
     ) -> Simulator:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
         Without `state`, no `State` field can be read, and a step is up to a fifth quicker.
+        With `quick`, a cheaper integrator stands in for a dear one: other physics, never to be judged on.
         """
         from p2p.envs.mujoco.model import load
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
-        return MujocoSimulator(load(self.id, self.kwargs), num_envs, seed, threads, stock, state)
+        return MujocoSimulator(load(self.id, self.kwargs), num_envs, seed, threads, stock, state, quick)
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
         from p2p.envs.mujoco.model import load

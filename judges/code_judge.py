@@ -75,6 +75,10 @@ class CodeReport(BaseModel):
     def passed(self) -> bool:
         return self.pass_share >= PASS_SHARE
 
+    def typical_values(self) -> dict[str, float]:
+        """By criterion, for those whose event happened."""
+        return {m.name: m.typical for m in self.measured if m.typical is not None}
+
     @property
     def typical_episode(self) -> int:
         """The one to show: of median score among those that agree with the verdict, so never a lucky best."""

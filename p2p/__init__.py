@@ -7,7 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from p2p.api import cancel, check, export, pause, resume, robot, robots, run, sessions, show, train
+    from p2p.api import (
+        cancel,
+        check,
+        check_reward,
+        delete,
+        edit_criteria,
+        edit_reward,
+        export,
+        fork,
+        overrule,
+        pause,
+        pause_each_iteration,
+        rename,
+        restore,
+        resume,
+        robot,
+        robots,
+        run,
+        sessions,
+        show,
+        steer,
+        train,
+    )
     from p2p.errors import InputError
     from p2p.health import doctor
     from p2p.store.summary import Summary
@@ -17,15 +39,25 @@ __all__ = [
     "Summary",
     "cancel",
     "check",
+    "check_reward",
+    "delete",
     "doctor",
+    "edit_criteria",
+    "edit_reward",
     "export",
+    "fork",
+    "overrule",
     "pause",
+    "pause_each_iteration",
+    "rename",
+    "restore",
     "resume",
     "robot",
     "robots",
     "run",
     "sessions",
     "show",
+    "steer",
     "train",
 ]
 _MODULES = {"InputError": "p2p.errors", "Summary": "p2p.store.summary", "doctor": "p2p.health"}
@@ -33,6 +65,8 @@ _MODULES = {"InputError": "p2p.errors", "Summary": "p2p.store.summary", "doctor"
 
 def __getattr__(name: str) -> Any:
     name = "sessions" if name == "list" else name  # the command's own name works too
+    if name == "nodes":
+        return import_module("p2p.nodes")
     if name not in __all__:
         raise AttributeError(f"module 'p2p' has no attribute {name!r}")
     return getattr(import_module(_MODULES.get(name, "p2p.api")), name)

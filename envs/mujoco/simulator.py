@@ -13,7 +13,7 @@ from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import Loaded
 from p2p.envs.simulator import Step
 
-STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
+STAGE, WARNING, INTEGRATOR = mujoco.mjtStage, mujoco.mjtWarning, mujoco.mjtIntegrator
 BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
 ANGLES = ("roll", "pitch", "yaw")
 
@@ -22,13 +22,22 @@ class MujocoSimulator:
     """See `p2p.envs.simulator.Simulator`."""
 
     def __init__(
-        self, loaded: Loaded, num_envs: int, seed: int, threads: int, stock: bool, state: bool
+        self,
+        loaded: Loaded,
+        num_envs: int,
+        seed: int,
+        threads: int,
+        stock: bool,
+        state: bool,
+        quick: bool = False,
     ) -> None:
         self.robot, self.num_envs = loaded.robot, num_envs
         self._env, self._stock, self._state = loaded.env, stock, state
         self._env.np_random = np.random.default_rng(seed)
         self._forces = stock and loaded.task.needs_forces
         model, sensor_geoms = loaded.with_contact_sensors() if state else (loaded.env.model, np.zeros(0, int))
+        if quick and model.opt.integrator == INTEGRATOR.mjINT_RK4:
+            model.opt.integrator = INTEGRATOR.mjINT_IMPLICITFAST  # one force evaluation a substep, not four
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
         self._kinematics = Kinematics(loaded.anatomy, self.batch)

@@ -20,10 +20,19 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer", bound=BaseModel)
 REFERENCE_FPS = 8.0
+WITH_VIDEO = (
+    "A video judge will watch too. For a matter of style that no measure can catch, and only then, add a "
+    "criterion with no `measure`."
+)
+WITHOUT_VIDEO = "Nobody will watch the video, so every criterion needs a `measure`."
 
 
 def prompt(name: str, **values: object) -> str:
     return Template(files(__package__).joinpath(name).read_text("utf-8")).substitute(values)
+
+
+def style_advice(session: Session) -> str:
+    return WITH_VIDEO if session.history.request.vision_model else WITHOUT_VIDEO
 
 
 def judge_manual() -> str:

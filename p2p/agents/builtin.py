@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from p2p.agents.author import Draft
+from p2p.agents.author import Draft, Evidence
+from p2p.agents.builtin_steering import amend, plan_of
 from p2p.envs.robot import Robot
 from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
-from p2p.reward_templates.composer import compose
 from p2p.reward_templates.intent import Refusal
 from p2p.store.history import History
+from p2p.store.steering import Correction, Understanding
 
 ATTEMPTS = 3
 EXPLORING = {"ent_coef": 0.01}
@@ -17,7 +18,7 @@ EXPLORING = {"ent_coef": 0.01}
 
 class BuiltinAuthor:
     def __init__(self, history: History, robot: Robot) -> None:
-        self._history, self._plan = history, compose(history.request.intent, robot)
+        self._history, self._robot, self._plan = history, robot, plan_of(history, robot)
 
     def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
         criteria = Criteria(**self._plan.criteria())
@@ -29,7 +30,16 @@ class BuiltinAuthor:
             ) from error
         return criteria
 
+    def amend(self, correction: Correction, evidence: Evidence) -> tuple[Criteria, Understanding]:
+        return amend(self._history, self._robot, correction, evidence)
+
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
+        self._plan, changed = plan_of(self._history, self._robot), self._history.recriteria
+        if changed and changed.correction and self._history.iterations:
+            drafts = [Draft(self._plan.source(self._plan.weights()), "term", f"Corrected: {changed.reason}")]
+            with suppress(Rejected):
+                check(drafts)
+                return drafts
         weights, shortfalls = self._last_weights(), self._shortfalls()
         for _ in range(ATTEMPTS - 1):
             with suppress(Rejected):
@@ -44,7 +54,7 @@ class BuiltinAuthor:
         return {name: tried.params.get(name, w) if tried else w for name, w in self._plan.weights().items()}
 
     def _shortfalls(self) -> dict[str, float]:
-        if not (verdict := self._history.best and self._history.best.verdict):
+        if not (verdict := self._history.parent and self._history.parent.verdict):
             return {}
         return {f.name: 1 - (f.score or 0) for f in verdict.findings if f.episodes_met != verdict.episodes}
 

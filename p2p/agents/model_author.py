@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, Field
 
 from p2p.agents import reflection
-from p2p.agents.asking import ask, judge_manual, prompt, references
-from p2p.agents.author import Draft
+from p2p.agents.amender import Amender
+from p2p.agents.asking import ask, judge_manual, prompt, references, style_advice
+from p2p.agents.author import Draft, Evidence
 from p2p.envs import readings
 from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
@@ -17,6 +18,7 @@ from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
 from p2p.store.events import Edit, Learned
 from p2p.store.session import Session
+from p2p.store.steering import Correction, Understanding
 from p2p.training.presets import AUTHOR_BOUNDS, PRESETS
 
 if TYPE_CHECKING:
@@ -24,11 +26,6 @@ if TYPE_CHECKING:
 
 MOST_CORRECTIONS, MOST_READS, MOST_LESSONS = 4, 3, 8
 NEAR_SUCCESS = 0.85
-WITH_VIDEO = (
-    "A video judge will watch too. For a matter of style that no measure can catch, and only then, add a "
-    "criterion with no `measure`."
-)
-WITHOUT_VIDEO = "Nobody will watch the video, so every criterion needs a `measure`."
 
 
 class RewardFile(BaseModel):
@@ -55,17 +52,19 @@ class ModelAuthor:
         self._sees = session.history.request.model == session.history.request.vision_model
 
     def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
-        style = WITH_VIDEO if self._session.history.request.vision_model else WITHOUT_VIDEO
         return ask(
             self._client,
             self._session,
             "criteria",
             Criteria,
             check,
-            instructions=prompt("criteria.md", style=style, manual=judge_manual()),
+            instructions=prompt("criteria.md", style=style_advice(self._session), manual=judge_manual()),
             prompt=[self._task(), *references(self._session, self._client)],
             max_corrections=MOST_CORRECTIONS,
         )
+
+    def amend(self, correction: Correction, evidence: Evidence) -> tuple[Criteria, Understanding]:
+        return Amender(self._client, self._session, self._robot, evidence).amend(correction)
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
         history = self._session.history
@@ -83,7 +82,8 @@ class ModelAuthor:
         answer = ask(
             self._client,
             self._session,
-            f"reward/{len(history.iterations) + 1}",
+            # A draft that was made before the criteria changed must not be replayed.
+            f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.recriteria),
             Rewards,
             vet,
             instructions=_instructions(revising=bool(history.iterations)),
@@ -102,8 +102,8 @@ class ModelAuthor:
     def _near_success(self) -> bool:
         """Small edits have had their chance once an iteration of them brings no gain."""
         history = self._session.history
-        verdict = history.best and history.best.verdict
-        return bool(verdict and verdict.score >= NEAR_SUCCESS and not history.stalled)
+        verdict = history.parent and history.parent.verdict
+        return bool(verdict and verdict.score >= NEAR_SUCCESS and not (history.stalled or history.recriteria))
 
     def read_iteration(self, number: int) -> str:
         """Read an earlier iteration in full: its reward, verdict and training figures.
@@ -117,7 +117,7 @@ class ModelAuthor:
         return reflection.iteration_text(history, history.iterations[number - 1])
 
     def _task(self) -> str:
-        wish = self._session.history.request.intent or "(no words: do what the reference shows)"
+        wish = self._session.history.wish or "(no words: do what the reference shows)"
         return f"# The wish\n\n{wish}\n\n# The robot\n\n{describe(self._robot)}"
 
     def _situation(self) -> list[str]:
@@ -134,12 +134,23 @@ class ModelAuthor:
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:
             sections.append(f"# So far\n\nA trial has a score for each round.\n{reflection.lineage(history)}")
-            shown = history.iterations[history.best.iteration - 1 if history.best else -1]
-            title = "The best" if history.best else "The last"
+            shown = history.iterations[history.parent.iteration - 1 if history.parent else -1]
+            title = (
+                "The last"
+                if not history.parent
+                else "The best"
+                if shown.decided is history.best
+                else "The start"
+            )
             sections.append(
                 f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
             )
-        if self._near_success():
+        if history.recriteria and history.iterations:
+            sections.append(
+                f"The person has just changed the criteria: {history.recriteria.reason}\n"
+                "The verdicts above are by the new ones. Change the reward to match, and keep what serves."
+            )
+        elif self._near_success():
             sections.append("This is a near-success: keep the edits small.")
         elif history.stalled:
             sections.append("The last iteration brought no clear gain, so consider restructuring.")

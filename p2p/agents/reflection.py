@@ -39,6 +39,7 @@ def lineage(history: History) -> str:
         lines.append(
             f"Iteration {iteration.number}{parent}: " + (f"{verdict.score:.2f}" if verdict else "no result")
         )
+        lines += [f"  {line}" for line in _overrule(iteration)]
         for candidate in iteration.proposed.candidates:
             trials = [_outcome(history, trial) for trial in iteration.trials if trial.candidate is candidate]
             lines.append(f"  - {candidate.edit}: {candidate.rationale} Trials: {'; '.join(trials)}")
@@ -55,6 +56,7 @@ def iteration_text(history: History, iteration: Iteration) -> str:
         f"```python\n{trial.candidate.source}\n```",
         verdict_text(decided.verdict),
         *_observations(evaluation),
+        *_overrule(iteration),
         *(f"Warning: {flag.evidence}" for flag in decided.flags),
         _training(history, trial),
     ]
@@ -72,6 +74,12 @@ def _outcome(history: History, trial: Trial) -> str:
         )
     scores = " ".join(f"{evaluation.report.score:.2f}" for evaluation in history.rungs_of(trial))
     return f"{start} scored {scores}" if scores else f"{start} was not judged"
+
+
+def _overrule(iteration: Iteration) -> list[str]:
+    if not (word := iteration.overruled):
+        return []
+    return [f"The person watched it and ruled it a {'pass' if word.passed else 'fail'}. {word.note}".strip()]
 
 
 def _observations(evaluation: Evaluation) -> list[str]:
@@ -112,6 +120,7 @@ def _training(history: History, trial: Trial) -> str:
         + ", ".join(f"{e.made.trained_steps // 1000}k" for e in rungs)
         + " steps:",
     ]
-    for index, measured in enumerate(rungs[-1].report.measured if rungs else ()):
-        lines.append(row(measured.name, [evaluation.report.measured[index].typical for evaluation in rungs]))
+    values = [evaluation.report.typical_values() for evaluation in rungs]
+    for measured in rungs[-1].report.measured if rungs else ():
+        lines.append(row(measured.name, [typical.get(measured.name) for typical in values]))
     return "\n".join(lines)

@@ -51,7 +51,7 @@ class Inquiry:
         history, evaluation = self._session.history, self._evaluation
         seen = evaluation.watched[-1].report
         sections = {
-            "The wish": history.request.intent or history.criteria.reading,
+            "The wish": history.wish or history.criteria.reading,
             "The robot": describe(robot),
             "The criteria": f"```json\n{history.criteria.model_dump_json(exclude_defaults=True)}\n```",
             "The reports": reflection.verdict_text(verdict),
@@ -119,7 +119,7 @@ class Inquiry:
             raise Rejected(
                 "A repair needs the finding code_judge_wrong, and a measurement of yours that shows it."
             )
-        if history.version >= MOST_VERSIONS:
+        if sum(not frozen.by_person for frozen in history.versions) >= MOST_VERSIONS:
             raise Rejected(
                 "The criteria have been repaired as often as is allowed. Answer without `repaired`."
             )

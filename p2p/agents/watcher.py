@@ -80,7 +80,7 @@ class Watcher:
         beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
         screening = Screening(session, self._studio, take, beside, self._client.takes_video)
         ep = Trajectory.load(take.trajectory).episode(take.episode)
-        judge = VideoJudge(history.request.intent, history.criteria, ep, screening, Rejected)
+        judge = VideoJudge(history.wish, history.criteria, ep, screening, Rejected)
         report, error = None, ""
         try:
             report = ask(

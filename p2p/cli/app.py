@@ -2,21 +2,30 @@
 
 import json
 import sys
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
 import p2p
-from p2p.cli import options, text
-from p2p.cli.options import Cores, EnvId, EnvKwargs, Json, MaxCost, Minutes, Seed, SessionId, Set
+from p2p.cli import options, steering, text
+from p2p.cli.following import follow, report
+from p2p.cli.options import (
+    Cluster,
+    Cores,
+    Detach,
+    EnvId,
+    EnvKwargs,
+    Json,
+    MaxCost,
+    Minutes,
+    Nodes,
+    Seed,
+    SessionId,
+    Set,
+)
 from p2p.errors import InputError
-
-if TYPE_CHECKING:
-    from p2p.store.session import Listener
-    from p2p.store.summary import Summary
 
 # A pretty traceback could print local variables, and with them a key.
 app = Typer(
@@ -64,10 +73,17 @@ def run(
     unconfined: Annotated[
         bool, Option("--unconfined", help="Run model code where files cannot be confined.")
     ] = False,
+    nodes: Nodes = None,
+    cluster: Cluster = None,
+    triage: Annotated[
+        Literal["auto", "ask", "off"], Option(help="When training fails: mend it, ask first, or do not look.")
+    ] = "auto",
+    review: Annotated[bool, Option("--review", help="Pause once the criteria are written.")] = False,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> None:
     """Train a policy that does what a sentence says."""
-    _follow(
+    follow(
         lambda listener: p2p.run(
             intent,
             env=env,
@@ -88,6 +104,11 @@ def run(
             prescreen=prescreen,
             warm_start=warm_start,
             unconfined=unconfined,
+            nodes=options.names(nodes),
+            cluster=cluster,
+            triage=triage,
+            review=review,
+            detach=detach,
             on_event=listener,
         ),
         as_json,
@@ -104,11 +125,13 @@ def train(
     cores: Cores = None,
     set_: Set = None,
     env_kwargs: EnvKwargs = None,
+    nodes: Nodes = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Train once, on a reward of your own."""
     ppo, kwargs = options.ppo_settings(set_), options.env_kwargs(env_kwargs)
-    _follow(
+    follow(
         lambda listener: p2p.train(
             env=env,
             reward=reward,
@@ -118,6 +141,8 @@ def train(
             cores=cores,
             ppo=ppo,
             env_kwargs=kwargs,
+            nodes=options.names(nodes),
+            cluster=cluster,
             on_event=listener,
         ),
         as_json,
@@ -130,37 +155,21 @@ def resume(
     iterations: Annotated[int | None, Option(help="A new limit, counted from the session's start.")] = None,
     minutes: Minutes = None,
     max_cost: MaxCost = None,
+    detach: Detach = False,
     as_json: Json = False,
 ) -> None:
     """Go on with a session from its last finished step."""
-    _follow(
+    follow(
         lambda listener: p2p.resume(
-            session_id, iterations=iterations, minutes=minutes, max_cost=max_cost, on_event=listener
+            session_id,
+            iterations=iterations,
+            minutes=minutes,
+            max_cost=max_cost,
+            detach=detach,
+            on_event=listener,
         ),
         as_json,
     )
-
-
-def _follow(start: Callable[["Listener"], "Summary"], as_json: bool) -> None:
-    from p2p.cli.live import LiveView
-
-    view = LiveView(text.ERR)
-    try:
-        with view:
-            summary = start(view.on_event)
-    except KeyboardInterrupt:
-        if view.session is None:
-            raise Exit(1) from None
-        summary = p2p.show(view.session.id)
-    _report(summary, as_json)
-    raise Exit(0 if summary.status in ("passed", "trained", "paused") else 1)
-
-
-def _report(summary: "Summary", as_json: bool) -> None:
-    if as_json:
-        print(summary.model_dump_json(indent=2))
-    else:
-        text.print_summary(summary)
 
 
 @app.command()
@@ -174,9 +183,12 @@ def check(file: Path, env: EnvId, env_kwargs: EnvKwargs = None, as_json: Json = 
 
 
 @app.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(
+    deleted: Annotated[bool, Option("--deleted", help="Those that can be restored.")] = False,
+    as_json: Json = False,
+) -> None:
     """List sessions, newest first."""
-    summaries = p2p.sessions()
+    summaries = p2p.sessions(deleted=deleted)
     if as_json:
         print(json.dumps([summary.model_dump(mode="json") for summary in summaries], indent=2))
     else:
@@ -194,22 +206,31 @@ def show(
     """Show a session's verdict."""
     summary = p2p.show(session_id)
     if not full:
-        return _report(summary, as_json)
+        return report(summary, as_json)
     from p2p.cli.record import print_record
 
     return print_record(summary, as_json)
 
 
 @app.command()
-def pause(session_id: SessionId, as_json: Json = False) -> None:
+def pause(
+    session_id: SessionId,
+    each: Annotated[
+        bool | None,
+        Option(
+            "--each/--no-each", help="Not now, but after every iteration; or no longer.", show_default=False
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Pause a running session."""
-    _report(p2p.pause(session_id), as_json)
+    report(p2p.pause(session_id) if each is None else p2p.pause_each_iteration(session_id, each), as_json)
 
 
 @app.command()
 def cancel(session_id: SessionId, as_json: Json = False) -> None:
     """Stop a session at once. Its best result is kept."""
-    _report(p2p.cancel(session_id), as_json)
+    report(p2p.cancel(session_id), as_json)
 
 
 @app.command()
@@ -247,3 +268,7 @@ def doctor(as_json: Json = False) -> None:
     else:
         text.print_checks(checks)
     raise Exit(2 if any(result.status == "error" for result in checks) else 0)
+
+
+for command in steering.COMMANDS:
+    app.command()(command)

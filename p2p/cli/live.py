@@ -12,6 +12,7 @@ from p2p.judges.synthesis import synthesise
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
+from p2p.store.steering import Steered
 
 # Without a terminal, a long stretch of training still shows signs of life this often.
 QUIET_SECONDS = 15.0
@@ -20,6 +21,7 @@ QUIET_SECONDS = 15.0
 class LiveView:
     def __init__(self, console: Console) -> None:
         self.session: Session | None = None
+        self.ran = False
         self._console, self._last_event, self._last_line = console, time.monotonic(), time.monotonic()
         self._live = Live(console=console, get_renderable=self._panel, transient=True, redirect_stdout=False)
 
@@ -35,15 +37,25 @@ class LiveView:
         self.session, self._last_event, history = session, time.monotonic(), session.history
         match event:
             case ev.Started() | ev.Resumed():
+                self.ran = True
                 author = f", written by {history.request.model}" * (history.request.kind == "run")
                 self._say(f"Session {session.id} on {history.request.env}{author}", "bold")
             case ev.Notice():
                 self._say(event.text, "yellow")
+            case Steered():
+                self._say(f"Correction: {event.text}", "bold")
+            case ev.CorrectionRefused():
+                self._say(f"The correction was not used. {event.reason}", "yellow")
             case ev.CriteriaFrozen():
+                change = (
+                    "Understood as"
+                    if event.correction
+                    else "Criteria changed"
+                    if event.by_person
+                    else "Criteria repaired"
+                )
                 self._say(
-                    f"Criteria repaired: {event.reason}"
-                    if event.reason
-                    else f"Read as: {event.criteria.reading}"
+                    f"{change}: {event.reason}" if event.reason else f"Read as: {event.criteria.reading}"
                 )
                 self._console.print(text.criteria_table(event.criteria))
             case ev.Proposed():

@@ -19,7 +19,21 @@ Seed = Annotated[int, Option("--seed", help="Every other seed follows from it.")
 Cores = Annotated[int | None, Option("--cores", help="Use at most this many cores.", show_default="all")]
 Minutes = Annotated[float | None, Option("--minutes", help="Stop with the best result after this long.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="Call no model past this cost.")]
+Nodes = Annotated[
+    str | None,
+    Option(
+        "--nodes", metavar="NAMES", help="Train on these, with commas; `local` is here.", show_default="all"
+    ),
+]
+Cluster = Annotated[
+    str | None, Option("--cluster", metavar="ADDRESS", help="Train on a Dask cluster of your own.")
+]
+Detach = Annotated[bool, Option("--detach", help="Return at once, and let the session run on alone.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else text.split(",")
 
 
 def env_kwargs(text: str | None) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def verdict_table(verdict: "Verdict") -> Table:
 
 
 def print_summary(summary: "Summary") -> None:
-    title = summary.intent or summary.reading or "training"
+    title = summary.title or summary.intent or summary.reading or "training"
     OUT.print(
         Text.assemble(status(summary.status), plain(f"  {title}  ({summary.env}, session {summary.id})"))
     )
@@ -84,6 +84,12 @@ def print_summary(summary: "Summary") -> None:
         ]
     elif summary.score is not None:
         rows.append(("return", f"{summary.score:.1f}, the mean of {len(summary.evaluation_seeds)} episodes"))
+    if word := summary.overruled:
+        rows.append(("overruled", f"You ruled it a {'pass' if word.passed else 'fail'}. {word.note}"))
+    rows += [
+        (f"correction {c.number}", Text.assemble(status(c.state), plain(f'  "{c.text}"  {c.reading}')))
+        for c in summary.corrections
+    ]
     cost = "an unknown cost" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
     rows += [("warning", flag.evidence) for flag in summary.flags] + [
         ("note", notice) for notice in summary.notices
@@ -105,8 +111,8 @@ def print_sessions(summaries: Sequence["Summary"]) -> None:
             f"{s.created.astimezone():%m-%d %H:%M}",
             status(s.status),
             "" if s.score is None else f"{s.score:.2f}",
-            s.env,
-            shorten(s.intent or s.reading or "(train)", 40, placeholder="…"),
+            s.env.removesuffix("-v5"),
+            shorten(s.title or s.intent or s.reading or "(train)", max(OUT.width - 58, 20), placeholder="…"),
         )
         for s in summaries
     ]

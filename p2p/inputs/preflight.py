@@ -10,6 +10,7 @@ from p2p.envs.errors import EnvError
 from p2p.errors import InputError, first_problem
 from p2p.models.choice import BUILTIN, resolve_model
 from p2p.models.errors import ModelSetupError
+from p2p.nodes.placement import check_placement
 from p2p.reward_templates.composer import compose
 from p2p.reward_templates.intent import Refusal
 from p2p.scheduler.confinement import protections
@@ -39,6 +40,7 @@ def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str
 def preflight(request: Request) -> None:
     robot = Env(request.env, request.env_kwargs).describe()
     PRESETS[request.env].ppo.changed(request.ppo)
+    check_placement(request)
     if request.kind == "train":
         return
     if request.references and not request.vision_model:

@@ -53,3 +53,16 @@ def returns(job: JobContext) -> dict[str, Any]:
         torch.manual_seed(0)
         sums.append(replay(Reward(job.spec["reward"]), Trajectory.load(Path(path)), job.beat).returns())
     return {"returns": sums}
+
+
+def series(job: JobContext) -> dict[str, Any]:
+    """Each term at every step of one episode."""
+    torch.manual_seed(0)
+    episode, trajectory = job.spec["episode"], Trajectory.load(Path(job.spec["trajectory"]))
+    terms = replay(Reward(job.spec["reward"]), trajectory, job.beat).terms
+    steps = int(trajectory.length[episode])
+    return {
+        "terms": {
+            name: values[episode, :steps].astype(float).round(5).tolist() for name, values in terms.items()
+        }
+    }

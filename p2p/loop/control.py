@@ -1,4 +1,4 @@
-"""Watches for what should stop a running session: a cancel or pause from elsewhere, or its time limit."""
+"""Watches for what should stop training: a cancel, pause or correction from elsewhere, or the time limit."""
 
 import math
 import threading
@@ -7,7 +7,7 @@ from typing import Self
 
 from p2p.jobs.lab import Lab
 from p2p.models.errors import BudgetSpent
-from p2p.store.events import Requested, Status
+from p2p.store.events import Status
 from p2p.store.session import Session
 
 POLL_SECONDS = 0.2
@@ -20,14 +20,10 @@ class Halted(Exception):
 
 
 class Control:
-    def __init__(self, session: Session, lab: Lab) -> None:
+    def __init__(self, session: Session, lab: Lab, timed: bool = True) -> None:
         self._session, self._lab = session, lab
-        self._minutes = session.history.request.budget.minutes
+        self._minutes = session.history.request.budget.minutes if timed else None
         self._deadline = time.monotonic() + (self._minutes or math.inf) * 60 - session.history.running_seconds
-        # Requests made of an earlier controller have lapsed.
-        self._seen = max(
-            seq for kind in ("started", "resumed") for seq, *_ in session.store.events(session.id, 0, kind)
-        )
         self._halt: Halted | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -60,13 +56,12 @@ class Control:
 
     def _watch(self) -> None:
         while not self._ended.wait(POLL_SECONDS):
-            for seq, _, event in self._session.store.events(self._session.id, self._seen, "requested"):
-                assert isinstance(event, Requested)
-                self._seen = seq
-                if event.action == "cancel":
-                    self._halt = Halted("cancelled", "It was cancelled.")
-                    self._lab.abandon()
-                else:
-                    self._halt = self._halt or Halted("paused", "It was paused.")
-            if self._halt or self.out_of_time:
+            self._session.catch_up()
+            history = self._session.history
+            if "cancel" in history.requested:
+                self._halt = Halted("cancelled", "It was cancelled.")
+                self._lab.abandon()
+            elif "pause" in history.requested:
+                self._halt = self._halt or Halted("paused", "It was paused.")
+            if self._halt or self.out_of_time or history.redirected:
                 self._lab.stop_training()

@@ -1,6 +1,7 @@
 """Holds a session while it runs, and records however it ends."""
 
 import platform
+from collections.abc import Callable
 from importlib.metadata import version
 
 from p2p.envs.catalog import Env
@@ -13,10 +14,12 @@ from p2p.loop.main import pursue
 from p2p.loop.run import Run
 from p2p.loop.single import train_once
 from p2p.models.errors import ModelError, Rejected
+from p2p.nodes.placement import scheduler_for
 from p2p.reward_templates.intent import Refusal
 from p2p.scheduler.confinement import protections
 from p2p.scheduler.local import LocalScheduler
-from p2p.store.events import Stopped
+from p2p.store.events import Resumed, Stopped
+from p2p.store.history import History
 from p2p.store.session import Session
 
 PACKAGES = ("p2p-rl", "mujoco", "gymnasium", "stable-baselines3", "torch", "numpy")
@@ -26,30 +29,53 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
-def drive(session: Session, scheduler: LocalScheduler) -> None:
-    """The caller holds the session's lock. Any exception leaves a session that can be resumed."""
-    request = session.history.request
-    env = Env(request.env, request.env_kwargs)
-    lab = Lab(scheduler, env)
+def reopening(history: History) -> Resumed:
+    """A session that had ended gets its minutes afresh, but no more money."""
+    minutes = history.first_budget.minutes and history.running_seconds / 60 + history.first_budget.minutes
+    return Resumed(budget=history.request.budget.model_copy(update={"minutes": minutes}), versions=versions())
+
+
+def drive(session: Session, scheduler: LocalScheduler, task: Callable[[Run], Stopped] | None = None) -> None:
+    """The caller holds the session's lock. Any exception leaves a session that can be resumed.
+
+    `task` is what to do in place of the session's own work.
+    """
+    history = session.history
     for protection in protections():
         if not protection.enforced:
             session.notice(f"Confinement of {protection.name} is not enforced here. {protection.detail}")
+    while True:
+        directions = len(history.corrections), history.edited
+        session.emit(_attempt(session, scheduler, task))
+        # Whoever steered at the last moment saw a running session, and left it to this controller.
+        late = history.redirected and directions != (len(history.corrections), history.edited)
+        if task or not (late and history.status in ("passed", "not_passed")):
+            return
+        session.emit(reopening(history))
+
+
+def _attempt(session: Session, local: LocalScheduler, task: Callable[[Run], Stopped] | None) -> Stopped:
+    request = session.history.request
+    env, work = (
+        Env(request.env, request.env_kwargs),
+        task or (pursue if request.kind == "run" else train_once),
+    )
     try:
-        with Control(session, lab) as control:
-            run = Run(session, lab, Studio(lab), control, env.describe())
-            try:
-                stopped = pursue(run) if request.kind == "run" else train_once(run)
-            except JobCancelled:
-                control.check()
-                raise
+        with scheduler_for(request, local, session.notice) as scheduler:
+            lab = Lab(scheduler, env)
+            with Control(session, lab, timed=task is None) as control:
+                try:
+                    return work(Run(session, lab, Studio(lab), control, env.describe()))
+                except JobCancelled:
+                    control.check()
+                    raise
     except Halted as halt:
-        stopped = Stopped(status=halt.status, reason=str(halt))
+        return Stopped(status=halt.status, reason=str(halt))
     except (JobFailed, ModelError, Rejected) as error:
-        stopped = Stopped(status="failed", reason=str(error))
+        return Stopped(status="failed", reason=str(error))
     except (InputError, Refusal) as error:
         session.emit(Stopped(status="failed", reason=str(error)))
         raise InputError(str(error)) from error
     except KeyboardInterrupt:
         session.emit(Stopped(status="interrupted", reason="It was interrupted."))
         raise
-    session.emit(stopped)

@@ -11,7 +11,7 @@ from p2p.judges.synthesis import Verdict, synthesise
 from p2p.loop.freezing import check_criteria
 from p2p.loop.run import Run
 from p2p.models.errors import BudgetSpent, ModelError
-from p2p.store.events import CriteriaFrozen, Decided, Replayed, Watched
+from p2p.store.events import CriteriaFrozen, Decided, Raced, Replayed, Watched
 from p2p.store.history import Evaluation, Iteration
 
 if TYPE_CHECKING:
@@ -27,21 +27,29 @@ class Bench:
         self._reasoner = reasoner or vision
 
     def decide(self, iteration: Iteration) -> None:
-        history, raced, decided = self._history, iteration.raced, iteration.decided
-        if raced is None or (
-            decided and (decided.evaluation, decided.version) == (raced.finalist, history.version)
-        ):
+        history, raced = self._history, iteration.raced
+        self.rescore()
+        if raced is None:
             return
         if raced.finalist is None:
-            self._session.emit(Decided(iteration=iteration.number, version=history.version))
+            if not iteration.decided:
+                self._session.emit(Decided(iteration=iteration.number, version=history.version))
             return
-        finalist, version = history.evaluations[raced.finalist], 0
+        finalist, version = self._run.covering(history.evaluations[raced.finalist]), 0
+        if iteration.decided and iteration.decided.evaluation == finalist.id:
+            return
         while version != history.version:  # a repair of the criteria starts the judging over
             version = history.version
-            self._rescore()
+            self.rescore()
             self._session.stage(f"Iteration {iteration.number}: judging")
+            self._run.score(finalist)
             self._hear(finalist)
-        self._record(iteration, finalist)
+        holder = iteration.decided
+        if holder and holder.verdict and holder.verdict.rank >= self._verdict(finalist).rank:
+            # Overtime's challenger measured better, but lost on video.
+            self._session.emit(Raced(iteration=iteration.number, finalist=holder.evaluation))
+        else:
+            self._record(iteration, finalist)
 
     def _hear(self, finalist: Evaluation) -> None:
         session, version = self._session, self._history.version
@@ -73,24 +81,26 @@ class Bench:
                     )
                 )
 
-    def _rescore(self) -> None:
+    def rescore(self) -> None:
         """Bring everything stored up to the current criteria."""
         history = self._history
-        if stale := [
-            e for e in history.evaluations.values() if e.reports and history.version not in e.reports
-        ]:
+        stale = [e for e in history.evaluations.values() if e.reports and history.version not in e.reports]
+        if stale := list(filter(history.long_enough, stale)):
             self._session.stage(f"Scoring {len(stale)} stored rollouts by criteria version {history.version}")
             self._run.in_parallel(self._run.score, stale)
         for iteration in history.iterations:
             if (decided := iteration.decided) and decided.evaluation and decided.version != history.version:
-                self._record(iteration, history.evaluations[decided.evaluation])
+                finalist = self._run.covering(history.evaluations[decided.evaluation])
+                self._run.score(finalist)
+                self._record(iteration, finalist)
 
     def _watched(self, evaluation: Evaluation) -> list[Watched]:
         return [watched for watched in evaluation.watched if watched.version == self._history.version]
 
     def _verdict(self, evaluation: Evaluation) -> Verdict:
         """By the video judge's last word. A veto outlives a repair until that judge looks again."""
-        reports = [watched.report for watched in evaluation.watched if watched.report]
+        looks = evaluation.watched or self._history.original(evaluation).watched
+        reports = [watched.report for watched in looks if watched.report]
         return synthesise(self._history.criteria, evaluation.report, reports[-1] if reports else None)
 
     def _record(self, iteration: Iteration, finalist: Evaluation) -> None:

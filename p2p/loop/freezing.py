@@ -4,6 +4,7 @@ from p2p.agents.author import Author
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
 from p2p.judges.criteria import Criteria
+from p2p.loop.control import Halted
 from p2p.loop.run import Run
 from p2p.models.errors import Rejected
 from p2p.store.events import CriteriaFrozen, Evaluated
@@ -27,6 +28,8 @@ def freeze_criteria(run: Run, author: Author) -> None:
     else:
         criteria = author.criteria(lambda draft: check_criteria(run, draft))
     run.session.emit(CriteriaFrozen(version=1, criteria=criteria))
+    if run.history.request.review:
+        raise Halted("paused", "Its criteria are ready for review.")
 
 
 def check_criteria(run: Run, criteria: Criteria) -> None:
@@ -51,7 +54,7 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
             problems["code"] = str(error)
             return
         if sum(report.passes) > LUCKY_EPISODES and not (criteria.idle_passes and policy == "do-nothing"):
-            values = ", ".join(f"{m.name} {m.typical:.3g}" for m in report.measured if m.typical is not None)
+            values = ", ".join(f"{name} {value:.3g}" for name, value in report.typical_values().items())
             problems[policy] = (
                 f"A robot that {NULL_POLICIES[policy]} passes {sum(report.passes)} of {NULL_EPISODES} "
                 f"episodes ({values}). It must fail."

@@ -1,51 +1,72 @@
 """The loop."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
+from p2p.agents.author import Author
 from p2p.loop.casting import cast
 from p2p.loop.control import Halted
+from p2p.loop.correcting import take_corrections
+from p2p.loop.deciding import Bench
 from p2p.loop.freezing import freeze_criteria
 from p2p.loop.proposing import draft_rewards, plan_trials
 from p2p.loop.race import Race
 from p2p.loop.run import Run
+from p2p.loop.showing import Showing
 from p2p.models.errors import BudgetSpent
-from p2p.store.events import Stopped
+from p2p.store.events import Candidate, Stopped
+from p2p.store.history import History
 
 
 def pursue(run: Run) -> Stopped:
-    history, request = run.history, run.history.request
+    history = run.history
     criteria_author, author, bench = cast(run)
-    reason = f"No iteration of {request.budget.iterations} passed."
-    with _rendering(run) as render_finalists:
+    reason = f"No iteration of {history.request.budget.iterations} passed."
+    with Showing(run) as showing:
         try:
             freeze_criteria(run, criteria_author)
-            if not history.iterations:
-                plan_trials(run, draft_rewards(run, author))
             while True:
-                iteration = history.iterations[-1]
-                last, pausing = (
-                    iteration.number >= request.budget.iterations,
-                    request.pause and not iteration.decided,
-                )
-                race = Race(run, iteration)
-                race.hold()
-                render_finalists()
-                with race.overtime():
-                    bench.decide(iteration)
-                    rewards = None if history.passed or last or pausing else draft_rewards(run, author)
-                bench.decide(iteration)  # again only if overtime gave it a better finalist
-                if history.passed or last:
+                rewards = _iterate(run, author, bench, showing)
+                if _corrected(history):
+                    continue  # whatever was drafted is out of date
+                if rewards:
+                    plan_trials(run, rewards)
+                elif _finished(history):
                     break
-                if rewards is None:
-                    raise Halted("paused", f"It paused after iteration {iteration.number}.")
-                plan_trials(run, rewards)
         except BudgetSpent as spent:
             reason = str(spent)
             if history.iterations:
                 bench.decide(history.iterations[-1])
     return Stopped(status="passed") if history.passed else _give_up(run, reason)
+
+
+def _iterate(run: Run, author: Author, bench: Bench, showing: Showing) -> list[Candidate]:
+    """Race and judge the newest iteration. Returns the rewards for the next, if there is to be one."""
+    history = run.history
+    if not history.iterations:
+        take_corrections(run, author)
+        return draft_rewards(run, author)
+    iteration = history.iterations[-1]
+    fresh, race = not iteration.decided, Race(run, iteration, showing.preview)
+    race.hold()
+    showing.finalists()
+    take_corrections(run, author)
+    with race.overtime():
+        bench.decide(iteration)
+        showing.finalists()
+        pausing = fresh and history.request.pause
+        rewards = [] if pausing or _finished(history) or _corrected(history) else draft_rewards(run, author)
+    bench.decide(iteration)  # again only if overtime gave it a better finalist
+    if _finished(history):
+        return []
+    if pausing:
+        raise Halted("paused", f"It paused after iteration {iteration.number}.")
+    return rewards
+
+
+def _corrected(history: History) -> bool:
+    return any(correction.waiting for correction in history.corrections)
+
+
+def _finished(history: History) -> bool:
+    return not history.redirected and (history.passed or history.out_of_iterations)
 
 
 def _give_up(run: Run, reason: str) -> Stopped:
@@ -54,17 +75,3 @@ def _give_up(run: Run, reason: str) -> Stopped:
     if failures and not run.history.best:
         return Stopped(status="failed", reason=f"Every trial failed. The last: {failures[-1].message}")
     return Stopped(status="not_passed", reason=reason)
-
-
-@contextmanager
-def _rendering(run: Run) -> Iterator[Callable[[], object]]:
-    """Videos render in the background, and all are there at the end."""
-
-    def render_finalists() -> None:
-        for iteration in run.history.iterations:
-            if iteration.raced and iteration.raced.finalist:
-                run.render(run.history.evaluations[iteration.raced.finalist])
-
-    with ThreadPoolExecutor(1) as background, run.abandoning_on(KeyboardInterrupt):
-        yield lambda: background.submit(render_finalists)
-        background.submit(render_finalists).result()

@@ -18,6 +18,8 @@ PRESCREEN_RETURNS = 2
 
 def draft_rewards(run: Run, author: Author) -> list[Candidate]:
     run.control.check_budget()
+    if by_hand := _by_hand(run):
+        return by_hand
     iterations, vetting = run.history.iterations, Vetting(run)
     run.session.stage(
         f"Iteration {len(iterations) + 1}: {'revising' if iterations else 'writing'} the reward"
@@ -28,22 +30,31 @@ def draft_rewards(run: Run, author: Author) -> list[Candidate]:
 
 
 def plan_trials(run: Run, candidates: list[Candidate]) -> None:
-    best, number = run.history.best, len(run.history.iterations) + 1
+    candidates = _by_hand(run) or candidates  # an edit may have come while these were drafted
+    start, number = run.history.parent, len(run.history.iterations) + 1
     trials = _entrants(run, number, candidates)
-    parent = best.iteration if best else None
+    parent = start.iteration if start else None
     run.session.emit(Proposed(iteration=number, parent=parent, candidates=candidates, trials=trials))
 
 
+def _by_hand(run: Run) -> list[Candidate]:
+    if not (edited := run.history.edited):
+        return []
+    return [
+        Candidate(source=edited.source, edit="by_hand", rationale="Edited by hand.", dry_run=edited.dry_run)
+    ]
+
+
 def settings_for(run: Run, candidate: Candidate) -> PPOSettings:
-    """The person's settings, over the reward file's, over the robot's preset."""
+    """Triage's corrections, over the person's settings, over the reward file's, over the robot's preset."""
     from_file = candidate.dry_run.ppo if candidate.dry_run else {}
-    return PRESETS[run.robot.id].ppo.changed(from_file | run.history.request.ppo)
+    return PRESETS[run.robot.id].ppo.changed(from_file | run.history.request.ppo | run.history.triage.ppo)
 
 
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
     """Every candidate warm and cold, then further seeds until the slots are full."""
     history, search = run.history, run.history.request.search
-    best = history.best.evaluation if history.best and search.warm_start else None
+    best = history.parent.evaluation if history.parent and search.warm_start else None
     kinds = list(itertools.product([best, None] if best else [None], range(len(candidates))))
     count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
     return [
@@ -53,6 +64,7 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             seed=seed,
             ppo=settings_for(run, candidates[candidate]),
             warm_from=start,
+            mends=history.triage.mends,
         )
         for index, (seed, (start, candidate)) in enumerate(
             zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -21,12 +21,16 @@ WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 12, 2
 MOST_RUNGS_WITH_OVERTIME = 24
 IMPROVEMENT, PASSING_BONUS = 0.02, 0.2
-# When only the video judge objects, the first policy that passes by measurement has had no time to change.
+# When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
+PREVIEW_RUNGS = (1, 3, 6, 9)
 
 
 class Race:
-    def __init__(self, run: Run, iteration: Iteration) -> None:
+    def __init__(
+        self, run: Run, iteration: Iteration, preview: Callable[[Evaluation], None] | None = None
+    ) -> None:
+        self._preview, self._passed_before = preview, run.history.passed
         self._run, self._iteration, self._history = run, iteration, run.history
         self._over = threading.Event()
         parent = iteration.proposed.parent and self._history.iterations[iteration.proposed.parent - 1].decided
@@ -44,14 +48,21 @@ class Race:
             live = self._survivors(live, rung)
             if self._ending or not live:
                 break
-        run.session.emit(Raced(iteration=self._iteration.number, finalist=self._finalist()))
+            if self._preview and rung in PREVIEW_RUNGS:
+                self._preview(self._history.rungs_of(live[0])[-1])
+        self.conclude()
+
+    def conclude(self) -> None:
+        """Name the finalist, from what has been trained so far."""
+        self._run.session.emit(Raced(iteration=self._iteration.number, finalist=self._finalist()))
 
     @contextmanager
     def overtime(self) -> Iterator[None]:
         """While the block waits for a model, the leaders train on, and may overtake the finalist."""
         run, request, raced = self._run, self._history.request, self._iteration.raced
         finalist = self._history.evaluations[raced.finalist] if raced and raced.finalist else None
-        if not (request.uses_models and request.search.racing and finalist) or finalist.report.passed:
+        wanted = request.uses_models and request.search.racing and not self._history.recriteria
+        if not (wanted and finalist and self._history.long_enough(finalist)) or finalist.report.passed:
             yield
             return
         trials = [t for t in self._iteration.trials if self._history.rungs_of(t) and not t.failure]
@@ -76,7 +87,9 @@ class Race:
 
     @property
     def _ending(self) -> bool:
-        return self._over.is_set() or self._run.control.out_of_time or self._run.control.halted
+        control, history = self._run.control, self._history
+        overruled = history.passed and not self._passed_before
+        return self._over.is_set() or control.out_of_time or control.halted or history.redirected or overruled
 
     def _end(self) -> None:
         self._over.set()

@@ -19,7 +19,7 @@ from p2p.jobs.studio import NoRenderer, Studio, Take
 from p2p.judges.code_judge import CodeReport
 from p2p.loop.control import Control
 from p2p.store.events import Evaluated, Progressed, Rendered, Scored
-from p2p.store.history import Evaluation, History, Trial
+from p2p.store.history import LONGER, Evaluation, History, Trial
 from p2p.store.session import Session
 
 Item = TypeVar("Item")
@@ -81,7 +81,9 @@ class Run:
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
         parent = self.session.policy(plan.warm_from) if plan.warm_from else None
-        training = Training(trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads)
+        training = Training(
+            trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads, plan.mends
+        )
         return self.lab.train(self.session.trial_folder(plan.id), training, report)
 
     def evaluate(self, made: Evaluated, policy: Path | str, seconds: float, threads: int = 1) -> Evaluation:
@@ -94,10 +96,19 @@ class Run:
             )
             folder = self.session.evaluation_folder(made.id)
             rollout = self.lab.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
-            self.session.emit(
-                made.model_copy(update={"steps": rollout.steps, "stock_returns": rollout.returns})
-            )
+            recorded = {"seconds": seconds, "steps": rollout.steps, "stock_returns": rollout.returns}
+            self.session.emit(made.model_copy(update=recorded))
         return self.history.evaluations[made.id]
+
+    def covering(self, evaluation: Evaluation, seconds: float | None = None) -> Evaluation:
+        """It, or the same policy from the same start states again if its episodes are too short."""
+        if self.history.long_enough(evaluation, seconds):
+            return evaluation
+        seconds = seconds or self.history.criteria.seconds
+        made = evaluation.made.model_copy(
+            update={"id": f"{self.history.original(evaluation).id}{LONGER}{seconds:g}s"}
+        )
+        return self.evaluate(made, self.session.policy(evaluation.id), seconds)
 
     def score(self, evaluation: Evaluation) -> CodeReport:
         """Under the current criteria."""
@@ -108,14 +119,15 @@ class Run:
             self.session.emit(Scored(evaluation=evaluation.id, version=version, report=report))
         return evaluation.reports[version]
 
-    def render(self, evaluation: Evaluation) -> None:
+    def render(self, evaluation: Evaluation, seconds: float | None = None) -> None:
         """A session goes on without video if it must."""
         episode = evaluation.report.typical_episode if evaluation.reports else 0
         if evaluation.rendered and evaluation.rendered.episode == episode:
             return
         take = Take(self.session.trajectory(evaluation.id), episode)
+        end = seconds if seconds and self.history.long_enough(evaluation, seconds) else None
         try:
-            video = self.studio.video(take.trajectory.parent / f"episode-{episode}", [take], Shot())
+            video = self.studio.video(take.trajectory.parent / f"episode-{episode}", [take], Shot(), end=end)
         except NoRenderer as error:
             self.session.notice(str(error))
         except JobFailed as error:

@@ -4,6 +4,7 @@ from p2p.jobs.faults import JobFailed
 from p2p.jobs.names import CHECKPOINT
 from p2p.loop.proposing import settings_for
 from p2p.loop.run import Run
+from p2p.loop.showing import show
 from p2p.store.events import (
     Candidate,
     Decided,
@@ -55,5 +56,5 @@ def train_once(run: Run) -> Stopped:
     if not history.best:
         session.emit(Decided(iteration=1, version=0, evaluation=made.id))
     session.stage("Rendering")
-    run.render(evaluation)
+    show(run, evaluation)
     return Stopped(status="trained")

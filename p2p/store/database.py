@@ -1,10 +1,13 @@
 """The store: SQLite in WAL mode and a folder per session, shared by any number of processes."""
 
 import secrets
+import shutil
 import sqlite3
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +20,8 @@ from p2p.store.events import EVENT, Event
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 
-FORMAT_VERSION = 1
+# Format 2 has the tables of format 1, and kinds of event that its readers do not know.
+FORMAT_VERSION = 2
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE events (
@@ -30,6 +34,11 @@ CREATE TABLE sessions (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+DELETED = "coalesce(json_extract(summary, '$.deleted'), 0)"
+
+
+class UnknownSession(InputError):
+    """No session has that id."""
 
 
 class Store:
@@ -37,7 +46,7 @@ class Store:
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or Settings().home
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         try:
             (self.home / "sessions").mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.home / "sessions").close()
@@ -46,6 +55,8 @@ class Store:
                 if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) == 0:
                     self._db.execute("PRAGMA journal_mode = WAL")
                     self._db.executescript(SCHEMA)
+                elif version < FORMAT_VERSION:
+                    self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         except (OSError, sqlite3.Error) as error:
             raise InputError(
                 f"The store at {self.home} cannot be used: {error}. "
@@ -74,28 +85,51 @@ class Store:
 
     def find(self, text: str) -> str:
         """The session whose id starts with `text`; `last` is the newest."""
-        ids, wanted = (
-            [row[0] for row in self._query("SELECT id FROM sessions ORDER BY rowid")],
-            text.strip().lower(),
-        )
-        found = ids[-1:] if wanted == "last" else [id for id in ids if wanted and id.startswith(wanted)]
+        if (wanted := text.strip().lower()) == "last":
+            rows = self._query(f"SELECT id FROM sessions WHERE NOT {DELETED} ORDER BY rowid DESC LIMIT 1")
+        else:
+            rows = self._query("SELECT id FROM sessions ORDER BY rowid")
+            rows = [row for row in rows if wanted and row[0].startswith(wanted)]
+        found = [id for (id,) in rows]
         if len(found) > 1:
             raise InputError(f"{text!r} could be any of {', '.join(found[:8])}. Give more of the id.")
         if not found:
-            raise InputError(f"There is no session {text!r} in {self.home}. `p2p list` shows them.")
+            raise UnknownSession(f"There is no session {text!r} in {self.home}. `p2p list` shows them.")
         return found[0]
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction, during which no other process writes. It may be nested."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
 
     def append(
         self, session_id: str, event: Event, when: float | None = None, summary: Summary | None = None
-    ) -> None:
+    ) -> int:
+        """Returns the event's sequence number."""
         row = (session_id, when or time.time(), event.kind, event.model_dump_json())
-        with self._lock, self._db:
-            self._db.execute("INSERT INTO events (session, time, kind, data) VALUES (?, ?, ?, ?)", row)
+        with self.writing():
+            added = self._db.execute(
+                "INSERT INTO events (session, time, kind, data) VALUES (?, ?, ?, ?)", row
+            )
             if summary:
                 self._db.execute(
                     "INSERT INTO sessions VALUES (?, ?) ON CONFLICT DO UPDATE SET summary = excluded.summary",
                     (session_id, summary.model_dump_json()),
                 )
+        return added.lastrowid or 0
+
+    def purge(self, session_id: str) -> None:
+        """Remove a session and its files for good."""
+        with self.writing():
+            self._db.execute("DELETE FROM events WHERE session = ?", (session_id,))
+            self._db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
+        shutil.rmtree(self.folder(session_id))
 
     def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[tuple[int, float, Event]]:
         """Each with its sequence number and time."""
@@ -124,22 +158,20 @@ class Store:
     def summary(self, session_id: str) -> Summary:
         # The lock first: a controller writes its last event before it lets go.
         held = lock.is_held(self.folder(session_id))
-        return _as_seen(summarise(session_id, self.history(session_id), self.folder(session_id)), held)
+        return summarise(session_id, self.history(session_id), self.folder(session_id)).as_seen(held)
 
-    def summaries(self) -> list[Summary]:
-        """Newest first."""
-        rows = self._query("SELECT summary FROM sessions ORDER BY rowid DESC")
-        kept = [Summary.model_validate_json(text) for (text,) in rows]
-        return [
-            s if s.status != "running" and s.folder == self.folder(s.id) else self.summary(s.id) for s in kept
-        ]
+    def summaries(self, deleted: bool = False) -> list[Summary]:
+        """Newest first: those that are not deleted, or those that are."""
+        rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
+        return [self._brought_up_to_date(Summary.model_validate_json(text)) for (text,) in rows]
+
+    def _brought_up_to_date(self, kept: Summary) -> Summary:
+        folder = self.folder(kept.id)
+        if kept.folder != folder:  # the store has been moved
+            video = kept.video and folder / kept.video.relative_to(kept.folder)
+            kept = kept.model_copy(update={"folder": folder, "video": video})
+        return self.summary(kept.id) if kept.status == "running" and not lock.is_held(folder) else kept
 
     def _query(self, query: str, *parameters: object) -> list[tuple]:
         with self._lock:
             return self._db.execute(query, parameters).fetchall()
-
-
-def _as_seen(summary: Summary, held: bool) -> Summary:
-    if summary.status == "running" and not held:
-        return summary.model_copy(update={"status": "interrupted", "reason": "Its controller died."})
-    return summary

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from p2p.jobs.faults import FaultKind
-from p2p.jobs.results import DryRun, Reached, Update
+from p2p.jobs.results import DryRun, Mend, Reached, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.judges.hacks import Flag
@@ -13,6 +13,9 @@ from p2p.judges.synthesis import Verdict
 from p2p.judges.video_report import VideoReport
 from p2p.models.calls import ModelCall
 from p2p.store.request import Budget, Request
+from p2p.store.steering import DirectionEvent, Understanding
+from p2p.store.steering import Requested as Requested
+from p2p.store.triage import TriageEvent
 from p2p.training.presets import PPOSettings
 
 Status = Literal["running", "paused", "interrupted", "passed", "not_passed", "trained", "failed", "cancelled"]
@@ -35,11 +38,12 @@ class Resumed(Record):
     versions: dict[str, str]
 
 
-class Requested(Record):
-    """Written by another process, for the controller to act on."""
+class Forked(Record):
+    """The events before this one are copies of another session's."""
 
-    kind: Literal["requested"] = "requested"
-    action: Literal["cancel", "pause"]
+    kind: Literal["forked"] = "forked"
+    session: str
+    iteration: int
 
 
 class Stopped(Record):
@@ -68,6 +72,17 @@ class CriteriaFrozen(Record):
     version: int
     criteria: Criteria
     reason: str = ""
+    by_person: bool = False
+    """Edited by hand, or changed by `correction`."""
+    correction: Understanding | None = None
+    iteration: int | None = None
+    """The one whose policy the person had before them. Training goes on from it."""
+
+
+class CorrectionRefused(Record):
+    kind: Literal["correction_refused"] = "correction_refused"
+    number: int
+    reason: str
 
 
 class Candidate(Record):
@@ -75,7 +90,7 @@ class Candidate(Record):
 
     source: str | None
     """None for the stock reward."""
-    edit: Edit = "initial"
+    edit: Edit | Literal["by_hand"] = "initial"
     rationale: str = ""
     dry_run: DryRun | None = None
 
@@ -88,6 +103,8 @@ class TrialPlan(Record):
     ppo: PPOSettings
     warm_from: str | None = None
     """The evaluation whose policy it starts from."""
+    mends: list[Mend] = []
+    """Triage's corrections to the running learner or simulator."""
 
 
 class Proposed(Record):
@@ -139,6 +156,8 @@ class Evaluated(Record):
     rung: int = 0
     trained_steps: int = 0
     seeds: list[int]
+    seconds: float | None = None
+    """Each episode's length. None, in format 1: that of the first criteria."""
     steps: int = 0
     stock_returns: dict[str, float] = {}
 
@@ -223,12 +242,14 @@ class Decided(Record):
 Event = (
     Started
     | Resumed
-    | Requested
+    | Forked
+    | DirectionEvent
     | Stopped
     | Stage
     | Notice
     | ModelCalled
     | CriteriaFrozen
+    | CorrectionRefused
     | Proposed
     | Learned
     | Progressed
@@ -242,5 +263,6 @@ Event = (
     | Watched
     | Diagnosed
     | Decided
+    | TriageEvent
 )
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -1,80 +1,19 @@
 """A session's state: what its events add up to."""
 
-from dataclasses import dataclass, field
-from statistics import mean
-
-from p2p.jobs.results import Reached, Update
-from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.models.calls import ModelCall
 from p2p.store import events as ev
-from p2p.store.request import Request
+from p2p.store import steering, triage
+from p2p.store.parts import Evaluation, Iteration, Trial
+from p2p.store.request import Budget, Request
 
 CLEAR_GAIN = 0.02
-
-
-@dataclass
-class Trial:
-    plan: ev.TrialPlan
-    iteration: int
-    candidate: ev.Candidate
-    rungs: dict[int, Reached] = field(default_factory=dict)
-    updates: list[Update] = field(default_factory=list)
-    goal_steps: int | None = None
-    failure: ev.TrialFailed | None = None
-
-    @property
-    def reached(self) -> Reached:
-        marks: list[Reached | Update] = [
-            Reached(steps=0, seconds=0),
-            *self.rungs.values(),
-            *self.updates[-1:],
-        ]
-        furthest = max(marks, key=lambda mark: mark.steps)
-        return Reached(steps=furthest.steps, seconds=furthest.seconds)
-
-    def return_at(self, steps: int) -> float | None:
-        """The mean training return over the last few reports up to `steps`."""
-        returns = [
-            u.episode_return for u in self.updates if u.steps <= steps and u.episode_return is not None
-        ]
-        return mean(returns[-3:]) if returns else None
-
-
-@dataclass
-class Evaluation:
-    made: ev.Evaluated
-    reports: dict[int, CodeReport] = field(default_factory=dict)
-    """By criteria version."""
-    replayed: ev.Replayed | None = None
-    rendered: ev.Rendered | None = None
-    watched: list[ev.Watched] = field(default_factory=list)
-    diagnoses: list[ev.Diagnosed] = field(default_factory=list)
-
-    @property
-    def id(self) -> str:
-        return self.made.id
-
-    @property
-    def report(self) -> CodeReport:
-        """Under the newest criteria that it was scored by."""
-        return self.reports[max(self.reports)]
-
-
-@dataclass
-class Iteration:
-    proposed: ev.Proposed
-    trials: list[Trial]
-    raced: ev.Raced | None = None
-    decided: ev.Decided | None = None
-
-    @property
-    def number(self) -> int:
-        return self.proposed.iteration
+LONGER = "-for-"
 
 
 class History:
     request: Request
+    first_budget: Budget
 
     def __init__(self) -> None:
         self.status: ev.Status = "running"
@@ -86,17 +25,38 @@ class History:
         self.evaluations: dict[str, Evaluation] = {}
         self.calls: list[ModelCall] = []
         self.notices: list[str] = []
+        self.corrections: list[steering.Correction] = []
+        self.edited: steering.RewardEdited | None = None
+        """A reward by hand that has yet to train."""
+        self.requested: set[str] = set()
+        """What the present controller has been asked to do."""
+        self.triage = triage.Triage()
+        self.title, self.deleted = "", False
+        self.forked: ev.Forked | None = None
+        self.recriteria: ev.CriteriaFrozen | None = None
+        """Criteria that the person changed since the last iteration was proposed."""
+        self.fresh_start = 0
+        """How many iterations there were when the person last changed course. The budget counts from it."""
+        self._chosen_parent: int | None = None
         self._training: set[str] = set()
 
     def apply(self, event: ev.Event, time: float) -> None:
-        if not isinstance(event, ev.Requested):
-            self._pass_time(event, time)
+        if isinstance(event, steering.DirectionEvent):
+            self._direct(event, time)
+            return
+        if isinstance(event, triage.TriageEvent):
+            self.triage.apply(event)
+            return
+        self._pass_time(event, time)
         match event:
             case ev.Started():
-                self.request, self.created = event.request, time
+                self.request, self.first_budget, self.created = event.request, event.request.budget, time
+            case ev.Forked():
+                self.forked, self.created = event, time
+                self.fresh_start = self._chosen_parent = event.iteration
             case ev.Resumed():
                 self.request = self.request.model_copy(update={"budget": event.budget})
-                self.status, self.reason = "running", ""
+                self.status, self.reason, self.requested = "running", "", set()
             case ev.Stopped():
                 self.status, self.reason, self.stage = event.status, event.reason, ""
             case ev.Stage():
@@ -106,13 +66,18 @@ class History:
             case ev.ModelCalled():
                 self.calls.append(event.call)
             case ev.CriteriaFrozen():
-                self.versions.append(event)
+                self._freeze(event)
+            case ev.CorrectionRefused():
+                self.corrections[event.number - 1].refusal = event.reason
             case ev.Proposed():
                 trials = [
                     Trial(plan, event.iteration, event.candidates[plan.candidate]) for plan in event.trials
                 ]
                 self.iterations.append(Iteration(event, trials))
                 self.trials = self.trials | {trial.plan.id: trial for trial in trials}
+                self.recriteria = self._chosen_parent = None
+                if self.edited and self.edited.source == event.candidates[0].source:
+                    self.edited, self.fresh_start = None, event.iteration - 1
             case ev.Progressed():
                 trial = self.trials[event.trial]
                 # After a resume, the steps since the last checkpoint are trained again.
@@ -140,9 +105,44 @@ class History:
             case ev.Decided():
                 self.iterations[event.iteration - 1].decided = event
 
+    def _direct(self, event: steering.DirectionEvent, time: float) -> None:
+        match event:
+            case steering.Requested():
+                self.requested = self.requested | {event.action}
+            case steering.Steered():
+                self.corrections.append(steering.Correction(len(self.corrections) + 1, event.text, time))
+            case steering.RewardEdited():
+                self.edited = event
+            case steering.Overruled():
+                self.iterations[event.iteration - 1].overrule = event
+                if self.status == "passed" and not self.passed:
+                    self.status, self.reason = "not_passed", "Its pass was overruled."
+                    self.fresh_start = len(self.iterations)
+                elif self.status == "not_passed" and self.passed:
+                    self.status, self.reason = "passed", ""
+            case steering.PauseSet():
+                self.request = self.request.model_copy(update={"pause": event.on})
+            case steering.Renamed():
+                self.title = event.title
+            case steering.Deleted():
+                self.deleted = event.deleted
+
+    def _freeze(self, event: ev.CriteriaFrozen) -> None:
+        self.versions.append(event)
+        if event.by_person:
+            self.recriteria, self.fresh_start = event, len(self.iterations)
+            self._chosen_parent = event.iteration
+        if understood := event.correction:
+            correction = self.corrections[understood.number - 1]
+            correction.understanding, correction.version = understood, event.version
+            for number, names in understood.enforced_by.items():
+                self.corrections[number - 1].criteria = names
+            for number in understood.overrides:
+                self.corrections[number - 1].overridden_by = understood.number
+
     def _pass_time(self, event: ev.Event, time: float) -> None:
         """Count the seconds in which a controller ran, and those in which any trial trained."""
-        if isinstance(event, ev.Started | ev.Resumed):
+        if isinstance(event, ev.Started | ev.Resumed | ev.Forked):
             self._training, self._last_time = set(), time
         else:
             self.running_seconds += time - self._last_time
@@ -163,14 +163,42 @@ class History:
         return self.versions[-1].criteria
 
     @property
+    def wish(self) -> str:
+        """The intent, with the corrections that stand."""
+        said = [f"- {correction.text}" for correction in self.corrections if correction.standing]
+        heading = ["Corrected since, a later line going over an earlier one:"] * bool(said)
+        return "\n".join([self.request.intent, *heading, *said]).strip()
+
+    @property
+    def redirected(self) -> bool:
+        """A correction or a reward by hand waits to be taken up."""
+        return self.edited is not None or any(correction.waiting for correction in self.corrections)
+
+    @property
+    def best_iteration(self) -> Iteration | None:
+        """Of equals, the earliest."""
+        decided = [it for it in self.iterations if it.decided and it.decided.evaluation]
+        return max(decided, key=lambda iteration: iteration.rank, default=None)
+
+    @property
     def best(self) -> ev.Decided | None:
-        """The best result so far. Of equals, the earliest."""
-        decided = [it.decided for it in self.iterations if it.decided and it.decided.evaluation]
-        return max(decided, key=lambda d: d.verdict.rank if d.verdict else (), default=None)
+        """The best result so far."""
+        return best.decided if (best := self.best_iteration) else None
+
+    @property
+    def parent(self) -> ev.Decided | None:
+        """What the next iteration starts from: what was just corrected or forked, else the best."""
+        chosen = self.iterations[self._chosen_parent - 1].decided if self._chosen_parent else None
+        return chosen if chosen and chosen.evaluation else self.best
 
     @property
     def passed(self) -> bool:
-        return bool(self.best and self.best.verdict and self.best.verdict.passed)
+        best = self.best_iteration
+        return bool(best and best.verdict and best.verdict.passed)
+
+    @property
+    def out_of_iterations(self) -> bool:
+        return len(self.iterations) - self.fresh_start >= self.request.budget.iterations
 
     @property
     def stalled(self) -> bool:
@@ -178,7 +206,7 @@ class History:
         scores = [
             it.decided.verdict.score if it.decided and it.decided.verdict else 0.0 for it in self.iterations
         ]
-        return len(scores) > 1 and scores[-1] < max(scores[:-1]) + CLEAR_GAIN
+        return len(scores) - self.fresh_start > 1 and scores[-1] < max(scores[:-1]) + CLEAR_GAIN
 
     @property
     def env_steps(self) -> int:
@@ -200,6 +228,15 @@ class History:
         """Its scored evaluations in order, without the confirming ones."""
         ids = (evaluation_id(trial.plan.id, rung) for rung in sorted(trial.rungs))
         return [self.evaluations[id] for id in ids if id in self.evaluations and self.evaluations[id].reports]
+
+    def original(self, evaluation: Evaluation) -> Evaluation:
+        """Itself, or the one that it repeats over a longer horizon."""
+        return self.evaluations[evaluation.id.partition(LONGER)[0]]
+
+    def long_enough(self, evaluation: Evaluation, seconds: float | None = None) -> bool:
+        """Whether its episodes last `seconds`, by default the criteria's, which a correction can raise."""
+        recorded = evaluation.made.seconds or self.versions[0].criteria.seconds
+        return recorded >= (seconds or self.criteria.seconds)
 
     def null(self, policy: str) -> Evaluation:
         """The do-nothing or random rollout over the criteria's horizon."""

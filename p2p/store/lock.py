@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -27,17 +27,24 @@ def _take(file: IO[str], mode: int) -> bool:
 
 
 @contextmanager
-def hold(folder: Path) -> Iterator[None]:
+def hold(folder: Path) -> Iterator[int]:
+    """Yields the lock's file descriptor. A child process that is given it holds the lock on."""
     folder.mkdir(exist_ok=True)
     with (folder / NAME).open("a") as file:
         for _ in range(ATTEMPTS):
             if _take(file, fcntl.LOCK_EX):
-                yield
+                yield file.fileno()
                 return
             time.sleep(PAUSE_SECONDS)
     raise SessionBusy(
         f"Session {folder.name} is running in another process. `p2p cancel {folder.name}` ends it."
     )
+
+
+def wait_until_free(folder: Path, seconds: float, give_up: Callable[[], bool] = lambda: False) -> None:
+    deadline = time.monotonic() + seconds
+    while is_held(folder) and time.monotonic() < deadline and not give_up():
+        time.sleep(0.1)
 
 
 def is_held(folder: Path) -> bool:

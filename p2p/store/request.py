@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.judges.criteria import Criteria
+from p2p.models.choice import BUILTIN
 
 MAX_INTENT_CHARACTERS = 2000
 
@@ -49,9 +50,13 @@ class Request(BaseModel):
     ppo: dict[str, Any] = {}
     """Settings that override both the preset and the reward file."""
     cores: int | None = Field(None, ge=1)
+    nodes: list[str] | None = None
+    """Where its trials run. None: every registered node. `local` is this machine."""
+    cluster: str | None = None
+    """The address of a Dask scheduler, in place of nodes."""
 
     intent: str = Field("", max_length=MAX_INTENT_CHARACTERS)
-    model: str = "builtin"
+    model: str = BUILTIN
     vision_model: str | None = None
     references: list[Reference] = []
     criteria: Criteria | None = None
@@ -59,6 +64,10 @@ class Request(BaseModel):
     budget: Budget = Budget()
     search: Search = Search()
     pause: bool = False
+    review: bool = False
+    """Pause once the criteria are written, before any training."""
+    triage: Literal["auto", "ask", "off"] = "auto"
+    """In the loop: whether triage's corrections wait for approval, or there is no triage."""
     unconfined: bool = False
 
     reward: str | None = None
@@ -68,4 +77,4 @@ class Request(BaseModel):
 
     @property
     def uses_models(self) -> bool:
-        return self.model != "builtin" or self.vision_model is not None
+        return self.model != BUILTIN or self.vision_model is not None

@@ -1,4 +1,4 @@
-"""A session as its controller holds it: the log to append to, and the state so far."""
+"""A session as a writer holds it: the log to append to, and the state so far."""
 
 import threading
 import time
@@ -7,8 +7,10 @@ from pathlib import Path
 
 from p2p.jobs.names import POLICY, TRAJECTORY
 from p2p.models.calls import ModelCall
+from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Event, ModelCalled, Notice, Progressed, Stage
+from p2p.store.events import Event, ModelCalled, Notice, Stage
+from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 
 Listener = Callable[["Session", Event], None]
@@ -19,16 +21,34 @@ class Session:
 
     def __init__(self, store: Store, session_id: str, listener: Listener | None = None) -> None:
         self.store, self.id, self.folder = store, session_id, store.folder(session_id)
-        self.history = store.history(session_id)
+        self.history, self._seq = History(), 0
         self._listener, self._lock = listener, threading.RLock()
+        self._read()
 
     def emit(self, event: Event) -> None:
         """Stores the event before anything acts on it."""
         with self._lock:
-            now = time.time()
-            self.history.apply(event, now)
-            self.store.append(self.id, event, now, None if isinstance(event, Progressed) else self.summary())
-            if self._listener:
+            with self.store.writing():
+                news, now = self._read(), time.time()
+                self.history.apply(event, now)
+                self._seq = self.store.append(self.id, event, now, self.summary())
+            self._tell([*news, event])
+
+    def catch_up(self) -> None:
+        """Take in what other processes have written."""
+        with self._lock:
+            self._tell(self._read())
+
+    def _read(self) -> list[Event]:
+        news = self.store.events(self.id, self._seq)
+        for seq, when, event in news:
+            self.history.apply(event, when)
+            self._seq = seq
+        return [event for *_, event in news]
+
+    def _tell(self, events: list[Event]) -> None:
+        if self._listener:
+            for event in events:
                 self._listener(self, event)
 
     def stage(self, text: str) -> None:
@@ -42,6 +62,12 @@ class Session:
     def summary(self) -> Summary:
         with self._lock:
             return summarise(self.id, self.history, self.folder)
+
+    def seen(self, held: bool | None = None) -> Summary:
+        """Its summary for someone who is not its controller: up to date, and aware of one that died."""
+        held = lock.is_held(self.folder) if held is None else held  # first: a controller writes, then lets go
+        self.catch_up()
+        return self.summary().as_seen(held)
 
     def trial_folder(self, trial: str) -> Path:
         return self.folder / "trials" / trial

@@ -2,13 +2,28 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
 from p2p.judges.hacks import Flag
 from p2p.judges.synthesis import Verdict
-from p2p.store.events import Status
+from p2p.store.events import Decided, Status
 from p2p.store.history import History
+from p2p.store.steering import Correction, Overruled
+
+CorrectionState = Literal["waiting", "refused", "unmeasured", "unmet", "met", "overridden"]
+
+
+class CorrectionSummary(BaseModel):
+    number: int
+    text: str
+    reading: str
+    """How it was understood, or why it was refused."""
+    state: CorrectionState
+    """Met or not by the best policy."""
+    criteria: list[str]
+    version: int | None
 
 
 class Summary(BaseModel):
@@ -40,14 +55,29 @@ class Summary(BaseModel):
     flags: list[Flag]
     notices: list[str]
     folder: Path
+    title: str = ""
+    deleted: bool = False
+    forked_from: str | None = None
+    pause: bool = False
+    """It pauses after every iteration."""
+    corrections: list[CorrectionSummary] = []
+    overruled: Overruled | None = None
+    """The person's word on the best policy, if `verdict` follows that rather than the judges."""
 
     @property
     def passed(self) -> bool:
         return self.status == "passed"
 
+    def as_seen(self, held: bool) -> "Summary":
+        """`held` is whether a controller has the session's lock."""
+        if self.status == "running" and not held:
+            return self.model_copy(update={"status": "interrupted", "reason": "Its controller died."})
+        return self
+
 
 def summarise(session_id: str, history: History, folder: Path) -> Summary:
-    request, best = history.request, history.best
+    request, leader = history.request, history.best_iteration
+    best = leader.decided if leader else None
     evaluation = history.evaluations[best.evaluation] if best and best.evaluation else None
     score = best.verdict.score if best and best.verdict else None
     if evaluation and request.kind == "train":
@@ -74,8 +104,39 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         cost_usd=None if any(call.cost_usd is None for call in history.calls) else history.cost_usd,
         best_iteration=best.iteration if best else None,
         evaluation_seeds=evaluation.made.seeds if evaluation else [],
-        verdict=best.verdict if best else None,
+        verdict=leader.verdict if leader else None,
         flags=best.flags if best else [],
         notices=history.notices,
         folder=folder,
+        title=history.title,
+        deleted=history.deleted,
+        forked_from=history.forked.session if history.forked else None,
+        pause=request.pause,
+        corrections=[_correction(correction, best) for correction in history.corrections],
+        overruled=leader.overruled if leader else None,
     )
+
+
+def _correction(correction: Correction, best: Decided | None) -> CorrectionSummary:
+    reading = correction.understanding.reading if correction.understanding else correction.refusal or ""
+    return CorrectionSummary(
+        number=correction.number,
+        text=correction.text,
+        reading=reading,
+        state=_state(correction, best),
+        criteria=correction.criteria,
+        version=correction.version,
+    )
+
+
+def _state(correction: Correction, best: Decided | None) -> CorrectionState:
+    if correction.version is None:
+        return "waiting" if correction.waiting else "refused"
+    if not correction.standing:
+        return "overridden"
+    if not (best and best.verdict and best.version >= correction.version):
+        return "unmeasured"
+    found = {finding.status for finding in best.verdict.findings if finding.name in correction.criteria}
+    if correction.criteria and not found:
+        return "overridden"  # its criteria were removed by hand
+    return "met" if found <= {"met"} else "unmeasured" if found <= {"met", "not_judged"} else "unmet"

@@ -1,5 +1,6 @@
 """Stable-Baselines3's PPO with its two hot loops rewritten for small nets and many environments."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from p2p.training.update import LOG_SQRT_2PI, Gradient
 
 def sb3_arguments(settings: PPOSettings) -> dict[str, Any]:
     """The keyword arguments of `PPO` for these settings."""
-    arguments = settings.model_dump(exclude={"n_envs", "log_std_init", "net_arch"})
+    elsewhere = {"n_envs", "log_std_init", "net_arch", "desired_kl", "device", "quick_physics"}
+    arguments = settings.model_dump(exclude=elsewhere)
     arguments["batch_size"] = min(settings.batch_size, settings.steps_per_update)
     arguments["policy_kwargs"] = {
         "log_std_init": settings.log_std_init,
@@ -72,16 +74,18 @@ class FastPPO(PPO):
 
     @torch.no_grad()
     def train(self) -> None:
+        """On whichever device the policy is."""
         self._update_learning_rate(self.policy.optimizer)
         clip = self.clip_range(self._current_progress_remaining)  # type: ignore[operator]
         buffer, gradient = self.rollout_buffer, Gradient(self.policy)
         fields = (buffer.observations, buffer.actions, buffer.log_probs, buffer.advantages, buffer.returns)
-        obs, actions, *columns = (torch.from_numpy(buffer.swap_and_flatten(field)) for field in fields)
+        tensor = partial(torch.as_tensor, device=self.policy.log_std.device)
+        obs, actions, *columns = (tensor(buffer.swap_and_flatten(field)) for field in fields)
         data = (obs, actions, *(column.flatten() for column in columns))
         parameters, too_far, value_losses = list(self.policy.parameters()), False, []
         policy_stats: list[torch.Tensor] = []
         for _ in range(self.n_epochs):
-            order, epoch_start = torch.from_numpy(np.random.permutation(len(obs))), len(policy_stats)
+            order, epoch_start = tensor(np.random.permutation(len(obs))), len(policy_stats)
             shuffled = (field.index_select(0, order).split(self.batch_size) for field in data)
             for x, action, log_prob, advantage, target in zip(*shuffled, strict=True):
                 policy_stats.append(gradient.of_policy(x, action, log_prob, advantage, clip, self.ent_coef))

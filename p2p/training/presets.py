@@ -1,7 +1,7 @@
 """PPO settings: what can be set, within which bounds, and each robot's preset."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -11,7 +11,7 @@ class BadSetting(ValueError):
 
 
 class PPOSettings(BaseModel):
-    """Names follow Stable-Baselines3."""
+    """Names follow Stable-Baselines3, but for `desired_kl` and `quick_physics`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -27,6 +27,12 @@ class PPOSettings(BaseModel):
     vf_coef: float = Field(0.5, ge=0, le=100)
     max_grad_norm: float = Field(0.5, gt=0)
     target_kl: float | None = Field(None, gt=0)
+    desired_kl: float | None = Field(None, gt=0)
+    """Between updates, the learning rate falls below `learning_rate` as far as needed to stay near this."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the update runs."""
+    quick_physics: bool = False
+    """Train a reward file on a cheaper integrator. Evaluation and the stock reward never use it."""
     log_std_init: float = Field(-0.7, ge=-10, le=2)
     net_arch: tuple[int, ...] = Field((64, 64), min_length=1, max_length=6)
 

@@ -14,11 +14,14 @@ from stable_baselines3.common.vec_env import VecNormalize
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, Header
+from p2p.training.placement import Placement
 from p2p.training.ppo import FastPPO, sb3_arguments
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import nest, section
 from p2p.training.vec_env import BatchVecEnv
 from p2p.training.warm_start import inherit
+
+RATE_CHANGE, LEAST_RATE_SHARE = 1.5, 0.02
 
 
 class LearnerDiverged(Exception):
@@ -38,11 +41,14 @@ class Trial:
         torch.set_num_threads(1)
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
         self.settings, self.seconds = settings, 0.0
-        sim = env.open(settings.n_envs, seed, threads, stock=reward is None, state=reward is not None)
+        own = reward is not None
+        sim = env.open(settings.n_envs, seed, threads, not own, own, quick=own and settings.quick_physics)
         self.env = BatchVecEnv(sim, reward, seed)
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))
+        self._placement, self._rate_share = Placement(settings.device), np.ones(1)
+        self.model.lr_schedule = lambda _: settings.learning_rate * float(self._rate_share[0])
 
         def go_on(*_: object) -> bool:
             on_step()
@@ -58,13 +64,21 @@ class Trial:
         """Collect one rollout and learn from it. Returns its statistics."""
         started, model = time.perf_counter(), self.model
         model.collect_rollouts(self.normaliser, self._callback, model.rollout_buffer, model.n_steps)
-        model.train()
+        with self._placement.update_of(model.policy):
+            model.train()
         self.seconds += time.perf_counter() - started
         if not all(parameter.isfinite().all() for parameter in model.policy.parameters()):
             raise LearnerDiverged(f"The network's weights stopped being finite at step {self.steps}.")
         logged = model.logger.name_to_value.items()
         ppo = {key.removeprefix("train/"): value for key, value in logged if math.isfinite(value)}
+        self._adapt_learning_rate(ppo.get("approx_kl"))
         return {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
+
+    def _adapt_learning_rate(self, kl: float | None) -> None:
+        """How far one step moves the policy depends on the reward, and grows as the noise shrinks."""
+        if self.settings.desired_kl and kl:
+            change = np.clip((self.settings.desired_kl / kl) ** 0.5, 1 / RATE_CHANGE, RATE_CHANGE)
+            self._rate_share = np.clip(self._rate_share * change, LEAST_RATE_SHARE, 1.0)
 
     def start_from(self, parent: Checkpoint) -> None:
         """Take over another trial's actor, to train it on this reward."""
@@ -93,6 +107,7 @@ class Trial:
                 "obs": model._last_obs,
                 "starts": model._last_episode_starts,
                 "returns": normaliser.returns,
+                "rate_share": self._rate_share,
             },
             rng={"torch": torch.get_rng_state(), "numpy_keys": keys, "numpy_position": position},
             env=self.env.snapshot(),
@@ -114,6 +129,7 @@ class Trial:
         vars(normaliser.ret_rms).update(section(arrays, "ret_rms"))
         model._last_obs, model._last_episode_starts = arrays["rollout/obs"], arrays["rollout/starts"]
         normaliser.returns = arrays["rollout/returns"]
+        self._rate_share = arrays.get("rollout/rate_share", self._rate_share)
         torch.set_rng_state(tensors("rng")["torch"])
         np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"]), 0, 0.0))
         self.env.restore(section(arrays, "env"))

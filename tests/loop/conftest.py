@@ -27,6 +27,7 @@ BACKWARD = FORWARD.replace('s.joint("slider")', '-s.joint("slider")')
 ROLES = {
     "criteria": "You turn a person's wish",
     "reward": "You write rewards",
+    "correction": "A robot is being trained to do",
     "video": "You are the video judge",
     "synthesizer": "Two judges disagree",
 }

@@ -1,0 +1,80 @@
+"""The built-in author's reading of corrections."""
+
+from p2p.agents.author import Evidence, Misunderstood
+from p2p.envs.robot import Robot
+from p2p.errors import InputError
+from p2p.judges.criteria import Criteria
+from p2p.models.errors import Rejected
+from p2p.reward_templates import corrections
+from p2p.reward_templates.composer import Plan
+from p2p.reward_templates.intent import Refusal
+from p2p.store.history import History
+from p2p.store.steering import Correction, Understanding
+
+
+def plan_of(history: History, robot: Robot) -> Plan:
+    """For the intent and every correction that has been understood."""
+    return _steer(history, robot)[0]
+
+
+def check_correction(history: History, robot: Robot, text: str) -> None:
+    """Refuses words outside the vocabulary before they are stored, so that no race is cut short for them."""
+    waiting = [correction.text for correction in history.corrections if correction.waiting]
+    try:
+        _steer(history, robot, *((earlier, {}) for earlier in waiting), (text, {}))
+    except Refusal as error:
+        raise InputError(str(error)) from error
+
+
+def amend(
+    history: History, robot: Robot, correction: Correction, evidence: Evidence
+) -> tuple[Criteria, Understanding]:
+    before, current = plan_of(history, robot), history.criteria
+    try:
+        probing = before.criteria()
+        now = evidence.measure(
+            Criteria(**probing | {"criteria": [*probing["criteria"], *corrections.probes(before)]})
+        )
+        measured = now.typical_values() if now else {}
+        after, readings = _steer(history, robot, (correction.text, measured))
+        criteria = _merged(current, Criteria(**before.criteria()), Criteria(**after.criteria()))
+        evidence.check(criteria)
+    except (Rejected, ValueError) as error:
+        raise Misunderstood(error.reason if isinstance(error, Refusal) else str(error)) from error
+    numbers = [earlier.number for earlier in (*_understood(history), correction)]
+    return criteria, Understanding(
+        number=correction.number,
+        reading=readings[-1].reading,
+        enforced_by={
+            number: list(reading.criteria) for number, reading in zip(numbers, readings, strict=True)
+        },
+        overrides=[numbers[index] for index in readings[-1].overrides],
+        measured=measured,
+    )
+
+
+def _understood(history: History) -> list[Correction]:
+    return [correction for correction in history.corrections if correction.understanding]
+
+
+def _steer(
+    history: History, robot: Robot, *more: tuple[str, dict[str, float]]
+) -> tuple[Plan, list[corrections.Understanding]]:
+    earlier = [(c.text, c.understanding.measured) for c in history.corrections if c.understanding]
+    return corrections.steer(
+        history.request.intent, [corrections.Remark(*remark) for remark in (*earlier, *more)], robot
+    )
+
+
+def _merged(current: Criteria, before: Criteria, after: Criteria) -> Criteria:
+    """Applies the change from `before` to `after` to `current`, which the person may have edited."""
+    old, new, kept = ({c.name: c for c in criteria.criteria} for criteria in (before, after, current))
+    merged = [kept.get(name) if old.get(name) == criterion else criterion for name, criterion in new.items()]
+    merged += [criterion for name, criterion in kept.items() if name not in old and name not in new]
+    return Criteria(
+        reading=after.reading,
+        seconds=current.seconds if before.seconds == after.seconds else after.seconds,
+        criteria=[criterion for criterion in merged if criterion],
+        code=current.code,
+        idle_passes=after.idle_passes,
+    )

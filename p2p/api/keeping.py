@@ -1,0 +1,86 @@
+"""Reading, naming, copying and removing sessions."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from p2p.api.driving import opened
+from p2p.envs.catalog import ENV_IDS, Env
+from p2p.envs.robot import Robot
+from p2p.errors import InputError
+from p2p.exports.formats import export_session
+from p2p.inputs.preflight import as_input_errors
+from p2p.loop.controller import reopening
+from p2p.store import lock
+from p2p.store.database import Store
+from p2p.store.events import Stopped
+from p2p.store.forking import copy_up_to
+from p2p.store.request import Request
+from p2p.store.steering import Deleted, Renamed
+from p2p.store.summary import Summary
+
+
+def show(session_id: str) -> Summary:
+    with Store() as store:
+        return store.summary(store.find(session_id))
+
+
+def sessions(*, deleted: bool = False) -> list[Summary]:
+    """What `p2p list` prints, newest first."""
+    with Store() as store:
+        return store.summaries(deleted)
+
+
+def export(session_id: str, *, format: str, out: str | Path) -> list[Path]:
+    """Write the best policy, or its episodes, to `out`. Returns every file written."""
+    with opened(session_id) as session:
+        return export_session(session, format, Path(out).expanduser())
+
+
+def fork(session_id: str, iteration: int | None = None, *, seed: int | None = None) -> Summary:
+    """A new, paused session that is this one as it stood after an iteration, by default the best.
+
+    With the same seed and nothing changed, it would train the same trials again.
+    """
+    with opened(session_id) as session:
+        request = session.history.request
+        if request.kind != "run":
+            raise InputError("A session of `p2p train` has no iterations to fork from. Train again instead.")
+        request = request if seed is None else Request.model_validate(dict(request) | {"seed": seed})
+        with copy_up_to(session, iteration, request) as copy:
+            copy.emit(reopening(copy.history))
+            copy.emit(Stopped(status="paused", reason=f"It was forked from {session.id}."))
+            return copy.summary()
+
+
+def rename(session_id: str, title: str) -> Summary:
+    """An empty title brings the intent back."""
+    with opened(session_id) as session:
+        session.emit(Renamed(title=" ".join(title.split())))
+        return session.seen()
+
+
+def delete(session_id: str, *, forever: bool = False) -> Summary:
+    """Hide it from lists until `restore`. `forever` removes its records and files instead."""
+    with opened(session_id) as session, lock.hold(session.folder):
+        session.emit(Deleted(deleted=True))
+        summary = session.seen(held=False)
+        if forever:
+            session.store.purge(session.id)
+        return summary
+
+
+def restore(session_id: str) -> Summary:
+    with opened(session_id) as session:
+        session.emit(Deleted(deleted=False))
+        return session.seen()
+
+
+def robots() -> list[Robot]:
+    """What `p2p envs` prints."""
+    return [Env(env_id).describe() for env_id in ENV_IDS]
+
+
+def robot(env: str, env_kwargs: Mapping[str, Any] | None = None) -> Robot:
+    with as_input_errors():
+        return Env.named(env, dict(env_kwargs or {})).describe()

@@ -1,0 +1,181 @@
+"""Starting a session, and going on with one."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from p2p.api.driving import control, dry_run, hand_over, local_scheduler, opened
+from p2p.envs.catalog import Env
+from p2p.errors import InputError
+from p2p.inputs.files import read_criteria, read_reward
+from p2p.inputs.preflight import as_input_errors, choose_models, preflight
+from p2p.jobs.results import DryRun
+from p2p.loop.controller import drive, versions
+from p2p.store import lock
+from p2p.store.database import Store
+from p2p.store.events import Resumed, Started
+from p2p.store.request import Budget, Request, Search
+from p2p.store.session import Listener, Session
+from p2p.store.summary import Summary
+
+DEFAULT_TRAINING_SECONDS = 60.0
+
+
+def run(
+    intent: str = "",
+    *,
+    env: str,
+    model: str | None = None,
+    vision_model: str | None = None,
+    iterations: int = 5,
+    minutes: float | None = None,
+    max_cost: float | None = None,
+    seed: int = 0,
+    image: str | Path | None = None,
+    video: str | Path | None = None,
+    criteria: str | Path | None = None,
+    pause: bool = False,
+    ppo: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    cores: int | None = None,
+    racing: bool = True,
+    prescreen: bool = True,
+    warm_start: bool = True,
+    unconfined: bool = False,
+    nodes: Sequence[str] | None = None,
+    cluster: str | None = None,
+    triage: Literal["auto", "ask", "off"] = "auto",
+    review: bool = False,
+    detach: bool = False,
+    on_event: Listener | None = None,
+) -> Summary:
+    """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
+
+    `review` pauses once the criteria are written. `detach` returns at once, and the session runs on alone.
+    """
+    with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
+        chosen, (author, vision) = Env.named(env, dict(env_kwargs or {})), choose_models(model, vision_model)
+        references = []
+        if image or video:
+            from p2p.inputs.references import take_image, take_video
+
+            given = ((take_image, image), (take_video, video))
+            references = [take(path, Path(staging)) for take, path in given if path]
+        request = Request(
+            kind="run",
+            env=chosen.id,
+            env_kwargs=chosen.kwargs,
+            seed=seed,
+            ppo=dict(ppo or {}),
+            cores=cores,
+            nodes=None if nodes is None else list(nodes),
+            cluster=cluster,
+            intent=intent.strip(),
+            model=author,
+            vision_model=vision,
+            references=references,
+            criteria=read_criteria(criteria) if criteria else None,
+            budget=Budget(iterations=iterations, minutes=minutes, max_cost=max_cost),
+            search=Search(racing=racing, prescreen=prescreen, warm_start=warm_start),
+            pause=pause,
+            review=review,
+            triage=triage,
+            unconfined=unconfined,
+        )
+        return _start(request, on_event, Path(staging), detach)
+
+
+def train(
+    *,
+    env: str,
+    reward: str | Path,
+    seconds: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    cores: int | None = None,
+    ppo: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    nodes: Sequence[str] | None = None,
+    cluster: str | None = None,
+    on_event: Listener | None = None,
+) -> Summary:
+    """Train on a reward file, or on the environment's own reward with `reward="stock"`."""
+    if seconds is not None and steps is not None:
+        raise InputError("Give --seconds or --steps, not both.")
+    with as_input_errors():
+        chosen = Env.named(env, dict(env_kwargs or {}))
+        request = Request(
+            kind="train",
+            env=chosen.id,
+            env_kwargs=chosen.kwargs,
+            seed=seed,
+            ppo=dict(ppo or {}),
+            cores=cores,
+            nodes=None if nodes is None else list(nodes),
+            cluster=cluster,
+            reward=None if reward == "stock" else read_reward(reward),
+            steps=steps,
+            seconds=DEFAULT_TRAINING_SECONDS if seconds is None and steps is None else seconds,
+        )
+        return _start(request, on_event)
+
+
+def _start(
+    request: Request, on_event: Listener | None, files: Path | None = None, detach: bool = False
+) -> Summary:
+    with Store() as store, local_scheduler() as scheduler:
+        preflight(request)
+        if request.reward is not None:
+            dry_run(scheduler, Env(request.env, request.env_kwargs), request.reward)
+        session_id = store.new_id()
+        with lock.hold(store.folder(session_id)) as held:
+            if files:
+                shutil.copytree(
+                    files, store.folder(session_id), dirs_exist_ok=True, copy_function=shutil.copyfile
+                )
+            session = Session(store, session_id, on_event)
+            session.emit(Started(request=request, versions=versions()))
+            if detach:
+                hand_over(session, held)
+            else:
+                drive(session, scheduler)
+        return session.summary()
+
+
+def resume(
+    session_id: str,
+    *,
+    iterations: int | None = None,
+    minutes: float | None = None,
+    max_cost: float | None = None,
+    detach: bool = False,
+    on_event: Listener | None = None,
+) -> Summary:
+    """Go on from the last finished step. A budget given here replaces the old, counting from the start."""
+    changes = {"iterations": iterations, "minutes": minutes, "max_cost": max_cost}
+    changes = {name: value for name, value in changes.items() if value is not None}
+    with opened(session_id, on_event) as session, lock.hold(session.folder) as held:
+        session.catch_up()
+        history = session.history
+        if changes and history.request.kind == "train":
+            raise InputError("--iterations, --minutes and --max-cost apply to sessions of `p2p run` only.")
+        spent = (
+            history.status == "not_passed" and not changes and history.fresh_start < len(history.iterations)
+        )
+        if (history.status in ("passed", "trained") or spent) and not history.redirected:
+            return session.summary()
+        budget = Budget.model_validate(dict(history.request.budget) | changes)
+        preflight(history.request.model_copy(update={"budget": budget}))
+        session.emit(Resumed(budget=budget, versions=versions()))
+        control(session, held, detach)
+        return session.summary()
+
+
+def check(file: str | Path, *, env: str, env_kwargs: Mapping[str, Any] | None = None) -> DryRun:
+    """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term."""
+    with as_input_errors(), local_scheduler() as scheduler:
+        chosen = Env.named(env, dict(env_kwargs or {}))
+        chosen.describe()
+        return dry_run(scheduler, chosen, read_reward(file))

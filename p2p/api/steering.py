@@ -1,0 +1,130 @@
+"""Changing a session's course: in words, by its reward, by its criteria, or by its verdicts."""
+
+from pathlib import Path
+
+from p2p.agents.builtin_steering import check_correction
+from p2p.api.driving import control, dry_run, local_scheduler, opened
+from p2p.api.stopping import STOPPING_SECONDS
+from p2p.envs.catalog import Env
+from p2p.errors import InputError
+from p2p.inputs.files import MAX_TEXT_BYTES, read_criteria, read_reward
+from p2p.inputs.preflight import preflight
+from p2p.jobs.results import DryRun
+from p2p.judges.criteria import Criteria
+from p2p.loop.controller import drive, reopening, versions
+from p2p.loop.rejudging import replace_criteria
+from p2p.loop.run import Run
+from p2p.models.choice import BUILTIN
+from p2p.models.errors import Rejected
+from p2p.store import lock
+from p2p.store.events import Resumed, Stopped
+from p2p.store.session import Listener, Session
+from p2p.store.steering import MAX_REMARK_CHARACTERS, Overruled, RewardEdited, Steered
+from p2p.store.summary import Summary
+from p2p.training.presets import PRESETS
+
+
+def steer(session_id: str, text: str, *, detach: bool = False, on_event: Listener | None = None) -> Summary:
+    """Send a correction, such as "land softer".
+
+    A running session takes it up, and a paused one keeps it. One that has ended reopens, and trains here
+    unless `detach` is set.
+    """
+    with opened(session_id, on_event) as session:
+        request, text = session.history.request, " ".join(text.split())
+        _require_criteria(session)
+        if not 0 < len(text) <= MAX_REMARK_CHARACTERS:
+            raise InputError(
+                f'A correction has 1 to {MAX_REMARK_CHARACTERS} characters, such as "slower, about 1 m/s".'
+            )
+        if request.model == BUILTIN:
+            check_correction(session.history, Env(request.env, request.env_kwargs).describe(), text)
+        return _direct(session, Steered(text=text), detach)
+
+
+def check_reward(session_id: str, source: str) -> DryRun:
+    """Dry-run reward code, confined, on the session's robot."""
+    if not 0 < len(source.strip().encode(errors="replace")) <= MAX_TEXT_BYTES:
+        raise InputError(f"The reward must have some code, and at most {MAX_TEXT_BYTES // 1000} KB of it.")
+    with opened(session_id) as session, local_scheduler() as scheduler:
+        request = session.history.request
+        result = dry_run(scheduler, Env(request.env, request.env_kwargs), source)
+        PRESETS[request.env].ppo.changed(result.ppo | request.ppo)
+        return result
+
+
+def edit_reward(
+    session_id: str,
+    file: str | Path | None = None,
+    *,
+    source: str | None = None,
+    detach: bool = False,
+    on_event: Listener | None = None,
+) -> Summary:
+    """Train on this reward next, if it passes its dry run. It is taken up as a correction is."""
+    if (file is None) == (source is None):
+        raise InputError("Give the reward as a file or as `source`, and not both.")
+    source = read_reward(file) if file is not None else source or ""
+    with opened(session_id, on_event) as session:
+        _require_criteria(session)
+        return _direct(session, RewardEdited(source=source, dry_run=check_reward(session.id, source)), detach)
+
+
+def edit_criteria(session_id: str, criteria: Criteria | str | Path) -> Summary:
+    """Judge by these from now on, and score what is stored again. The session must not be running."""
+    criteria = criteria if isinstance(criteria, Criteria) else read_criteria(criteria)
+    with opened(session_id) as session, lock.hold(session.folder), local_scheduler() as scheduler:
+        _require_criteria(session)
+        before, refusals = session.seen(held=False), []
+
+        def replace(run: Run) -> Stopped:
+            try:
+                if not run.history.version or criteria != run.history.criteria:
+                    return replace_criteria(run, criteria)
+            except Rejected as error:
+                refusals.append(f"The edited criteria cannot be used. {error}")
+            return Stopped(status=before.status, reason=before.reason)
+
+        session.emit(Resumed(budget=session.history.request.budget, versions=versions()))
+        drive(session, scheduler, replace)
+        if not session.history.version or session.history.criteria != criteria:
+            raise InputError(refusals[0] if refusals else session.history.reason)
+        return session.summary()
+
+
+def overrule(session_id: str, iteration: int | None, passed: bool, note: str = "") -> Summary:
+    """Replace the judges' pass or fail for an iteration, by default the best one."""
+    with opened(session_id) as session:
+        _require_criteria(session)
+        history = session.history
+        judged = {it.number: it.decided for it in history.iterations if it.decided and it.verdict}
+        decided = history.best if iteration is None else judged.get(iteration)
+        if decided is None:
+            have = f"These have one: {', '.join(map(str, judged))}." if judged else "Wait for the first."
+            raise InputError(
+                f"There is no verdict for {f'iteration {iteration}' if iteration else 'it'}. {have}"
+            )
+        session.emit(
+            Overruled(iteration=decided.iteration, version=decided.version, passed=passed, note=note.strip())
+        )
+        return session.seen()
+
+
+def _require_criteria(session: Session) -> None:
+    if session.history.request.kind != "run":
+        raise InputError("A session of `p2p train` has no criteria to steer by. Start one with `p2p run`.")
+
+
+def _direct(session: Session, event: Steered | RewardEdited, detach: bool) -> Summary:
+    """A controller reads the log as it writes its last event, so only one that has ended misses this."""
+    session.emit(event)
+    if session.history.status in ("running", "paused", "interrupted"):
+        return session.seen()
+    lock.wait_until_free(session.folder, STOPPING_SECONDS, lambda: session.seen().status == "running")
+    if session.seen().status == "running":
+        return session.seen()
+    with lock.hold(session.folder) as held:
+        preflight(session.history.request)
+        session.emit(reopening(session.history))
+        control(session, held, detach)
+    return session.summary()
