@@ -40,17 +40,21 @@ class Plan:
 
     def criteria(self) -> dict[str, Any]:
         """The fields of a `judges.criteria.Criteria`."""
-        criteria = []
-        for stage in self.stages:
-            end = stage.start + stage.seconds
-            for criterion in stage.criteria:
-                start = criterion.get("start", 0.0)
-                window = {"start": round((end if start < 0 else stage.start) + start, 3), "end": end}
-                if "end" in criterion:
-                    window["end"] = min(round(stage.start + criterion["end"], 3), end)
-                criteria.append(criterion | window | {"name": self._name(stage, criterion["name"])})
+        criteria = [self.placed(stage, criterion) for stage in self.stages for criterion in stage.criteria]
         idle = all(stage.idle_passes for stage in self.stages)
         return {"reading": self.reading, "seconds": self.seconds, "criteria": criteria, "idle_passes": idle}
+
+    def placed(self, stage: Stage, criterion: dict[str, Any]) -> dict[str, Any]:
+        """A stage's criterion, with its window on the episode's clock and its full name."""
+        start, end = criterion.get("start", 0.0), stage.start + stage.seconds
+        window = {"start": round((end if start < 0 else stage.start) + start, 3), "end": end}
+        if "end" in criterion:
+            window["end"] = min(round(stage.start + criterion["end"], 3), end)
+        return criterion | window | {"name": self._name(stage, criterion["name"])}
+
+    def require_judgeable(self) -> None:
+        if sum(len(s.criteria) for s in self.stages) > MAX_CRITERIA or len(self.weights()) > MAX_TERMS:
+            raise Refusal(f"Those {len(self.stages)} steps are more than one episode can be judged on.")
 
     def weights(self) -> dict[str, float]:
         own = {self._name(s, name): weight for s in self.stages for name, (weight, _) in s.terms.items()}
@@ -100,6 +104,8 @@ class Plan:
         return "\n".join(lines + (_function("observe", inputs) if inputs else [])) + "\n"
 
     def _name(self, stage: Stage, name: str) -> str:
+        if stage.suffix is not None:
+            return name + stage.suffix
         return f"{name}_{self.stages.index(stage) + 1}" if len(self.stages) > 1 else name
 
     def _code(self, stage: Stage, expression: str) -> str:
@@ -119,16 +125,20 @@ def _function(name: str, entries: Mapping[str, str]) -> list[str]:
 
 def compose(intent: str, robot: Robot) -> Plan:
     """Raises `Refusal` unless every word of the intent ends up in the plan."""
+    return assemble(read(intent), robot)
+
+
+def assemble(steps: list[list[Action]], robot: Robot) -> Plan:
+    """Takes the options out of the actions as it goes."""
     stages: list[Stage] = []
     course, start = Course(), 0.0
-    for actions in read(intent):
+    for actions in steps:
         stages.append(_stage(actions, Stage(robot, {action.verb for action in actions}, course, start)))
         start += stages[-1].seconds
         if start > MAX_SECONDS:
             raise Refusal(f"That takes more than {MAX_SECONDS:g} s, the longest that an episode may last.")
     plan = Plan(stages)
-    if sum(len(stage.criteria) for stage in stages) > MAX_CRITERIA or len(plan.weights()) > MAX_TERMS:
-        raise Refusal(f"Those {len(stages)} steps are more than one episode can be judged on.")
+    plan.require_judgeable()
     return plan
 
 

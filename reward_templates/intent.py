@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from p2p.reward_templates.vocabulary import CAUSES, CONNECTORS, FILLER, KNOWS, MODIFIERS, NOT, VERBS, Options
+from p2p.reward_templates.vocabulary import (
+    CAUSES,
+    CONNECTORS,
+    FILLER,
+    KNOWS,
+    MODIFIERS,
+    NOT,
+    VERBS,
+    Meaning,
+    Options,
+)
 
 TRAVELS = ("walk", "run", "move", "swim", "crawl", "hop")
 TURNS = ("turn", "spin")
@@ -24,23 +34,24 @@ LANDINGS = STANCES | {"softly", "smoothly", "steadily", "no_flips", "off_floor"}
 LONGEST_PHRASE = 12  # words
 PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 BREAK = r"(?:(?<!\w)|(?!\w))"
-LEXICON = [
-    (re.compile(f"(?:{pattern}){BREAK}"), meaning)
-    for pattern, meaning in (
-        *VERBS.items(),
-        *MODIFIERS.items(),
-        *((pattern, {"connector": word}) for pattern, word in CONNECTORS.items()),
-        (FILLER, {}),
-    )
-]
+Lexicon = list[tuple[re.Pattern[str], Meaning]]
+
+
+def compiled(*tables: Mapping[str, Meaning]) -> Lexicon:
+    return [(re.compile(f"(?:{words}){BREAK}"), means) for table in tables for words, means in table.items()]
+
+
+LEXICON = compiled(
+    VERBS, MODIFIERS, {pattern: {"connector": word} for pattern, word in CONNECTORS.items()}, {FILLER: {}}
+)
 
 
 class Refusal(ValueError):
     """The built-in author cannot express the intent, or the robot cannot do it."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, knows: str = KNOWS) -> None:
         super().__init__(
-            f"{reason}\nThe built-in author knows:\n{KNOWS}\n"
+            f"{reason}\nThe built-in author knows:\n{knows}\n"
             "For anything else, use a model: set GEMINI_API_KEY or OPENAI_API_KEY, "
             "or pass --model provider:name."
         )
@@ -92,15 +103,20 @@ def read(intent: str) -> list[list[Action]]:
             # As in "walk, turn left and walk": the last "and" of a list is one more comma.
             connector = "pause" if listing and connector == "and" else connector
             listing = connector == "pause"
-            _place(clause if clause.verb else _implied(clause, last), connector, stages)
+            _place(clause if clause.verb else implied(clause, last), connector, stages)
     if not stages:
         raise Refusal("The intent names no action.")
     for action in (action for stage in stages for action in stage):
-        if action.verb == "jump" and action.has("endless", "seconds") and not action.has("count"):
-            action.verb = "hop"
-        elif action.verb == "hop" and action.has("count"):
-            action.verb = "jump"
+        jump_or_hop(action)
     return stages
+
+
+def jump_or_hop(action: Action) -> None:
+    """Jumps are counted, and hopping goes on."""
+    if action.verb == "jump" and action.has("endless", "seconds") and not action.has("count"):
+        action.verb = "hop"
+    elif action.verb == "hop" and action.has("count"):
+        action.verb = "jump"
 
 
 def _land(landing: Action, stage: list[Action]) -> None:
@@ -117,7 +133,7 @@ def _stops(clause: Action, stage: list[Action], connector: str) -> bool:
     return clause.has("still") and connector != "while" and stage[-1].verb in (*TRAVELS, *TURNS)
 
 
-def _implied(clause: Action, before: list[Action]) -> Action:
+def implied(clause: Action, before: list[Action]) -> Action:
     """The action of a clause with no verb: "then stay still", or "run forward, then backward"."""
     paces = {"pace", "speed", "rate"}
     if len(before) == 1 and before[0].verb in (*TRAVELS, *TURNS) and clause.has("direction", *paces):
@@ -134,12 +150,12 @@ def _place(action: Action, connector: str, stages: list[list[Action]]) -> None:
         stages.append([action])
         return
     last = stages[-1]
-    clashes = [other for other in last if not _compatible(other, action)]
+    clashes = [other for other in last if not compatible(other, action)]
     if not clashes:
         last.append(action)
     elif merged := _merged(clashes[0], action, connector) or _merged(action, clashes[0], connector):
         last[last.index(clashes[0])] = merged
-        if not all(_compatible(other, merged) for other in last if other is not merged):
+        if not all(compatible(other, merged) for other in last if other is not merged):
             raise Refusal(f'"{action.words["verb"]}" cannot be done along with all the rest.')
     elif connector == "while":
         raise Refusal(
@@ -150,7 +166,7 @@ def _place(action: Action, connector: str, stages: list[list[Action]]) -> None:
         stages.append([action])
 
 
-def _compatible(one: Action, other: Action) -> bool:
+def compatible(one: Action, other: Action) -> bool:
     return one.verb in GROUPS and other.verb in GROUPS and GROUPS[one.verb] != GROUPS[other.verb]
 
 
@@ -204,7 +220,7 @@ def _whole_clauses(intent: str) -> Iterator[tuple[str, Action]]:
 def _clauses(intent: str) -> Iterator[tuple[str, Action]]:
     """Each clause, with the connector before it."""
     connector, clause, joining = "then", Action(), ""
-    for meaning, words in _tokens(intent):
+    for meaning, words in tokens(plain(intent)):
         options = dict(meaning)
         verb, following = options.pop("verb", ""), options.pop("connector", "")
         if (following or (verb and clause.verb)) and (clause.verb or clause.options):
@@ -221,16 +237,19 @@ def _clauses(intent: str) -> Iterator[tuple[str, Action]]:
         raise Refusal(f'"{joining}" needs an action after it.')
 
 
-def _tokens(intent: str) -> Iterator[tuple[Options, str]]:
-    """The meaning and the words of each phrase but the fillers."""
-    text = unicodedata.normalize("NFKC", intent).lower().translate(PLAIN_MARKS)
-    text = " ; ".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
+def plain(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).lower().translate(PLAIN_MARKS)
+    return " ; ".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
+
+
+def tokens(text: str, lexicon: Lexicon = LEXICON, knows: str = KNOWS) -> Iterator[tuple[Options, str]]:
+    """The meaning and the words of each phrase of a `plain` text but the fillers."""
     negation = previous = ""
     while text := text.lstrip():
         if negation and (more := re.match(r"(?:, )?n?or ", text)):
             text = "without " + text[more.end() :]
-        meaning, words = _phrase(text)
-        negated = bool(re.match(NOT, words))
+        meaning, words = _phrase(text, lexicon, knows)
+        negated = bool(re.match(NOT, words)) and "flag" not in meaning  # "no need to" negates no one word
         # In "without turning left", "left" is part of the negation, and must not become the way to go.
         extends = meaning and not negated and not meaning.keys() & {"connector", "verb", "seconds", "speed"}
         if negation and (extends or re.match(r"(?:,|and) (?!keep|stay)\w+ing\b", text)):
@@ -246,27 +265,27 @@ def _tokens(intent: str) -> Iterator[tuple[Options, str]]:
         text, previous = text[len(words) :], words
 
 
-def _phrase(text: str) -> tuple[Options, str]:
+def _phrase(text: str, lexicon: Lexicon, knows: str) -> tuple[Options, str]:
     """The longest known phrase that the text starts with."""
     # `re` stops at the first alternative that fits, so try each longer run of whole words too.
     ends = [word.end() for word in islice(re.finditer(r"\w+|°", text), LONGEST_PHRASE)]
     found = []
-    for pattern, meaning in LEXICON:
+    for pattern, meaning in lexicon:
         if first := pattern.match(text):
             longer = (pattern.fullmatch(text, 0, end) for end in reversed(ends) if end > first.end())
             found.append((next(filter(None, longer), first), meaning))
     if not found:
-        raise Refusal(_unknown(text))
+        raise Refusal(_unknown(text, lexicon, knows))
     match, meaning = max(found, key=lambda option: option[0].end())
     return meaning(match) if callable(meaning) else meaning, match[0]
 
 
-def _unknown(text: str) -> str:
+def _unknown(text: str, lexicon: Lexicon, knows: str) -> str:
     word = text.split()[0].rstrip(",;.!?")[:40]
     known = [
         name
-        for name in re.findall("[a-z]+", KNOWS)
-        if any(p.fullmatch(name) for p, means in LEXICON if means)
+        for name in re.findall("[a-z]+", knows)
+        if any(p.fullmatch(name) for p, means in lexicon if means)
     ]
     close = difflib.get_close_matches(word, known, n=1, cutoff=0.75)
     guess = f'Did you mean "{close[0]}"?' if close else ""

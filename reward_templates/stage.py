@@ -26,7 +26,11 @@ class Stage:
     asked_seconds: float | None = None
     support: str | None = None
     """The role or foot that it must stay on, if not all of its feet."""
+    suffix: str | None = None
+    """What the names of its terms and criteria end in, if not its place among the stages."""
     seconds: float = 0.0
+    held: float = 0.0
+    """The part of `seconds` that "for 5 seconds" would set."""
     training_seconds: float | None = None
     """If it is the last stage, training may stop this far into it."""
     steady: bool = True
@@ -65,6 +69,7 @@ class Stage:
 
     def last(self, seconds: float, settle: float = 0.0) -> None:
         """Last `seconds`, or as long as the intent says, after `settle` seconds to get there."""
+        self.held = max(self.held, self.asked_seconds or seconds)
         self.seconds = max(self.seconds, (self.asked_seconds or seconds) + settle)
 
     def term(self, name: str, weight: float, expression: str) -> None:
@@ -74,6 +79,10 @@ class Stage:
         """Returns the expression that reads it."""
         self.params[name] = round(value, 3)
         return f'p["{name}"]'
+
+    def find(self, name: str) -> dict[str, Any]:
+        """The criterion of that name; empty if there is none."""
+        return next((criterion for criterion in self.criteria if criterion["name"] == name), {})
 
     def criterion(self, name: str, sentence: str, measure: str, *remedies: str, **fields: Any) -> None:
         """`fields` are those of a criterion. Its window is counted within this stage."""

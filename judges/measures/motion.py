@@ -20,6 +20,10 @@ def _slowest(changes: np.ndarray, dt: float, over: float) -> float:
     return float(np.convolve(changes, np.ones(steps), "valid").min() / (steps * dt))
 
 
+def _first(happens: np.ndarray, dt: float) -> float:
+    return float((happens.argmax() if happens.any() else len(happens)) * dt)
+
+
 @measure("m/s")
 def speed(ep: Episode, direction: str = "forward", own_heading: bool = False) -> float:
     """Mean signed speed forward, backward, left or right: as it first faced, or as it faces each moment."""
@@ -65,6 +69,25 @@ def slowest_turn_rate(ep: Episode, direction: str, over: float = 2.0) -> float:
     return _slowest(choose("direction", direction, {"left": 1, "right": -1}) * np.diff(ep.yaw), ep.dt, over)
 
 
+@measure("s")
+def turn_time(ep: Episode, direction: str, degrees: float) -> float:
+    """How long it takes to first turn this far left or right. If it never does, more than the window."""
+    turned = choose("direction", direction, {"left": 1, "right": -1}) * np.degrees(ep.yaw - ep.yaw[0])
+    return _first(turned >= degrees, ep.dt)
+
+
+@measure("s")
+def arrival_time(ep: Episode, a: str, b: str, within: float) -> float:
+    """The same for two parts or task objects to first come `within` m of each other."""
+    return _first(np.linalg.norm(ep.pos(a) - ep.pos(b), axis=1) <= within, ep.dt)
+
+
+@measure("rad/s")
+def wobble(ep: Episode) -> float:
+    """Root-mean-square rate at which the root rolls and pitches."""
+    return float(np.sqrt(np.square(ep.root_ang_vel[:, :2]).sum(1).mean()))
+
+
 @measure("°")
 def heading_error(ep: Episode) -> float:
     """How far it faces from +x, on average."""
@@ -81,6 +104,13 @@ def motion(ep: Episode) -> float:
 def top_speed(ep: Episode, part: str = "torso") -> float:
     """The highest speed of one part."""
     return float(np.linalg.norm(ep.vel(part), axis=1).max())
+
+
+@measure("of the most")
+def effort(ep: Episode) -> float:
+    """The mean squared action, where 1 is every actuator at its limit."""
+    limits = np.array([max(-actuator.low, actuator.high) for actuator in ep.robot.actuators])
+    return float(np.square(ep.action[1:] / limits).mean())
 
 
 @measure("of range")

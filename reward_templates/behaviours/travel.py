@@ -52,6 +52,10 @@ def stay_in_place(stage: Stage, weight: float = 0.7, settle: float = 0.0) -> Non
     stage.criterion("in_place", sentence, "drift", "in_place", at_most=radius, scale=3 * radius, start=settle)
 
 
+def span(least: float, most: float | None, unit: str, digits: int) -> str:
+    return f"{least:.{digits}g} to {most:.{digits}g} {unit}" if most else f"{least:.{digits}g} {unit} or more"
+
+
 def _speeds(action: Action, stage: Stage, gait: str) -> tuple[float, float, float | None]:
     """The least, the aim and the most, in m/s."""
     if (speed := action.take("speed")) is not None:
@@ -87,7 +91,7 @@ def _advance(action: Action, stage: Stage, gait: str) -> float:
     stage.term(
         "speed", 1.0, f"terms.toward({speed}, {target})" if most else f"({speed} / {target}).clamp(-1, 1)"
     )
-    pace = f"{least:.2g} to {most:.2g} m/s" if most else f"{least:.2g} m/s or more"
+    pace = span(least, most, "m/s", action.take("digits", 2))
     stage.doing.append(f"{gait} {direction} at {pace}")
     args, window = {"direction": direction, "own_heading": own}, {"start": SETTLE}
     sentence = f"Travels {direction} at {pace}."

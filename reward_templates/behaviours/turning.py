@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from p2p.reward_templates.behaviours.footing import hold_posture
-from p2p.reward_templates.behaviours.travel import SETTLE, SPEED_TOLERANCE, stay_in_place
+from p2p.reward_templates.behaviours.travel import SETTLE, SPEED_TOLERANCE, span, stay_in_place
 from p2p.reward_templates.intent import TRAVELS, Action
 from p2p.reward_templates.stage import Stage
 
@@ -39,8 +39,9 @@ def turn(action: Action, stage: Stage) -> None:
         goes_on = travelling or stage.asked_seconds or pace == "exact"
         angle = math.pi if action.has("around") else None if goes_on else math.pi / 2
     action.accept("around")
+    digits = action.take("digits", 2)
     if angle is None:
-        _spin(stage, side, rate, pace)
+        _spin(stage, side, rate, pace, digits)
     else:
         _turn_through(stage, side, angle, rate, pace)
     stage.inputs["own_frame"] = "terms.own_frame(s)"
@@ -55,14 +56,14 @@ def _top_rate(stage: Stage) -> float:
     return 6 * stage.natural_speed / stage.robot.size
 
 
-def _spin(stage: Stage, side: str, rate: float, pace: str | None) -> None:
+def _spin(stage: Stage, side: str, rate: float, pace: str | None, digits: int) -> None:
     sign, least, most = 1 if side == "left" else -1, 0.6 * rate, 1.4 * rate if pace == "slow" else None
     if pace == "exact":
         least, most = rate * (1 - SPEED_TOLERANCE), rate * (1 + SPEED_TOLERANCE)
     stage.last(10.0)
     target = stage.param("target_rate", sign * rate)
     stage.term("spin", 1.5, f"terms.toward(s.root_ang_vel[:, 2], {target})")
-    rates = f"{least:.2g} to {most:.2g} rad/s" if most else f"{least:.2g} rad/s or more"
+    rates = span(least, most, "rad/s", digits)
     stage.doing.append(f"keep turning {side} at {rates}")
     low, high = (least, most) if sign > 0 else (most and -most, -least)
     sentence, window = f"Turns {side} at {rates}.", {"start": SETTLE}

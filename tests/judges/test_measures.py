@@ -174,6 +174,32 @@ def test_motion_is_of_the_robot_not_of_its_task_objects():
     assert (motion.motion(script.episode()), motion.top_speed(script.episode(), "load")) == approx((0.5, 7))
 
 
+def test_a_turn_is_timed_to_when_it_first_gets_there():
+    ep = turning([0, 50, 100, 50, 100], [], ANT, "yaw")
+    assert motion.turn_time(ep, "left", 74) == approx(0.75)
+    assert motion.turn_time(ep, "right", 74) > ep.seconds
+
+
+def test_an_arrival_is_timed_to_when_the_parts_first_come_close():
+    script = Script(CHEETAH, 41)
+    back, front = script.robot.index("bfoot", "ffoot")
+    script.part_pos[:, front] = script.part_pos[:, back]
+    script.part_pos[:, front, 0] += np.abs(1 - script.time)
+    assert motion.arrival_time(script.episode(), "bfoot", "ffoot", 0.26) == approx(0.75)
+
+
+def test_wobble_is_rolling_and_pitching_but_not_turning():
+    script = Script(ANT, 10)
+    script.root_ang_vel[:] = 3, -4, 12
+    assert motion.wobble(script.episode()) == approx(5)
+
+
+def test_effort_is_the_square_of_the_share_of_the_limit():
+    script = Script("Humanoid-v5", 10)
+    script.action[:] = -script.robot.actuators[0].high / 2
+    assert motion.effort(script.episode()) == approx(0.25)
+
+
 def test_action_change_is_a_share_of_the_range():
     script = Script("Humanoid-v5", 11)
     script.action[::2] = 0.4
@@ -248,6 +274,7 @@ def test_penetration_ignores_a_moment_of_impact():
 def test_every_measure_is_finite_on_a_real_episode_and_on_a_single_step(name):
     function, ep = LIBRARY[name].function, flailing("Humanoid-v5").episode(0)
     needed = {"parts": "feet", "axis": "yaw", "a": "head", "b": "feet", "joint": "left_knee", "gap": 0.1}
+    needed |= {"degrees": 90, "within": 0.1}
     needed["direction"] = "backward" if name == "jump_length" else "left"
     args = {key: value for key, value in needed.items() if key in function.__annotations__}
     assert np.isfinite([function(ep, **args), function(ep.window(0, ep.dt), **args)]).all()

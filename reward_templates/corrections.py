@@ -1,0 +1,118 @@
+"""Corrections in words, as the built-in author understands them: changes to criteria and reward alike."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from p2p.envs.robot import Robot
+from p2p.reward_templates.composer import MAX_CRITERIA, Plan, compose
+from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.steering.clauses import read_remark
+from p2p.reward_templates.steering.editor import Editor, Touch
+from p2p.reward_templates.steering.phrases import KNOWS
+from p2p.reward_templates.steering.script import DIALS, Facts, Script
+from p2p.reward_templates.steering.wording import enforcing, reading, stage_of, substance
+
+__all__ = ["KNOWS", "Refusal", "Remark", "Understanding", "probes", "steer"]
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    measured: Mapping[str, float]
+    """By criterion or probe, the best policy's typical value when the person spoke. Empty before training."""
+
+
+@dataclass(frozen=True)
+class Understanding:
+    reading: str
+    """How it was understood, in plain words with figures."""
+    criteria: tuple[str, ...]
+    """Those of the final plan that enforce it. Empty if it only drops a demand.
+
+    Once it is overridden: those that took their place, or else all of its step's.
+    """
+    overrides: tuple[int, ...]
+    """The earlier remarks of which it leaves nothing standing."""
+
+
+@dataclass
+class _Claim:
+    """One thing that a remark asked for."""
+
+    touch: Touch
+    facts: Facts
+    stands: bool = True
+
+    def review(self, script: Script) -> None:
+        step = script.step(self.touch.suffix)
+        self.stands &= self.facts <= step.facts(self.touch.topic) if step else not self.facts
+
+
+def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, list[Understanding]]:
+    """The plan after every remark, in order. Raises `Refusal` unless all of each one is applied."""
+    plan, script = compose(intent, robot), Script.of(intent, robot)
+    claims: list[list[_Claim]] = []
+    said: list[tuple[str, tuple[int, ...]]] = []
+    for remark in remarks:
+        earlier, before = script.copy(), script.plan()
+        touches, after = _apply(remark, script)
+        if [substance(stage) for stage in before.stages] != [substance(stage) for stage in after.stages]:
+            plan = after
+        standing = [index for index, own in enumerate(claims) if any(claim.stands for claim in own)]
+        for claim in (claim for own in claims for claim in own):
+            claim.review(script)
+        fallen = tuple(index for index in standing if not any(claim.stands for claim in claims[index]))
+        said.append((reading(touches, before, after), fallen))
+        claims.append([_Claim(touch, _given(touch, earlier, script)) for touch in touches])
+    final = script.plan()
+    return plan, [
+        Understanding(words, _criteria(own, final), fallen)
+        for (words, fallen), own in zip(said, claims, strict=True)
+    ]
+
+
+def probes(plan: Plan) -> list[dict[str, Any]]:
+    """Criteria that demand nothing, but give each comparative a baseline. They fit beside the plan's own."""
+    found: dict[str, dict[str, Any]] = {}
+    for find in DIALS.values():
+        for stage in plan.stages:
+            for dial in filter(None, (find(stage, -1), find(stage, 1))):
+                probe = {"name": f"now_{dial.measure}", "sentence": f"Measures {dial.noun}.", **dial.fields}
+                probe = plan.placed(
+                    stage, probe | {"measure": dial.measure, "required": False, "at_least": 0.0}
+                )
+                found.setdefault(probe["name"], probe)
+    return list(found.values())[: MAX_CRITERIA - sum(len(stage.criteria) for stage in plan.stages)]
+
+
+def _apply(remark: Remark, script: Script) -> tuple[list[Touch], Plan]:
+    measured = {
+        name: value for name, value in remark.measured.items() if value is not None and math.isfinite(value)
+    }
+    editor = Editor(script, measured)
+    try:
+        for clause in read_remark(remark.text):
+            editor.apply(clause)
+        return editor.touches, script.plan()
+    except Refusal as refusal:
+        raise Refusal(refusal.reason, KNOWS) from None
+
+
+def _given(touch: Touch, earlier: Script, script: Script) -> Facts:
+    steps = (earlier.step(touch.suffix), script.step(touch.suffix))
+    old, new = (step.facts(touch.topic) if step else frozenset() for step in steps)
+    return new - old or new
+
+
+def _criteria(claims: list[_Claim], plan: Plan) -> tuple[str, ...]:
+    """Of a remark that was partly overridden, those for what is left."""
+    names = []
+    for claim in [claim for claim in claims if claim.stands] or claims:
+        if not claim.touch.drops:
+            stage = stage_of(plan, claim.touch.suffix) or plan.stages[-1]
+            names += [
+                plan.placed(stage, criterion)["name"] for criterion in enforcing(stage, claim.touch.topic)
+            ]
+    return tuple(dict.fromkeys(names))
