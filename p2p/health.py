@@ -9,12 +9,15 @@ from typing import Literal
 from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
-from p2p.jobs.lab import Lab, Training
+from p2p.jobs.lab import WITH_TORCH, Lab, Training
 from p2p.jobs.studio import INSTALL, find_back_end
 from p2p.loop.controller import versions
 from p2p.models.choice import BUILTIN, resolve_model
 from p2p.models.errors import ModelSetupError
+from p2p.nodes import status
 from p2p.scheduler.confinement import protections
+from p2p.scheduler.gpus import find_gpus
+from p2p.scheduler.job import Job, Profile
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.database import Store
 from p2p.training.presets import PPOSettings
@@ -38,6 +41,8 @@ def doctor() -> list[Check]:
             Check("video", "ok", f"OpenGL through {back_end}")
             if back_end
             else Check("video", "warning", INSTALL),
+            *_gpu(scheduler),
+            *_nodes(),
             _try("model", _model),
             *(
                 Check(f"confinement: {p.name}", "ok" if p.enforced else "warning", p.detail)
@@ -63,6 +68,33 @@ def _training(scheduler: LocalScheduler) -> str:
         training = Training(None, PPOSettings(n_envs=8), seed=0, steps=1)
         Lab(scheduler, Env("InvertedPendulum-v5")).train(Path(folder), training, lambda update: None)
     return f"a confined worker ran PPO; {scheduler.cores} cores"
+
+
+def _gpu(scheduler: LocalScheduler) -> list[Check]:
+    if not find_gpus():
+        return []
+    with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
+        profile = Profile(seconds=120, gpu_mb=512)
+        outcome = scheduler.submit(
+            Job(Path(folder), "p2p.jobs.cuda:probe", {}, profile, 0, WITH_TORCH)
+        ).result()
+    if outcome.result:
+        return [Check("gpu", "ok", f"a confined worker computed on {outcome.result['name']}")]
+    fix = "Trials train on the CPU. To use the GPU, install a build of torch for its driver."
+    return [Check("gpu", "warning", f"A confined worker could not use CUDA ({outcome.message}). {fix}")]
+
+
+def _nodes() -> list[Check]:
+    try:
+        found = status()
+    except InputError as error:
+        return [Check("nodes", "error", str(error))]
+    return [
+        Check(
+            f"node: {node.name}", "warning" if node.problem else "ok", node.problem or f"{node.slots} slots"
+        )
+        for node in found
+    ]
 
 
 def _model() -> str:

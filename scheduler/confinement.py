@@ -119,6 +119,7 @@ def confine(profile: Profile, write: Path) -> None:
 
         syscalls.restrict(
             gl=profile.gl,
+            cuda=profile.gpu_mb > 0,
             guard_signals=system.landlock_abi < _SIGNAL_ABI,
             guard_truncation=0 < system.landlock_abi < _TRUNCATE_ABI,
         )

@@ -128,7 +128,7 @@ class JobContext:
     ) -> NoReturn:
         def run() -> dict[str, Any]:
             move_into(home)
-            confine(replace(self._profile, read=(*self._profile.read, self.folder), gl=False), home)
+            confine(replace(self._profile, read=(*self._profile.read, self.folder), gl=False, gpu_mb=0), home)
             with suppress(EOFError, BrokenPipeError):  # the parent hung up, which is how a child ends
                 function(pipe)
             return {}

@@ -32,8 +32,10 @@ _SYSTEM = (
     *("/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat"),
     *("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
 )
+_GPU_SYSTEM = ("/sys", "/proc/driver/nvidia", "/proc/modules", "/proc/devices", "/proc/sys/vm/mmap_min_addr")
+# CUDA maps /dev/zero, and fails to start unless it can name its threads.
+_CUDA_WRITES = ("/dev/zero", "/proc/self/task")
 _GL_SYSTEM = (
-    *("/sys", "/proc/driver/nvidia", "/proc/modules", "/proc/devices", "/proc/sys/vm/mmap_min_addr"),
     *("/etc/glvnd", "/etc/egl", "/etc/drirc", "/etc/nvidia", "/etc/vulkan"),
     *(f"/usr/share/{name}" for name in ("glvnd", "egl", "drirc.d", "libdrm", "nvidia", "vulkan", "X11")),
     # ctypes.util.find_library runs ldconfig, which on Ubuntu is a shell script.
@@ -67,6 +69,8 @@ def job_environment(profile: Profile) -> dict[str, str]:
 def readable(profile: Profile) -> list[Path]:
     """Called in the worker, once its variables are set."""
     paths = [*libraries(), *profile.read]
+    if profile.gl or profile.gpu_mb:
+        paths += map(Path, _GPU_SYSTEM)
     if profile.gl:
         paths += map(Path, _GL_SYSTEM)
         paths += [Path(sys.prefix, "share", "glvnd")]
@@ -78,8 +82,14 @@ def readable(profile: Profile) -> list[Path]:
 
 def devices(profile: Profile) -> list[Path]:
     """Devices that a job can also write to."""
-    gpus = [Path("/dev/dri"), Path("/dev/dxg"), *Path("/dev").glob("nvidia*")] if profile.gl else []
-    return [Path(os.devnull), *gpus]
+    paths = [Path(os.devnull)]
+    if profile.gl or profile.gpu_mb:
+        paths += [Path("/dev/dxg"), *Path("/dev").glob("nvidia*")]
+    if profile.gl:
+        paths.append(Path("/dev/dri"))
+    if profile.gpu_mb:
+        paths += map(Path, _CUDA_WRITES)
+    return paths
 
 
 @cache

@@ -8,7 +8,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from p2p.scheduler import files, grants, process
+from p2p.scheduler import bookings, files, grants, process
 from p2p.scheduler.interface import NEVER_STARTED, OnMetric, Pending
 from p2p.scheduler.job import Frame, Job, Outcome
 from p2p.scheduler.launcher import Launcher
@@ -33,6 +33,8 @@ class Handle(Pending):
         )
         self._job = replace(job, folder=job.folder.absolute(), spec={}, profile=profile)
         self._on_metric, self._slots, self._launcher = on_metric, slots, launcher
+        self.waiting = True
+        """It has no slots yet."""
         if job.cores:
             slots.join_line(self._stopped)
         threading.Thread(target=self._run, name=f"job {job.entry}", daemon=True).start()
@@ -49,6 +51,9 @@ class Handle(Pending):
         if held is None:
             return NEVER_STARTED
         with held:
+            self.waiting = False
+            if job.cores or job.profile.gpu_mb:
+                self._job = _as_booked(job, held.enter_context(bookings.book(self._slots.folder, job)))
             files.prepare(job.folder, self._spec)
             with closing(files.MetricReader(job.folder)) as metrics:
                 outcome = self._launch(metrics)
@@ -106,6 +111,14 @@ class Handle(Pending):
         for metric in batch:
             self._on_metric(metric)
         return True
+
+
+def _as_booked(job: Job, booking: bookings.Booking) -> Job:
+    if not job.profile.gpu_mb:
+        return job
+    # By UUID, because CUDA and nvidia-smi may count the GPUs in different orders.
+    env = {**job.profile.env, "CUDA_VISIBLE_DEVICES": booking.gpu or ""}
+    return replace(job, profile=replace(job.profile, gpu_mb=booking.gpu_mb, env=env))
 
 
 def _send(channel: Connection, order: bytes) -> None:

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 from typing import Self
 
+from p2p.scheduler import bookings
 from p2p.scheduler.handle import Handle
 from p2p.scheduler.interface import OnMetric
 from p2p.scheduler.job import Job
@@ -27,6 +28,10 @@ class LocalScheduler:
     @property
     def cores(self) -> int:
         return self._slots.count
+
+    def running(self) -> list[bookings.Booking]:
+        """The jobs that hold slots here, those of other processes included."""
+        return bookings.running(self._slots.folder)
 
     def submit(self, job: Job, on_metric: OnMetric | None = None) -> Handle:
         """Queue `job` and return at once. `on_metric` is called on the job's own thread."""

@@ -36,7 +36,7 @@ class Slots:
         names = list(
             itertools.islice(itertools.chain(cpus, itertools.count(cpus[-1] + 1)), count or len(cpus))
         )
-        self.count = len(names)
+        self.folder, self.count = folder, len(names)
         self._paths = [folder / f"core-{name}.lock" for name in names]
         self._turn = folder / f"turn-{zlib.crc32(repr(names).encode()):08x}.lock"
         self._line: deque[threading.Event] = deque()

@@ -55,12 +55,13 @@ class _Filter:
         self.answer(errno.EPERM, call, *conditions)
 
 
-def restrict(*, gl: bool, guard_signals: bool, guard_truncation: bool) -> None:
+def restrict(*, gl: bool, guard_signals: bool, guard_truncation: bool, cuda: bool = False) -> None:
     """Filter this thread and all it starts. The guards stand in for rules that an older Landlock lacks."""
     calls = _Filter()
     call: str | int
     for call in _REFUSED + _REFUSED_NUMBERS + (() if gl else _GL_ONLY):
-        calls.refuse(call)
+        if not (cuda and call == "bind"):
+            calls.refuse(call)
     for call in _IGNORED:
         calls.answer(0, call)
 
@@ -72,11 +73,13 @@ def restrict(*, gl: bool, guard_signals: bool, guard_truncation: bool) -> None:
     calls.refuse("prlimit64", Arg(0, NE, 0))
 
     not_unix = Arg(0, NE, socket.AF_UNIX)
-    calls.refuse("socket", *([not_unix] if gl else []))
+    calls.refuse("socket", *([not_unix] if gl or cuda else []))
     # A connected pair is only a pipe, but a datagram pair can send to any named socket.
     calls.refuse("socketpair", not_unix)
     for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
         calls.refuse("socketpair", Arg(1, MASKED_EQ, 0xF, kind))
+        if cuda and not gl:  # CUDA listens on a Unix socket. Without connect or datagrams it reaches nobody.
+            calls.refuse("socket", Arg(1, MASKED_EQ, 0xF, kind))
 
     if guard_signals:
         _guard_signals(calls)

@@ -1,1 +1,11 @@
-"""The machines that a person has added, and where a session's trials run."""
+"""The machines that sessions train on. Each function does what `p2p nodes` does under the same name.
+
+They work from any process, whether or not a session runs. Bad input raises `InputError`.
+"""
+
+from p2p.nodes.checking import add, check, status
+from p2p.nodes.node import LOCAL, Node, RunningTrial
+from p2p.nodes.registry import log, remove
+from p2p.nodes.registry import registered as list
+
+__all__ = ["LOCAL", "Node", "RunningTrial", "add", "check", "list", "log", "remove", "status"]

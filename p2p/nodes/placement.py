@@ -1,22 +1,90 @@
 """Chooses a session's scheduler. With no nodes it is the local one, and Dask is never imported."""
 
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from p2p.errors import InputError
+from p2p.nodes import registry
+from p2p.nodes.checking import status
+from p2p.nodes.node import LOCAL, SOFTWARE
+from p2p.scheduler.cluster.terms import Journal, Terms
+from p2p.scheduler.host import Host, HostError
 from p2p.scheduler.interface import Scheduler
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.request import Request
 
+JOINING_SECONDS = 90.0
+"""A first import of Dask from a network disk can take a minute."""
+CLUSTER_SECONDS = 10.0
+
 
 def check_placement(request: Request) -> None:
-    """Raises InputError if the request names nodes or a cluster that cannot be used."""
+    """Raises InputError if the request names nodes or a cluster, and none of that can be used."""
     if request.nodes is not None and request.cluster:
         raise InputError("Give --nodes or --cluster, not both.")
+    if request.cluster:
+        _knock(request.cluster)
+    elif _hosts(request) and request.nodes is not None:
+        problems = [node.problem for node in status(request.nodes)]
+        if all(problems):
+            raise InputError(" ".join(filter(None, problems)))
 
 
 @contextmanager
 def scheduler_for(
     request: Request, local: LocalScheduler, notice: Callable[[str], None]
 ) -> Iterator[Scheduler]:
-    yield local
+    """`notice` is called from other threads. Raises InputError if nothing that was named can be used."""
+    if not (where := request.cluster or _hosts(request)):
+        yield local
+        return
+    from p2p.scheduler.cluster.engine import ClusterScheduler
+
+    confined = request.uses_models and not request.unconfined
+    if request.cluster:  # its workers may wait in a batch queue for hours
+        terms, journal = Terms(SOFTWARE, patience=None, confined=confined), Journal(notice)
+    else:
+        terms, journal = Terms(SOFTWARE, confined=confined), Journal(notice, registry.record)
+    try:
+        cluster = ClusterScheduler(local, where, terms, journal)
+    except HostError as error:
+        raise InputError(str(error)) from error
+    with cluster:
+        cluster.wait_for_hosts(CLUSTER_SECONDS if request.cluster else JOINING_SECONDS)
+        if hosts := sorted(cluster.hosts.items()):
+            shown = ", ".join(f"{name} ({cores} core{'s' * (cores != 1)})" for name, cores in hosts[:8])
+            notice(f"Trials run on {shown}{f' and {len(hosts) - 8} more' * (len(hosts) > 8)}.")
+        elif request.cluster and not journal.troubles:
+            notice("The cluster has no workers yet. Trials wait for them.")
+        elif request.cluster or request.nodes is not None:
+            causes = " ".join(f"{name}: {cause}" for name, cause in journal.troubles.items())
+            raise InputError(f"No host can be used. {causes or 'None answered in time.'}")
+        else:
+            notice("No node can be used, so trials run on this machine.")
+            cluster.close()
+            yield local
+            return
+        yield cluster
+
+
+def _hosts(request: Request) -> list[Host]:
+    """Empty if this machine does it all."""
+    nodes = registry.named(request.nodes)
+    if request.nodes is not None and not nodes:
+        raise InputError("--nodes is empty. Give names from `p2p nodes list`, or `local` for this machine.")
+    return [node.host for node in nodes] if any(node.destination != LOCAL for node in nodes) else []
+
+
+def _knock(address: str) -> None:
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        if not (parts.hostname and parts.port):
+            raise ValueError("it needs a host and a port")
+        socket.create_connection((parts.hostname, parts.port), CLUSTER_SECONDS).close()
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"--cluster {address} cannot be reached ({error}). "
+            "Give the address of a running Dask scheduler, such as tcp://head:8786."
+        ) from error

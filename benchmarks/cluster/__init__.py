@@ -1,0 +1,1 @@
+"""Faults, dispatch overhead and queue size, on real SSH hosts that share this machine."""

@@ -1,0 +1,122 @@
+"""Visits nodes: to add one, to bring it up to date, or only to see what it is doing."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from p2p.errors import InputError
+from p2p.nodes import registry
+from p2p.nodes.node import LOCAL, SOFTWARE, Node
+from p2p.scheduler.host import HostError, Mismatch
+from p2p.scheduler.survey import Machine, survey
+
+OnOutput = Callable[[str], None]
+_AT_ONCE = 16
+
+
+def add(
+    host: str,
+    *,
+    python: str | None = None,
+    name: str | None = None,
+    cores: int | None = None,
+    on_output: OnOutput | None = None,
+) -> Node:
+    """Install this p2p on `host`, unless `python` names an interpreter there that has it, and register it.
+
+    A first install takes minutes, and `on_output` gets its lines. A node of the same name is replaced.
+    """
+    host = host.strip()
+    name = (name or host.removeprefix("ssh://")).strip()
+    if cores is not None and cores < 1:
+        raise InputError("--cores must be at least 1.")
+    if LOCAL in (host.lower(), name.lower()):
+        if host.lower() != name.lower() or python or cores:
+            raise InputError("`local` is this machine, and takes no --name, --python or --cores.")
+        host = name = LOCAL
+    registry.check_name(name)
+    node = Node(name=name, destination=host, python=(python or "").strip() or None, cores=cores)
+    node = _visit(node, on_output)
+    if node.problem:
+        raise InputError(node.problem)
+    registry.save(node)
+    return node
+
+
+def check(names: Sequence[str] | None = None, *, on_output: OnOutput | None = None) -> list[Node]:
+    """Look at these nodes, or at all, and install this p2p where a venv has another. See each `problem`."""
+    # One at a time, since hosts that share a home folder share the venv.
+    nodes = [
+        _visit(node, on_output) if outdated else node for node, outdated in _look_at(registry.named(names))
+    ]
+    for node in nodes:
+        registry.update(node)
+        registry.record(node.name, f"Checked: {node.problem or 'ready'}")
+    return nodes
+
+
+def status(names: Sequence[str] | None = None) -> list[Node]:
+    """Slots in use, running trials and GPU use, asked of the hosts now. It changes nothing anywhere.
+
+    A node that does not answer has a `problem`, after up to 30 s.
+    """
+    return [node for node, _ in _look_at(registry.named(names))]
+
+
+def _look_at(nodes: list[Node]) -> list[tuple[Node, bool]]:
+    """Each node, and whether an install would mend it."""
+
+    def look(node: Node) -> tuple[Node, bool]:
+        try:
+            return _seen(node, _examine(node)), False
+        except HostError as error:
+            return _troubled(node, error), isinstance(error, Mismatch) and node.python is None
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(look, nodes))
+
+
+def _visit(node: Node, on_output: OnOutput | None) -> Node:
+    def log(line: str) -> None:
+        registry.record(node.name, line)
+        if on_output:
+            on_output(line)
+
+    try:
+        return _seen(node, _examine(node, install_log=log))
+    except HostError as error:
+        return _troubled(node, error)
+
+
+def _examine(node: Node, install_log: OnOutput | None = None) -> Machine:
+    """It installs only if it is given a log for that."""
+    if node.destination == LOCAL:
+        return survey(SOFTWARE)
+    from p2p.scheduler.ssh.examine import examine
+    from p2p.scheduler.ssh.install import install
+    from p2p.scheduler.ssh.link import Link
+
+    with Link(node.destination) as link:
+        try:
+            return examine(link, node.host, SOFTWARE)
+        except Mismatch as mismatch:
+            if node.python or install_log is None:
+                raise
+            if mismatch.busy:
+                raise HostError(
+                    f"{node.name} has another version of p2p, and its jobs are running. "
+                    f"Run `p2p nodes check {node.name}` when they have ended."
+                ) from mismatch
+        install_log(f"Installing p2p on {node.name}, which takes minutes the first time.")
+        install(link, node.host, SOFTWARE, install_log)
+        return examine(link, node.host, SOFTWARE)
+
+
+def _seen(node: Node, machine: Machine) -> Node:
+    return node.model_copy(
+        update={"machine": machine, "seen": datetime.now(UTC), "problem": None, "live": True}
+    )
+
+
+def _troubled(node: Node, error: HostError) -> Node:
+    return node.model_copy(update={"problem": str(error)})
