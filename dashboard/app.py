@@ -1,0 +1,41 @@
+"""Puts the app together. To add pages or routes, write a module with a `router`, and list it here."""
+
+from collections.abc import Callable
+from importlib.metadata import distribution, version
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from p2p.dashboard.api import events, files, iterations, robots, sessions, steering
+from p2p.dashboard.guard import Access, Guard
+from p2p.dashboard.library import Library
+from p2p.dashboard.pages import editors, home, panels, reference, session
+from p2p.dashboard.problems import Problem, handle_problems
+from p2p.store.feed import Feed
+
+API = [sessions, steering, iterations, files, events, robots]
+PAGES = [home, session, panels, editors, reference]
+PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
+
+
+def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
+    """Event streams end once `stopping` is true, for the server waits on them before it exits."""
+    # The stock documentation pages load their scripts from a CDN.
+    app = FastAPI(title="p2p", version=version("p2p-rl"), docs_url=None, redoc_url=None)
+    app.state.library, app.state.stopping = Library(feed), stopping
+    app.add_middleware(Guard, access=access)
+    handle_problems(app)
+    refused = {"model": Problem, "description": "Refused, with the cause"}
+    for module in API:
+        app.include_router(module.router, prefix="/api", responses={"4XX": refused})
+    for module in PAGES:
+        app.include_router(module.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+
+    @app.get("/vendor/plotly.min.js", include_in_schema=False)
+    def plotly() -> FileResponse:
+        return FileResponse(PLOTLY, headers={"Cache-Control": "max-age=86400"})
+
+    return app

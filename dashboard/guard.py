@@ -1,0 +1,129 @@
+"""Who may talk to the server. It can run code, so every request passes through here first."""
+
+import secrets
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import Self
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from p2p.dashboard.problems import refusal
+from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES
+
+MAX_BODY_BYTES = 1_000_000
+MAX_UPLOAD_BYTES = MAX_IMAGE_BYTES + MAX_VIDEO_BYTES + MAX_BODY_BYTES
+UPLOAD_PATH = "/api/sessions/with-references"
+COOKIE_SECONDS = 30 * 24 * 3600
+HEADERS = {
+    # Plotly writes styles inline. No script is inline, and nothing comes from another host.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "frame-ancestors 'none'; base-uri 'none'; form-action 'self'; object-src 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None = None
+    """None: there is no token, and the server answers only to loopback names."""
+
+    @classmethod
+    def on(cls, address: str) -> Self:
+        return cls(None if is_loopback(address) else secrets.token_urlsafe(24))
+
+    def accepts(self, given: str | None) -> bool:
+        return bool(self.token and given and secrets.compare_digest(given.encode(), self.token.encode()))
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope)
+        # Styles and the logo hold no secret, and the page that asks for the token needs them.
+        public = scope["path"].startswith("/static/")
+        answer = (
+            self._check_host(request)
+            or _check_origin(request)
+            or (None if public else self._check_token(request))
+            or _check_size(request)
+        )
+        await (answer or self._app)(scope, receive, send_with_headers)
+
+    def _check_host(self, request: Request) -> Response | None:
+        """A site can point its own name at 127.0.0.1. The port is free, so that `ssh -L` works."""
+        host = request.headers.get("host", "")
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            name = ""
+        if name and (self._access.token or is_loopback(name)):
+            return None
+        return refusal(request, 403, f"The host {host!r} is not this server's. Open it as localhost.")
+
+    def _check_token(self, request: Request) -> Response | None:
+        if not (token := self._access.token):
+            return None
+        # Cookies are shared among a host's ports.
+        cookie = f"p2p-token-{request.scope['server'][1]}"
+        if request.method == "GET" and self._access.accepts(request.query_params.get("token")):
+            rest = request.url.remove_query_params("token")
+            response = RedirectResponse(f"/{rest.path.lstrip('/')}?{rest.query}".rstrip("?"), 303)
+            response.set_cookie(cookie, token, COOKIE_SECONDS, httponly=True, samesite="lax")
+            return response
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if self._access.accepts(bearer) or self._access.accepts(request.cookies.get(cookie)):
+            return None
+        cause = (
+            "This server needs the token that `p2p serve` printed when it started. Open the address "
+            "that it printed, or send `Authorization: Bearer TOKEN`."
+        )
+        return refusal(request, 401, cause, {"WWW-Authenticate": "Bearer"})
+
+
+def _check_origin(request: Request) -> Response | None:
+    """Browsers name the page behind any request that changes something. Other clients name none."""
+    origin, host = request.headers.get("origin"), request.headers["host"]
+    if origin is None or origin in (f"http://{host}", f"https://{host}"):
+        return None
+    return refusal(request, 403, f"A page from {origin!r} may not use this server.")
+
+
+def _check_size(request: Request) -> Response | None:
+    """Before any of the body is read."""
+    if "transfer-encoding" in request.headers:
+        return refusal(request, 411, "Send the body with a Content-Length, not in chunks.")
+    limit = MAX_UPLOAD_BYTES if request.scope["path"] == UPLOAD_PATH else MAX_BODY_BYTES
+    if (size := int(request.headers.get("content-length", 0))) <= limit:
+        return None
+    cause = (
+        f"The request is {size / 1e6:.4g} MB. The limit is {MAX_BODY_BYTES / 1e6:g} MB, and for uploads "
+        f"{MAX_IMAGE_BYTES / 1e6:g} MB an image and {MAX_VIDEO_BYTES / 1e6:g} MB a video."
+    )
+    return refusal(request, 413, cause)

@@ -1,0 +1,26 @@
+// Calls to the server. A refusal becomes an Error whose message is the server's cause.
+
+export async function call(method, url, body) {
+  const json = body !== undefined && !(body instanceof FormData);
+  let response;
+  try {
+    response = await fetch(url, {
+      method,
+      body: json ? JSON.stringify(body) : body,
+      headers: json ? { "Content-Type": "application/json" } : {},
+    });
+  } catch {
+    throw new Error("The server does not answer. Is `p2p serve` still running?");
+  }
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw new Error(problem.detail ?? `The server answered ${response.status}. Its terminal has the cause.`);
+}
+
+export async function callJson(method, url, body) {
+  return (await call(method, url, body)).json();
+}
+
+export async function fetchDocument(url) {
+  return new DOMParser().parseFromString(await (await call("GET", url)).text(), "text/html");
+}

@@ -1,0 +1,43 @@
+// Edits criteria as a form. Only what was changed is saved as a new version.
+
+import { attempt, openSession } from "./actions.js";
+import { call, callJson } from "./api.js";
+import { on, valuesOf } from "./dom.js";
+
+const edited = new WeakSet();
+
+function criteriaOf(form) {
+  const rows = [...form.querySelectorAll(".criterion-row")];
+  return {
+    ...valuesOf(form.querySelectorAll("[data-overall] [name]")),
+    criteria: rows.map((row) => valuesOf(row.querySelectorAll("[name]"))),
+  };
+}
+
+on("input", "form.criteria-editor", (form) => edited.add(form));
+
+on("click", ".criteria-editor [data-remove]", (button) => {
+  edited.add(button.form);
+  button.closest(".criterion-row").remove();
+});
+
+on("click", ".criteria-editor [data-add]", ({ form }) => {
+  edited.add(form);
+  const rows = form.querySelector(".criterion-rows");
+  rows.append(form.querySelector("template").content.cloneNode(true));
+  rows.lastElementChild.querySelector("[name=sentence]").focus();
+});
+
+on("submit", "form.criteria-editor", (form, event) => {
+  event.preventDefault();
+  const id = form.dataset.session;
+  attempt(event.submitter, async () => {
+    if (edited.has(form)) await call("PUT", `/api/sessions/${id}/criteria`, criteriaOf(form));
+    edited.delete(form);
+    if ("resumes" in event.submitter.dataset) await callJson("POST", `/api/sessions/${id}/resume`, {});
+    openSession({ id });
+  });
+});
+
+// The browser cannot point at a bad field inside a closed block.
+document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);

@@ -1,0 +1,49 @@
+// Small helpers over the DOM.
+
+/** Strings among the children become text, never markup. */
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Handles an event on whatever matches the selector, now or after a refresh. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const target = event.target.closest?.(selector);
+    if (target) handle(target, event);
+  });
+}
+
+/** Resolves once the node is near the viewport. */
+export function inView(node) {
+  return new Promise((resolve) => {
+    const observer = new IntersectionObserver(
+      (entries) => entries.some((entry) => entry.isIntersecting) && resolve(observer.disconnect()),
+      { rootMargin: "200px" },
+    );
+    observer.observe(node);
+  });
+}
+
+/** Named fields as JSON. An empty field is left out, unless it has `data-keep-empty`. */
+export function valuesOf(fields) {
+  const values = {};
+  for (const field of fields) {
+    if (!field.name || field.disabled || field.type === "file") continue;
+    if (field.type === "radio" && !field.checked) continue;
+    if (field.type === "checkbox") values[field.name] = field.checked;
+    else if (field.value.trim() === "" && !("keepEmpty" in field.dataset)) continue;
+    else if (field.type === "number") values[field.name] = field.valueAsNumber;
+    else values[field.name] = "json" in field.dataset ? parsed(field) : field.value;
+  }
+  return values;
+}
+
+function parsed(field) {
+  try {
+    return JSON.parse(field.value);
+  } catch (error) {
+    throw new Error(`"${field.name}" is not valid JSON: ${error.message}`);
+  }
+}

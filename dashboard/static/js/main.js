@@ -1,0 +1,9 @@
+// What every page loads.
+
+import "./actions.js";
+import "./criteria-editor.js";
+import "./curves.js";
+import "./panels.js";
+import "./player.js";
+import "./term-plot.js";
+import "./widgets.js";

@@ -1,0 +1,45 @@
+// Changes a live tree to match a fresh one from the server, so that a playing video, an open panel
+// and half a typed sentence all survive. An element with `data-own` keeps its children.
+
+const SET_BY_THE_PERSON = new Set(["open", "aria-selected", "aria-busy", "data-playing"]);
+
+export function morph(live, fresh) {
+  const byId = new Map([...live.children].filter((child) => child.id).map((child) => [child.id, child]));
+  const wantedIds = new Set([...fresh.children].map((child) => child.id));
+  for (const [id, child] of byId) if (!wantedIds.has(id)) child.remove();
+
+  let next = live.firstChild;
+  for (const wanted of [...fresh.childNodes]) {
+    // Moving a node would restart its video and take its focus, so what stands before it goes instead.
+    const match = wanted.id ? byId.get(wanted.id) : !next?.id && next;
+    if (wanted.id && match) while (next !== match && !next.id) next = removed(next);
+    if (!match || match.nodeName !== wanted.nodeName) {
+      live.insertBefore(wanted, next);
+      continue;
+    }
+    if (match === next) next = next.nextSibling;
+    else live.insertBefore(match, next);
+    update(match, wanted);
+  }
+  while (next) next = removed(next);
+}
+
+function removed(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
+}
+
+function update(live, fresh) {
+  if (live.nodeType !== Node.ELEMENT_NODE) {
+    if (live.data !== fresh.data) live.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...live.attributes]) {
+    if (!fresh.hasAttribute(name) && !SET_BY_THE_PERSON.has(name)) live.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (live.getAttribute(name) !== value && !SET_BY_THE_PERSON.has(name)) live.setAttribute(name, value);
+  }
+  if (!live.hasAttribute("data-own")) morph(live, fresh);
+}

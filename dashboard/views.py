@@ -1,0 +1,188 @@
+"""A session and its iterations, with what pages and routes ask of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from p2p.dashboard.artefacts import file_url, poster_url
+from p2p.jobs.names import TERMS
+from p2p.judges.synthesis import Verdict
+from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
+from p2p.store.history import History
+from p2p.store.parts import Evaluation, Iteration, Trial
+from p2p.store.summary import Summary
+
+EDITS = {
+    "initial": "First reward",
+    "parameters": "Parameters tuned",
+    "term": "Term changed",
+    "restructure": "Restructured",
+    "hyperparameters": "PPO settings",
+    "by_hand": "Edited by hand",
+}
+
+
+def title_of(summary: Summary) -> str:
+    untitled = "Training on a given reward" if summary.kind == "train" else "Imitate the reference"
+    return summary.title or summary.intent or summary.reading or untitled
+
+
+@dataclass(frozen=True)
+class Clip:
+    video: str
+    poster: str
+    terms: str | None
+    """Where its reward terms per step are, if they were stored."""
+    evaluation: Evaluation
+
+
+@dataclass(frozen=True)
+class SessionView:
+    summary: Summary
+    history: History
+    seq: int
+    """Of the last event in `history`."""
+
+    @property
+    def id(self) -> str:
+        return self.summary.id
+
+    @property
+    def url(self) -> str:
+        return f"/sessions/{self.id}"
+
+    @property
+    def api(self) -> str:
+        return f"/api/sessions/{self.id}"
+
+    @property
+    def running(self) -> bool:
+        return self.summary.status == "running"
+
+    @property
+    def steerable(self) -> bool:
+        return self.summary.kind == "run" and not self.summary.deleted
+
+    @property
+    def in_review(self) -> bool:
+        """It has criteria, and waits for a word before it trains."""
+        waiting = self.summary.status == "paused" and not self.history.iterations
+        return self.steerable and waiting and bool(self.history.version)
+
+    @cached_property
+    def iterations(self) -> list["IterationView"]:
+        return [IterationView(self, iteration) for iteration in self.history.iterations]
+
+    def iteration(self, number: int) -> "IterationView":
+        return IterationView(self, self.history.iterations[number - 1])
+
+    @cached_property
+    def best(self) -> "IterationView | None":
+        return IterationView(self, best) if (best := self.history.best_iteration) else None
+
+    def clip(self, evaluation: Evaluation | None) -> Clip | None:
+        if not (evaluation and evaluation.rendered):
+            return None
+        file, terms = evaluation.rendered.file, f"evaluations/{evaluation.id}/{TERMS}"
+        stored = self.summary.folder / terms
+        # The file is written again when another episode is filmed, and a page must notice.
+        terms_url = f"{file_url(self.id, terms)}?v={stored.stat().st_mtime_ns}" if stored.is_file() else None
+        return Clip(file_url(self.id, file), poster_url(self.id, file), terms_url, evaluation)
+
+
+@dataclass(frozen=True)
+class IterationView:
+    session: SessionView
+    stored: Iteration
+
+    @property
+    def number(self) -> int:
+        return self.stored.number
+
+    @property
+    def proposed(self) -> Proposed:
+        return self.stored.proposed
+
+    @property
+    def url(self) -> str:
+        return f"{self.session.url}/iterations/{self.number}"
+
+    @property
+    def api(self) -> str:
+        return f"{self.session.api}/iterations/{self.number}"
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        return self.stored.verdict
+
+    @property
+    def is_best(self) -> bool:
+        return bool(self.session.best and self.session.best.number == self.number)
+
+    @property
+    def state(self) -> str:
+        if decided := self.stored.decided:
+            if self.verdict:
+                return "passed" if self.verdict.passed else "not_passed"
+            return "trained" if decided.evaluation else "failed"
+        if all(trial.failure for trial in self.stored.trials):
+            return "failed"
+        last = self.number == len(self.session.history.iterations)
+        return "running" if last and self.session.running else "unfinished"
+
+    @cached_property
+    def finalist(self) -> Evaluation | None:
+        decided, raced = self.stored.decided, self.stored.raced
+        chosen = decided.evaluation if decided else raced.finalist if raced else None
+        return self.session.history.evaluations[chosen] if chosen else None
+
+    @property
+    def hearings(self) -> list[Evaluation]:
+        """Its finalist, after the shorter run of it that the video judge may have seen."""
+        if not self.finalist:
+            return []
+        original = self.session.history.original(self.finalist)
+        return [self.finalist] if original is self.finalist else [original, self.finalist]
+
+    @property
+    def watched(self) -> list[Watched]:
+        return [watched for evaluation in self.hearings for watched in evaluation.watched]
+
+    @property
+    def diagnoses(self) -> list[Diagnosed]:
+        return [diagnosed for evaluation in self.hearings for diagnosed in evaluation.diagnoses]
+
+    @cached_property
+    def candidate(self) -> Candidate:
+        """The reward that trained its finalist; until it has one, the first."""
+        trial = self.session.history.trial_of(self.finalist.id) if self.finalist else self.stored.trials[0]
+        return trial.candidate
+
+    @property
+    def edit(self) -> str:
+        return EDITS.get(self.candidate.edit, self.candidate.edit.replace("_", " ").capitalize())
+
+    @property
+    def parent(self) -> "IterationView | None":
+        return self.session.iteration(self.proposed.parent) if self.proposed.parent else None
+
+    @cached_property
+    def clip(self) -> Clip | None:
+        return self.session.clip(self.finalist)
+
+    @cached_property
+    def preview(self) -> Clip | None:
+        """The newest clip of a policy in training."""
+        rungs = [rung for trial in self.stored.trials for rung in self.session.history.rungs_of(trial)]
+        filmed = [rung for rung in rungs if rung.rendered]
+        return self.session.clip(max(filmed, key=lambda rung: rung.made.rung, default=None))
+
+    def start_of(self, trial: Trial) -> str:
+        return "warm start" if trial.plan.warm_from else "from scratch"
+
+    @property
+    def version(self) -> str:
+        """Differs whenever its panels may."""
+        if self.state == "running":
+            return str(self.session.seq)
+        decided, clip = self.stored.decided, self.clip
+        return repr((decided and decided.version, self.state, clip and (clip.video, clip.terms)))

@@ -1,0 +1,52 @@
+"""The store for a reader that stays open: it never replays a log that it need not."""
+
+from p2p.store import lock
+from p2p.store.database import Store, UnknownSession
+from p2p.store.events import EVENT, Event
+from p2p.store.summary import Summary
+
+Entry = tuple[int, float, Event]
+
+
+class Feed(Store):
+    def summary(self, session_id: str) -> Summary:
+        """As its last writer left it."""
+        folder = self.folder(session_id)
+        held = lock.is_held(folder)
+        if not (rows := self._query("SELECT summary FROM sessions WHERE id = ?", session_id)):
+            raise UnknownSession(f"There is no session {session_id!r}.")
+        kept = Summary.model_validate_json(rows[0][0])
+        video = kept.video and folder / kept.video.relative_to(kept.folder)
+        return kept.model_copy(update={"folder": folder, "video": video}).as_seen(held)
+
+    def latest(self) -> int:
+        """The sequence number of the newest event of any session."""
+        return self._query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+
+    def changed(self, after: int, until: int) -> list[str]:
+        """The sessions that have had more than training progress in between."""
+        query = "SELECT DISTINCT session FROM events WHERE seq > ? AND seq <= ? AND kind != 'progressed'"
+        return [session for (session,) in self._query(query, after, until)]
+
+    def forks(self, session_id: str) -> list[Summary]:
+        query = "SELECT id FROM sessions WHERE json_extract(summary, '$.forked_from') = ? ORDER BY rowid"
+        return [fork for (id,) in self._query(query, session_id) if not (fork := self.summary(id)).deleted]
+
+    def batch(self, session_id: str, after: int, most: int) -> list[Entry]:
+        query = "SELECT seq, time, data FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return self._entries(query, session_id, after, most)
+
+    def outline(self, session_id: str, after: int) -> list[Entry]:
+        """The events, less the progress reports of iterations that are over: nine tenths of a long log."""
+        query = """
+            SELECT seq, time, data FROM events WHERE session = ?1 AND seq > ?2 AND (
+                kind != 'progressed' OR seq > coalesce((
+                    SELECT seq FROM events WHERE session = ?1 AND seq > ?2 AND kind = 'proposed'
+                    ORDER BY seq DESC LIMIT 1
+                ), 0)
+            ) ORDER BY seq
+        """
+        return self._entries(query, session_id, after)
+
+    def _entries(self, query: str, *parameters: object) -> list[Entry]:
+        return [(seq, when, EVENT.validate_json(data)) for seq, when, data in self._query(query, *parameters)]
