@@ -8,7 +8,7 @@ from typing import Any
 
 from p2p.envs.robot import Robot
 from p2p.reward_templates.behaviours import BEHAVIOURS
-from p2p.reward_templates.behaviours.footing import choose_support
+from p2p.reward_templates.behaviours.footing import choose_support, keep_balance
 from p2p.reward_templates.behaviours.styles import STYLES, apply_styles, manner
 from p2p.reward_templates.intent import Action, Refusal, read
 from p2p.reward_templates.stage import Course, Stage
@@ -158,6 +158,7 @@ def _stage(actions: list[Action], stage: Stage) -> Stage:
     for action in actions:
         BEHAVIOURS[action.verb](action, stage)
         shared.add({name: action.take(name) for name in STYLES if action.has(name)}, action.words)
+    keep_balance(stage)
     apply_styles(shared, stage)
     for action in (*actions, shared):
         for option in action.options:

@@ -92,6 +92,21 @@ def over(s: State, support: str, width: float = 0.25) -> Tensor:
     return near((s.com_pos - s.pos(support))[:, :2].norm(dim=1), 0, width * s.robot.standing_height)
 
 
+def balanced(s: State, forward: float = 0.0, left: float = 0.0, own_heading: bool = False) -> Tensor:
+    """1 with the feet where they would catch its fall, if it is meant to move at these m/s. For bipeds."""
+    standing, yaw = s.robot.standing_height, s.yaw * own_heading
+    wanted = torch.stack(
+        [forward * yaw.cos() - left * yaw.sin(), forward * yaw.sin() + left * yaw.cos()], dim=1
+    )
+    ahead = s.com_pos[:, :2] + 0.83 * math.sqrt(standing / GRAVITY) * (s.com_vel[:, :2] - wanted)
+    return near((ahead - s.pos("feet")[:, :2]).norm(dim=1), 0, 0.155 * standing)
+
+
+def footing(s: State) -> Tensor:
+    """(num_envs, 3 * feet) for `observe`: each foot's position from the centre of mass."""
+    return torch.cat([s.pos(foot) - s.com_pos for foot in s.robot.feet], dim=1)
+
+
 def home_pose(s: State, width: float = 0.3) -> Tensor:
     """1 with the joints as in the standing pose, 0.5 when they are `width` rad off (root mean square)."""
     home = torch.tensor([joint.home for joint in s.robot.joints])
@@ -180,6 +195,14 @@ def jerk(s: State) -> Tensor:
 def impact(s: State, allowed: float = 2.0) -> Tensor:
     """A cost: contact force beyond `allowed` times the robot's weight, in weights."""
     return (s.force("whole_body") / (s.robot.mass * GRAVITY) - allowed).clamp(min=0)
+
+
+def landing(s: State, mem: Memory, name: str = "landing") -> Tensor:
+    """The floor's push over the last 0.05 s, in weights, while it comes down: the judge's `impact`."""
+    steps, rising = max(round(0.05 / s.dt), 1), s.com_vel[:, 2:]
+    past = mem.get(name, rising.expand(-1, steps))
+    mem[name] = torch.cat([past[:, 1:], rising], dim=1)
+    return (1 + (rising[:, 0] - past[:, 0]) / (steps * s.dt * GRAVITY)) * (past[:, 0] < 0)
 
 
 def _limits(s: State) -> Tensor:

@@ -2,7 +2,7 @@
 
 import re
 
-from p2p.reward_templates.intent import Action
+from p2p.reward_templates.intent import AERIAL, Action
 from p2p.reward_templates.stage import Stage
 from p2p.reward_templates.vocabulary import HOW_MANY, SIDES
 
@@ -92,6 +92,26 @@ def on_feet(stage: Stage, weight: float = 0.3) -> None:
         stage.failure = "terms.fallen(s, tilt=0.8, low=0.65)"
     sentence = "Stays on its feet, the right way up."
     stage.criterion("stays_up", sentence, "upright", "upright", at_least=1.0, weight=2, start=3.0 * rising)
+
+
+def keep_balance(stage: Stage) -> None:
+    """A biped that can topple sideways learns to stay up only if it is shown where its feet belong."""
+    robot = stage.robot
+    topples = len(robot.feet) == 2 and "roll" in robot.freedoms and robot.starts_upright
+    if not topples or stage.support or stage.verbs & {*AERIAL, "crouch", "crawl"}:
+        return
+    wanted = ""
+    if travel := stage.find("speed").get("args"):
+        axis = "forward" if travel["direction"] in ("forward", "backward") else "left"
+        share = 0.65 if travel["direction"] == axis else -0.65
+        wanted = f', {axis}={share} * p["target_speed"]' + ", own_heading=True" * travel["own_heading"]
+        stage.term("speed", 0.6, stage.terms["speed"][1])
+    stage.term("balance", 1.0, f"terms.balanced(s{wanted})")
+    stage.term("upright", 0.6, stage.terms["upright"][1])
+    stage.terms.setdefault("tall", (0.6, "terms.near(terms.height(s), 0.98, 0.08)"))  # standing has its own
+    stage.remedies["stays_up"] += ("balance", "tall")
+    stage.failure = "terms.fallen(s, tilt=0.7, low=0.78)"
+    stage.inputs |= {"footing": "terms.footing(s)", "com_vel": "s.com_vel"}
 
 
 def low(stage: Stage) -> None:

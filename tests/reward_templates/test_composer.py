@@ -245,3 +245,12 @@ def test_revision_strengthens_only_the_terms_behind_failed_criteria(case, data):
     for term, weight in plan.revised(weights, shortfalls).items():
         factor = weight / weights[term]
         assert 1.24 <= factor <= 2.01 if term in behind else factor == 1
+
+
+def test_only_a_biped_that_can_topple_sideways_is_shown_where_its_feet_belong():
+    for intent in ("walk backward", "turn left while walking", "stand still", "spin"):
+        assert "balance" in plan_of("Humanoid", intent).weights()
+        assert_usable("Humanoid", plan_of("Humanoid", intent))
+    assert "forward=-0.65" in plan_of("Humanoid", "walk backward").stages[0].terms["balance"][1]
+    for name, intent in [("Humanoid", "hop"), ("Humanoid", "crouch"), ("Walker2d", "walk"), ("Ant", "walk")]:
+        assert "balance" not in plan_of(name, intent).weights()

@@ -125,6 +125,24 @@ def test_the_left_foot_moves_the_way_of_travel_while_it_is_lifted(stride):
     close(terms.striding(script.state(), 2, -stride), [1 / 17, 1, 1 / 17])
 
 
+def test_a_biped_is_balanced_with_its_feet_under_where_it_is_falling():
+    script = Script("Humanoid-v5", 3)
+    script.part_pos[:, script.robot.index("feet"), :2] = script.com_pos[:, None, :2]
+    script.com_vel[1:, 1], script.yaw[2] = 0.665, math.pi / 2  # 0.2 m in 0.3 s
+    s = script.state()
+    close(terms.balanced(s), [1, 0.5, 0.5])
+    close(terms.balanced(s, left=0.665), [0.5, 1, 1])
+    close(terms.balanced(s, forward=0.665, own_heading=True), [0.5, 1 / 3, 1])
+    close(terms.footing(s)[:, [0, 1, 3, 4]], 0)
+    assert (terms.footing(s)[:, [2, 5]] < -0.5).all()
+
+
+def test_a_landing_is_the_push_that_stops_a_fall_not_the_one_that_starts_a_jump():
+    script = Script(CHEETAH, 5)
+    script.com_vel[:, 2] = np.array([0, 6, -3, -1, 0]) * 9.81 * script.robot.dt
+    close(over_time(script, lambda s, mem: terms.landing(s, mem)), [0, 0, 0, 3, 2])
+
+
 def test_costs_are_shares_of_the_robots_own_limits_and_weight():
     script = Script("Humanoid-v5", 2)
     script.action[:], script.prev_action[0] = [[-0.4], [0.2]], -0.4
