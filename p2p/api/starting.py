@@ -31,6 +31,7 @@ def run(
     vision_model: str | None = None,
     iterations: int = 5,
     minutes: float | None = None,
+    steps: int | None = None,
     max_cost: float | None = None,
     seed: int = 0,
     image: str | Path | None = None,
@@ -77,7 +78,7 @@ def run(
             vision_model=vision,
             references=references,
             criteria=read_criteria(criteria) if criteria else None,
-            budget=Budget(iterations=iterations, minutes=minutes, max_cost=max_cost),
+            budget=Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=max_cost),
             search=Search(racing=racing, prescreen=prescreen, warm_start=warm_start),
             pause=pause,
             review=review,
@@ -149,18 +150,21 @@ def resume(
     *,
     iterations: int | None = None,
     minutes: float | None = None,
+    steps: int | None = None,
     max_cost: float | None = None,
     detach: bool = False,
     on_event: Listener | None = None,
 ) -> Summary:
     """Go on from the last finished step. A budget given here replaces the old, counting from the start."""
-    changes = {"iterations": iterations, "minutes": minutes, "max_cost": max_cost}
+    changes = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
     changes = {name: value for name, value in changes.items() if value is not None}
     with opened(session_id, on_event) as session, lock.hold(session.folder) as held:
         session.catch_up()
         history = session.history
         if changes and history.request.kind == "train":
-            raise InputError("--iterations, --minutes and --max-cost apply to sessions of `p2p run` only.")
+            raise InputError(
+                "--iterations, --minutes, --steps and --max-cost apply to sessions of `p2p run` only."
+            )
         spent = (
             history.status == "not_passed" and not changes and history.fresh_start < len(history.iterations)
         )

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import p2p
+from p2p.cli import nodes as node_commands
 from p2p.cli import options, steering, text
 from p2p.cli.following import follow, report
 from p2p.cli.options import (
@@ -24,6 +25,7 @@ from p2p.cli.options import (
     Seed,
     SessionId,
     Set,
+    Steps,
 )
 from p2p.errors import InputError
 
@@ -58,6 +60,7 @@ def run(
     ] = None,
     iterations: Annotated[int, Option(help="Write at most this many rounds of rewards.")] = 5,
     minutes: Minutes = None,
+    steps: Steps = None,
     max_cost: MaxCost = None,
     seed: Seed = 0,
     image: Annotated[Path | None, Option(help="A picture of what is wanted.")] = None,
@@ -91,6 +94,7 @@ def run(
             vision_model=vision_model,
             iterations=iterations,
             minutes=minutes,
+            steps=steps,
             max_cost=max_cost,
             seed=seed,
             image=image,
@@ -154,6 +158,7 @@ def resume(
     session_id: SessionId,
     iterations: Annotated[int | None, Option(help="A new limit, counted from the session's start.")] = None,
     minutes: Minutes = None,
+    steps: Steps = None,
     max_cost: MaxCost = None,
     detach: Detach = False,
     as_json: Json = False,
@@ -164,6 +169,7 @@ def resume(
             session_id,
             iterations=iterations,
             minutes=minutes,
+            steps=steps,
             max_cost=max_cost,
             detach=detach,
             on_event=listener,
@@ -270,5 +276,6 @@ def doctor(as_json: Json = False) -> None:
     raise Exit(2 if any(result.status == "error" for result in checks) else 0)
 
 
+app.add_typer(node_commands.app, name="nodes")
 for command in steering.COMMANDS:
     app.command()(command)

@@ -18,6 +18,7 @@ Set = Annotated[
 Seed = Annotated[int, Option("--seed", help="Every other seed follows from it.")]
 Cores = Annotated[int | None, Option("--cores", help="Use at most this many cores.", show_default="all")]
 Minutes = Annotated[float | None, Option("--minutes", help="Stop with the best result after this long.")]
+Steps = Annotated[int | None, Option("--steps", help="Stop with the best result after this many steps.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="Call no model past this cost.")]
 Nodes = Annotated[
     str | None,

@@ -1,4 +1,4 @@
-"""Watches for what should stop training: a cancel, pause or correction from elsewhere, or the time limit."""
+"""Watches for what should stop training: a cancel, pause or correction from elsewhere, or the budget."""
 
 import math
 import threading
@@ -22,7 +22,9 @@ class Halted(Exception):
 class Control:
     def __init__(self, session: Session, lab: Lab, timed: bool = True) -> None:
         self._session, self._lab = session, lab
-        self._minutes = session.history.request.budget.minutes if timed else None
+        budget = session.history.request.budget
+        self._minutes, self._steps = (budget.minutes, budget.steps) if timed else (None, None)
+        self._out_of_steps = self._steps_are_spent()
         self._deadline = time.monotonic() + (self._minutes or math.inf) * 60 - session.history.running_seconds
         self._halt: Halted | None = None
         self._ended = threading.Event()
@@ -38,7 +40,11 @@ class Control:
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() >= self._deadline
+        """Or out of steps."""
+        return self._out_of_steps or time.monotonic() >= self._deadline
+
+    def _steps_are_spent(self) -> bool:
+        return self._steps is not None and self._session.history.env_steps >= self._steps
 
     @property
     def halted(self) -> bool:
@@ -52,12 +58,13 @@ class Control:
         """Before anything that starts new work or spends money."""
         self.check()
         if self.out_of_time:
-            raise BudgetSpent(f"The {self._minutes:g} minutes are used up.")
+            spent = f"{self._steps:,} steps" if self._out_of_steps else f"{self._minutes:g} minutes"
+            raise BudgetSpent(f"The {spent} are used up.")
 
     def _watch(self) -> None:
         while not self._ended.wait(POLL_SECONDS):
             self._session.catch_up()
-            history = self._session.history
+            history, self._out_of_steps = self._session.history, self._steps_are_spent()
             if "cancel" in history.requested:
                 self._halt = Halted("cancelled", "It was cancelled.")
                 self._lab.abandon()

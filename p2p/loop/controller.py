@@ -30,9 +30,13 @@ def versions() -> dict[str, str]:
 
 
 def reopening(history: History) -> Resumed:
-    """A session that had ended gets its minutes afresh, but no more money."""
-    minutes = history.first_budget.minutes and history.running_seconds / 60 + history.first_budget.minutes
-    return Resumed(budget=history.request.budget.model_copy(update={"minutes": minutes}), versions=versions())
+    """A session that had ended gets its minutes and steps afresh, but no more money."""
+    first = history.first_budget
+    more = {
+        "minutes": first.minutes and history.running_seconds / 60 + first.minutes,
+        "steps": first.steps and history.env_steps + first.steps,
+    }
+    return Resumed(budget=history.request.budget.model_copy(update=more), versions=versions())
 
 
 def drive(session: Session, scheduler: LocalScheduler, task: Callable[[Run], Stopped] | None = None) -> None:

@@ -14,6 +14,7 @@ from p2p.training.presets import AUTHOR_BOUNDS, PRESETS, PPOSettings
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
 PRESCREEN_RETURNS = 2
+SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more for a worse policy."
 
 
 def draft_rewards(run: Run, author: Author) -> list[Candidate]:
@@ -92,6 +93,8 @@ class Vetting:
                     raise
                 problems.append(f"Candidate {index + 1}: {error}")
         self._returns_left -= misranked
+        if misranked:
+            self._run.session.notice(SENT_BACK.format(len(self._run.history.iterations) + 1))
         if problems:
             raise Rejected("\n".join([*problems, "Send every candidate again, complete."]))
 

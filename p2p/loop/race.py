@@ -23,6 +23,7 @@ MOST_RUNGS_WITH_OVERTIME = 24
 IMPROVEMENT, PASSING_BONUS = 0.02, 0.2
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
+MOST_THREADS = 4
 PREVIEW_RUNGS = (1, 3, 6, 9)
 
 
@@ -43,7 +44,8 @@ class Race:
         run, live = self._run, self._iteration.trials
         for rung in range(1, MOST_RUNGS + 1):
             run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
-            run.in_parallel(partial(self._advance, rung=rung), live)
+            threads = min(max(run.slots // len(live), 1), MOST_THREADS)
+            run.in_parallel(partial(self._advance, rung=rung, threads=threads), live)
             run.control.check()
             live = self._survivors(live, rung)
             if self._ending or not live:
@@ -86,6 +88,11 @@ class Race:
             self._advance(trial, rung)
 
     @property
+    def _fewest(self) -> int:
+        """An early lead says little, so two go on to the end; and enough to keep the cores busy."""
+        return max(min(self._run.slots, 2), math.ceil(self._run.slots / MOST_THREADS))
+
+    @property
     def _ending(self) -> bool:
         control, history = self._run.control, self._history
         overruled = history.passed and not self._passed_before
@@ -95,14 +102,14 @@ class Race:
         self._over.set()
         self._run.lab.stop_training()
 
-    def _advance(self, trial: Trial, rung: int) -> None:
+    def _advance(self, trial: Trial, rung: int, threads: int = 1) -> None:
         """Train one more rung, judge it, and confirm it on fresh episodes if it looks like a pass."""
         run, id = self._run, trial.plan.id
         try:
             if rung not in trial.rungs:
                 if trial.failure or self._ending:
                     return
-                reached = run.train(trial, rung * self._rung_steps(trial), until=self._over)
+                reached = run.train(trial, rung * self._rung_steps(trial), threads=threads, until=self._over)
                 if run.control.halted:
                     return
                 run.session.emit(Trained(trial=id, rung=rung, reached=reached))
@@ -152,10 +159,10 @@ class Race:
         return [report.score + PASSING_BONUS * report.pass_share for report in reports]
 
     def _survivors(self, live: list[Trial], rung: int) -> list[Trial]:
-        """The better half, but enough to fill the slots. None, once nobody has improved for a while."""
+        """The better half, which gets the cores of the rest. None, once nobody has improved for a while."""
         judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
         ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
-        ranked = ranked[: max(self._run.slots, len(judged) // 2)]
+        ranked = ranked[: max(self._fewest, len(judged) // 2)]
         stalled = rung >= LEAST_RUNGS and not any(_improving(self._series(t)[:rung]) for t in ranked)
         return [] if stalled else ranked
 

@@ -16,6 +16,8 @@ class Budget(BaseModel):
     iterations: int = Field(5, ge=1, le=1000)
     minutes: float | None = Field(None, gt=0)
     """Of running time, summed over resumes."""
+    steps: int | None = Field(None, ge=1)
+    """Of training and evaluation together. Unlike minutes, they do not depend on the machine."""
     max_cost: float | None = Field(None, ge=0)
 
 

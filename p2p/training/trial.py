@@ -48,7 +48,7 @@ class Trial:
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))
         self._placement, self._rate_share = Placement(settings.device), np.ones(1)
-        self.model.lr_schedule = lambda _: settings.learning_rate * float(self._rate_share[0])
+        self.model.lr_schedule = self.learning_rate
 
         def go_on(*_: object) -> bool:
             on_step()
@@ -73,6 +73,9 @@ class Trial:
         ppo = {key.removeprefix("train/"): value for key, value in logged if math.isfinite(value)}
         self._adapt_learning_rate(ppo.get("approx_kl"))
         return {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
+
+    def learning_rate(self, _progress: float = 0.0) -> float:
+        return self.settings.learning_rate * float(self._rate_share[0])
 
     def _adapt_learning_rate(self, kl: float | None) -> None:
         """How far one step moves the policy depends on the reward, and grows as the noise shrinks."""

@@ -4,6 +4,7 @@ import pytest
 
 from p2p.envs.catalog import Env
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.placement import Placement
 from p2p.training.presets import PRESETS
 from p2p.training.trial import LearnerDiverged, Trial
 from tests.training.trials import STATEFUL, advance, small_trial
@@ -88,3 +89,39 @@ def test_weights_that_are_not_finite_stop_the_trial():
 
     with np.errstate(invalid="ignore"), pytest.raises(LearnerDiverged, match="step 64"):
         trial.update()
+
+
+def test_the_learning_rate_falls_to_hold_the_kl_and_a_restored_trial_keeps_it():
+    held, free = small_trial(learning_rate=0.05, desired_kl=1e-3), small_trial(learning_rate=0.05)
+    slowed, unslowed = advance(held, 8)[-1]["ppo"], advance(free, 8)[-1]["ppo"]
+    assert slowed["learning_rate"] < 0.01 < unslowed["learning_rate"]
+    assert slowed["approx_kl"] < unslowed["approx_kl"]
+
+    resumed = small_trial(learning_rate=0.05, desired_kl=1e-3)
+    resumed.restore(held.checkpoint())
+    assert advance(resumed, 1)[0]["ppo"]["learning_rate"] == advance(held, 1)[0]["ppo"]["learning_rate"]
+
+
+@pytest.mark.parametrize(("source", "differs"), [(STATEFUL, True), (None, False)], ids=["own", "stock"])
+def test_quick_physics_never_applies_to_the_stock_reward(source, differs):
+    reports = [advance(small_trial(source=source, quick_physics=quick), 1) for quick in (False, True)]
+    assert (reports[0] != reports[1]) == differs
+
+
+@pytest.mark.parametrize(
+    ("cpu", "cuda", "chosen"),
+    [
+        ([1.0], [], "cpu"),
+        ([1, 0.01], [], "cpu"),
+        ([1, 1], [5], "cuda"),
+        ([1, 1], [5, 0.2], "cuda"),
+        ([1, 1], [5, 2], "cpu"),
+    ],
+)
+def test_a_gpu_is_tried_only_for_slow_updates_and_kept_only_if_quicker(cpu, cuda, chosen, monkeypatch):
+    placement = Placement("auto")
+    placement.timings = {"cpu": cpu, "cuda": cuda}
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert placement.choose() == chosen
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert placement.choose() == "cpu"
