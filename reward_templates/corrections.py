@@ -8,9 +8,9 @@ from typing import Any
 from p2p.envs.robot import Robot
 from p2p.reward_templates.composer import MAX_CRITERIA, Plan, compose
 from p2p.reward_templates.intent import Refusal
-from p2p.reward_templates.steering.clauses import read_remark
 from p2p.reward_templates.steering.editor import Editor, Touch
 from p2p.reward_templates.steering.phrases import KNOWS
+from p2p.reward_templates.steering.remarks import read_remark
 from p2p.reward_templates.steering.script import DIALS, Facts, Script
 from p2p.reward_templates.steering.wording import enforcing, reading, stage_of, substance
 
@@ -93,8 +93,19 @@ def _apply(remark: Remark, script: Script) -> tuple[list[Touch], Plan]:
     }
     editor = Editor(script, measured)
     try:
+        demands: list[tuple[str, _Claim]] = []
         for clause in read_remark(remark.text):
+            known, earlier = len(editor.touches), script.copy()
             editor.apply(clause)
+            for words, claim in demands:
+                claim.review(script)
+                if not claim.stands:
+                    raise Refusal(f'"{words}" and "{clause.words}" contradict each other.')
+            # A later clause may well say how: "slower, walk instead", "forget the speed, go at 1 m/s".
+            if not clause.wishes and "drop" not in clause.flags:
+                demands += [
+                    (clause.words, _Claim(t, _given(t, earlier, script))) for t in editor.touches[known:]
+                ]
         return editor.touches, script.plan()
     except Refusal as refusal:
         raise Refusal(refusal.reason, KNOWS) from None

@@ -182,7 +182,9 @@ CAUSES = {
     r"[\d,./\u2044]*\d": 'Write one number, as "2" or "2.5", with a unit that it knows.',
     r"(?:after|before|until|when|if|unless)\b": 'Name the actions in order, joined by "then".',
     r"or\b": "It cannot choose between alternatives.",
-    r"(?:least|most|between|under|over|above|below|\w+ than)\b": "It takes a figure to aim at, not a bound.",
+    r"(?:least|most|between|under|over|above|below|(?:\w+ )?than)\b": (
+        "It takes a figure to aim at, not a bound."
+    ),
     r"sideways\b": "Say left or right.",
     r"\w*[^\W\x00-\x7f]": "It reads English only.",
 }

@@ -47,11 +47,11 @@ def resolve(script: Script, clause: Clause, last: Step | None) -> tuple[list[Tar
         return _following(script, clause, last)
     if not said.verb:
         return among, False
-    refers = clause.aside or "drop" in clause.flags or said.verb in ("land", "move")
+    refers = clause.aside or clause.complains or "drop" in clause.flags or said.verb in ("land", "move")
     loosely = refers or ("instead" not in clause.flags and (clause.modifies or said.verb in ("balance",)))
     if found := named(among, said, loosely or "reverse" in clause.flags):
         return found, False
-    if clause.aside and (found := [t for t in among if _related(t[1].verb, said.verb)]):
+    if (clause.aside or clause.complains) and (found := [t for t in among if _related(t[1].verb, said.verb)]):
         return found, False
     if refers or "reverse" in clause.flags:
         raise Refusal(f'No step is a "{said.words["verb"]}". It reads: {script.plan().reading}.')

@@ -79,6 +79,8 @@ class Editor:
                 now = self._now(step, dial)
                 if now is not None and dial.finest < now <= bound:
                     self._turn(step, topic, dial, Wish(topic, -1), again=False)
+                elif topic == "impact":
+                    step.bounds[topic] = -1, bound  # the dial's term does more for a trained policy
 
     def _reverse(self, clause: Clause, targets: list[Target]) -> None:
         headed = [t for t in targets if heading(t[1])]
@@ -88,10 +90,14 @@ class Editor:
             raise Refusal(f'"{clause.words}" gives the direction twice. Say one or the other.')
         # Of walking while turning, it is the turn that has another way.
         turning = {step.suffix for step, action in headed if action.verb in TURNS}
+        headed = [
+            (step, action) for step, action in headed if action.verb in TURNS or step.suffix not in turning
+        ]
+        if len({action.verb in (*TURNS, "flip") for _, action in headed}) > 1:
+            raise Refusal(f'"{clause.words}" fits more than one step. Say "go" or "rotate" before it.')
         for step, action in headed:
-            if action.verb in TURNS or step.suffix not in turning:
-                way = OPPOSITE[str(heading(action))]
-                self._options(Action("", {"direction": way}, {"direction": clause.words}), [(step, action)])
+            way = OPPOSITE[str(heading(action))]
+            self._options(Action("", {"direction": way}, {"direction": clause.words}), [(step, action)])
 
     def _one_more(self, clause: Clause, targets: list[Target]) -> None:
         counted = [t for t in targets if t[1].verb in ("jump", "flip") or t[1].has("count")]

@@ -10,6 +10,9 @@ def impact(stage: Stage) -> Dial | None:
     if not stage.robot.feet:
         return jerk(stage)
     aerial = bool(stage.verbs & {"jump", "flip", "hop"})
+    # A jump has one landing, of a few steps, to set against all that its height earns.
+    weight = -30.0 if _lands(stage) else -3.0 if aerial else -1.5
+    excess = f'(terms.landing(s, mem, "landing_{stage.start:g}") / LIMIT - 0.8).clamp(0, 2)'
     return Dial(
         "soft",
         "its hardest impact",
@@ -19,7 +22,7 @@ def impact(stage: Stage) -> Dial | None:
         {"start": 0.0 if stage.start else 0.5},  # the drop from the start state is not its doing
         finest=2.0 if aerial else 1.1,
         power=1.2,
-        terms={"impact": (-0.5, "terms.impact(s, 0.7 * LIMIT)")},
+        terms={"hard_landing": (weight, excess)},
     )
 
 

@@ -109,7 +109,7 @@ def drop(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[St
     asked = []
     for step, action in targets:
         options = ["in_place", "straight"] if said.has("no_drift") else []
-        options += [name for name in said.options if said.words[name] != said.words.get("verb")]
+        options += clause.modifiers
         topics = [topic_of(name, action) for name in options]
         topics += [name for name, topic in TOPICS.items() if topic.axis in axes and topic.covers(action)]
         asked += [(step, topic) for topic in (topics if options or axes else ["landing"]) if topic]

@@ -3,7 +3,18 @@
 import re
 from dataclasses import dataclass
 
-from p2p.reward_templates.vocabulary import FLIP, FLOOR, NOT, NUMBER, OWN, Meaning, Options, ing, number
+from p2p.reward_templates.vocabulary import (
+    FLIP,
+    FLOOR,
+    NOT,
+    NUMBER,
+    OWN,
+    Meaning,
+    Options,
+    ing,
+    number,
+    off_floor,
+)
 
 A_BIT, PLAINLY, MUCH = 1.1, 1.25, 1.6
 
@@ -122,6 +133,7 @@ PHRASES: dict[str, Meaning] = {
     rf"(?:{NOT}|stop ){FAULTS['lean']}": {"upright": True},
     rf"stop {FAULTS['jerk']}": {"smoothly": True},
     rf"(?:stop|{SUBJECT}(?: still)?(?:'s| is| keeps)?) {ing('fall')}(?: over| down)?": {"no_falls": True},
+    rf"{OWN}(head|torso|body|belly)(?: still)? (?:keeps |is )?{ing('touch', 'hit')} {FLOOR}": off_floor,
     r"stop (?:jumping|hopping|bouncing)": {"grounded": True},
     **_comparatives(),
     r"(?:just )?(?:a (?:little |tiny )?bit|a little|a (?:touch|tad)|slightly|somewhat)": {"factor": A_BIT},

@@ -110,11 +110,11 @@ def _waive(stage: Stage, topic: str) -> None:
     if topic == "speed" and (speed := stage.find("speed")):
         least = round(min(least for least, _, _ in PACES.values()) * stage.natural_speed, 2)
         _any_pace(stage, speed, "keeps_going", least, "m/s")
-        stage.term("speed", 1.0, _capped(stage.terms["speed"][1]))
+        stage.term("speed", stage.terms["speed"][0], _capped(stage.terms["speed"][1]))
     if topic == "rate" and (spin := stage.find("spin")):
         aim = stage.params["target_rate"]
         _any_pace(stage, spin, "keeps_turning", round(0.15 * aim, 2), "rad/s")
-        stage.term("spin", 1.5, _capped(stage.terms["spin"][1]))
+        stage.term("spin", stage.terms["spin"][0], _capped(stage.terms["spin"][1]))
 
 
 def _any_pace(stage: Stage, criterion: dict[str, object], never_stalls: str, least: float, unit: str) -> None:

@@ -30,7 +30,7 @@ def reading(touches: list[Touch], before: Plan, after: Plan) -> str:
         own = [touch for touch in touches if touch.suffix == suffix]
         if old and new:
             step = f"Step {after.stages.index(new) + 1}: " * (len(after.stages) > 1)
-            sentences.append(step + " ".join(dict.fromkeys(_changes(own, old, new))))
+            sentences.append(step + " ".join(_once(_changes(own, old, new))))
         elif new:
             sentences.append(f"{'First' if new is after.stages[0] else 'Then'} {new.reading}.")
         elif old:
@@ -79,6 +79,11 @@ def _difference(old: str, new: str) -> str:
     if len(olds) > 1 and olds[0] == news[0] and olds[1].startswith(" at "):
         return "".join(olds[1:]).removeprefix(" at ")
     return "".join(olds).removeprefix(f"{new.split()[0]} ")
+
+
+def _once(sentences: list[str]) -> list[str]:
+    """Two topics can change the same words."""
+    return [s for s in dict.fromkeys(sentences) if not any(o != s and o.startswith(s) for o in sentences)]
 
 
 def _capital(text: str) -> str:

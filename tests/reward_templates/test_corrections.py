@@ -1,0 +1,307 @@
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from p2p.envs.catalog import Env
+from p2p.envs.rollout import do_nothing, roll_out
+from p2p.judges.code_judge import CodeJudge
+from p2p.judges.criteria import Criteria
+from p2p.reward_templates.composer import compose
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.corrections import Refusal, Remark, probes, steer
+from tests.reward_templates.test_composer import ACTIONS, assert_usable, attempt, robot
+
+RUN, FLIP = ("HalfCheetah", "run forward"), ("HalfCheetah", "do a backflip")
+JUMP, SPIN = ("Hopper", "jump high and land upright"), ("Ant", "spin")
+WALK_STOP = ("Walker2d", "walk forward, then stand still")
+
+
+@cache
+def _steered(task, texts, measured):
+    return steer(task[1], [Remark(text, dict(measured)) for text in texts], robot(task[0]))
+
+
+def steered(task, *texts, **measured):
+    return _steered(task, texts, tuple(measured.items()))
+
+
+def criteria(plan):
+    return {c.name: c for c in Criteria(**plan.criteria()).criteria}
+
+
+def reward(plan):
+    return plan.source(plan.weights())
+
+
+def test_with_no_remarks_the_plan_is_the_composed_one():
+    assert steered(WALK_STOP) == (compose(WALK_STOP[1], robot("Walker2d")), [])
+
+
+def test_a_figure_moves_the_bounds_and_the_reward_s_target():
+    plan, [understood] = steered(RUN, "slower, about 1 m/s", speed=2.4)
+    assert understood.reading == "Run forward at 0.85 to 1.15 m/s, in place of 1.7 m/s or more."
+    assert (understood.criteria, criteria(plan)["speed"].goal()) == (("speed",), "0.85 to 1.15")
+    assert Reward(reward(plan)).params["target_speed"] == 1
+
+
+def test_comparatives_start_from_what_the_policy_does_and_come_in_sizes():
+    order = [
+        "much slower",
+        "it's too fast",
+        "a bit slower",
+        "a bit faster",
+        "same gait but faster",
+        "much faster",
+    ]
+    aims = [steered(RUN, text, speed=3.0)[0].stages[0].params["target_speed"] for text in order]
+    assert sorted([*aims, 3.0]) == [*aims[:3], 3.0, *aims[3:]] and len(set(aims)) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "aim"),
+    [
+        ("twice as fast", 6),
+        ("half the speed", 1.5),
+        ("20% slower", 2.4),
+        ("1 m/s slower", 2),
+        ("faster by 1 m/s", 4),
+    ],
+)
+def test_a_ratio_or_a_difference_is_taken_as_said(text, aim):
+    assert steered(RUN, text, speed=3.0)[0].stages[0].params["target_speed"] == approx(aim)
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "seen", "name", "now"),
+    [
+        (RUN, "a bit slower", "speed", "speed", 2.4),
+        (RUN, "don't run so fast", "speed", "speed", 2.4),
+        (RUN, "not fast enough", "speed", "speed", 2.4),
+        (RUN, "lower", "now_height", "low", 0.5),
+        (RUN, "smoother", "now_action_change", "smooth", 0.05),
+        (RUN, "less wobble", "now_wobble", "wobble", 1.0),
+        (RUN, "use less energy", "now_effort", "thrifty", 0.1),
+        (JUMP, "good jump but land softer", "now_impact", "soft", 3.0),
+        (JUMP, "land softly", "now_impact", "soft", 3.0),
+        (JUMP, "jump higher", "height", "height", 0.5),
+        (JUMP, "lower", "now_jump_height", "ceiling", 0.5),
+        (JUMP, "don't drift", "now_drift", "in_place", 0.3),
+        (FLIP, "jump higher", "now_jump_height", "height", 0.6),
+        (("Ant", "spin right"), "slower", "spin", "spin", -3.0),
+        (("Ant", "turn left"), "slower", "now_turn_time", "unhurried", 1.0),
+        (("Ant", "crawl"), "lower", "low", "low", 0.3),
+        (("Reacher", "reach the target"), "faster", "now_arrival_time", "prompt", 0.5),
+        (WALK_STOP, "faster", "speed_1", "speed_1", 1.0),
+    ],
+)
+def test_the_present_policy_fails_what_a_comparative_asks(task, text, seen, name, now):
+    before, (plan, [understood]) = steered(task)[0], steered(task, text, **{seen: now})
+    assert seen in criteria(before) or seen in [probe["name"] for probe in probes(before)]
+    assert name in understood.criteria and criteria(plan)[name].required
+    assert 0.4 < criteria(plan)[name].grade(now) < 1
+    assert reward(plan).partition("\n")[2] != reward(before).partition("\n")[2]
+    assert criteria(before).keys() <= criteria(plan).keys()
+    assert before.stages[0].inputs.keys() <= plan.stages[0].inputs.keys()
+    assert_usable(task[0], plan)
+
+
+def test_with_nothing_measured_a_comparative_starts_from_the_goal():
+    once, twice = (criteria(steered(JUMP, *["land softer"] * n)[0])["soft"].at_most for n in (1, 2))
+    assert twice < once < 5
+    assert criteria(steered(("HalfCheetah", "run at 2 m/s"), "faster")[0])["speed"].at_least > 2.3
+
+
+def test_a_comparative_never_loosens_a_goal_that_the_policy_misses():
+    plan, [understood] = steered(RUN, "faster", speed=0.5)
+    assert plan == steered(RUN)[0] and understood.reading.startswith("Already asked for")
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "intent"),
+    [
+        (RUN, "go the other way", "run backward"),
+        (RUN, "backward instead", "run backward"),
+        (("HalfCheetah", "run backward smoothly"), "walk instead", "walk backward smoothly"),
+        (RUN, "walk instead of running", "walk"),
+        (RUN, "keep the head off the floor", "run with the head off the floor"),
+        (RUN, "do a front flip instead", "front flip"),
+        (FLIP, "rotate the other way", "front flip"),
+        (FLIP, "Nice backflip! Now do two flips, please.", "two backflips"),
+        (FLIP, "one more flip", "two backflips"),
+        (SPIN, "rotate the other way", "spin right"),
+        (("Ant", "turn twice"), "the other way", "turn right by 720 degrees"),
+        (("Ant", "walk and turn left"), "the other way", "walk and turn right"),
+        (("Ant", "walk"), "don't drift", "walk straight"),
+        (("Hopper", "jump and land softly"), "no need to land softly", "jump"),
+        (WALK_STOP, "run instead", "run, then stand still"),
+        (WALK_STOP, "hold it longer", "walk, then stand still for 4.7 s"),
+        (WALK_STOP, "then jump softly", "walk, then stand still, then jump softly"),
+        (("Walker2d", "walk, then walk backward"), "for 5 s in step 2", "walk, then walk backward for 5 s"),
+    ],
+)
+def test_a_correction_gives_what_the_corrected_intent_would_have(task, text, intent):
+    plan, expected = steered(task, text)[0], steered((task[0], intent))[0]
+    assert criteria(plan) == criteria(expected)
+    assert reward(plan).partition("\n")[2] == reward(expected).partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "same"),
+    [
+        (RUN, "it walks too fast", ["slower"]),
+        (RUN, "faster, then walk at 1 m/s", ["faster", "then walk at 1 m/s"]),
+        (RUN, "smoother, walking is better", ["smoother", "walk instead"]),
+        (JUMP, "jump higher and 1 m forward", ["higher", "jump 1 m forward"]),
+        (RUN, "then jump and land softly", ["then jump", "land softly"]),
+        (JUMP, "higher, 60 cm", ["0.6 m high"]),
+        (FLIP, "do 2 higher flips", ["two flips", "higher"]),
+    ],
+)
+def test_each_part_of_a_remark_counts_for_what_it_says(task, text, same):
+    assert criteria(steered(task, text)[0]) == criteria(steered(task, *same)[0])
+
+
+def test_an_added_step_leaves_the_names_of_the_first_alone():
+    task = ("Walker2d", "walk")
+    before, (plan, [understood]) = steered(task)[0], steered(task, "then stand still")
+    assert criteria(before).items() <= criteria(plan).items() and "still_2" in understood.criteria
+    assert '"step_clock":' in reward(plan) and before.weights().keys() <= plan.weights().keys()
+    assert criteria(steered(task, "then stand still", "faster", speed=2.0)[0])["speed"].at_least > 2
+
+
+def test_a_remark_goes_to_the_step_that_it_names_or_to_all_that_it_fits():
+    texts = ("smoother", "smoother while walking", "stand more smoothly", "smoother in the last step")
+    found = [steered(WALK_STOP, text)[1][0].criteria for text in texts]
+    assert found == [("smooth_1", "smooth_2"), ("smooth_1",), ("smooth_2",), ("smooth_2",)]
+
+
+def test_a_later_remark_overrides_only_what_it_contradicts():
+    plan, understood = steered(RUN, "about 1 m/s", "keep the head off the floor", "faster", speed=1.0)
+    assert [one.overrides for one in understood] == [(), (), (0,)]
+    assert criteria(plan)["speed"].at_least > 1.15 and "off_floor" in criteria(plan)
+
+
+def test_a_remark_stands_while_any_part_of_it_does():
+    first, second = steered(RUN, "slower and smoother", "faster")[1]
+    assert (first.criteria, second.overrides) == (("smooth",), ())
+    assert steered(RUN, "slower and smoother", "faster", "forget the smoothness")[1][2].overrides == (0,)
+
+
+def test_a_new_action_keeps_the_corrections_that_fit_it():
+    plan, understood = steered(RUN, "about 3 m/s", "less wobble", "backward", "walk instead")
+    assert understood[-1].overrides == (0,) and "wobble" in criteria(plan)
+    assert plan.reading.startswith("walk backward at 0.42 to 1.6 m/s")
+
+
+def test_a_demand_that_already_stands_changes_nothing():
+    plan, [understood] = steered(RUN, "don't fall")
+    assert plan == steered(RUN)[0] and understood.criteria == ("stays_up",)
+    assert understood.reading.startswith("Already asked for")
+
+
+def test_without_its_speed_it_must_still_get_somewhere():
+    plan, [_, understood] = steered(RUN, "about 1 m/s", "forget the speed")
+    assert (understood.criteria, understood.overrides) == ((), (0,))
+    assert [criteria(plan)["speed"].grade(speed) for speed in (0, 0.5, 9)] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "cause"),
+    [
+        (RUN, "faster and with more swagger", "cannot express"),
+        (RUN, "good job", "no change"),
+        (RUN, "", "no change"),
+        (RUN, "it runs backward", "Say what it should do"),
+        (RUN, "slower, faster", "cannot both"),
+        (RUN, "run backward. Run forward.", "contradict"),
+        (RUN, "it goes too fast backward", "Say what it should do"),
+        (RUN, "faster, by 1 m/s", "right before it"),
+        (("HalfCheetah", "run, then backflip"), "the other way", "more than one step"),
+        (RUN, "jump", '"jump instead"'),
+        (RUN, "rotate the other way", "No step"),
+        (RUN, "100% slower", "nothing to aim at"),
+        (RUN, "forget the running", "nothing to do"),
+        (RUN, "faster " * 400, "at most 2000"),
+        (JUMP, "higher and faster", 'cannot apply "faster"'),
+        (WALK_STOP, "for 5 seconds", "more than one step"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
+)
+def test_a_remark_is_refused_whole_with_the_cause_and_what_would_work(task, text, cause):
+    with pytest.raises(Refusal) as refusal:
+        steered(task, text)
+    assert cause in refusal.value.reason
+    assert "forget the speed" in str(refusal.value) and "use a model" in str(refusal.value)
+
+
+@pytest.mark.parametrize("task", [FLIP, ("Ant", "turn left"), ("Reacher", "reach the target")])
+def test_the_judge_measures_every_probe_and_none_can_fail(task):
+    plan = steered(task)[0]
+    fields = plan.criteria()
+    judge = CodeJudge(Criteria(**fields | {"criteria": fields["criteria"] + probes(plan)}))
+    report = judge.judge(roll_out(Env.named(task[0]).open(1), do_nothing(robot(task[0])), [0], plan.seconds))
+    found = [one for one in report.measured if one.name.startswith("now_")]
+    assert len(found) > 3 and all(one.holds for one in found)
+
+
+REMARKS = [
+    *(
+        "slower",
+        "much faster",
+        "twice as fast",
+        "about 1 m/s",
+        "at 1 rad/s",
+        "higher",
+        "lower",
+        "10 cm higher",
+    ),
+    *(
+        "further",
+        "shorter",
+        "hold it longer",
+        "for 3 seconds",
+        "land softer",
+        "softly",
+        "smoother",
+        "less wobble",
+    ),
+    *(
+        "more upright",
+        "straighter",
+        "stiller",
+        "closer",
+        "less effort",
+        "don't drift",
+        "less drift",
+        "in place",
+    ),
+    *("the other way", "backward", "left", "twice", "one more", "on the back leg", "the torso off the floor"),
+    *("walk instead", "hop instead", "crouch", "turn left", "jump instead", "then stand still", "first jump"),
+    *("forget the speed", "forget the height", "forget the drift", "no need to land", "skip the last step"),
+]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.data())
+def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
+    name = data.draw(st.sampled_from(["Ant", "HalfCheetah", "Hopper", "Walker2d", "Swimmer", "Reacher"]))
+    intent = ", then ".join(data.draw(st.lists(st.sampled_from(ACTIONS[name]), min_size=1, max_size=2)))
+    if not (plan := attempt(name, intent)):
+        return
+    remarks, understood = [], []
+    for text in data.draw(st.lists(st.sampled_from(REMARKS), min_size=3, max_size=5)):
+        value = data.draw(st.sampled_from([None, 0.0, -0.3, 0.05, 0.6, 3.0]))
+        names = [one["name"] for one in plan.criteria()["criteria"] + probes(plan)]
+        remark = Remark(text, {} if value is None else dict.fromkeys(names, value))
+        try:
+            plan, understood = steer(intent, [*remarks, remark], robot(name))
+        except Refusal:
+            continue
+        remarks.append(remark)
+    assert_usable(name, plan)
+    for remark, one in zip(remarks, understood, strict=True):
+        assert one.reading.strip() and set(one.criteria) <= criteria(plan).keys()
+        assert one.criteria or remark.text.startswith(("forget", "no need", "skip"))
