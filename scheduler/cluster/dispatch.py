@@ -147,7 +147,7 @@ class Dispatch(Pending):
             resources={calls.CORES: self._cores} if counted and self._cores else None,
             priority=-self._rank,
         )
-        self._task.add_done_callback(lambda task: task.cancelled() or self._wake())
+        self._task.add_done_callback(lambda task: self._wake())
 
     def _withdraw(self) -> None:
         while self._arrivals:

@@ -80,7 +80,7 @@ class Keeper:
         last_words = ""
         try:
             for raw in channel.makefile("rb"):
-                line = bytes(raw).decode(errors="replace").strip()  # type: ignore[call-overload]
+                line = bytes(raw).decode(errors="replace").strip()
                 channel.settimeout(lease)
                 if line.startswith(LISTENING):
                     worker_port.set_result(int(line.removeprefix(LISTENING)))

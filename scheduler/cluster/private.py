@@ -12,7 +12,7 @@ from distributed import Scheduler, Security, Worker
 from p2p.scheduler.cluster.calls import CORES
 
 _LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "protocol": "tls", "dashboard_address": "127.0.0.1:0"}
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.work-stealing-interval": "200ms",

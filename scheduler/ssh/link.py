@@ -96,7 +96,7 @@ class Link:
                 channel.sendall(data)
                 channel.shutdown_write()
             for raw in channel.makefile("rb"):
-                if line := bytes(raw).decode(errors="replace").rstrip():  # type: ignore[call-overload]
+                if line := bytes(raw).decode(errors="replace").rstrip():
                     lines.append(line)
                     if log:
                         log(line)

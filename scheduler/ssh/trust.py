@@ -8,6 +8,7 @@ from pathlib import Path
 
 import paramiko
 from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
 
 from p2p.scheduler.host import Refused
 from p2p.scheduler.ssh.config import Route
@@ -108,7 +109,7 @@ def _keys(route: Route, agent: AgentSSH, locked: list[Path]) -> Iterator[paramik
         words = public.read_text(errors="replace").split() if public.is_file() else []
         try:
             key = paramiko.PKey.from_path(file)
-        except (TypeError, ValueError, OSError, paramiko.SSHException, paramiko.UnknownKeyType) as error:
+        except (TypeError, ValueError, OSError, paramiko.SSHException, UnknownKeyType) as error:
             if same := [held.pop(word) for word in words if word in held]:
                 yield same[0]
             elif isinstance(error, TypeError):  # cryptography's word for a missing passphrase
