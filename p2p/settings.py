@@ -17,6 +17,8 @@ class Settings(BaseSettings):
     job_memory_mb: int = Field(4096, ge=512)
     stall_seconds: float = Field(15.0, gt=0)
     """How long one call of reward or judge code may take before it counts as an endless loop."""
+    worker_plugins: str = Field("", pattern=r"^([\w.]+:\w+(,[\w.]+:\w+)*)?$")
+    """`module:function`, with commas between several. Each is given every new `Trial`, inside its worker."""
 
     def __init__(self) -> None:
         try:

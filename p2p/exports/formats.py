@@ -2,12 +2,14 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
+from p2p.exports.evidence import write_evidence
 from p2p.exports.policy import BestPolicy
 from p2p.store.session import Session
 
@@ -57,6 +59,7 @@ def _criteria(best: BestPolicy, out: Path) -> None:
     out.write_text(best.criteria.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
 
 
+EVIDENCE = "evidence"
 FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
     "onnx": _onnx,
     "sb3": _sb3,
@@ -67,9 +70,12 @@ FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
 
 
 def export_session(session: Session, format: str, out: Path) -> list[Path]:
-    if format.lower() not in FORMATS:
-        raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
-    best = BestPolicy.of(session)
+    if format.lower() == EVIDENCE:  # a session that failed has evidence too, though no policy
+        write = partial(write_evidence, session)
+    elif format.lower() in FORMATS:
+        write = partial(FORMATS[format.lower()], BestPolicy.of(session))
+    else:
+        raise InputError(f"Unknown format {format!r}. Known: {', '.join([*FORMATS, EVIDENCE])}")
     try:
         _require_replaceable(out)
         if out.is_symlink() and out.exists():
@@ -77,7 +83,7 @@ def export_session(session: Session, format: str, out: Path) -> list[Path]:
         if not out.parent.exists():
             out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging:
-            FORMATS[format.lower()](best, Path(staging) / out.name)
+            write(Path(staging) / out.name)
             drafts = sorted(Path(staging).iterdir(), key=lambda file: (file.name != out.name, file.name))
             for draft in drafts:
                 _require_replaceable(out.with_name(draft.name))

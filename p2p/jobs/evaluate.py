@@ -20,7 +20,7 @@ from p2p.training.checkpoint import Actor, Checkpoint
 
 def main(job: JobContext) -> dict[str, Any]:
     spec, seeds = job.spec, job.spec["seeds"]
-    sim = Env(**spec["env"]).open(len(seeds), threads=spec["threads"], stock=spec["stock"])
+    sim = Env(**spec["env"]).open(len(seeds), threads=min(spec["threads"], job.cores), stock=spec["stock"])
     rewards: list[dict[str, np.ndarray]] = []
 
     def on_step(step: Step) -> None:

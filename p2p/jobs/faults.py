@@ -15,6 +15,10 @@ class JobFailed(Exception):
         self.kind: FaultKind = kind
 
 
+class WorkerLost(JobFailed):
+    """A worker or its launcher died with no error of its own, so another try may well work."""
+
+
 class JobCancelled(Exception):
     """The job was ended on purpose, which says nothing of its code or its policy."""
 
@@ -27,11 +31,16 @@ def explain(outcome: Outcome, sources: Mapping[str, str]) -> Exception:
         return JobFailed("code", outcome.message)
     if outcome.error_type == "LearnerDiverged":
         return JobFailed("learner", outcome.message)
+    if outcome.error_type == "HostLost":
+        return JobFailed("setup", outcome.message)
     if own := [frame for frame in outcome.stack if frame.file in sources]:
         where = quote_line(sources[own[-1].file], own[-1].file, own[-1].line)
         hint = " Is it an endless loop?" if outcome.status == "timeout" else ""
         return JobFailed("code", f"{where}: {outcome.message.rstrip('.')}.{hint}")
     place = f" (at {outcome.stack[-1].file} line {outcome.stack[-1].line})" if outcome.stack else ""
-    return JobFailed(
-        "setup", f"A worker failed: {outcome.error_type or outcome.status}: {outcome.message}{place}"
-    )
+    text = f"A worker failed: {outcome.error_type or outcome.status}: {outcome.message}{place}"
+    if outcome.status == "out_of_memory":
+        text += " Raise P2P_JOB_MEMORY_MB, or lower n_envs with --set."
+    elif outcome.error_type in ("ModuleNotFoundError", "ImportError"):
+        text += " Install the missing library beside p2p."
+    return (WorkerLost if outcome.status == "crashed" else JobFailed)("setup", text)

@@ -3,25 +3,27 @@
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from p2p.envs.catalog import Env
-from p2p.jobs.faults import JobCancelled, JobFailed, explain
-from p2p.jobs.results import DryRun, Reached, Replays, Rollout, Update
+from p2p.jobs.faults import JobCancelled, JobFailed, WorkerLost, explain
+from p2p.jobs.names import CHECKPOINT
+from p2p.jobs.results import DryRun, Mend, Reached, Replays, Rollout, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
+from p2p.scheduler.interface import Pending, Scheduler
 from p2p.scheduler.job import Job, Profile
-from p2p.scheduler.local import Handle, LocalScheduler
 from p2p.settings import Settings
 from p2p.training.presets import PPOSettings
 
 # Workers are forked from a process that has imported these. Adam imports torch._dynamo on first use.
 WITHOUT_TORCH = ("p2p.jobs.evaluate", "p2p.jobs.judge", "p2p.envs.mujoco.simulator", "gymnasium.envs.mujoco")
-WITH_TORCH = (*WITHOUT_TORCH, "p2p.jobs.train", "p2p.jobs.reward", "torch._dynamo")
+WITH_TORCH = (*WITHOUT_TORCH, "p2p.jobs.train", "p2p.jobs.reward", "p2p.jobs.probe", "torch._dynamo")
+TRAINING_GPU_MB = 2048
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -39,12 +41,16 @@ class Training:
     parent: Path | None = None
     """A checkpoint whose actor it starts from."""
     threads: int = 1
+    mends: Sequence[Mend] = ()
+
+    def spec(self) -> dict[str, Any]:
+        return vars(self) | {"ppo": self.ppo.model_dump(), "mends": [m.model_dump() for m in self.mends]}
 
 
 class Lab:
-    def __init__(self, scheduler: LocalScheduler, env: Env) -> None:
+    def __init__(self, scheduler: Scheduler, env: Env) -> None:
         self.scheduler, self.env, self._settings = scheduler, env, Settings()
-        self._training: set[Handle] = set()
+        self._training: set[Pending] = set()
         self._lock, self._closed = threading.Lock(), False
         scheduler.warm(WITH_TORCH)
 
@@ -57,9 +63,13 @@ class Lab:
         return self.run(Replays, "reward:returns", spec, read=trajectories, cores=0).returns
 
     def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
-        spec = vars(training) | {"ppo": training.ppo.model_dump()}
+        """A worker that is killed from outside gets one more try, from its last checkpoint."""
         read = [training.parent] if training.parent else []
-        return self.run(Reached, "train:main", spec, folder, read, training.threads, on_update)
+        job = (Reached, "train:main", training.spec(), folder, read, training.threads, on_update)
+        try:
+            return self.run(*job)
+        except WorkerLost:
+            return self.run(*job)
 
     def evaluate(
         self,
@@ -92,7 +102,7 @@ class Lab:
             self._closed = True
         self.scheduler.cancel_all()
 
-    def submit(self, job: Job, on_update: Callable[[Update], None] | None = None) -> Handle:
+    def submit(self, job: Job, on_update: Callable[[Update], None] | None = None) -> Pending:
         with self._lock:
             if self._closed:
                 raise JobCancelled
@@ -110,18 +120,26 @@ class Lab:
         read: Sequence[Path] = (),
         cores: int = 1,
         on_update: Callable[[Update], None] | None = None,
+        learns: bool = False,
     ) -> Model:
-        """Without a folder, the job gets a scratch one."""
+        """Without a folder, the job gets a scratch one. A job that `learns` builds a `Trial`."""
+        learns = learns or on_update is not None
         sources = {
             "reward.py": spec.get("reward") or "",
             "judge.py": spec.get("criteria", {}).get("code", ""),
         }
-        stall = self._settings.stall_seconds * (6 if on_update else 1)  # a large PPO update does not beat
-        profile = Profile((*read, *self.env.files), self._settings.job_memory_mb, stall_seconds=stall)
-        preload = WITH_TORCH if on_update or spec.get("reward") is not None else WITHOUT_TORCH
+        stall = self._settings.stall_seconds * (6 if learns else 1)  # a large PPO update does not beat
+        plugins = self._settings.worker_plugins
+        variables = {"P2P_WORKER_PLUGINS": plugins} if learns and plugins else {}
+        memory = self._settings.job_memory_mb
+        profile = Profile((*read, *self.env.files), memory, stall_seconds=stall, env=variables)
+        preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}
             job = Job(folder or Path(scratch), f"p2p.jobs.{entry}", spec, profile, cores, preload)
+            if on_update:  # only training is worth a GPU, or the trip to another host
+                profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
+                job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))
             try:
                 outcome = self.submit(job, on_update).result()
                 if outcome.status == "done":

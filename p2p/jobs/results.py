@@ -1,8 +1,11 @@
 """What jobs report. A worker may have run generated code, so its output is validated like any input."""
 
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from p2p.training.presets import PPOSettings
 
 
 class Result(BaseModel):
@@ -60,3 +63,55 @@ class Rollout(Result):
 
 class Replays(Result):
     returns: list[dict[str, float]]
+
+
+class Mend(Result):
+    """The part of a correction that acts on the running learner or simulator, in every worker of a trial."""
+
+    correction: str
+    value: float = 1.0
+
+
+class Reading(Result):
+    """What one probe measured."""
+
+    probe: str
+    finding: str = Field(max_length=4000)
+    values: dict[str, float] = {}
+    cause: str | None = None
+    """What it confirms. None: nothing is abnormal."""
+    term: str | None = None
+    """The reward term at fault."""
+    measured: bool = True
+    """False if it could not be taken, which is not the same as normal."""
+
+    @property
+    def status(self) -> str:
+        return "abnormal" if self.cause else "normal" if self.measured else "not measured"
+
+
+class Readings(Result):
+    readings: list[Reading]
+
+
+class Brief(Result):
+    """What the controller tells the probes of a trial, besides how it was trained."""
+
+    preset: PPOSettings
+    checkpoint: Path | None = None
+    steps: int = 0
+    """How far it trained."""
+    fault: str | None = None
+    """The kind of its crash, if it had one."""
+    learned: bool = False
+    """Its training reward rose clearly."""
+    settled: bool = False
+    """It trained for long enough, and has stopped improving."""
+    judged_seconds: float | None = None
+    """The criteria's horizon."""
+    idle_passes: bool = False
+    merit: float | None = None
+    """How much nearer to the criteria than doing nothing its policy is, where 1 is a criterion's scale."""
+    trajectories: dict[str, Path] = {}
+    stock_returns: dict[str, dict[str, float]] = {}
+    """Both are of the judged episodes: the `policy`'s, and those of doing nothing (`idle`)."""

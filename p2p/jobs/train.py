@@ -6,23 +6,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from p2p.envs.catalog import Env
+from p2p.jobs.assembly import assemble
 from p2p.jobs.names import CHECKPOINT, TENSORBOARD
-from p2p.reward_templates.contract import Reward
 from p2p.scheduler.context import JobContext
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.presets import PPOSettings
-from p2p.training.trial import Trial
 
 CHECKPOINT_SECONDS = 5.0
 
 
 def main(job: JobContext) -> dict[str, Any]:
     spec, path = job.spec, job.folder / CHECKPOINT
-    reward = Reward(spec["reward"]) if spec["reward"] is not None else None
-    trial = Trial(
-        Env(**spec["env"]), reward, PPOSettings(**spec["ppo"]), spec["seed"], spec["threads"], job.beat
-    )
+    trial = assemble(job, PPOSettings(**spec["ppo"]))
     if path.exists():
         trial.restore(Checkpoint.load(path))
     elif spec["parent"]:

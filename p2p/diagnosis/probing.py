@@ -1,0 +1,92 @@
+"""The controller's way to the probes, which run confined."""
+
+from collections.abc import Sequence
+
+from p2p.diagnosis.facts import Progress, Subject
+from p2p.diagnosis.standing import merit
+from p2p.jobs.faults import JobFailed
+from p2p.jobs.lab import Lab, Training
+from p2p.jobs.names import CHECKPOINT
+from p2p.jobs.probes import PROBES
+from p2p.jobs.probes.crashes import CRASH, SET_UP
+from p2p.jobs.probes.registry import not_measured
+from p2p.jobs.results import Brief, Reading, Readings, Replays
+from p2p.store.history import Evaluation, Trial
+from p2p.store.session import Session
+from p2p.store.triage import TriageExamined
+from p2p.training.presets import PRESETS
+
+
+class Prober:
+    def __init__(self, session: Session, lab: Lab, trial: Trial) -> None:
+        self._session, self._lab, plan = session, lab, trial.plan
+        parent = session.policy(plan.warm_from) if plan.warm_from else None
+        self._training = Training(
+            trial.candidate.source, plan.ppo, plan.seed, parent=parent, mends=plan.mends
+        )
+        self._preset = PRESETS[lab.env.id].ppo
+        checkpoint = session.trial_folder(plan.id) / CHECKPOINT
+        # Reward code can write there, and a link would have the probes granted whatever it points to.
+        self._checkpoint = checkpoint if checkpoint.is_file() and not checkpoint.is_symlink() else None
+
+    def earnings(self, evaluations: Sequence[Evaluation]) -> list[dict[str, float]]:
+        """What each one's episodes earn under the trial's reward, per `episode` and per `step`."""
+        if self._training.reward is None:
+            totals = [(sum(e.made.stock_returns.values()), e.made) for e in evaluations]
+            return [{"episode": t, "step": t * len(made.seeds) / max(made.steps, 1)} for t, made in totals]
+        paths = [self._session.trajectory(evaluation.id) for evaluation in evaluations]
+        spec = self._training.spec() | {
+            "brief": Brief(preset=self._preset).model_dump(),
+            "trajectories": paths,
+        }
+        return self._lab.run(Replays, "probe:earnings", spec, read=paths, cores=0, learns=True).returns
+
+    def probe(self, subject: Subject, examined: TriageExamined, names: Sequence[str]) -> list[Reading]:
+        """In order, until one is abnormal."""
+        brief = self._brief(subject, examined)
+        spec = self._training.spec() | {"brief": brief.model_dump(), "probes": list(names)}
+        read = [
+            path for path in (brief.checkpoint, self._training.parent, *brief.trajectories.values()) if path
+        ]
+        try:
+            readings = self._lab.run(Readings, "probe:main", spec, read=read, cores=0, learns=True).readings
+        except JobFailed as error:
+            if len(names) == 1:
+                return [self._failed(names[0], error, brief)]
+            # Alone, each shows whether it was the one.
+            [first] = self.probe(subject, examined, names[:1])
+            return [first] if first.cause else [first, *self.probe(subject, examined, names[1:])]
+        # The worker ran the reward, so its word is checked.
+        for name, reading in zip(names, readings, strict=False):
+            if reading.probe != name or reading.cause not in (None, *(c.name for c in PROBES[name].causes)):
+                return [
+                    self._failed(names[0], JobFailed("code", "The probe's report makes no sense."), brief)
+                ]
+        return readings[: len(names)] or [
+            self._failed(names[0], JobFailed("code", "It gave no report."), brief)
+        ]
+
+    @staticmethod
+    def _failed(name: str, error: JobFailed, brief: Brief) -> Reading:
+        cause = {"code": CRASH, "setup": SET_UP}.get(error.kind)
+        again = cause and error.kind == brief.fault and cause in PROBES[name].causes
+        reading = cause.found(f"It fails again. {error}") if cause and again else not_measured(str(error))
+        return reading.model_copy(update={"probe": name})
+
+    def _brief(self, subject: Subject, examined: TriageExamined) -> Brief:
+        progress, standing = Progress(examined.facts), subject.standing
+        judged = {name: e for name, e in (("policy", subject.evaluation), ("idle", subject.idle)) if e}
+        criteria = standing.criteria if standing else None
+        return Brief(
+            preset=self._preset,
+            checkpoint=self._checkpoint,
+            steps=examined.steps,
+            fault=subject.crash.kind if subject.crash else None,
+            learned=progress.learned,
+            settled=not (progress.short or progress.improving),
+            judged_seconds=criteria.seconds if criteria else None,
+            idle_passes=bool(criteria and criteria.idle_passes),
+            merit=merit(standing) if standing else None,
+            trajectories={name: self._session.trajectory(e.id) for name, e in judged.items()},
+            stock_returns={name: e.made.stock_returns for name, e in judged.items()},
+        )
