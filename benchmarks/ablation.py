@@ -113,9 +113,8 @@ def main(
         print(f"| {env.removesuffix('-v5')}: {intent} | {' | '.join(cells)} |")
     runs = [[arms[arm] for arms in results.values()] for arm in ARMS]
     print(f"| Passed | {' | '.join(f'{sum(run.passed for run in arm)} of {len(arm)}' for arm in runs)} |")
-    print(
-        f"| Mean steps spent | {' | '.join(f'{mean(run.env_steps for run in arm) / 1e6:.2f}M' for arm in runs)} |"
-    )
+    spent = (f"{mean(run.env_steps for run in arm) / 1e6:.2f}M" for arm in runs)
+    print(f"| Mean steps spent | {' | '.join(spent)} |")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from p2p.api import (
+        approve,
         cancel,
         check,
         check_reward,
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
         show,
         steer,
         train,
+        triage,
+        verify,
     )
     from p2p.errors import InputError
     from p2p.health import doctor
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "Summary",
+    "approve",
     "cancel",
     "check",
     "check_reward",
@@ -59,6 +63,8 @@ __all__ = [
     "show",
     "steer",
     "train",
+    "triage",
+    "verify",
 ]
 _MODULES = {"InputError": "p2p.errors", "Summary": "p2p.store.summary", "doctor": "p2p.health"}
 

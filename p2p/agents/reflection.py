@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from p2p.agents.triage_text import triage_text
 from p2p.judges.criteria import Criteria
 from p2p.judges.synthesis import Verdict
 from p2p.store.history import Evaluation, History, Iteration, Trial
@@ -43,6 +44,7 @@ def lineage(history: History) -> str:
         for candidate in iteration.proposed.candidates:
             trials = [_outcome(history, trial) for trial in iteration.trials if trial.candidate is candidate]
             lines.append(f"  - {candidate.edit}: {candidate.rationale} Trials: {'; '.join(trials)}")
+        lines += [f"  {line}" for line in triage_text(history, iteration).splitlines()]
     return "\n".join(lines)
 
 

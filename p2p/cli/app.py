@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option, Typer
 import p2p
 from p2p.cli import nodes as node_commands
 from p2p.cli import options, steering, text
+from p2p.cli import triage as triage_commands
 from p2p.cli.following import follow, report
 from p2p.cli.options import (
     Cluster,
@@ -27,6 +28,7 @@ from p2p.cli.options import (
     Set,
     Steps,
 )
+from p2p.cli.serve import serve
 from p2p.errors import InputError
 
 # A pretty traceback could print local variables, and with them a key.
@@ -242,7 +244,7 @@ def cancel(session_id: SessionId, as_json: Json = False) -> None:
 @app.command()
 def export(
     session_id: SessionId,
-    format_: Annotated[str, Option("--format", help="onnx, sb3, trajectory, reward or criteria.")],
+    format_: Annotated[str, Option("--format", help="onnx, sb3, trajectory, reward, criteria or evidence.")],
     out: Annotated[Path, Option(help="The file to write.")],
     as_json: Json = False,
 ) -> None:
@@ -277,5 +279,5 @@ def doctor(as_json: Json = False) -> None:
 
 
 app.add_typer(node_commands.app, name="nodes")
-for command in steering.COMMANDS:
+for command in (*steering.COMMANDS, *triage_commands.COMMANDS, serve):
     app.command()(command)

@@ -8,11 +8,13 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from p2p.cli import text
+from p2p.diagnosis.narration import narrate
 from p2p.judges.synthesis import synthesise
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
 from p2p.store.steering import Steered
+from p2p.store.triage import TriageEvent
 
 # Without a terminal, a long stretch of training still shows signs of life this often.
 QUIET_SECONDS = 15.0
@@ -83,6 +85,9 @@ class LiveView:
                     f"Iteration {event.iteration} scores {verdict.score:.2f}: "
                     + ("passed" if verdict.passed else why)
                 )
+            case _ if isinstance(event, TriageEvent):
+                for line in narrate(event):
+                    self._say(line)
             case ev.Stage() if not self._console.is_terminal:
                 self._say(event.text)
             case ev.Progressed() if (

@@ -1,6 +1,7 @@
 """The loop."""
 
 from p2p.agents.author import Author
+from p2p.loop import triaging
 from p2p.loop.casting import cast
 from p2p.loop.control import Halted
 from p2p.loop.correcting import take_corrections
@@ -8,6 +9,7 @@ from p2p.loop.deciding import Bench
 from p2p.loop.freezing import freeze_criteria
 from p2p.loop.proposing import draft_rewards, plan_trials
 from p2p.loop.race import Race
+from p2p.loop.retraining import plan_retraining
 from p2p.loop.run import Run
 from p2p.loop.showing import Showing
 from p2p.models.errors import BudgetSpent
@@ -24,7 +26,7 @@ def pursue(run: Run) -> Stopped:
             freeze_criteria(run, criteria_author)
             while True:
                 rewards = _iterate(run, author, bench, showing)
-                if _corrected(history):
+                if _steered(history):
                     continue  # whatever was drafted is out of date
                 if rewards:
                     plan_trials(run, rewards)
@@ -48,11 +50,15 @@ def _iterate(run: Run, author: Author, bench: Bench, showing: Showing) -> list[C
     race.hold()
     showing.finalists()
     take_corrections(run, author)
+    if not (fresh and history.request.pause) and triaging.corrected(run, iteration):
+        bench.decide(iteration)
+        plan_retraining(run)  # the same reward, with the learner or the simulator mended
+        return _iterate(run, author, bench, showing)
     with race.overtime():
         bench.decide(iteration)
         showing.finalists()
         pausing = fresh and history.request.pause
-        rewards = [] if pausing or _finished(history) or _corrected(history) else draft_rewards(run, author)
+        rewards = [] if pausing or _finished(history) or _steered(history) else draft_rewards(run, author)
     bench.decide(iteration)  # again only if overtime gave it a better finalist
     if _finished(history):
         return []
@@ -61,7 +67,7 @@ def _iterate(run: Run, author: Author, bench: Bench, showing: Showing) -> list[C
     return rewards
 
 
-def _corrected(history: History) -> bool:
+def _steered(history: History) -> bool:
     return any(correction.waiting for correction in history.corrections)
 
 

@@ -28,6 +28,7 @@ ROLES = {
     "criteria": "You turn a person's wish",
     "reward": "You write rewards",
     "correction": "A robot is being trained to do",
+    "triage": "You triage a",
     "video": "You are the video judge",
     "synthesizer": "Two judges disagree",
 }
@@ -95,6 +96,8 @@ def run(serve, short_rungs, monkeypatch):
         if "video" not in cast.scripts:
             monkeypatch.setenv("MUJOCO_GL", "disable")
             options.setdefault("vision_model", "none")
-        return p2p.run(intent, env=ENV, model=serve(cast, server_type).model, **{"cores": 1} | options)
+        return p2p.run(
+            intent, env=ENV, model=serve(cast, server_type).model, **{"cores": 1, "triage": "off"} | options
+        )
 
     return start

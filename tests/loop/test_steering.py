@@ -89,7 +89,7 @@ def test_criteria_under_review_can_be_edited_but_not_into_ones_that_idling_meets
 
 
 def test_a_fork_trains_a_reward_by_hand_and_leaves_its_source_alone(run):
-    first = run(Cast(reward=[rewards(BACKWARD)]), iterations=1, triage="off")
+    first = run(Cast(reward=[rewards(BACKWARD)]), iterations=1)
     assert first.status == "not_passed"
     copy = p2p.fork(first.id)
     assert (copy.status, copy.forked_from, copy.score) == ("paused", first.id, first.score)
@@ -139,7 +139,7 @@ def test_titles_and_deletion_can_be_undone():
 
 def test_the_prescreen_sends_back_a_reward_that_prefers_what_the_person_ruled_a_fail(run):
     cast = Cast(reward=[rewards(BACKWARD), rewards(FORWARD), *[rewards(FORWARD)] * 3])
-    summary = run(cast, iterations=2, triage="off")
+    summary = run(cast, iterations=2)
     p2p.overrule(summary.id, 2, False)
     assert p2p.resume(summary.id).iterations == 3
     assert "which the person ruled a fail" in cast.asked["reward"][3]
