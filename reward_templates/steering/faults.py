@@ -11,8 +11,9 @@ def impact(stage: Stage) -> Dial | None:
         return jerk(stage)
     aerial = bool(stage.verbs & {"jump", "flip", "hop"})
     # A jump has one landing, of a few steps, to set against all that its height earns.
-    weight = -30.0 if _lands(stage) else -3.0 if aerial else -1.5
-    excess = f'(terms.landing(s, mem, "landing_{stage.start:g}") / LIMIT - 0.8).clamp(0, 2)'
+    # At -30, a Hopper gave up height for it.
+    weight = -12.0 if _lands(stage) else -3.0 if aerial else -1.5
+    excess = f'(terms.landing(s, mem, "landing_{stage.start:g}") / LIMIT - 0.7).clamp(0, 2)'
     return Dial(
         "soft",
         "its hardest impact",
