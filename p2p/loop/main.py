@@ -50,7 +50,8 @@ def _iterate(run: Run, author: Author, bench: Bench, showing: Showing) -> list[C
     race.hold()
     showing.finalists()
     take_corrections(run, author)
-    if not (fresh and history.request.pause) and triaging.corrected(run, iteration):
+    # Under criteria that it never trained for, any policy would look ill.
+    if not (history.recriteria or (fresh and history.request.pause)) and triaging.corrected(run, iteration):
         bench.decide(iteration)
         plan_retraining(run)  # the same reward, with the learner or the simulator mended
         return _iterate(run, author, bench, showing)
