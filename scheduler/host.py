@@ -35,7 +35,7 @@ class HostError(Exception):
 
 
 class Refused(HostError):
-    """A host key, a login or a setting is wrong. Trying again would only fill the host's ban list."""
+    """A host key, a login or a setting is wrong. Quick retries would get this machine banned."""
 
 
 class Mismatch(HostError):

@@ -55,7 +55,7 @@ class Node(BaseModel):
 
     @property
     def host(self) -> Host:
-        return Host(self.name, self.destination, self.python, self.slots or self.cores)
+        return Host(self.name, self.destination, self.python, self.cores)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

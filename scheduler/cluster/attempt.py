@@ -50,18 +50,20 @@ class Attempt:
         self._home, self._folder, self._inputs, self._local = home, home / "job", inputs, local
         self._handle: Handle | None = None
         self._lock = threading.Lock()
-        self._receivers = {
-            "inputs": transfer.Receiver(inputs, home / "input.draft"),
-            "folder": transfer.Receiver(self._folder, home / "folder.draft"),
-        }
+        self._arriving_inputs = transfer.Receiver(inputs, home / "input.draft")
+        self._arriving_checkpoints = transfer.Receiver(self._folder, home / "checkpoint.draft")
         self._checkpoints: dict[str, transfer.Stamp | None] = {}
         self._offsets = {files.METRICS: 0, files.LOG: 0}
         self._outgoing: Iterator[list[transfer.Piece]] = iter(())
         self._outcome: Outcome | None = None
 
-    def put(self, place: Literal["inputs", "folder"], pieces: list[transfer.Piece]) -> list[str]:
+    def put_inputs(self, pieces: list[transfer.Piece], keep: set[str]) -> list[str]:
+        self._home.mkdir(exist_ok=True)
+        return self._arriving_inputs.take(pieces, keep)
+
+    def put_checkpoints(self, pieces: list[transfer.Piece]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        return self._receivers[place].take(pieces)
+        self._arriving_checkpoints.take(pieces)
 
     def start(self, job: Job) -> None:
         self._checkpoints = {name: transfer.stamp(self._folder / name) for name in job.checkpoints}

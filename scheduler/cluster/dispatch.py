@@ -75,6 +75,8 @@ class Dispatch(Pending):
         while not self._stopped.is_set():
             self.changed.clear()
             try:
+                if self._arrivals and self._arrivals[0][0].address not in self._roster.usable:
+                    self._withdraw()
                 if self._arrivals:
                     return await self._visit(*self._arrivals.popleft())
                 if self._roster.stranded:

@@ -24,7 +24,6 @@ from p2p.scheduler.host import LOCAL, Host, HostError
 from p2p.scheduler.interface import OnMetric, Pending
 from p2p.scheduler.job import Job
 from p2p.scheduler.local import LocalScheduler
-from p2p.scheduler.ssh.link import CONNECT_SECONDS
 
 Result = TypeVar("Result")
 
@@ -145,7 +144,7 @@ class ClusterScheduler:
     async def _join(self, address: str, **options: Any) -> None:
         try:
             client = Client(
-                address, timeout=CONNECT_SECONDS, set_as_default=False, asynchronous=True, **options
+                address, timeout=self._terms.lease, set_as_default=False, asynchronous=True, **options
             )
             self._servers.push_async_callback(_close, client)
             await client

@@ -16,6 +16,7 @@ from p2p.scheduler.ssh.link import CONNECT_SECONDS, LOOPBACK, Link
 
 _GOODBYE_SECONDS = 5.0
 _STARTING_SECONDS = 120.0
+_REFUSED_SECONDS = 240.0
 
 
 class Keeper:
@@ -52,8 +53,8 @@ class Keeper:
                 if self._closed.is_set():
                     return
                 self._journal.trouble(self._host.name, str(error))
-                if isinstance(error, Refused):
-                    return
+                if isinstance(error, Refused):  # a host that is still booting refuses logins too
+                    self._closed.wait(_REFUSED_SECONDS)
             finally:
                 self._channel = None
             lasted = time.monotonic() - began > self._terms.lease
@@ -67,7 +68,7 @@ class Keeper:
         with link.within(CONNECT_SECONDS, "opening a tunnel, which needs AllowTcpForwarding in sshd_config"):
             settings = {
                 "name": host.name,
-                "cores": host.cores or machine.cores,
+                "cores": min(host.cores or machine.cores, machine.cores),
                 "scheduler": f"tls://{LOOPBACK}:{link.offer(self._port)}",
                 "contact": f"tls://{LOOPBACK}:{link.reach(lambda: worker_port.result(CONNECT_SECONDS))}",
                 "credentials": self._credentials,

@@ -49,12 +49,12 @@ class Roster:
         self.stranded = ""
         """Why waiting jobs should give up."""
         self.preloads: set[tuple[str, ...]] = set()
-        self._last_usable = time.monotonic()
+        self._last_usable, self._broken = time.monotonic(), ""
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(self._task_ended)
 
     async def ask(self, member: Member, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call a method of the member's `Station`."""
@@ -74,13 +74,7 @@ class Roster:
 
     async def call_the_roll(self) -> None:
         while True:
-            try:
-                present = await asyncio.wait_for(self.client.nthreads(), self.terms.lease)
-            except (OSError, RuntimeError, AttributeError):  # the last two come from a client that gave up
-                self.stranded, self.usable = "The Dask scheduler does not answer.", {}
-                for member in self.members.values():
-                    member.gone.cancel()
-                return self._on_change()
+            present = await self.client.nthreads()
             for address in self.members.keys() - present.keys():
                 self.members.pop(address).gone.cancel()
             for address in present.keys() - self.members.keys():
@@ -97,6 +91,15 @@ class Roster:
         ]
         if closing:
             await asyncio.wait(closing, timeout=self.terms.lease / 4)
+
+    def _task_ended(self, task: asyncio.Task[Any]) -> None:
+        """Without its roll call or a renewal, the cluster would keep jobs waiting for good."""
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._broken = f"The Dask cluster can no longer be used: {error!r}"
+            for member in self.members.values():
+                member.gone.cancel()
+            self._review()
 
     async def _run(self, member: Member, function: Callable[..., Any], *arguments: Any) -> Any:
         if member.gone.done():
@@ -164,7 +167,9 @@ class Roster:
         for address in usable.keys() - self.usable.keys():
             self.journal.working(usable[address].name, usable[address].cores)
         self.usable, patience = usable, self.terms.patience
-        if usable:
+        if self._broken:
+            self.stranded = self._broken
+        elif usable:
             self._last_usable, self.stranded = now, ""
         elif patience is not None and now - self._last_usable > patience:
             causes = " ".join(f"{name}: {message}" for name, message in self.journal.troubles.items())

@@ -41,7 +41,7 @@ class Station:
         self._lease, self._renewed = lease, time.monotonic()
         self._attempts: dict[str, Attempt] = {}
         self._kept: dict[str, Stamp] = {}
-        self._closing = threading.Lock()
+        self._storing, self._closing = threading.Lock(), threading.Lock()
         self.closed = threading.Event()
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
@@ -68,10 +68,13 @@ class Station:
         return [name for name, stamp in inputs.items() if self._kept.get(name) != stamp]
 
     def put_inputs(self, attempt: str, pieces: list[Piece], stamps: Mapping[str, Stamp]) -> None:
-        self._kept |= {name: stamps[name] for name in self._attempt(attempt).put("inputs", pieces)}
+        # Two jobs may bring the same file. A job's grant is for an inode, so the first copy must stay.
+        with self._storing:
+            keep = stamps.keys() - self.lacking(stamps)
+            self._kept |= {name: stamps[name] for name in self._attempt(attempt).put_inputs(pieces, keep)}
 
     def put_checkpoints(self, attempt: str, pieces: list[Piece]) -> None:
-        self._attempt(attempt).put("folder", pieces)
+        self._attempt(attempt).put_checkpoints(pieces)
 
     def start(self, attempt: str, job: Job) -> None:
         self._attempt(attempt).start(job)

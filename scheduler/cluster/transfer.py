@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -85,8 +85,8 @@ class Receiver:
         self._folder, self._draft = folder, draft
         self._begun = False
 
-    def take(self, pieces: Iterable[Piece]) -> list[str]:
-        """Returns the names of the files that these pieces completed."""
+    def take(self, pieces: Iterable[Piece], keep: Container[str] = ()) -> list[str]:
+        """Returns the names of the files that these pieces completed. Those in `keep` are not replaced."""
         completed = []
         for piece in pieces:
             if not self._begun:
@@ -94,7 +94,7 @@ class Receiver:
             with self._draft.open("ab") as file:
                 file.write(piece.data)
             self._begun = piece.sha256 is None
-            if piece.sha256:
+            if piece.sha256 and piece.name not in keep:
                 self._finish(piece.name, piece.sha256)
                 completed.append(piece.name)
         return completed

@@ -84,13 +84,15 @@ def log_in(transport: paramiko.Transport, route: Route) -> None:
     """The agent signs here, and is never forwarded."""
     locked: list[Path] = []
     with closing(socket.socket(socket.AF_UNIX)) as connection:
-        for key in _keys(route, _Agent(connection, route.agent), locked):
+        for tried, key in enumerate(_keys(route, _Agent(connection, route.agent), locked)):
             with suppress(paramiko.AuthenticationException):
                 transport.auth_publickey(route.user, key)
             if transport.is_authenticated():
                 return
-            if not transport.is_active():  # the host's limit on tries
-                break
+            if not transport.is_active():
+                if not tried:
+                    raise EOFError
+                break  # the host's limit on tries
     fix = (
         f"{locked[0]} has a passphrase: run `ssh-add {locked[0]}`."
         if locked

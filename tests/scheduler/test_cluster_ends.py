@@ -15,6 +15,7 @@ from p2p.scheduler.host import LOCAL, Host
 from tests.scheduler.conftest import PATIENCE, gone, start
 from tests.scheduler.hosts import needs_sshd, portable, ssh_hosts
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
 CONTROLLER = """
 import pathlib, sys
 from p2p.benchmarks.cluster.counting import make_job
@@ -27,9 +28,8 @@ cluster.submit(make_job(pathlib.Path("job"), 10_000), lambda metric: print(metri
 
 @pytest.fixture(scope="module")
 def theirs(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp", "processes": False}
     folder = tmp_path_factory.mktemp("dask")
-    with LocalCluster(n_workers=1, threads_per_worker=1, local_directory=folder, **options) as cluster:
+    with LocalCluster(n_workers=1, threads_per_worker=1, local_directory=folder, **LOOPBACK) as cluster:
         yield cluster
 
 
@@ -92,3 +92,14 @@ def test_a_job_that_every_host_loses_ends_with_the_cause(scheduler, tmp_path, mo
         outcome = cluster.submit(job).result(PATIENCE)
     assert (outcome.status, outcome.error_type) == ("crashed", "HostLost")
     assert "lost 2 times" in outcome.message
+
+
+def test_jobs_end_when_an_existing_clusters_scheduler_goes_away(scheduler, tmp_path):
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as empty,
+        ClusterScheduler(scheduler, empty.scheduler_address, Terms(lease=1.5, patience=None)) as cluster,
+    ):
+        handle = cluster.submit(counting.make_job(tmp_path, 1))
+        wait_until(lambda: empty.scheduler.adaptive_target() > 0)
+        empty.close()
+        assert handle.result(PATIENCE).error_type == "HostLost"

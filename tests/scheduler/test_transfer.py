@@ -1,4 +1,5 @@
 import tempfile
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from p2p.scheduler.cluster import transfer
 from p2p.scheduler.cluster.inputs import input_files, relocate
+from p2p.scheduler.cluster.station import Station
 from p2p.scheduler.job import Job, Profile
 
 
@@ -59,3 +61,17 @@ def test_only_the_paths_that_travel_are_rewritten():
         "list": ["/work/x", "/r/robots", "see /r/robot", 3],
     }
     assert (moved.profile.read, moved.label) == ((Path("/in/r/robot"),), "/job")
+
+
+def test_an_input_that_two_jobs_bring_at_once_is_not_replaced_under_the_first(
+    scheduler, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "source").write_text("parent")
+    [batch] = transfer.batches({"parent": tmp_path / "source"})
+    with closing(Station(60, None, scheduler)) as station:
+        seen = []
+        for version in (1, 1, 2):
+            station.put_inputs(station.admit()[0], batch, {"parent": (version, 0, 0)})
+            seen.append(next(tmp_path.glob("*/inputs/parent")).stat().st_ino)
+    assert seen[0] == seen[1] != seen[2]

@@ -1,0 +1,79 @@
+import subprocess
+import sys
+
+import pytest
+
+import p2p
+from p2p import nodes
+from p2p.benchmarks.cluster.hosts import free_port
+from p2p.errors import InputError
+from p2p.nodes import registry
+from p2p.nodes.placement import check_placement, scheduler_for
+from p2p.store.request import Request
+from tests.loop.conftest import FORWARD, Cast, rewards
+from tests.scheduler.hosts import needs_sshd
+
+
+def request(**where):
+    return Request(kind="train", env="InvertedPendulum-v5", **where)
+
+
+@pytest.fixture
+def down(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    registry.save(nodes.Node(name="down", destination=f"127.0.0.1:{free_port()}"))
+
+
+def test_one_machine_needs_neither_dask_nor_ssh():
+    code = (
+        "import sys, types; from p2p.nodes.placement import check_placement, scheduler_for\n"
+        "for names in (None, ['local']):\n"
+        "    check_placement(request := types.SimpleNamespace(nodes=names, cluster=None))\n"
+        "    with scheduler_for(request, 'the local one', print) as got: assert got == 'the local one'\n"
+        "assert not {'dask', 'distributed', 'paramiko'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [
+        ({"nodes": ["gpu9"]}, "No node is named 'gpu9'. There are: down"),
+        ({"nodes": [" "]}, "empty"),
+        ({"nodes": ["Down"]}, "Connection refused"),
+        ({"nodes": ["local"], "cluster": "tcp://127.0.0.1:1"}, "not both"),
+        ({"cluster": "no-port"}, "a host and a port"),
+        ({"cluster": "tcp://127.0.0.1:FREE"}, "cannot be reached"),
+    ],
+)
+def test_a_bad_choice_is_refused_before_a_session_exists(down, where, words):
+    if "cluster" in where:
+        where["cluster"] = where["cluster"].replace("FREE", str(free_port()))
+    with pytest.raises(InputError, match=words):
+        p2p.train(env="InvertedPendulum-v5", reward="stock", steps=1, **where)
+    assert p2p.sessions() == []
+
+
+def test_with_every_node_down_only_a_session_that_named_none_trains_here(down):
+    check_placement(request())
+    notices, local = [], object()
+    with scheduler_for(request(), local, notices.append) as chosen:
+        assert chosen is local
+    assert "Connection refused" in notices[0]
+    assert "this machine" in notices[-1]
+    with (
+        pytest.raises(InputError, match="No host can be used"),
+        scheduler_for(request(nodes=["down"]), local, print),
+    ):
+        pass
+
+
+@needs_sshd
+def test_a_session_passes_with_its_trials_on_two_hosts(hosts, run):
+    for name in hosts:
+        nodes.add(name, python=sys.executable, cores=1)
+    summary = run(Cast(reward=[rewards(FORWARD, FORWARD.replace('"slider")', '"slider") * 2'))]), cores=None)
+    assert summary.status == "passed"
+    for name, host in hosts.items():
+        assert any(f"{summary.id}/trials/" in line and "Ended" in line for line in nodes.log(name))
+        assert not list(host.scratch.glob("p2p-*"))
