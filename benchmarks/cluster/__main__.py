@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from enum import StrEnum
 from functools import partial
@@ -45,7 +46,8 @@ def _measurements(
         from p2p.benchmarks.cluster.faults import FAULTS, Round
 
         def play(fault: str, seed: int) -> dict[str, Any]:
-            return asdict(Round(root / "round", boxes).play(fault, seed))
+            with closing(network.Disk(root / "round")) as disk:
+                return asdict(Round(disk, boxes).play(fault, seed))
 
         return {f"{fault} {seed}": partial(play, fault, seed) for seed in range(seeds) for fault in FAULTS}
     if part == Part.SESSION:

@@ -11,7 +11,7 @@ from p2p.scheduler.cluster.terms import Journal
 from p2p.scheduler.host import Host
 from p2p.scheduler.local import LocalScheduler
 
-STEPS, BALLAST_KB = 40, 300
+STEPS, BALLAST_KB = 60, 300
 
 
 def main(folders: list[Path]) -> None:

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -50,8 +49,8 @@ class Damage:
 class Round:
     """Like a session, it keeps a log across controllers, and a new one runs only the unfinished jobs."""
 
-    def __init__(self, folder: Path, boxes: dict[str, Box]) -> None:
-        self._disk, self._boxes = Disk(folder), boxes
+    def __init__(self, disk: Disk, boxes: dict[str, Box]) -> None:
+        self._disk, self._boxes = disk, boxes
         self._log: list[dict[str, Any]] = []
 
     def play(self, fault: str, seed: int) -> Damage:
@@ -59,7 +58,7 @@ class Round:
         try:
             # By then two jobs have finished, two run and two wait.
             wait_until(lambda: len(self._finished()) >= 2, _PATIENCE_SECONDS)
-            time.sleep(random.Random(f"{fault}/{seed}").uniform(0.5, 2.0))
+            time.sleep(random.Random(f"{fault}/{seed}").uniform(0.3, 1.5))
             finished_before, seconds = len(self._finished()), self._inflict(fault)
             if fault in _ENDING_THE_SESSION:  # then a new controller goes on, as with `p2p resume`
                 self._stop()
@@ -71,7 +70,6 @@ class Round:
             wait_until(lambda: not self._remote(), 30)
         done, steps = Counter(self._finished()), {job: taken(self._disk.folder / job) for job in JOBS}
         reported = Counter((line["job"], line["step"]) for line in self._log if "step" in line)
-        self._disk.unmount()
         return Damage(
             fault,
             seed,
@@ -154,14 +152,14 @@ class Round:
 
 
 def _next_metric(log: list[dict[str, Any]]) -> dict[str, Any]:
-    """The next metric of a job that is not about to end."""
-
-    def fresh() -> list[dict[str, Any]]:
-        return [line for line in log[seen:] if line.get("step", controller.STEPS) < controller.STEPS - 12]
-
-    seen = len(log)
-    wait_until(fresh)
-    return fresh()[-1]
+    """That of a job which is not about to end."""
+    seen, deadline = len(log), time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        for line in {line["job"]: line for line in log[seen:] if "step" in line}.values():
+            if line["step"] < controller.STEPS / 2 and psutil.pid_exists(line["pid"]):
+                return line
+        time.sleep(0.02)
+    raise TimeoutError("No job was running")
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -41,7 +41,7 @@ class Disk:
     def empty(self) -> None:
         (self.folder / "filler").unlink(missing_ok=True)
 
-    def unmount(self) -> None:
+    def close(self) -> None:
         _run("umount --lazy", self.folder)
 
 
@@ -75,7 +75,7 @@ def two_hosts() -> Iterator[tuple[Path, dict[str, Box]]]:
         os.environ.update(HOME=f"{root}/me", P2P_HOME=f"{root}/store", XDG_STATE_HOME=f"{root}/state")
         boxes = {name: Box(root, name, number) for number, name in enumerate(("one", "two"))}
         for box in boxes.values():
-            stack.callback(box.disk.unmount)
+            stack.callback(box.disk.close)
             stack.callback(box.stop)
             box.start()
         yield root, boxes
