@@ -152,10 +152,12 @@ def resume(
     minutes: float | None = None,
     steps: int | None = None,
     max_cost: float | None = None,
+    nodes: Sequence[str] | None = None,
+    cluster: str | None = None,
     detach: bool = False,
     on_event: Listener | None = None,
 ) -> Summary:
-    """Go on from the last finished step. A budget given here replaces the old, counting from the start."""
+    """Go on from the last finished step. A budget, nodes or a cluster given here replace the old."""
     changes = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
     changes = {name: value for name, value in changes.items() if value is not None}
     with opened(session_id, on_event) as session, lock.hold(session.folder) as held:
@@ -171,8 +173,10 @@ def resume(
         if (history.status in ("passed", "trained") or spent) and not history.redirected:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
-        preflight(history.request.model_copy(update={"budget": budget}))
-        session.emit(Resumed(budget=budget, versions=versions()))
+        moved = {"nodes": None if nodes is None else list(nodes), "cluster": cluster}
+        resumed = Resumed(budget=budget, placement=moved if nodes or cluster else {}, versions=versions())
+        preflight(history.request.model_copy(update={"budget": budget, **resumed.placement}))
+        session.emit(resumed)
         control(session, held, detach)
         return session.summary()
 

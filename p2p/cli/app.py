@@ -162,6 +162,8 @@ def resume(
     minutes: Minutes = None,
     steps: Steps = None,
     max_cost: MaxCost = None,
+    nodes: Nodes = None,
+    cluster: Cluster = None,
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
@@ -173,6 +175,8 @@ def resume(
             minutes=minutes,
             steps=steps,
             max_cost=max_cost,
+            nodes=options.names(nodes),
+            cluster=cluster,
             detach=detach,
             on_event=listener,
         ),

@@ -35,6 +35,8 @@ class Started(Record):
 class Resumed(Record):
     kind: Literal["resumed"] = "resumed"
     budget: Budget
+    placement: dict[Literal["nodes", "cluster"], list[str] | str | None] = {}
+    """If given, it replaces the request's."""
     versions: dict[str, str]
 
 
