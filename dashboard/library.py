@@ -60,7 +60,8 @@ TheSession = Annotated[SessionView, Depends(_session)]
 
 
 def iteration_of(session: TheSession, number: int) -> IterationView:
-    if not 1 <= number <= (count := len(session.history.iterations)):
+    count = len(session.history.iterations)
+    if not 1 <= number <= count:
         raise HTTPException(404, f"Session {session.id} has no iteration {number}. It has {count}.")
     return session.iteration(number)
 

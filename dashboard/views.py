@@ -22,7 +22,7 @@ EDITS = {
 
 
 def title_of(summary: Summary) -> str:
-    untitled = "Training on a given reward" if summary.kind == "train" else "Imitate the reference"
+    untitled = f"Training {summary.env}" if summary.kind == "train" else "Imitate the reference"
     return summary.title or summary.intent or summary.reading or untitled
 
 

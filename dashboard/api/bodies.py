@@ -25,6 +25,7 @@ class NewSession(Body):
     """The video judge, or `none`. Null: the same as `model`."""
     iterations: int = 5
     minutes: float | None = None
+    steps: int | None = None
     max_cost: float | None = None
     """In USD."""
     seed: int = 0
@@ -47,6 +48,7 @@ class NewBudget(Body):
 
     iterations: int | None = None
     minutes: float | None = None
+    steps: int | None = None
     max_cost: float | None = None
 
 

@@ -2,7 +2,8 @@
 
 import { callJson } from "./api.js";
 import { element, inView } from "./dom.js";
-import { asText, colour, draw, release, swatch } from "./plots.js";
+import { colour, swatch } from "./palette.js";
+import { draw, release } from "./plots.js";
 
 const HEADINGS = { episode: "Episodes", term: "Reward terms, mean per step", ppo: "PPO" };
 const RELOAD_MS = 5000;
@@ -45,7 +46,10 @@ class TrainingCurves extends HTMLElement {
     for (const chart of charts) {
       const plot = this.#plots.get(keyOf(chart));
       const traces = chart.lines.flatMap((line) => tracesOf(line, groups[line.group]));
-      const layout = { xaxis: { nticks: 5, rangemode: "tozero", hoverformat: ".3~s" } };
+      const layout = {
+        xaxis: { nticks: 5, rangemode: "tozero", hoverformat: ".3~s" },
+        yaxis: { range: rangeIfFlat(chart) },
+      };
       inView(plot).then(() => draw(plot, traces, layout));
     }
   }
@@ -69,12 +73,18 @@ function keyOf(chart) {
   return `${chart.kind}/${chart.name}`;
 }
 
+/** Plotly would draw a constant 0.001 on an axis from -1 to 1. */
+function rangeIfFlat({ lines }) {
+  const [low, high] = [Math.min(...lines.flatMap((l) => l.low)), Math.max(...lines.flatMap((l) => l.high))];
+  return high && high - low < 1e-9 * Math.abs(high) ? [Math.min(0, 2 * high), Math.max(0, 2 * high)] : undefined;
+}
+
 function tracesOf({ group, steps: x, mean, low, high }, { label }) {
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
   return [
     { ...edge, y: low },
     { ...edge, y: high, fill: "tonexty", fillcolor: `${colour(group)}33` },
-    { x, y: mean, name: asText(label), mode: "lines", line: { color: colour(group), width: 1.6 } },
+    { x, y: mean, name: label, mode: "lines", line: { color: colour(group), width: 1.6 } },
   ];
 }
 

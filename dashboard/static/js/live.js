@@ -16,10 +16,16 @@ let timer = null;
 let source = null;
 let after = main.dataset.after;
 
+/** Testing criteria runs the session for a moment, which would take their editor off the page. */
+function held() {
+  return main.querySelector(".criteria-editor [aria-busy=true]");
+}
+
 export async function refresh() {
   const mine = ++latest;
+  if (held()) return;
   const fresh = await fetchDocument(location.href);
-  if (mine !== latest) return;
+  if (mine !== latest || held()) return;
   document.title = fresh.title;
   morph(main, fresh.querySelector("main"));
 }

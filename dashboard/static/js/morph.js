@@ -41,5 +41,8 @@ function update(live, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (live.getAttribute(name) !== value && !SET_BY_THE_PERSON.has(name)) live.setAttribute(name, value);
   }
+  const chosen = fresh.value;
   if (!live.hasAttribute("data-own")) morph(live, fresh);
+  // A choice follows the address, as after Back, except while the person is making it.
+  if (live.nodeName === "SELECT" && live !== document.activeElement) live.value = chosen;
 }

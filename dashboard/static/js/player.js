@@ -25,6 +25,7 @@ class EpisodePlayer extends HTMLElement {
   }
 
   async connectedCallback() {
+    this.#show(); // the video may have loaded before this script did
     await inView(this);
     if (!matchMedia("(prefers-reduced-motion: reduce)").matches) this.#play();
   }

@@ -1,0 +1,1 @@
+"""How quick the dashboard is over a large store."""

@@ -1,0 +1,68 @@
+"""Numbers, times and names as people read them. Each of `FILTERS` is a filter in templates."""
+
+import re
+from datetime import UTC, datetime
+
+from p2p.judges.synthesis import Finding
+
+NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
+
+
+def count(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.0f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def ago(when: datetime) -> str:
+    minutes = int((datetime.now(UTC) - when).total_seconds() // 60)
+    if minutes >= 24 * 60:
+        return f"{when.astimezone():%-d %b %Y}"
+    return f"{minutes // 60} h ago" if minutes >= 60 else f"{minutes} min ago" if minutes > 0 else "just now"
+
+
+def money(usd: float | None) -> str:
+    return "unknown" if usd is None else f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def score(value: float) -> str:
+    """1.00 is kept for a perfect one."""
+    return f"{min(value, 0.99) if value < 1 else value:.2f}"
+
+
+def editable(value: float | None) -> str:
+    """With every digit, so that a field that is left alone changes nothing."""
+    return "" if value is None else repr(value).removesuffix(".0")
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def in_unit(text: str, unit: str) -> str:
+    """Shares, whose units read "of the time" or the like, become percentages."""
+    return NUMBER.sub(lambda found: f"{100 * float(found[0]):.4g}%", text) if unit.startswith("of ") else text
+
+
+def reading(finding: Finding) -> str:
+    text = in_unit(finding.reading, finding.unit).replace(" °", "°")
+    return re.sub(r"^1 ([a-z]{3,}[^s])s$", r"1 \1", text)
+
+
+def goal(finding: Finding) -> str:
+    return in_unit(finding.goal, finding.unit)
+
+
+FILTERS = (count, duration, ago, money, score, editable, plural, words, in_unit, reading, goal)
