@@ -17,6 +17,7 @@ from p2p.scheduler.job import Frame, Outcome
 
 DUMP_SIGNAL = signal.SIGUSR1
 _MAX_MESSAGE = 10_000
+_DISK_FULL = os.EX_IOERR  # an exit code, since neither the result nor the log can be written
 _DUMPED_FRAME = re.compile(r'^  File "(.*)", line (\d{1,9}|\?\?\?) in (.*)$', re.MULTILINE)
 _ALLOCATION_FAILURES = ("can't allocate memory", "could not allocate memory", "std::bad_alloc")
 
@@ -49,7 +50,9 @@ def run_and_report(function: Callable[[], dict[str, Any]], folder: Path) -> NoRe
             (folder / files.RESULT).write_bytes(data)
         code = 0
         sys.stdout.flush()
-    except (OSError, SystemExit):
+    except (OSError, SystemExit) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            code = _DISK_FULL
         traceback.print_exc()
     finally:
         os._exit(code)  # never unwind into the frames of the process we were forked from
@@ -137,6 +140,8 @@ def _job_frames(frames: Iterable[Frame]) -> tuple[Frame, ...]:
 
 def describe_exit(code: int) -> str:
     """Words for an exit code, where a negative one is a signal."""
+    if code == _DISK_FULL:
+        return "could not write its result: No space left on device"
     if code >= 0:
         return f"exited with code {code} and no valid result"
     names = {number.value: number.name for number in signal.Signals}

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import json
 import os
 import shutil
@@ -193,3 +194,14 @@ def render(_):
     with mujoco.Renderer(model, 48, 64) as renderer:
         renderer.update_scene(data)
         return {"brightest": renderer.render().max()}
+
+
+def find_disk_full(_):
+    """On a host named `a`, nothing more can be written, the result included."""
+
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    if "a" in Path.cwd().parts:
+        Path.write_bytes = refuse
+    return {"cwd": Path.cwd()}

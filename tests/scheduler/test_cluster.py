@@ -16,7 +16,7 @@ from tests.scheduler.conftest import PATIENCE, gone, make_job, marked_line, need
 from tests.scheduler.hosts import needs_sshd, portable, ssh_hosts
 
 pytestmark = needs_sshd
-LEASE = 4.0
+LEASE = 3.0
 
 
 @pytest.fixture(scope="module")
@@ -152,11 +152,10 @@ def test_a_job_leaves_a_host_whose_slots_another_session_holds(cluster, hosts, t
         assert [handle.result(PATIENCE).result["host"] for handle in handles] == ["b", "b"]
 
 
-def test_a_job_that_finds_the_disk_full_runs_elsewhere(cluster, tmp_path):
-    flag = "'/a/' in os.getcwd() and (_ for _ in ()).throw(OSError(28, os.strerror(28)))"
-    spec = {"code": f"{flag} or {{'cwd': os.getcwd()}}"}
-    handles = [cluster.submit(portable(tmp_path / name, "evaluate", spec)) for name in "xy"]
+def test_a_job_that_finds_the_disk_full_runs_elsewhere(cluster, notices, tmp_path):
+    handles = [cluster.submit(portable(tmp_path / name, "find_disk_full")) for name in "xy"]
     assert all("/b/" in handle.result(PATIENCE).result["cwd"] for handle in handles)
+    assert "No space left on device" in notices[-1]
 
 
 @pytest.mark.parametrize("fault", ["sshd killed", "link silent"])
