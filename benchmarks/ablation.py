@@ -22,7 +22,14 @@ from p2p.store.request import Budget, Search
 from p2p.store.summary import Summary
 
 # Each needs a revision or varies by seed.
-INTENTS = (("HalfCheetah-v5", "do a backflip"),)
+INTENTS = (
+    ("HalfCheetah-v5", "do a backflip"),
+    ("Reacher-v5", "reach the target slowly"),
+    ("HalfCheetah-v5", "run forward"),
+    ("Hopper-v5", "hop forward"),
+)
+# Sent once the intent has passed, which forces a revision: one that is near the policy, and one that is not.
+CORRECTIONS = {"run forward": "slower, about 1 m/s", "hop forward": "go the other way"}
 ARMS = {
     "everything": Search(),
     "no racing": Search(racing=False),
@@ -43,10 +50,20 @@ def session_for(
 ) -> Summary:
     """With `trunk`, it takes over that session's first iteration instead of training it again."""
     budget = Budget(iterations=ITERATIONS, minutes=minutes, steps=steps)
+    summary = _session(env, intent, seed, search, budget, trunk)
+    if summary.passed and intent in CORRECTIONS and not summary.corrections:
+        return p2p.steer(summary.id, CORRECTIONS[intent])
+    return summary
+
+
+def _session(
+    env: str, intent: str, seed: int, search: Search, budget: Budget, trunk: Summary | None
+) -> Summary:
     with Store() as store:
-        requests = {summary.id: store.history(summary.id).request for summary in store.summaries()}
-    for id, request in requests.items():
-        if (request.env, request.intent, request.seed, request.search, request.budget) == (
+        histories = {summary.id: store.history(summary.id) for summary in store.summaries()}
+    for id, history in histories.items():
+        request = history.request
+        if (request.env, request.intent, request.seed, request.search, history.first_budget) == (
             env,
             intent,
             seed,
@@ -60,7 +77,9 @@ def session_for(
         )
     with (
         opened(trunk.id) as source,
-        copy_up_to(source, 1, source.history.request.model_copy(update={"search": search})) as copy,
+        copy_up_to(
+            source, 1, source.history.request.model_copy(update={"search": search, "budget": budget})
+        ) as copy,
     ):
         copy.emit(Resumed(budget=budget, versions=versions()))
         copy.emit(Stopped(status="paused"))
@@ -97,7 +116,7 @@ def _cell(run: Summary) -> str:
 
 def main(
     out: Annotated[Path, typer.Option(help="The store for its sessions.")],
-    steps: Annotated[int, typer.Option(help="Each session's budget.")] = 3_000_000,
+    steps: Annotated[int, typer.Option(help="Each session's budget.")] = 2_000_000,
     minutes: Annotated[float | None, typer.Option(help="A limit on each session's time as well.")] = None,
     seeds: int = 3,
 ) -> None:
@@ -109,8 +128,9 @@ def main(
         print(f'"{intent}", seed {seed}: {"; ".join(cells)}', flush=True)
     print(f"\n| Steps to a pass, by seed | {' | '.join(ARMS)} |\n{'|---' * (len(ARMS) + 1)}|")
     for env, intent in INTENTS:
+        label = f'{intent}, then "{CORRECTIONS[intent]}"' if intent in CORRECTIONS else intent
         cells = (", ".join(_cell(results[intent, seed][arm]) for seed in range(seeds)) for arm in ARMS)
-        print(f"| {env.removesuffix('-v5')}: {intent} | {' | '.join(cells)} |")
+        print(f"| {env.removesuffix('-v5')}: {label} | {' | '.join(cells)} |")
     runs = [[arms[arm] for arms in results.values()] for arm in ARMS]
     print(f"| Passed | {' | '.join(f'{sum(run.passed for run in arm)} of {len(arm)}' for arm in runs)} |")
     spent = (f"{mean(run.env_steps for run in arm) / 1e6:.2f}M" for arm in runs)

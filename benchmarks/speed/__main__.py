@@ -44,16 +44,18 @@ class Results:
 
 
 def time_to_return(results: Results) -> None:
-    def times(learner: str, limits: dict[str, float]) -> dict[str, list[float]]:
-        calls = [
-            (learner, env, seed, TARGETS[env], limits[env]) for env in reversed(TARGETS) for seed in SEEDS
-        ]
+    def times(learner: str, limits: dict[str, float], seeds: Sequence[int]) -> dict[str, list[float]]:
+        calls = [(learner, env, seed, TARGETS[env], limit) for env, limit in limits.items() for seed in seeds]
         found = dict(zip(calls, results.of(measurements.seconds_to_return, calls), strict=True))
-        return {env: [found[call] or math.inf for call in calls if call[1] == env] for env in TARGETS}
+        return {env: [found[call] or math.inf for call in calls if call[1] == env] for env in limits}
 
-    ours = times("ours", dict.fromkeys(TARGETS, OUR_LIMIT))
+    ours = times("ours", dict.fromkeys(reversed(TARGETS), OUR_LIMIT), SEEDS)
     limits = {env: float(math.ceil(LEAD * min(median(seconds), OUR_LIMIT))) for env, seconds in ours.items()}
-    zoo = times("zoo", limits)
+    zoo = times("zoo", limits, SEEDS[:-1])
+    # If two seeds of three have run out of time, so has the median.
+    undecided = {env: limit for env, limit in limits.items() if min(zoo[env]) < math.inf}
+    for env, last in times("zoo", undecided, SEEDS[-1:]).items():
+        zoo[env] += last
     for env, target in TARGETS.items():
         shown = [
             ", ".join("never" if t == math.inf else f"{t:.0f}" for t in side[env]) for side in (ours, zoo)

@@ -26,14 +26,14 @@ def steps_per_second(learner: str, env: str, seed: int, threads: int, seconds: f
 
 
 def seconds_to_return(learner: str, env: str, seed: int, target: float, limit: float) -> float | None:
-    """Training time until it first earns `target`, looked at in steps of 10%. None: not by `limit`."""
+    """Seconds of one core until it first earns `target`, looked at in steps of 10%. None: not by `limit`."""
     contender, trained, next_look = LEARNERS[learner](env, seed, 1), 0.0, FIRST_LOOK_SECONDS
     with quiet():
         plain = gymnasium.make(env)
     while trained < limit:
-        started = time.perf_counter()
+        started = time.process_time()
         contender.update()
-        trained += time.perf_counter() - started
+        trained += time.process_time() - started
         if trained >= min(next_look, limit):
             next_look = trained * LOOK_GROWTH
             if _earns(plain, contender.policy(), target):

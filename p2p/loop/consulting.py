@@ -53,7 +53,7 @@ def consult(session: Session, scheduler: LocalScheduler, asked: Consultation) ->
     finally:
         # A race that was stopped half-way is for `p2p resume`. Any other stop leaves the session as it was.
         racing = history.request.kind == "run" and len(history.iterations) > iterations
-        if not history.triage.cases[-1].conclusion and not racing and history.status != "running":
+        if not history.triage.cases[-1].conclusion and not racing:
             session.emit(before)
 
 

@@ -46,10 +46,12 @@ def _by_hand(run: Run) -> list[Candidate]:
     ]
 
 
-def settings_for(run: Run, candidate: Candidate) -> PPOSettings:
+def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
     """Triage's corrections, over the person's settings, over the reward file's, over the robot's preset."""
     from_file = candidate.dry_run.ppo if candidate.dry_run else {}
-    return PRESETS[run.robot.id].ppo.changed(from_file | run.history.request.ppo | run.history.triage.ppo)
+    return PRESETS[run.robot.id].ppo.changed(
+        {"quick_physics": quick} | from_file | run.history.request.ppo | run.history.triage.ppo
+    )
 
 
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
@@ -63,7 +65,9 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             id=f"{number}.{index + 1}",
             candidate=candidate,
             seed=seed,
-            ppo=settings_for(run, candidates[candidate]),
+            ppo=settings_for(
+                run, candidates[candidate], quick=PRESETS[run.robot.id].quick_search and not start
+            ),
             warm_from=start,
             mends=history.triage.mends,
         )

@@ -66,30 +66,47 @@ class Preset(BaseModel):
 
     ppo: PPOSettings
     rung_steps: int
-    """Steps that a trial trains between two looks by the judge: about 20 s on one core."""
+    """Steps that a trial trains between two looks by the judge: 10 to 40 s on one core."""
+    quick_search: bool = False
+    """In a race, trials that start from scratch use `quick_physics`. Those that start warm never do."""
 
 
-def _preset(rung_updates: int, **changes: Any) -> Preset:
+def _preset(rung_updates: int, quick_search: bool = False, **changes: Any) -> Preset:
     ppo = PPOSettings(**changes)
-    return Preset(ppo=ppo, rung_steps=rung_updates * ppo.steps_per_update)
+    return Preset(ppo=ppo, rung_steps=rung_updates * ppo.steps_per_update, quick_search=quick_search)
 
 
-# Where a physics step is dear, smaller minibatches and more epochs get more out of each one.
-_DEAR: dict[str, Any] = {"n_envs": 64, "n_steps": 64, "batch_size": 512, "n_epochs": 8, "gae_lambda": 0.95}
-_HUMANOID = _DEAR | {"gamma": 0.99, "log_std_init": -1.5, "learning_rate": 5e-4, "net_arch": (128, 128)}
+# Where physics is cheap, the learner is most of the cost, so it takes few, large steps.
+_CHEAP: dict[str, Any] = {
+    "n_envs": 256,
+    "n_steps": 16,
+    "n_epochs": 3,
+    "learning_rate": 3e-3,
+    "desired_kl": 0.02,
+}
+_DEAR: dict[str, Any] = {"gae_lambda": 0.95, "learning_rate": 2e-3, "desired_kl": 0.025}
+_PLANAR = _DEAR | {"n_envs": 64, "n_steps": 32, "batch_size": 512, "n_epochs": 6, "gamma": 0.99}
+_HUMANOID: dict[str, Any] = {
+    "n_envs": 256,
+    "n_steps": 24,
+    "n_epochs": 4,
+    "desired_kl": 0.04,
+    "log_std_init": -1.8,
+    "net_arch": (128, 128),
+}
 
 PRESETS = {
-    "Ant-v5": _preset(24, **_DEAR | {"gae_lambda": 0.9, "log_std_init": -1.2}),
-    "HalfCheetah-v5": _preset(60),
-    "Hopper-v5": _preset(40, **_DEAR, gamma=0.99),
-    "Humanoid-v5": _preset(40, **_HUMANOID),
-    "HumanoidStandup-v5": _preset(30, **_HUMANOID),
+    "Ant-v5": _preset(30, True, **_DEAR | {"gae_lambda": 0.9, "desired_kl": 0.03, "log_std_init": -1.2}),
+    "HalfCheetah-v5": _preset(60, **_CHEAP),
+    "Hopper-v5": _preset(40, True, **_PLANAR | {"n_steps": 64}),
+    "Humanoid-v5": _preset(70, True, **_HUMANOID),
+    "HumanoidStandup-v5": _preset(50, True, **_HUMANOID),
     "InvertedDoublePendulum-v5": _preset(24, batch_size=512, n_epochs=8, log_std_init=-1.5),
     "InvertedPendulum-v5": _preset(16, batch_size=512, n_epochs=8),
     "Pusher-v5": _preset(60, batch_size=512),
-    "Reacher-v5": _preset(50, batch_size=512, gamma=0.95),
+    "Reacher-v5": _preset(32, batch_size=512, gamma=0.95),
     "Swimmer-v5": _preset(40, n_envs=64, n_steps=64, gamma=0.995, gae_lambda=0.97),
-    "Walker2d-v5": _preset(40, **_DEAR, gamma=0.99),
+    "Walker2d-v5": _preset(80, True, **_PLANAR),
 }
 
 AUTHOR_BOUNDS = {
