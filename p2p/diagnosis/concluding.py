@@ -3,7 +3,7 @@
 from p2p.diagnosis.facts import Progress
 from p2p.jobs.probes import CAUSES, PROBES
 from p2p.store.findings import Outcome, Recovery
-from p2p.store.triage import Case, Round, TriageConcluded
+from p2p.store.triage import Case, TriageConcluded
 
 NO_INTENT = "It has no criteria, so give --intent or --criteria to check its reward against what you meant."
 
@@ -16,7 +16,7 @@ def conclude(session_id: str, case: Case, has_reviser: bool = False) -> TriageCo
     if recovery == "recovered" and standing:
         return TriageConcluded(outcome="diagnosed", recovery=recovery, text=f"Recovered. {standing.text}")
     outcome, text = (
-        ("diagnosed", _next_step(session_id, case, has_reviser)) if round.confirmed else _clear(round)
+        ("diagnosed", _next_step(session_id, case, has_reviser)) if round.confirmed else _clear(case)
     )
     if recovery:
         return TriageConcluded(outcome="diagnosed", recovery=recovery, text=f"Not recovered. {text}")
@@ -40,8 +40,9 @@ def _next_step(session_id: str, case: Case, has_reviser: bool) -> str:
     return f"{cause.text} {step}"
 
 
-def _clear(round: Round) -> tuple[Outcome, str]:
-    """No probe of the round is abnormal."""
+def _clear(case: Case) -> tuple[Outcome, str]:
+    """No probe of its last round is abnormal."""
+    round = case.rounds[-1]
     examined, standing, progress = round.examined, round.examined.standing, Progress(round.examined.facts)
     if standing and standing.passed and standing.criteria:
         return "hold", "The policy passes its criteria, so there is nothing to correct."
@@ -52,6 +53,8 @@ def _clear(round: Round) -> tuple[Outcome, str]:
         return "inconclusive", f"The trial crashed, and nothing explains it. {probed}"
     if standing and standing.passed:
         return "hold", f"It has learned. {probed}{note}"
+    if case.probes_left <= 0 and len(round.readings) < len(PROBES):
+        return "inconclusive", f"The budget for probes is spent. {probed}"
     if progress.improving and progress.transfers:
         return "hold", f"It is still improving, so train it for longer. {probed}{note}"
     if progress.short:

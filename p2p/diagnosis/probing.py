@@ -82,6 +82,7 @@ class Prober:
             checkpoint=self._checkpoint,
             steps=examined.steps,
             fault=subject.crash.kind if subject.crash else None,
+            crash=subject.crash.message if subject.crash else "",
             learned=progress.learned,
             settled=not (progress.short or progress.improving),
             judged_seconds=criteria.seconds if criteria else None,

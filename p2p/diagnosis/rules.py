@@ -10,6 +10,8 @@ from p2p.models.errors import Rejected
 from p2p.store.findings import Decision, Fact, Hypothesis
 
 MOST_HYPOTHESES = 5
+LEAST_WEIGHT = 2
+"""A lighter sign only decides between causes that are already suspected."""
 
 
 def _shown(sign: Sign, fact: Fact) -> bool:
@@ -30,7 +32,7 @@ def _weight(cause: Cause, facts: Sequence[Fact]) -> float:
 
 def rank(facts: Sequence[Fact]) -> list[Hypothesis]:
     """The causes that any fact points to, the likeliest first."""
-    likely = [cause for cause in CAUSES.values() if _weight(cause, facts) > 0]
+    likely = [cause for cause in CAUSES.values() if _weight(cause, facts) >= LEAST_WEIGHT]
     hypotheses = []
     for cause in sorted(likely, key=lambda cause: (cause.by_elimination, -_weight(cause, facts))):
         cited = {fact.id: fact for sign, fact in _signs(cause, facts) if sign.weight > 0}

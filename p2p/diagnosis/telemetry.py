@@ -60,8 +60,8 @@ def _learner(updates: Sequence[Update]) -> Iterator[Figure]:
     start, end = _median(first, "std"), _median(updates[-1:], "std")
     yield "ppo.first_std", start, "The policy's std after one update."
     yield "ppo.last_std", end, "The policy's std at the end."
-    if start and end and len(updates) > 1:
-        yield "ppo.std_change", abs(math.log(end / start)), "How far the log std moved."
+    if start and end and min(start, end) > 0 and len(updates) > 1:
+        yield "ppo.std_change", abs(math.log(end) - math.log(start)), "How far the log std moved."
     early, late = _median(updates[1:4], "explained_variance"), _median(last, "explained_variance")
     yield "ppo.first_explained_variance", early, "The critic's, in updates 2 to 4."
     yield "ppo.explained_variance", late, "The critic's, late in training. A healthy run's can be negative."
@@ -131,7 +131,9 @@ def _episodes(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> Ite
     elif spread := _spread(last) or abs(_per_step(last)):
         text = "Minus the reward per step, in spreads. Above 0, each step alive is a loss."
         yield "episodes.cost_of_living", -_per_step(last) / spread, text
-    if start and any(update.terminated_share for update in updates[:4]):
-        yield "episodes.growth", end / start, "Late episodes' length over early ones'."
+    # Until training is well older than its episodes, only the short ones have had time to end.
+    ripe = [u for u in updates if u.episode_steps and u.episode_steps < u.steps / n_envs / 2]
+    if (early := _lengths(ripe[:2])) and ripe[0].terminated_share:
+        yield "episodes.growth", end / early, "Late episodes' length over early ones'."
         if earlier:
             yield "episodes.late_growth", end / earlier, "The same, in the last quarter."

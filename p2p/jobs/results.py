@@ -102,7 +102,8 @@ class Brief(Result):
     steps: int = 0
     """How far it trained."""
     fault: str | None = None
-    """The kind of its crash, if it had one."""
+    crash: str = ""
+    """The kind of its crash, if it had one, and the message."""
     learned: bool = False
     """Its training reward rose clearly."""
     settled: bool = False

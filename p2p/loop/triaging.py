@@ -1,12 +1,13 @@
 """Triage inside the loop: after a crash, or a stall far from a pass, and before the reward is rewritten."""
 
 from p2p.diagnosis.casework import Casework
+from p2p.jobs.probes import CAUSES
 from p2p.loop.examining import examine, foremost
 from p2p.loop.run import Run
 from p2p.models.choice import BUILTIN
 from p2p.store.findings import Oversight
-from p2p.store.history import Iteration, Trial
-from p2p.store.triage import TriageOpened
+from p2p.store.history import History, Iteration, Trial
+from p2p.store.triage import Round, TriageOpened
 
 FAR = 0.5
 """A finalist is far from a pass until it has come this much of the way from doing nothing's score to 1."""
@@ -22,9 +23,8 @@ def corrected(run: Run, iteration: Iteration) -> bool:
     oversight = Oversight(approval=request.triage)
     if case and round and round.retrained_in == iteration.number:
         trial: Trial | None = foremost(run, iteration)
-    elif case and round and history.trials[round.examined.trial].iteration == iteration.number:
-        declined = round.answer and not round.answer.approved
-        if case.conclusion and not (round.prescription and may_retrain and not declined):
+    elif case and round and _is_about(history, round, iteration):
+        if case.conclusion and not (may_retrain and _still_to_make(round)):
             return False
         trial = history.trials[round.examined.trial]
         run.session.emit(TriageOpened(case=case.number, oversight=oversight))
@@ -35,6 +35,21 @@ def corrected(run: Run, iteration: Iteration) -> bool:
     run.session.stage(f"Iteration {iteration.number}: triage")
     work = casework(run, request.model, request.vision_model, request.budget.max_cost, has_reviser=True)
     return work.advance(examine(run, trial), may_retrain)
+
+
+def _is_about(history: History, round: Round, iteration: Iteration) -> bool:
+    """About how the iteration ended, and not a look at it half-way."""
+    trial, standing = history.trials[round.examined.trial], round.examined.standing
+    judged = standing and history.original(history.evaluations[standing.evaluation]).id
+    ended_so = trial.failure or (iteration.raced and judged == iteration.raced.finalist)
+    return trial.iteration == iteration.number and bool(ended_so)
+
+
+def _still_to_make(round: Round) -> bool:
+    """A fault of the reward is for its author, unless the person has approved the correction."""
+    if round.answer or not round.prescription:
+        return bool(round.answer and round.answer.approved)
+    return CAUSES[round.prescription.cause].area != "reward"
 
 
 def _ailing(run: Run, iteration: Iteration) -> Trial | None:

@@ -95,6 +95,11 @@ SET_UP = Cause(
 )
 
 
+def _blame(message: str) -> Reading:
+    named = re.match(r"Reward term '([^'\\]+)' is -?(nan|inf)", message)
+    return NAN_TERM.found(message, named[1]) if named else CRASH.found(message)
+
+
 def _watch(step: Any) -> Any:
     if (bad := ~np.isfinite(step[0])).any():
         raise BadObservation(int(bad.any(0).argmax()))
@@ -118,7 +123,8 @@ def finite_values(rig: "Rig") -> Reading:
     except BadObservation as error:
         return NAN_INPUT.found(f"Observation {error} stops being finite at step {trial.steps:,}.")
     except CodeError as error:
-        named = re.match(r"Reward term '([^'\\]+)' is -?(nan|inf)", str(error))
-        return NAN_TERM.found(str(error), named[1]) if named else CRASH.found(str(error))
+        return _blame(str(error))
+    if rig.brief.fault == "code" and rig.brief.crash:
+        return _blame(f"{rig.brief.crash} Training on from the last checkpoint did not meet it again.")
     text = f"Training ran on to step {trial.steps:,} with no error, and every value finite."
     return PASSING.found(text) if rig.brief.fault == "setup" else normal(text)

@@ -28,7 +28,7 @@ LEAST_GAMMA, TOLERANCE = 0.85, 0.01
 def restore_discount(patient: Patient) -> Change:
     """Discount by the settings' gamma and lambda, or by the preset's gamma if the settings' is too low."""
     ppo = patient.outside(gamma=(LEAST_GAMMA, 1))
-    return Change("Discount by the gamma and lambda of the settings.", ppo, mend=None if ppo else 1)
+    return Change("Discount by the gamma and lambda of the settings.", ppo, mend=1)
 
 
 @restore_discount.mender
@@ -68,7 +68,6 @@ DISCOUNT = Cause(
     "The learner discounts too steeply, or not as its settings say.",
     [
         Sign("setting.gamma", 7, below=LEAST_GAMMA),
-        Sign("ppo.first_explained_variance", 1.5, below=0.02),
         Sign("ppo.first_value_loss", 2, below=0.2, relative=True),
     ],
     restore_discount,

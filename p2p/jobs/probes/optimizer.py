@@ -30,13 +30,13 @@ def _rebuild(trial: "Trial", _: float) -> None:
 def _step_size(patient: Patient) -> Change:
     rate = patient.preset.learning_rate
     ppo = patient.outside(
-        learning_rate=(rate / 10, rate * 2),
+        learning_rate=(rate / 10, rate * 4),
         max_grad_norm=(0.01, math.inf),
         clip_range=(0.02, 0.6),
         target_kl=(1e-3, math.inf),
         desired_kl=(1e-3, math.inf),
     )
-    return Change("Hold the optimizer to the learning rate of its settings.", ppo, mend=None if ppo else 1)
+    return Change("Hold the optimizer to the learning rate of its settings.", ppo, mend=1)
 
 
 @correction("the step size", restarts=False)
@@ -62,7 +62,11 @@ SKIPPED = Cause(
     "optimizer_skips",
     "learner",
     "The optimizer takes too few of its steps.",
-    [Sign("ppo.kl", 3, below=1e-3), Sign("ppo.std_change", 1, below=1e-9)],
+    [
+        Sign("ppo.kl", 3, below=1e-3),
+        Sign("ppo.std_change", 1, below=1e-9),
+        Sign("ppo.std_change", 1, above=1e-3, below=0.03),
+    ],
     rebuild_optimizer,
 )
 CHOKED = Cause(
@@ -76,7 +80,7 @@ ACTOR = Cause(
     "actor_frozen",
     "learner",
     "The actor is not being trained, though the critic is.",
-    [Sign("ppo.kl", 3, below=1e-3), Sign("ppo.critic_gain", 1.5, above=0.3)],
+    [Sign("ppo.kl", 3, below=1e-3), Sign("ppo.explained_variance", 1.5, above=0.3)],
     rebuild_optimizer,
 )
 CRITIC = Cause(
@@ -105,6 +109,8 @@ TOO_LARGE = Cause(
     [
         Sign("ppo.first_kl", 3, above=0.15),
         Sign("ppo.first_kl", 1, above=3),
+        Sign("ppo.std_change", 1.5, above=1.5),
+        Sign("crash.learner", 2),
         Sign("setting.learning_rate", 6, above=5, relative=True),
     ],
     lower_step_size,
@@ -149,7 +155,8 @@ def _step(update: "Recording") -> float:
 @probe(TOO_SMALL, TOO_LARGE)
 def update_size(rig: "Rig") -> Reading:
     """How far one update moves the policy (KL), and the weights per optimizer step, now and at the start."""
-    update, usual = rig.update, rig.preset.learning_rate
+    update = rig.first_update if rig.brief.fault == "learner" else rig.update
+    usual = rig.preset.learning_rate
     if not update.optimizer_steps:
         return not_measured("The optimizer never stepped.")
     step, first = _step(update), _step(rig.first_update)
@@ -162,6 +169,6 @@ def update_size(rig: "Rig") -> Reading:
         return TOO_SMALL.found(text, None, **values)
     # An adaptive rate can live down a start that is only somewhat too bold.
     reckless = first > (25 if rig.brief.learned else 8) * usual
-    if reckless or (update.kl > 0.3 and (step > 2 * usual or rig.settings.clip_range > 0.6)):
+    if reckless or (update.kl > 0.3 and (step > 4 * usual or rig.settings.clip_range > 0.6)):
         return TOO_LARGE.found(text, None, **values)
     return normal(text, **values)

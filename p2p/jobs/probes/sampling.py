@@ -73,7 +73,7 @@ def reset_exploration(patient: Patient) -> Change:
     """Start from the preset's log std, with an entropy bonus that lets it settle."""
     usual = patient.preset.log_std_init
     ppo = patient.outside(log_std_init=(usual - 2, usual + 1), ent_coef=(0, 0.05))
-    return Change("Start the policy at the log std of its settings.", ppo, mend=None if ppo else 1)
+    return Change("Start the policy at the log std of its settings.", ppo, mend=1)
 
 
 @reset_exploration.mender
@@ -81,25 +81,35 @@ def _reset(trial: "Trial", _: float) -> None:
     trial.model.policy.log_std.data.fill_(trial.settings.log_std_init)
 
 
+# However large the steps, an update's first minibatch should not be clipped.
+ALL_CLIPPED = Sign("ppo.clip_fraction", 1.5, above=0.95)
 STALE = Cause(
     "stale_log_probs",
     "learner",
     "The stored log-probabilities are not those of the policy that acted.",
-    [Sign("ppo.clip_fraction", 2.5, above=0.45), Sign("ppo.first_kl", 1, above=0.15)],
+    [Sign("ppo.clip_fraction", 2.5, above=0.45), Sign("ppo.first_kl", 1, above=0.15), ALL_CLIPPED],
     recompute_log_probs,
 )
 MISMATCH = Cause(
     "noise_mismatch",
     "learner",
     "Actions are sampled with other noise than the policy's own.",
-    [Sign("start.reward_spread", 2, below=0.5, relative=True), Sign("ppo.clip_fraction", 1, above=0.45)],
+    [
+        Sign("start.reward_spread", 2, below=0.5, relative=True),
+        Sign("ppo.clip_fraction", 2, above=0.45),
+        ALL_CLIPPED,
+    ],
     calibrate_noise,
 )
 LOUD = Cause(
     "too_much_noise",
     "learner",
     "Exploration noise swamps the policy's actions.",
-    [Sign("ppo.first_std", 7, above=4, relative=True), Sign("ppo.last_std", 5, above=6, relative=True)],
+    [
+        Sign("ppo.first_std", 7, above=4, relative=True),
+        Sign("ppo.last_std", 3, above=6, relative=True),
+        Sign("setting.ent_coef", 3, above=0.05),
+    ],
     reset_exploration,
 )
 QUIET = Cause(
