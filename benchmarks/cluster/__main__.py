@@ -47,7 +47,8 @@ def _measurements(
 
         def play(fault: str, seed: int) -> dict[str, Any]:
             with closing(network.Disk(root / "round")) as disk:
-                return asdict(Round(disk, boxes).play(fault, seed))
+                damage = Round(disk, boxes).play(fault, seed)
+            return play(fault, seed) if damage.missed else asdict(damage)
 
         return {f"{fault} {seed}": partial(play, fault, seed) for seed in range(seeds) for fault in FAULTS}
     if part == Part.SESSION:

@@ -45,6 +45,13 @@ class Damage:
     steps_redone: int
     """Steps that were reported, and then taken again because their checkpoint had not come home."""
 
+    @property
+    def missed(self) -> bool:
+        """On a busy machine the job can end before the fault is in place, which proves nothing."""
+        return not (
+            self.resumed or self.steps_redone or self.lost or self.counted_twice or self.processes_left
+        )
+
 
 class Round:
     """Like a session, it keeps a log across controllers, and a new one runs only the unfinished jobs."""
@@ -59,7 +66,9 @@ class Round:
             # By then two jobs have finished, two run and two wait.
             wait_until(lambda: len(self._finished()) >= 2, _PATIENCE_SECONDS)
             time.sleep(random.Random(f"{fault}/{seed}").uniform(0.3, 1.5))
-            finished_before, seconds = len(self._finished()), self._inflict(fault)
+            finished_before, seconds = len(self._finished()), 0.0
+            with suppress(psutil.NoSuchProcess):  # the round has then `missed`
+                seconds = self._inflict(fault)
             if fault in _ENDING_THE_SESSION:  # then a new controller goes on, as with `p2p resume`
                 self._stop()
                 self._start()
@@ -94,7 +103,7 @@ class Round:
         disk = {"host disk full": box.disk, "controller disk full": self._disk}.get(fault)
         actions = {
             "job killed": job.kill,
-            "worker killed": box.worker().kill,
+            "worker killed": lambda: box.worker().kill(),
             "sshd killed": box.stop,
             "link dropped": box.disconnect,
             "cancel": lambda: self._process.send_signal(signal.SIGUSR1),
@@ -118,9 +127,13 @@ class Round:
         box.connect()
         self._process.send_signal(signal.SIGCONT)
         if fault not in _ENDING_THE_SESSION:
-            back = {"notice": f"{box.name} is back."}
-            wait_until(lambda: back in self._log, _PATIENCE_SECONDS)
+            wait_until(lambda: self._rejoined(box.name), _PATIENCE_SECONDS)
         return seconds
+
+    def _rejoined(self, host: str) -> bool:
+        """Or it was never out, and there is nothing left to run."""
+        notices = [line["notice"] for line in self._log if host in line.get("notice", "").split()]
+        return f"{host} is back." in notices if notices else len(self._outcomes()) >= self._expected
 
     def _start(self) -> None:
         folders = [self._disk.folder / job for job in JOBS if job not in self._finished()]

@@ -30,7 +30,7 @@ class Disk:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
-        _run("mount -t tmpfs -o size=48m none", folder)
+        _run("mount -t tmpfs -o size=24m none", folder)
 
     def fill(self) -> None:
         """To the last byte. Call it again to take what has been freed since."""
