@@ -23,7 +23,13 @@ PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.
 def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
     """Event streams end once `stopping` is true, for the server waits on them before it exits."""
     # The stock documentation pages load their scripts from a CDN.
-    app = FastAPI(title="p2p", version=version("p2p-rl"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="p2p",
+        version=version("p2p-rl"),
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
     app.state.library, app.state.stopping = Library(feed), stopping
     app.add_middleware(Guard, access=access)
     handle_problems(app)

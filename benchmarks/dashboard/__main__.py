@@ -1,10 +1,14 @@
-"""Times the list and a session's page, on the server and in Chromium. Run nothing else meanwhile."""
+"""Times the list and a session's page, on the server and in Chromium. Run nothing else meanwhile.
+
+CPU times are given too, as they depend less on what else the machine does.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +17,9 @@ from statistics import median
 from typing import Annotated
 
 import httpx
+import psutil
 import typer
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, CDPSession, sync_playwright
 
 from p2p.benchmarks.dashboard.filling import Filler
 from p2p.envs.catalog import ENV_IDS
@@ -22,8 +27,8 @@ from p2p.store.database import Store
 from p2p.store.request import Request
 
 SIZES = ((100, 20), (1000, 200))
-REQUESTS, VISITS = 9, 3
-LOADED = "performance.getEntriesByType('navigation')[0].loadEventEnd"
+REQUESTS, VISITS, PATIENCE_SECONDS = 9, 3, 300
+NAVIGATION = "performance.getEntriesByType('navigation')[0]"
 REFRESHED = """async () => {
     const { refresh } = await import("/static/js/live.js");
     const start = performance.now();
@@ -51,39 +56,53 @@ def fill(home: Path, sessions: int, iterations: int) -> str:
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[str]:
+def serving(home: Path) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "p2p", "serve", "--port", "0"]
     env = os.environ | {"P2P_HOME": str(home)}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
-            yield server.stdout.readline().split()[-1].rstrip("/")
+            yield server.stdout.readline().split()[-1].rstrip("/"), psutil.Process(server.pid)
         finally:
             server.terminate()
 
 
-def on_the_server(client: httpx.Client, path: str) -> str:
-    times = []
+def on_the_server(client: httpx.Client, server: psutil.Process, path: str) -> str:
+    times, cpu = [], [1000 * sum(server.cpu_times()[:2])]
     for _ in range(1 + REQUESTS):
         start = time.perf_counter()
         size = len(client.get(path).raise_for_status().content)
         times.append(1000 * (time.perf_counter() - start))
-    return f"first {times[0]:.0f} ms, then {median(times[1:]):.0f} ms; {size / 1000:.0f} KB"
+        cpu.append(1000 * sum(server.cpu_times()[:2]))
+    first = f"first {times[0]:.0f} ms (CPU {cpu[1] - cpu[0]:.0f})"
+    later = f"then {median(times[1:]):.0f} ms (CPU {(cpu[-1] - cpu[1]) / REQUESTS:.0f})"
+    return f"{first}, {later}; {size / 1000:.0f} KB"
+
+
+def _main_thread_ms(tools: CDPSession) -> float:
+    metrics = tools.send("Performance.getMetrics")["metrics"]
+    return 1000 * next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
 
 def in_the_browser(browser: Browser, url: str) -> str:
-    """Each visit starts with an empty cache."""
-    times: dict[str, list[float]] = {"loaded": [], "plot drawn": [], "a live update": []}
+    """Each visit starts with an empty cache. The video loads, but does not play."""
+    times: dict[str, list[float]] = defaultdict(list)
     for _ in range(VISITS):
-        with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        with browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce") as context:
+            context.set_default_timeout(1000 * PATIENCE_SECONDS)
             page = context.new_page()
+            tools = context.new_cdp_session(page)
+            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto(url)
             if page.locator("term-plot").count():
                 page.wait_for_selector("term-plot polyline", state="attached")
                 times["plot drawn"].append(page.evaluate("performance.now()"))
-            times["loaded"].append(page.evaluate(LOADED))
+            times["usable"].append(page.evaluate(f"{NAVIGATION}.domContentLoadedEventEnd"))
+            times["with all pictures"].append(page.evaluate(f"{NAVIGATION}.loadEventEnd"))
+            times["CPU to load"].append(spent := _main_thread_ms(tools))
             times["a live update"].append(page.evaluate(REFRESHED))
-    return ", ".join(f"{name} {median(found):.0f} ms" for name, found in times.items() if found)
+            times["CPU to update"].append(_main_thread_ms(tools) - spent)
+    return ", ".join(f"{name} {median(found):.0f} ms" for name, found in times.items())
 
 
 def measure(home: Path, sessions: int, iterations: int) -> None:
@@ -91,12 +110,14 @@ def measure(home: Path, sessions: int, iterations: int) -> None:
     pages = {"list": "/", "session": session}
     others = {"search": "/?q=take+7", "lineage": f"{session}?tab=lineage", "calls": f"{session}?tab=calls"}
     print(f"{sessions} sessions, one of {iterations} iterations")
-    with serving(home) as url, httpx.Client(base_url=url, timeout=120) as client:
+    with serving(home) as (url, server), httpx.Client(base_url=url, timeout=PATIENCE_SECONDS) as client:
         client.get("/static/logo.svg")  # waits until it is up
         for name, path in (pages | others).items():
-            print(f"  {name}, server: {on_the_server(client, path)}", flush=True)
+            print(f"  {name}, server: {on_the_server(client, server, path)}", flush=True)
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            browser = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+            )
             for name, path in pages.items():
                 print(f"  {name}, browser: {in_the_browser(browser, url + path)}", flush=True)
 

@@ -1,11 +1,19 @@
 """The store for a reader that stays open: it never replays a log that it need not."""
 
+from functools import lru_cache
+
 from p2p.store import lock
-from p2p.store.database import Store, UnknownSession
+from p2p.store.database import DELETED, Store, UnknownSession
 from p2p.store.events import EVENT, Event
 from p2p.store.summary import Summary
 
 Entry = tuple[int, float, Event]
+KEPT_SUMMARIES = 4096
+
+
+@lru_cache(KEPT_SUMMARIES)
+def _parsed(text: str) -> Summary:
+    return Summary.model_validate_json(text)
 
 
 class Feed(Store):
@@ -15,9 +23,14 @@ class Feed(Store):
         held = lock.is_held(folder)
         if not (rows := self._query("SELECT summary FROM sessions WHERE id = ?", session_id)):
             raise UnknownSession(f"There is no session {session_id!r}.")
-        kept = Summary.model_validate_json(rows[0][0])
+        kept = _parsed(rows[0][0])
         video = kept.video and folder / kept.video.relative_to(kept.folder)
         return kept.model_copy(update={"folder": folder, "video": video}).as_seen(held)
+
+    def summaries(self, deleted: bool = False) -> list[Summary]:
+        """Only those that changed are parsed again, so callers share them and must not alter them."""
+        rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
+        return [self._brought_up_to_date(_parsed(text)) for (text,) in rows]
 
     def latest(self) -> int:
         """The sequence number of the newest event of any session."""

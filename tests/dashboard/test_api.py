@@ -59,6 +59,28 @@ def test_a_stream_reports_a_controller_that_died_without_a_word(client, made_up)
         assert next(statuses) == "interrupted"
 
 
+def test_a_running_session_shows_its_preview_and_is_asked_to_stop(client, made_up):
+    session = made_up(0.5)
+    api, first = f"/api/sessions/{session.id}", session.history.iterations[0].proposed
+    plan, file = first.trials[0].model_copy(update={"id": "2.1"}), "evaluations/2.1-rung1/episode-0/video.mp4"
+    with lock.hold(session.folder):
+        for event in (
+            ev.Resumed(budget=session.history.request.budget, versions={}),
+            ev.Proposed(iteration=2, parent=1, candidates=first.candidates, trials=[plan]),
+            ev.Trained(trial="2.1", rung=1, reached={"steps": 1000, "seconds": 1}),
+            ev.Evaluated(id="2.1-rung1", trial="2.1", rung=1, seeds=[0]),
+            ev.Scored(
+                evaluation="2.1-rung1", version=1, report=session.history.evaluations["1.1-rung1"].report
+            ),
+            ev.Rendered(evaluation="2.1-rung1", episode=0, file=file),
+        ):
+            session.emit(event)
+        assert f'<video src="{api}/files/{file}"' in client.get(f"/sessions/{session.id}").text
+        assert [client.post(f"{api}/{action}").status_code for action in ("pause", "cancel")] == [200, 200]
+        session.catch_up()
+        assert session.history.requested == {"pause", "cancel"}
+
+
 def test_video_is_served_in_ranges(client, session):
     video = client.get(f"/api/sessions/{session.id}/iterations/2").json()["video"]
     whole = session.summary().video.read_bytes()
