@@ -37,7 +37,7 @@ _ON_CHEETAH = (
     *(f.huge_std, f.normaliser_not_saved, f.weak_actions, f.long_time_step, f.ice, f.flipped_term),
     *(f.drowning_term, f.dead_reward),
 )
-_ON_HOPPER = (f.no_discount, f.nan_observation, f.short_episodes, f.living_costs, f.normaliser_not_saved)
+_ON_HOPPER = (f.no_discount, f.nan_observation, f.short_episodes, f.living_costs)
 
 RUNS = [
     *(Planned("control", "cheetah", seed) for seed in range(5)),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from p2p.diagnosis.standing import merit
 from p2p.diagnosis.telemetry import read_updates, training_facts
 from p2p.envs.robot import Robot
+from p2p.jobs.probes.incentives import CLEARLY_WORSE
 from p2p.scheduler.files import METRICS
 from p2p.store.findings import Fact, Standing
 from p2p.store.history import Evaluation, History, Trial
@@ -106,7 +107,7 @@ def _evaluation(standing: Standing, training: Sequence[Fact]) -> list[Fact]:
         return facts
     text = "How much nearer to the criteria the policy is than doing nothing; 1 is a criterion's whole scale."
     facts.append(Fact(id="eval.merit", value=nearer, text=text))
-    if nearer < -0.25 and gap <= CLEAR_GAP and Progress(training).learned:
+    if nearer < CLEARLY_WORSE and gap <= CLEAR_GAP and Progress(training).learned:
         text = "The policy earns its reward in evaluation too, yet is this much worse than doing nothing."
         facts.append(Fact(id="eval.paid_for_worse", value=-nearer, text=text))
     assert standing.criteria and standing.report and standing.idle_report

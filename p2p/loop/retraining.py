@@ -3,8 +3,9 @@
 import itertools
 
 from p2p.diagnosis.facts import SHORT_STEPS, Subject
-from p2p.diagnosis.standing import gained
+from p2p.diagnosis.standing import gained, merit
 from p2p.jobs.faults import JobFailed
+from p2p.jobs.probes.incentives import CLEARLY_WORSE
 from p2p.judges.criteria import Criteria
 from p2p.loop.casting import cast
 from p2p.loop.examining import examine, foremost
@@ -83,7 +84,8 @@ def _train_alone(run: Run, trial: Trial, criteria: Criteria | None) -> Subject:
         if not subject.standing or subject.standing.passed or rung > MOST_DOUBLINGS:
             break
         has_room = rung == 1 or steps < PRESETS[run.robot.id].rung_steps
-        if steps >= SHORT_STEPS and not (has_room and gained(before, subject.standing)):
+        too_soon = steps < SHORT_STEPS and (merit(subject.standing) or 0) > CLEARLY_WORSE
+        if not (too_soon or (has_room and gained(before, subject.standing))):
             break
         before = subject.standing
     if subject.evaluation and subject.standing and (subject.standing.passed or not run.history.best):

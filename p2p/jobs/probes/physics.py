@@ -76,7 +76,7 @@ FRICTION = Cause(
     "wrong_friction",
     "environment",
     "The floor grips differently in training than in the robot's model.",
-    [GAP, Sign("start.reward_spread", 1.5, above=0.3, below=0.85, relative=True)],
+    [GAP, Sign("start.reward_spread", 2.5, above=0.3, below=0.85, relative=True)],
     restore_friction,
 )
 DYNAMICS = Cause(

@@ -1,0 +1,166 @@
+"""Probes and corrections on real trials, in this process, against the benchmark's faults."""
+
+from dataclasses import asdict
+
+import pytest
+
+from p2p.benchmarks.triage import faults
+from p2p.benchmarks.triage.tasks import TASKS
+from p2p.envs.catalog import Env
+from p2p.jobs import probe
+from p2p.jobs.lab import Training
+from p2p.jobs.probes import CAUSES, PROBES
+from p2p.jobs.probes.registry import Patient
+from p2p.jobs.results import Brief, Mend, Reading
+from p2p.scheduler.context import JobContext, Pulse
+from p2p.scheduler.job import Profile
+from p2p.training.presets import PPOSettings
+
+PPO = PPOSettings(n_envs=8, n_steps=16, batch_size=32, n_epochs=2)
+RUN = TASKS["cheetah"].reward
+PENDULUM = "InvertedPendulum-v5"
+BALANCE = """\
+def reward(s, p, mem):
+    return {"speed": s.joint_speed("slider"), "upright": 1.0, "effort": -0.1 * s.action[:, 0] ** 2}
+
+def terminated(s, p, mem):
+    return s.tilt("pole") > 0.5
+"""
+# These show only once a trial has trained; test_sessions.py has the like.
+NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
+
+
+@pytest.fixture
+def measure(tmp_path, monkeypatch):
+    def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, **brief):
+        monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
+        spec = Training(reward, ppo, seed=0, mends=mends).spec() | {"env": asdict(Env(env))}
+        spec |= {"probes": names, "brief": Brief(preset=PPO, **brief).model_dump()}
+        return [Reading(**r) for r in probe.main(JobContext(tmp_path, spec, Profile(), Pulse()))["readings"]]
+
+    return run
+
+
+@pytest.fixture
+def confirm_and_correct(measure):
+    """The cause's probe must confirm it, and be normal once its correction is made."""
+
+    def run(cause, reward=BALANCE, ppo=PPO, **rest):
+        names = [next(name for name, p in PROBES.items() if CAUSES[cause] in p.causes)]
+        [reading] = measure(names, reward=reward, ppo=ppo, **rest)
+        assert reading.cause == cause, reading.finding
+        if correction := CAUSES[cause].correction:
+            change = correction.plan(Patient(reading, ppo, PPO, reward))
+            mends = [Mend(correction=correction.name, value=change.mend)] if change.mend else []
+            corrected = {"reward": change.reward or reward, "ppo": ppo.changed(change.ppo), "mends": mends}
+            [later] = measure(names, **corrected, **rest)
+            assert later.status == "normal", later.finding
+        return reading
+
+    return run
+
+
+@pytest.mark.parametrize(("env", "reward"), [("HalfCheetah-v5", RUN), (PENDULUM, None)], ids=["own", "stock"])
+def test_no_probe_is_abnormal_on_a_healthy_trial(measure, env, reward):
+    readings = measure(list(PROBES), env, reward)
+    assert [(r.probe, r.cause) for r in readings] == [(name, None) for name in PROBES]
+    assert sum(r.measured for r in readings) >= len(PROBES) - 3
+
+
+@pytest.mark.parametrize(
+    "fault", [f for f in faults.TRUTH if f not in NEED_TRAINING], ids=lambda f: f.__name__
+)
+def test_a_hidden_fault_is_confirmed_and_its_correction_clears_it(confirm_and_correct, fault):
+    where = {"env": "HalfCheetah-v5", "reward": RUN} if fault in (faults.ice, faults.weak_actions) else {}
+    confirm_and_correct(faults.TRUTH[fault], plugin=fault, **where)
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"learning_rate": 0}, "steps_too_small"),
+        ({"max_grad_norm": 1e-12}, "steps_too_small"),
+        ({"learning_rate": 0.5}, "steps_too_large"),
+        ({"gamma": 0}, "wrong_discount"),
+        ({"vf_coef": 0}, "critic_frozen"),
+        ({"log_std_init": 2}, "too_much_noise"),
+        ({"log_std_init": -8}, "too_little_noise"),
+    ],
+    ids=str,
+)
+def test_a_bad_setting_is_confirmed_and_put_back(confirm_and_correct, setting, cause):
+    confirm_and_correct(cause, ppo=PPO.changed(setting))
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause", "term"),
+    [
+        ('{"one": 1.0}', "reward_is_flat", "one"),
+        ('{"effort": s.action[:, 0] ** 2}', "term_sign_flipped", "effort"),
+        ('{"go": s.joint("slider"), "bonus": 1e4}', "term_drowns_others", "bonus"),
+    ],
+)
+def test_a_mistake_in_a_reward_is_named_by_its_term(confirm_and_correct, terms, cause, term):
+    assert confirm_and_correct(cause, f"def reward(s, p, mem):\n    return {terms}\n").term == term
+
+
+def test_a_term_named_forward_that_pays_for_going_backward_is_flipped(confirm_and_correct):
+    source = 'def reward(s, p, mem):\n    return {"forward": -s.root_lin_vel[:, 0]}\n'
+    assert confirm_and_correct("term_sign_flipped", source, env="HalfCheetah-v5").term == "forward"
+
+
+def test_a_large_goal_beside_a_tiny_cost_drowns_nothing(measure):
+    source = BALANCE.replace('"upright": 1.0, ', "").replace("0.1", "1e-5")
+    assert measure(["term_scales"], reward=source)[0].status == "normal"
+
+
+def test_a_crash_is_run_into_again_and_its_term_named(confirm_and_correct, measure):
+    source = 'def reward(s, p, mem):\n    return {"root": s.joint("slider").sqrt()}\n'
+    assert confirm_and_correct("reward_not_finite", source, fault="code").term == "root"
+    assert measure(["gradients"], reward=source, fault="code")[0].status == "not measured"
+
+
+def reverse_advantages(trial):
+    buffer, compute = trial.model.rollout_buffer, trial.model.rollout_buffer.compute_returns_and_advantage
+
+    def reverse(**arguments):
+        compute(**arguments)
+        buffer.advantages *= -1
+
+    buffer.compute_returns_and_advantage = reverse
+
+
+def weaken_gravity(trial):
+    trial.env.sim.batch.expand("opt.gravity")[:] *= 0.2
+
+
+def shuffle_rewards(trial):
+    faults._wrap(trial.env, "step_wait", lambda step: (step[0], step[1][::-1].copy(), *step[2:]))
+
+
+def shuffle_observations(trial):
+    faults._wrap(trial.env, "step_wait", lambda step: (step[0][:, ::-1].copy(), *step[1:]))
+
+
+def shuffle_actions(trial):
+    send = trial.env.step_async
+    trial.env.step_async = lambda actions: send(actions[::-1])
+
+
+@pytest.mark.parametrize(
+    ("plugin", "cause"),
+    [
+        (reverse_advantages, "wrong_advantages"),
+        (weaken_gravity, "wrong_dynamics"),
+        (shuffle_rewards, "reward_lost"),
+        (shuffle_observations, "observations_garbled"),
+        (shuffle_actions, "actions_garbled"),
+    ],
+)
+def test_broken_wiring_is_confirmed(confirm_and_correct, plugin, cause):
+    confirm_and_correct(cause, plugin=plugin)
+
+
+def test_every_cause_has_a_probe_and_a_way_forward():
+    assert {cause.name for p in PROBES.values() for cause in p.causes} == set(CAUSES)
+    assert all(cause.correction or cause.advice for cause in CAUSES.values())

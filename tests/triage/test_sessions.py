@@ -1,0 +1,201 @@
+"""Triage of real sessions, on a task that trains in a second."""
+
+import hashlib
+import json
+import os
+import random
+import signal
+import threading
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import p2p
+from p2p.exports import evidence
+from p2p.store.database import Store
+from tests.cli.conftest import cli  # noqa: F401
+from tests.loop.conftest import (  # noqa: F401
+    BACKWARD,
+    CRITERIA,
+    ENV,
+    FORWARD,
+    Cast,
+    history_of,
+    rewards,
+    run,
+    serve,
+    short_rungs,
+)
+from tests.model_servers import answer
+
+SMALL = {"n_envs": 32, "n_steps": 32}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("triage")
+    (folder / "criteria.json").write_text(json.dumps(CRITERIA))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MUJOCO_GL", "disable")
+        yield folder
+
+
+def train(files, source=FORWARD, steps=4096, **ppo):
+    (files / "reward.py").write_text(source)
+    return p2p.train(env=ENV, reward=files / "reward.py", steps=steps, ppo=SMALL | ppo, cores=1)
+
+
+@pytest.fixture(scope="module")
+def repaired(files):
+    """Two faults at once, with the first correction approved from another connection to the store."""
+    session, asked = (
+        train(files, BACKWARD.replace("}", ', "one": 0.0}'), learning_rate=0),
+        threading.Semaphore(0),
+    )
+
+    def listen(session, event):
+        if event.kind == "stage" and "waits for approval" in event.text:
+            asked.release()
+
+    options = {"repair": True, "approval": "ask", "criteria": files / "criteria.json", "on_event": listen}
+    with ThreadPoolExecutor(1) as pool:
+        running, seen = pool.submit(p2p.triage, session.id, **options), []
+        while not running.done():
+            if asked.acquire(timeout=0.1):
+                seen.append((len(history_of(session).iterations), p2p.approve(session.id)))
+    return session, running.result(), seen
+
+
+@pytest.fixture(scope="module")
+def bundle(repaired, files):
+    return p2p.export(repaired[0].id, format="evidence", out=files / "evidence.zip")[0]
+
+
+def test_two_faults_get_two_corrections_and_the_recovered_policy_is_the_sessions(repaired, files):
+    before, diagnosis, _ = repaired
+    assert (diagnosis.causes, diagnosis.recovery) == (["steps_too_small", "term_sign_flipped"], "recovered")
+    assert [round.examined.standing.passed for round in diagnosis.chain.rounds] == [False, False, True]
+    assert (p2p.show(before.id).status, p2p.show(before.id).best_iteration) == ("trained", 3)
+    [reward] = p2p.export(before.id, format="reward", out=files / "mended.py")
+    assert "-1.0 * terms['secret_term']" in reward.read_text()
+
+
+def test_nothing_is_retrained_until_it_is_approved(repaired):
+    assert [(iterations, pending.round, pending.awaited) for iterations, pending in repaired[2]] == [
+        (1, 1, True),
+        (2, 2, True),
+    ]
+    with pytest.raises(p2p.InputError, match="waits for an answer"):
+        p2p.approve(repaired[0].id)
+
+
+def test_a_bundle_is_verified_and_replayed(bundle, cli):  # noqa: F811
+    code, out, _ = cli("verify", bundle, "--json")
+    checks = json.loads(out)["checks"]
+    assert (code, {check["status"] for check in checks}) == (0, {"ok"})
+    assert sum("exactly" in check["detail"] for check in checks) == 3
+
+
+def test_any_changed_byte_is_detected(bundle, tmp_path):
+    data = bundle.read_bytes()
+    for place in [0, 10, len(data) - 1, len(data) - 66, *random.Random(0).sample(range(len(data)), 8)]:
+        (tmp_path / "changed").write_bytes(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+        assert not p2p.verify(tmp_path / "changed").ok
+
+
+def test_a_forgery_that_is_sealed_again_fails_the_replay(bundle, tmp_path):
+    with zipfile.ZipFile(bundle) as archive:
+        contents = {name: archive.read(name) for name in archive.namelist()}
+    first, *_, last = sorted(name for name in contents if name.endswith("policy.safetensors"))
+    contents[last] = contents[first]
+    contents[evidence.LOG] = contents[evidence.LOG].replace(
+        b'"cause":"steps_too_small","term"', b'"cause":null,"term"'
+    )
+    manifest = json.loads(contents.pop(evidence.MANIFEST))
+    manifest["sha256"] = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+    with zipfile.ZipFile(forged := tmp_path / "forged.zip", "w") as archive:
+        for name, data in (contents | {evidence.MANIFEST: json.dumps(manifest)}).items():
+            archive.writestr(name, data)
+        archive.comment = bytes(evidence.SEAL_BYTES)
+    forged.write_bytes(forged.read_bytes()[: -evidence.SEAL_BYTES] + evidence.seal_of(forged).encode())
+    failed = [check.name for check in p2p.verify(forged).checks if check.status == "failed"]
+    assert failed == ["case 1 decisions", f"evaluation {last.split('/')[1]}"]
+
+
+def test_a_short_healthy_run_on_the_stock_reward_is_held_and_left_as_it_was(cli, files):  # noqa: F811
+    before = p2p.train(env=ENV, reward="stock", steps=1024, ppo=SMALL, env_kwargs={"max_episode_steps": 50})
+    code, out, _ = cli("triage", before.id, "--repair", "--json")
+    told, after = json.loads(out), p2p.show(before.id)
+    assert (code, told["decision"], told["cause"], told["corrections"]) == (0, "hold", None, [])
+    assert any(line.startswith("probe.discount (normal)") for line in told["evidence"])
+    assert (after.status, after.score, after.iterations) == ("trained", before.score, 1)
+    for arguments in (
+        ["triage", before.id, "--ask"],
+        ["triage", before.id, "--max-probes", 0],
+        ["verify", __file__],
+    ):
+        assert cli(*arguments)[0] == 2
+
+
+def decide(action, fact="setting.gamma", **rest):
+    hypotheses = [{"cause": "wrong_discount", "facts": [fact], "why": "It is 0."}]
+    return answer({"reasoning": "Gamma.", "hypotheses": hypotheses, "action": action, **rest})
+
+
+def test_a_models_groundless_decisions_are_sent_back_and_a_declined_correction_is_not_made(files, serve):  # noqa: F811
+    session = train(files, steps=1024, gamma=0)
+    correct, inspect = decide("correct", correction="restore_discount"), {"probes": ["discount"]}
+    server = serve([correct, decide("inspect", "made.up", **inspect), decide("inspect", **inspect), correct])
+    diagnosis = p2p.triage(session.id, model=server.model, vision_model="none")
+    assert "No abnormal probe supports" in json.dumps(server.requests[1])
+    assert "no fact 'made.up'" in json.dumps(server.requests[2])
+    assert [decided.by for decided in diagnosis.chain.rounds[0].decisions] == [server.model] * 2
+    assert (diagnosis.cause, list(diagnosis.proposed.ppo), diagnosis.recovery) == (
+        "wrong_discount",
+        ["gamma"],
+        None,
+    )
+    assert not p2p.approve(session.id, False).awaited
+    assert (history_of(session).triage.pending, history_of(session).triage.ppo) == (None, {})
+
+
+def test_the_loop_corrects_the_learner_and_leaves_the_reward_alone(run):  # noqa: F811
+    cast = Cast()
+    summary = run(cast, ppo={"learning_rate": 0}, iterations=2, racing=False, triage="auto")
+    case = history_of(summary).triage.last
+    assert (summary.status, summary.iterations, len(cast.asked["reward"])) == ("passed", 2, 1)
+    assert (case.confirmed[0].cause, case.conclusion.recovery) == ("steps_too_small", "recovered")
+
+
+def test_the_loop_gives_a_fault_of_the_reward_to_its_author_by_term(run):  # noqa: F811
+    cast = Cast(reward=[rewards(BACKWARD), rewards(FORWARD, edit="term")])
+    summary = run(cast, iterations=2, racing=False, warm_start=False, triage="auto")
+    assert "Triage found a fault in the term 'secret_term'" in cast.asked["reward"][1]
+    assert (summary.status, history_of(summary).triage.last.applied) == ("passed", [])
+
+
+def test_a_missing_library_is_a_fault_of_the_set_up(files, monkeypatch):
+    monkeypatch.setenv("P2P_WORKER_PLUGINS", "no_such_library:plug")
+    session = train(files)
+    diagnosis = p2p.triage(session.id, repair=True)
+    assert (diagnosis.cause, diagnosis.area, diagnosis.corrections) == ("set_up_fault", "setup", [])
+    assert (p2p.show(session.id).status, p2p.show(session.id).reason) == ("failed", session.reason)
+
+
+def test_a_worker_that_is_killed_is_tried_again(files):
+    source, killed = f"import os\nopen('pid', 'w').write(str(os.getpid()))\n{FORWARD}", []
+    (files / "reward.py").write_text(source)
+
+    def kill_once(session, event):
+        if event.kind == "progressed" and not killed:
+            killed.append(int((session.trial_folder("1.1") / "pid").read_text()))
+            os.kill(killed[0], signal.SIGKILL)
+
+    summary = p2p.train(env=ENV, reward=files / "reward.py", steps=8192, ppo=SMALL, on_event=kill_once)
+    with Store() as store:
+        assert (summary.status, bool(killed), store.events(summary.id, 0, "trial_failed")) == (
+            "trained",
+            True,
+            [],
+        )
