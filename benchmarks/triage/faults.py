@@ -43,7 +43,7 @@ def _scale_actions(trial: Trial, factor: float) -> None:
 def skipped_steps(trial: Trial) -> None:
     optimizer, calls = trial.model.policy.optimizer, itertools.count()
     step = optimizer.step
-    optimizer.step = lambda: step() if next(calls) % 50 == 0 else None  # type: ignore[method-assign, assignment, misc]
+    optimizer.step = lambda: step() if next(calls) % 50 == 0 else None  # type: ignore[method-assign, assignment]
 
 
 def actor_left_out(trial: Trial) -> None:
@@ -138,7 +138,7 @@ def dead_reward(trial: Trial) -> None:
     _wrap(trial.env.reward, "terms", torch.zeros_like)
 
 
-TRUTH = {
+TRUTH: dict[Callable[[Trial], None], str | None] = {
     skipped_steps: "optimizer_skips",
     actor_left_out: "actor_frozen",
     tiny_rate: "steps_too_small",

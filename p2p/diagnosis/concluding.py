@@ -20,7 +20,7 @@ def conclude(session_id: str, case: Case, has_reviser: bool = False) -> TriageCo
     )
     if recovery:
         return TriageConcluded(outcome="diagnosed", recovery=recovery, text=f"Not recovered. {text}")
-    return TriageConcluded(outcome=outcome, text=text)  # type: ignore[arg-type]
+    return TriageConcluded(outcome=outcome, text=text)
 
 
 def _next_step(session_id: str, case: Case, has_reviser: bool) -> str:

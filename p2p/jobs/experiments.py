@@ -131,7 +131,7 @@ def play(
         if actor:
             action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]]))
         action = np.clip(action, low, high).astype(np.float32)
-        observation, _, done, _ = env.step(action)
+        observation, _, done, _ = env.step(action)  # type: ignore[assignment]
         rows.append((age + 1, env.sim.read("qvel")[:, 0], np.square(action).sum(1)))
         age = (age + 1) * ~done
         beat()

@@ -23,8 +23,8 @@ def rebuild_optimizer(patient: Patient) -> Change:
 
 @rebuild_optimizer.mender
 def _rebuild(trial: "Trial", _: float) -> None:
-    policy, rate = trial.model.policy, {"lr": trial.settings.learning_rate}
-    policy.optimizer = policy.optimizer_class(policy.parameters(), **rate | policy.optimizer_kwargs)
+    policy = trial.model.policy  # each update sets the learning rate
+    policy.optimizer = policy.optimizer_class(policy.parameters(), **policy.optimizer_kwargs)
 
 
 def _step_size(patient: Patient) -> Change:
