@@ -138,7 +138,7 @@ def dead_reward(trial: Trial) -> None:
     _wrap(trial.env.reward, "terms", torch.zeros_like)
 
 
-TRUTH: dict[Callable[[Trial], None], str | None] = {
+TRUTH: dict[Callable[[Any], None], str] = {
     skipped_steps: "optimizer_skips",
     actor_left_out: "actor_frozen",
     tiny_rate: "steps_too_small",

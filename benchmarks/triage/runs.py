@@ -5,8 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from p2p.benchmarks.triage import faults as f
+from p2p.benchmarks.triage import held_out
 
 SHORT_STEPS = 20_480
+# Their author never saw triage. Each was given the nearest registered cause before it was first run.
+HELD_OUT: dict[Callable[[Any], None], str] = {
+    held_out.misaligned_advantages: "wrong_advantages",
+    held_out.swapped_legs: "actions_garbled",
+    held_out.integer_rewards: "reward_lost",
+    held_out.stale_observations: "observations_garbled",
+}
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,8 @@ class Planned:
         return ",".join(f"{fault.__module__}:{fault.__name__}" for fault in self.faults)
 
     @property
-    def truth(self) -> list[str | None]:
-        return [f.TRUTH[fault] for fault in self.faults]
+    def truth(self) -> list[str]:
+        return [(f.TRUTH | HELD_OUT)[fault] for fault in self.faults]
 
 
 _ON_CHEETAH = (
@@ -48,4 +56,5 @@ RUNS = [
     Planned("compound", "cheetah", 40, (f.tiny_rate, f.flipped_term)),
     Planned("compound", "cheetah", 41, (f.nan_observation, f.weak_actions)),
     Planned("compound", "cheetah", 42, (f.huge_std, f.normaliser_not_saved)),
+    *(Planned("held_out", "cheetah", 50 + index, (fault,)) for index, fault in enumerate(HELD_OUT)),
 ]

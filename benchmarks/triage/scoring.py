@@ -14,8 +14,7 @@ from p2p.jobs.probes import CAUSES
 class Result(BaseModel):
     name: str
     group: str
-    truth: list[str | None]
-    """None for a fault that no registered cause describes."""
+    truth: list[str]
     passed_anyway: bool
     decision: str
     first: str | None
@@ -34,7 +33,7 @@ class Result(BaseModel):
 
     @property
     def correctable(self) -> bool:
-        return not self.passed_anyway and all(cause and CAUSES[cause].correction for cause in self.truth)
+        return not self.passed_anyway and all(CAUSES[cause].correction for cause in self.truth)
 
 
 def score(planned: Planned, diagnosis: Diagnosis) -> Result:
@@ -79,10 +78,8 @@ def table(results: Sequence[Result]) -> str:
             probes = [count for run in runs if run.found for count in run.probes]
             correctable = [run for run in runs if run.correctable]
             cells = (
-                _share(sum(bool(run.first) and run.first in run.truth for run in runs), len(runs)),
-                _share(
-                    sum(bool(run.first_unaided) and run.first_unaided in run.truth for run in runs), len(runs)
-                ),
+                _share(sum(run.first in run.truth for run in runs), len(runs)),
+                _share(sum(run.first_unaided in run.truth for run in runs), len(runs)),
                 _share(sum(run.found for run in runs), len(runs)),
                 f"{mean(probes):.1f}" if probes else "none",
                 _share(sum(run.recovery == "recovered" for run in correctable), len(correctable)),
