@@ -26,10 +26,10 @@ INTENTS = (
     ("HalfCheetah-v5", "do a backflip"),
     ("Reacher-v5", "reach the target slowly"),
     ("HalfCheetah-v5", "run forward"),
-    ("Hopper-v5", "hop forward"),
+    ("HalfCheetah-v5", "crawl forward"),
 )
 # Sent once the intent has passed, which forces a revision: one that is near the policy, and one that is not.
-CORRECTIONS = {"run forward": "slower, about 1 m/s", "hop forward": "go the other way"}
+CORRECTIONS = {"run forward": "slower, about 1 m/s", "crawl forward": "go the other way"}
 ARMS = {
     "everything": Search(),
     "no racing": Search(racing=False),

@@ -41,13 +41,19 @@ class History:
         self._training: set[str] = set()
 
     def apply(self, event: ev.Event, time: float) -> None:
-        if isinstance(event, steering.DirectionEvent):
+        if isinstance(event, ev.Progressed):  # first, being nine tenths of a long log
+            self._count_until(time)
+            self._training.add(event.trial)
+            self.trials[event.trial].progress(event)
+        elif isinstance(event, steering.DirectionEvent):
             self._direct(event, time)
-            return
-        if isinstance(event, triage.TriageEvent):
+        elif isinstance(event, triage.TriageEvent):
             self.triage.apply(event)
-            return
-        self._pass_time(event, time)
+        else:
+            self._pass_time(event, time)
+            self._advance(event, time)
+
+    def _advance(self, event: ev.Event, time: float) -> None:
         match event:
             case ev.Started():
                 self.request, self.first_budget, self.created = event.request, event.request.budget, time
@@ -78,11 +84,6 @@ class History:
                 self.recriteria = self._chosen_parent = None
                 if self.edited and self.edited.source == event.candidates[0].source:
                     self.edited, self.fresh_start = None, event.iteration - 1
-            case ev.Progressed():
-                trial = self.trials[event.trial]
-                # After a resume, the steps since the last checkpoint are trained again.
-                trial.updates = [*(u for u in trial.updates if u.steps < event.update.steps), event.update]
-                trial.goal_steps = event.goal_steps
             case ev.Trained():
                 self.trials[event.trial].rungs |= {event.rung: event.reached}
             case ev.TrialFailed():
@@ -141,17 +142,17 @@ class History:
                 self.corrections[number - 1].overridden_by = understood.number
 
     def _pass_time(self, event: ev.Event, time: float) -> None:
-        """Count the seconds in which a controller ran, and those in which any trial trained."""
         if isinstance(event, ev.Started | ev.Resumed | ev.Forked):
             self._training, self._last_time = set(), time
-        else:
-            self.running_seconds += time - self._last_time
-            self.train_seconds += (time - self._last_time) * bool(self._training)
-        self._last_time = time
-        if isinstance(event, ev.Progressed):
-            self._training.add(event.trial)
-        elif isinstance(event, ev.Trained | ev.TrialFailed):
+        self._count_until(time)
+        if isinstance(event, ev.Trained | ev.TrialFailed):
             self._training.discard(event.trial)
+
+    def _count_until(self, time: float) -> None:
+        """The seconds in which a controller ran, and those in which any trial trained."""
+        self.running_seconds += time - self._last_time
+        self.train_seconds += (time - self._last_time) * bool(self._training)
+        self._last_time = time
 
     @property
     def version(self) -> int:

@@ -20,6 +20,12 @@ class Trial:
     goal_steps: int | None = None
     failure: ev.TrialFailed | None = None
 
+    def progress(self, event: ev.Progressed) -> None:
+        kept, steps = self.updates, event.update.steps
+        if kept and kept[-1].steps >= steps:  # after a resume, steps since the checkpoint are trained again
+            kept = [update for update in kept if update.steps < steps]
+        self.updates, self.goal_steps = [*kept, event.update], event.goal_steps
+
     @property
     def reached(self) -> Reached:
         marks: list[Reached | Update] = [
