@@ -88,11 +88,7 @@ class Amender:
 
     def _situation(self, correction: Correction, now: CodeReport | None) -> str:
         history = self._history
-        earlier = [
-            f"{c.number}. {c.text} (enforced by: {', '.join(c.criteria) or 'nothing'})"
-            for c in history.corrections
-            if c.standing
-        ]
+        earlier = [_recalled(c, c.understanding) for c in history.corrections if c.understanding]
         sections = {
             "The wish": history.request.intent or history.criteria.reading,
             "The robot": describe(self._robot),
@@ -133,6 +129,14 @@ class Amender:
                 f"The policy that the person corrected meets these already, so nothing would change.\n"
                 f"{_values(report)}\nTighten them, or set `already_met`."
             )
+
+
+def _recalled(correction: Correction, understanding: Understanding) -> str:
+    before = ", ".join(f"{name} {value:.3g}" for name, value in understanding.measured.items())
+    state = f"Enforced by: {', '.join(correction.criteria)}" if correction.standing else "Since replaced"
+    return (
+        f'Number {correction.number}: "{correction.text}". {state}. The policy before it: {before or "none"}.'
+    )
 
 
 def _values(report: CodeReport | None) -> str:

@@ -148,7 +148,8 @@ class ModelAuthor:
         if history.recriteria and history.iterations:
             sections.append(
                 f"The person has just changed the criteria: {history.recriteria.reason}\n"
-                "The verdicts above are by the new ones. Change the reward to match, and keep what serves."
+                "The verdicts above are by the new ones, so a low score need not mean a failed edit. Training "
+                "goes on from the policy shown, which is the one they corrected. Change its reward to match."
             )
         elif self._near_success():
             sections.append("This is a near-success: keep the edits small.")

@@ -165,8 +165,9 @@ class History:
 
     @property
     def wish(self) -> str:
-        """The intent, with the corrections that stand."""
-        said = [f"- {correction.text}" for correction in self.corrections if correction.standing]
+        """The intent, with its corrections."""
+        understood = [correction for correction in self.corrections if correction.understanding]
+        said = [f"- {c.text}" + " (since replaced)" * (not c.standing) for c in understood]
         heading = ["Corrected since, a later line going over an earlier one:"] * bool(said)
         return "\n".join([self.request.intent, *heading, *said]).strip()
 
