@@ -16,7 +16,7 @@ from p2p.store.session import Session
 from p2p.training.checkpoint import Checkpoint
 
 ENV, INTENT = "InvertedDoublePendulum-v5", "keep the poles balanced"
-STEPS, KILL_AFTER_SECONDS = 400_000, 8
+STEPS, KILL_AFTER_SECONDS = 150_000, 8
 
 
 def _register(boxes: dict[str, Box]) -> None:
