@@ -148,7 +148,7 @@ class ModelAuthor:
         if history.recriteria and history.iterations:
             sections.append(
                 f"The person has just changed the criteria: {history.recriteria.reason}\n"
-                "The verdicts above are by the new ones, so a low score need not mean a failed edit. Training "
+                "The verdicts above are by the new ones, so a low score need not mean a bad edit. Training "
                 "goes on from the policy shown, which is the one they corrected. Change its reward to match."
             )
         elif self._near_success():
