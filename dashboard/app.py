@@ -8,15 +8,17 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from p2p.dashboard.api import events, files, iterations, robots, sessions, steering
+from p2p.dashboard.api import events, files, iterations, nodes, robots, sessions, steering, triage
+from p2p.dashboard.fleet import Fleet
 from p2p.dashboard.guard import Access, Guard
 from p2p.dashboard.library import Library
 from p2p.dashboard.pages import editors, home, panels, reference, session
+from p2p.dashboard.pages import nodes as nodes_page
 from p2p.dashboard.problems import Problem, handle_problems
 from p2p.store.feed import Feed
 
-API = [sessions, steering, iterations, files, events, robots]
-PAGES = [home, session, panels, editors, reference]
+API = [sessions, steering, iterations, triage, files, events, robots, nodes]
+PAGES = [home, session, panels, editors, nodes_page, reference]
 PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
 
 
@@ -30,7 +32,7 @@ def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.library, app.state.stopping = Library(feed), stopping
+    app.state.library, app.state.fleet, app.state.stopping = Library(feed), Fleet(), stopping
     app.add_middleware(Guard, access=access)
     handle_problems(app)
     refused = {"model": Problem, "description": "Refused, with the cause"}

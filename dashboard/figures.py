@@ -38,6 +38,14 @@ def score(value: float) -> str:
     return f"{min(value, 0.99) if value < 1 else value:.2f}"
 
 
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def gigabytes(megabytes: int) -> str:
+    return f"{megabytes / 1024:,.{int(megabytes < 100 * 1024)}f} GB"
+
+
 def editable(value: float | None) -> str:
     """With every digit, so that a field that is left alone changes nothing."""
     return "" if value is None else repr(value).removesuffix(".0")
@@ -65,4 +73,18 @@ def goal(finding: Finding) -> str:
     return in_unit(finding.goal, finding.unit)
 
 
-FILTERS = (count, duration, ago, money, score, editable, plural, words, in_unit, reading, goal)
+FILTERS = (
+    count,
+    duration,
+    ago,
+    money,
+    score,
+    figure,
+    gigabytes,
+    editable,
+    plural,
+    words,
+    in_unit,
+    reading,
+    goal,
+)

@@ -12,9 +12,11 @@ from p2p.dashboard import listings
 from p2p.dashboard.artefacts import file_url, poster_url
 from p2p.dashboard.figures import FILTERS
 from p2p.dashboard.robots import portrait_url
+from p2p.dashboard.triaging import inquiries_of, is_current, outcome_of_case
 from p2p.dashboard.views import title_of
+from p2p.jobs.probes import CAUSES, PROBES
 
-NAVIGATION = [("/", "Sessions"), ("/docs", "API")]
+NAVIGATION = [("/", "Sessions"), ("/nodes", "Nodes"), ("/docs", "API")]
 # The tabs of an iteration, each with its template in iteration/.
 PANELS = {"result": "Result", "judges": "Judges", "reward": "Reward", "curves": "Curves", "race": "Race"}
 
@@ -29,6 +31,8 @@ ENVIRONMENT = Environment(
 ENVIRONMENT.filters |= {f.__name__: f for f in FILTERS}
 ENVIRONMENT.globals |= {f.__name__: f for f in (file_url, poster_url, portrait_url, title_of)}
 ENVIRONMENT.globals |= {"listings": listings, "navigation": NAVIGATION, "panels": PANELS}
+ENVIRONMENT.globals |= {f.__name__: f for f in (inquiries_of, is_current, outcome_of_case)}
+ENVIRONMENT.globals |= {"causes": CAUSES, "probes": PROBES}
 
 
 def render(request: Request, template: str, **context: Any) -> HTMLResponse:

@@ -19,6 +19,7 @@ EXPORT_NAMES = {
     "trajectory": "trajectory.npz",
     "reward": "reward.py",
     "criteria": "criteria.json",
+    "evidence": "evidence.zip",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from p2p import nodes
 from p2p.dashboard.api.sessions import UPLOAD_LIMITS
 from p2p.dashboard.library import TheFeed
 from p2p.dashboard.robots import cards
@@ -17,7 +18,7 @@ from p2p.store.request import MAX_INTENT_CHARACTERS
 
 router = APIRouter()
 # The form's cards, in order. A field goes to the API under its name, which `NewSession` must have.
-FORM_PARTS = ["new/intent.html", "new/robot.html", "new/settings.html"]
+FORM_PARTS = ["new/intent.html", "new/robot.html", "new/settings.html", "new/placement.html"]
 
 
 @router.get("/")
@@ -53,6 +54,7 @@ def new(request: Request, intent: str = "", env: str = "") -> Response:
         chosen=env if any(robot.id == env for robot in robots) else robots[0].id,
         default_model=default_model,
         models=[BUILTIN, *(f"{name}:{DEFAULT_MODELS[name]}" for name in configured_providers())],
+        nodes=nodes.list(),
         upload_limits=UPLOAD_LIMITS,
         most_video_seconds=MAX_VIDEO_SECONDS,
         most_characters=MAX_INTENT_CHARACTERS,

@@ -12,7 +12,7 @@ from p2p.dashboard.searching import page_of
 from p2p.dashboard.views import SessionView
 from p2p.store.feed import Feed
 
-ITERATIONS_PER_PAGE, CALLS_PER_PAGE = 15, 50
+ITERATIONS_PER_PAGE, CALLS_PER_PAGE, CASES_PER_PAGE = 15, 50, 5
 
 
 class Choices(BaseModel):
@@ -77,6 +77,10 @@ def _calls(asked: Asked) -> dict[str, Any]:
     return {"page": page_of(numbered[::-1], asked.choices.page, CALLS_PER_PAGE)}
 
 
+def _triage(asked: Asked) -> dict[str, Any]:
+    return {"page": page_of(asked.session.history.triage.cases[::-1], asked.choices.page, CASES_PER_PAGE)}
+
+
 def _judged(session: SessionView) -> bool:
     return session.summary.kind == "run"
 
@@ -86,6 +90,7 @@ SECTIONS = {
     "compare": Section("Compare", "session/compare.html", _compare, _judged),
     "lineage": Section("Lineage", "session/lineage.html", _lineage, _judged),
     "criteria": Section("Criteria", "session/criteria.html", applies=_judged),
+    "triage": Section("Triage", "session/triage.html", _triage),
     "calls": Section("Model calls", "session/calls.html", _calls, _judged),
     "details": Section("Details", "session/details.html"),
 }

@@ -4,10 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from p2p.dashboard.api.bodies import OVERSIGHT
 from p2p.dashboard.library import TheFeed, TheSession
 from p2p.dashboard.outcome import outcome_of
 from p2p.dashboard.pages.sections import SECTIONS, Asked, Choices
 from p2p.dashboard.templating import render
+from p2p.dashboard.triaging import question_of
 from p2p.judges.measures import LIBRARY
 
 router = APIRouter()
@@ -25,6 +27,8 @@ def page(
         "session.html",
         session=session,
         outcome=outcome_of(session),
+        question=question_of(session),
+        oversight=OVERSIGHT,
         tabs={name: tab.title for name, tab in SECTIONS.items() if tab.applies(session) or tab is section},
         tab=choices.tab,
         section=section,

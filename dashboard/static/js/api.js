@@ -18,7 +18,8 @@ export async function call(method, url, body) {
 }
 
 export async function callJson(method, url, body) {
-  return (await call(method, url, body)).json();
+  const response = await call(method, url, body);
+  return response.status === 204 ? null : response.json();
 }
 
 export async function fetchDocument(url) {

@@ -26,13 +26,14 @@ export function inView(node) {
   });
 }
 
-/** Named fields as JSON. An empty field is left out, unless it has `data-keep-empty`. */
+/** Named fields as JSON. An empty field is left out, unless it has `data-keep-empty`. Ticked boxes with `data-list` make a list. */
 export function valuesOf(fields) {
   const values = {};
   for (const field of fields) {
     if (!field.name || field.disabled || field.type === "file") continue;
-    if (field.type === "radio" && !field.checked) continue;
-    if (field.type === "checkbox") values[field.name] = field.checked;
+    if ((field.type === "radio" || "list" in field.dataset) && !field.checked) continue;
+    if ("list" in field.dataset) (values[field.name] ??= []).push(field.value);
+    else if (field.type === "checkbox") values[field.name] = field.checked;
     else if (field.value.trim() === "" && !("keepEmpty" in field.dataset)) continue;
     else if (field.type === "number") values[field.name] = field.valueAsNumber;
     else values[field.name] = "json" in field.dataset ? parsed(field) : field.value;

@@ -1,0 +1,40 @@
+"""What the new-session form sends arrives in the session."""
+
+import base64
+import io
+from urllib.parse import urlsplit
+
+from PIL import Image
+from playwright.sync_api import expect
+
+from p2p import nodes
+from p2p.benchmarks.cluster.hosts import free_port
+from p2p.nodes import Node, registry
+from tests.loop.conftest import CRITERIA, INTENT, Cast, serve  # noqa: F401
+
+
+def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, request):  # noqa: F811
+    server = serve(cast := Cast())
+    Image.new("RGB", (64, 48), "teal").save(png := io.BytesIO(), "PNG")
+    registry.save(Node(name="unused", destination=f"127.0.0.1:{free_port()}"))  # only to be listed
+    request.addfinalizer(lambda: nodes.remove("unused"))
+
+    page.goto(f"/new?env=InvertedPendulum-v5&intent={INTENT}")
+    page.get_by_text("Show it an image or a video").click()
+    upload = {"name": "pose.png", "mimeType": "image/png", "buffer": png.getvalue()}
+    page.get_by_label("Image of a pose").set_input_files(upload)
+    page.locator("[name=model]").fill(server.model)
+    page.locator("[name=triage]").select_option("ask")
+    page.get_by_label("Steps").fill("1234")
+    page.get_by_label("This machine").check()
+    page.get_by_label("Let me edit the criteria").check()
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_label("How the intent was read")).to_have_value(CRITERIA["reading"])
+
+    session_id = urlsplit(page.url).path.split("/")[-1]
+    history = store.history(session_id)
+    asked = history.request
+    assert (asked.triage, asked.nodes, asked.budget.steps, history.iterations) == ("ask", ["local"], 1234, [])
+    kept = client.get(f"/api/sessions/{session_id}/files/{asked.references[0].file}").content
+    assert Image.open(io.BytesIO(kept)).size == (64, 48)
+    assert base64.b64encode(kept).decode() in cast.asked["criteria"][0]
