@@ -16,6 +16,10 @@ from p2p.store.session import Session
 if TYPE_CHECKING:
     from p2p.models.client import Client
 
+CAPTION = (
+    "Stills of the policy in a typical evaluation episode, in reading order. The camera follows the robot, "
+    "so read its posture from them, and its travel from the facts."
+)
 MOST_DECISIONS = 5
 """In a round. After these, the rules finish it."""
 
@@ -24,7 +28,7 @@ def decide(
     client: "Client", session: Session, situation: Situation, key: str, frames: Sequence[str]
 ) -> Decision:
     pictures: list[Content] = [Image(session.folder / file) for file in frames]
-    caption = ["Stills of the policy in a typical evaluation episode, in reading order:"] * bool(frames)
+    caption = [CAPTION] * bool(frames)
     return ask(
         client,
         session,
@@ -73,6 +77,6 @@ def _account(session: Session, situation: Situation) -> str:
         "Earlier rounds": "\n".join(earlier),
         "Facts": "\n".join(f"- {fact}" for fact in situation.facts),
         "Probes so far in this round": "\n".join(map(_reading, situation.readings)) or "None.",
-        "Your turn": f"{situation.probes_left} probes are left.{reviser * situation.has_reviser}",
+        "Your turn": f"{situation.probes_left} probes are left in all.{reviser * situation.has_reviser}",
     }
     return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items() if text)

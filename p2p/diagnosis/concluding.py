@@ -57,6 +57,7 @@ def _clear(case: Case) -> tuple[Outcome, str]:
         return "inconclusive", f"The budget for probes is spent. {probed}"
     if progress.improving and progress.transfers:
         return "hold", f"It is still improving, so train it for longer. {probed}{note}"
-    if progress.short:
+    # On some robots, doing nothing returns more than a healthy policy does for a long time.
+    if progress.short or (progress.young and progress.transfers and standing and not standing.criteria):
         return "hold", f"{examined.steps:,} steps are too few to expect much. {probed}{note}"
     return "inconclusive", f"It has not reached its goal, and no cause is confirmed. {probed}{note}"

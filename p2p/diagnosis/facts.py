@@ -19,6 +19,8 @@ SHORT_STEPS = 80_000
 """A healthy run this short may show no progress at all."""
 MOST_SESSIONS, MOST_HISTORIES = 200, 10
 CLEAR_GAP = 0.4
+YOUNG_ROUNDS = 2
+"""Until then, a healthy learner may rest on a plateau that it will leave."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Progress:
     def __init__(self, facts: Sequence[Fact]) -> None:
         known = {fact.id: fact.value for fact in facts if fact.value is not None}
         self.short = known.get("train.steps", 0) < SHORT_STEPS
+        self.young = known.get("train.rounds", 0) < YOUNG_ROUNDS
         self.learned = known.get("train.gain", 0) > 0.25 or known.get("episodes.growth", 1) > 1.5
         self.improving = self.learned and (
             known.get("train.late_gain", 0) > 0.05 or known.get("episodes.late_growth", 1) > 1.05
@@ -73,6 +76,8 @@ def gather(session: Session, robot: Robot, subject: Subject) -> tuple[list[Fact]
     usual_std = math.exp(PRESETS[robot.id].ppo.log_std_init)
     healthy = {"ppo.first_std": usual_std, "ppo.last_std": usual_std} | healthy
     facts = [fact.model_copy(update={"reference": healthy.get(fact.id)}) for fact in facts]
+    text = "The steps trained, in rounds of the robot's preset. A healthy run needs about one to four."
+    facts.append(Fact(id="train.rounds", value=steps / PRESETS[robot.id].rung_steps, text=text))
     facts += _settings(trial, robot)
     if subject.standing:
         facts += _evaluation(subject.standing, facts)
@@ -100,7 +105,8 @@ def _evaluation(standing: Standing, training: Sequence[Fact]) -> list[Fact]:
         gap = (trained - standing.step_reward) / spread
         text = (
             f"The saved policy earns {standing.step_reward:.3g} a step in evaluation, against "
-            f"{trained:.3g} in training. The gap is in spreads; a healthy run's is below {CLEAR_GAP}."
+            f"{trained:.3g} in training. The gap is in spreads. Below {CLEAR_GAP} is healthy, and a "
+            "young policy that needs its noise to move can be a little above."
         )
         facts.append(Fact(id="eval.transfer_gap", value=gap, text=text))
     if (nearer := merit(standing)) is None:

@@ -84,7 +84,7 @@ class Prober:
             fault=subject.crash.kind if subject.crash else None,
             crash=subject.crash.message if subject.crash else "",
             learned=progress.learned,
-            settled=not (progress.short or progress.improving),
+            settled=not (progress.short or progress.young or progress.improving),
             judged_seconds=criteria.seconds if criteria else None,
             idle_passes=bool(criteria and criteria.idle_passes),
             merit=merit(standing) if standing else None,

@@ -87,7 +87,7 @@ def _reward(updates: Sequence[Update]) -> Iterator[Figure]:
     first, (last, before) = updates[:2], _quarters(updates)
     spread = max(_spread(first), _spread(last))
     yield "start.reward", _per_step(first), "Reward per step in the first two updates."
-    yield "start.reward_spread", _spread(first), "Its standard deviation: how much noise stirs the reward."
+    yield "start.reward_spread", _spread(first), "Its spread (standard deviation) under plain noise."
     yield "train.reward", _per_step(updates[-2:]), "Reward per step in the last two updates."
     yield "train.reward_spread", spread, "Its standard deviation, early or late, whichever is larger."
     if spread:
@@ -118,7 +118,7 @@ def _lengths(updates: Sequence[Update]) -> float | None:
 def _episodes(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> Iterator[Figure]:
     last, before = _quarters(updates)
     start, end, earlier = _lengths(updates[1:4] or updates), _lengths(last), _lengths(before)
-    yield "start.episode_steps", start, "Steps per training episode, early on."
+    yield "start.episode_steps", start, "Steps per episode, of the few that had ended by update 4."
     yield "episodes.steps", end, f"Steps per training episode, late on. The horizon is {horizon_steps}."
     shares = [update.terminated_share for update in last if update.terminated_share is not None]
     if not (shares and end):
@@ -134,6 +134,6 @@ def _episodes(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> Ite
     # Until training is well older than its episodes, only the short ones have had time to end.
     ripe = [u for u in updates if u.episode_steps and u.episode_steps < u.steps / n_envs / 2]
     if (early := _lengths(ripe[:2])) and ripe[0].terminated_share:
-        yield "episodes.growth", end / early, "Late episodes' length over early ones'."
+        yield "episodes.growth", end / early, "Late episodes' length, over that of the first full sample."
         if earlier:
             yield "episodes.late_growth", end / earlier, "The same, in the last quarter."
