@@ -49,7 +49,8 @@ def question_of(session: SessionView) -> Pending | None:
 
 def outcome_of_case(session: SessionView, case: Case) -> Outcome:
     if conclusion := case.conclusion:
-        return Outcome(*ENDINGS[conclusion.recovery or conclusion.outcome], conclusion.text)
+        headline, tone = ENDINGS[conclusion.recovery or conclusion.outcome]
+        return Outcome(headline, tone, conclusion.text.removeprefix(f"{headline}. "))
     if not is_under_way(session, case):
         return Outcome("Unfinished", "plain", "Triage was stopped before it finished.")
     if question_of(session):

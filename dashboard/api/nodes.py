@@ -38,7 +38,8 @@ def _visit(fleet: TheFleet, number: int) -> Visit:
     return found
 
 
-NodeName, TheVisit = Annotated[str, Depends(_node_name)], Annotated[Visit, Depends(_visit)]
+NodeName = Annotated[str, Depends(_node_name)]
+TheVisit = Annotated[Visit, Depends(_visit)]
 
 
 @router.get("/nodes")

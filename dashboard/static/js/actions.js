@@ -3,6 +3,7 @@
 //   data-done, data-undo       a message on success, and the request that takes the action back
 //   data-opens                 go to the session that the request returns
 //   data-dialog="id"           open that dialog instead, with data-api and data-body handed to its form
+//   data-heading               that dialog's heading, where it must say what it acts on
 
 import { call, callJson } from "./api.js";
 import { element, on, valuesOf } from "./dom.js";
@@ -55,7 +56,9 @@ on("click", "button[data-api]", (button) => {
   form.querySelector("output.error").replaceChildren();
   form.dataset.api = button.dataset.api;
   for (const [name, value] of Object.entries(body ?? {})) form.elements[name].value = value ?? "";
+  if (button.dataset.heading) dialog.ariaLabel = form.querySelector("h2").textContent = button.dataset.heading;
   dialog.showModal();
+  document.activeElement.select?.();
 });
 
 // A plain link would show a refusal as a page of JSON.
