@@ -24,7 +24,7 @@ from p2p.store.summary import Summary
 # Each needs a revision or varies by seed.
 INTENTS = (
     ("HalfCheetah-v5", "do a backflip"),
-    ("Reacher-v5", "reach the target slowly"),
+    ("Reacher-v5", "reach the target quickly"),
     ("HalfCheetah-v5", "run forward"),
     ("HalfCheetah-v5", "crawl forward"),
 )

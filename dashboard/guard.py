@@ -42,8 +42,9 @@ class Access:
     """None: there is no token, and the server answers only to loopback names."""
 
     @classmethod
-    def on(cls, address: str) -> Self:
-        return cls(None if is_loopback(address) else secrets.token_urlsafe(24))
+    def on(cls, address: str, token: bool = False) -> Self:
+        """`token` asks for one on loopback too."""
+        return cls(None if is_loopback(address) and not token else secrets.token_urlsafe(24))
 
     def accepts(self, given: str | None) -> bool:
         return bool(self.token and given and secrets.compare_digest(given.encode(), self.token.encode()))

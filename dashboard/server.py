@@ -14,7 +14,7 @@ CLOSING_SECONDS = 3
 
 
 class Server:
-    def __init__(self, feed: Feed, host: str, port: int) -> None:
+    def __init__(self, feed: Feed, host: str, port: int, token: bool = False) -> None:
         """Binds at once, so that a port in use is a clear error and port 0 has a number."""
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -25,7 +25,7 @@ class Server:
             ) from error
         # Without this, each small response waits 40 ms for an acknowledgement.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.access = Access.on(self._socket.getsockname()[0])
+        self.access = Access.on(self._socket.getsockname()[0], token)
         app = create_app(feed, self.access, lambda: self._server.should_exit)
         # An access log would hold the token.
         config = uvicorn.Config(

@@ -15,7 +15,7 @@ from p2p.jobs.results import DryRun
 from p2p.loop.controller import drive, versions
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Resumed, Started
+from p2p.store.events import Placement, Resumed, Started
 from p2p.store.request import Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.summary import Summary
@@ -173,9 +173,9 @@ def resume(
         if (history.status in ("passed", "trained") or spent) and not history.redirected:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
-        moved = {"nodes": None if nodes is None else list(nodes), "cluster": cluster}
-        resumed = Resumed(budget=budget, placement=moved if nodes or cluster else {}, versions=versions())
-        preflight(history.request.model_copy(update={"budget": budget, **resumed.placement}))
+        moved = Placement(nodes=None if nodes is None else list(nodes), cluster=cluster)
+        resumed = Resumed(budget=budget, placement=moved if nodes or cluster else None, versions=versions())
+        preflight(history.request.model_copy(update=resumed.changes()))
         session.emit(resumed)
         control(session, held, detach)
         return session.summary()

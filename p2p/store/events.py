@@ -32,12 +32,21 @@ class Started(Record):
     versions: dict[str, str]
 
 
+class Placement(Record):
+    nodes: list[str] | None
+    cluster: str | None
+
+
 class Resumed(Record):
     kind: Literal["resumed"] = "resumed"
     budget: Budget
-    placement: dict[Literal["nodes", "cluster"], list[str] | str | None] = {}
+    placement: Placement | None = None
     """If given, it replaces the request's."""
     versions: dict[str, str]
+
+    def changes(self) -> dict[str, object]:
+        """To the request."""
+        return {"budget": self.budget, **dict(self.placement or ())}
 
 
 class Forked(Record):

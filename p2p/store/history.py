@@ -61,7 +61,7 @@ class History:
                 self.forked, self.created = event, time
                 self.fresh_start = self._chosen_parent = event.iteration
             case ev.Resumed():
-                self.request = self.request.model_copy(update={"budget": event.budget, **event.placement})
+                self.request = self.request.model_copy(update=event.changes())
                 self.status, self.reason, self.requested = "running", "", set()
             case ev.Stopped():
                 self.status, self.reason, self.stage = event.status, event.reason, ""

@@ -32,6 +32,7 @@ def test_only_the_server_s_own_pages_can_change_anything(client, url, made_up):
 
 def test_only_loopback_goes_without_a_token():
     assert Access.on("127.0.0.1").token is Access.on("::1").token is None
+    assert Access.on("127.0.0.1", token=True).token
     tokens = {Access.on(address).token for address in ("0.0.0.0", "::", "192.0.2.1")}
     assert len(tokens) == 3 and all(len(token) >= 32 for token in tokens)
 
