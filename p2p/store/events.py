@@ -33,8 +33,8 @@ class Started(Record):
 
 
 class Placement(Record):
-    nodes: list[str] | None
-    cluster: str | None
+    nodes: list[str] | None = None
+    cluster: str | None = None
 
 
 class Resumed(Record):
