@@ -32,6 +32,8 @@ NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
+    monkeypatch.setattr("p2p.jobs.experiments.PLAY_STEPS", 30)
+
     def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
         spec = Training(reward, ppo, seed=0, mends=mends).spec() | {"env": asdict(Env(env))}

@@ -38,6 +38,7 @@ def files(tmp_path_factory):
     (folder / "criteria.json").write_text(json.dumps(CRITERIA))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MUJOCO_GL", "disable")
+        patch.setattr("p2p.loop.race.LEAST_RUNGS", 3)
         yield folder
 
 
@@ -48,9 +49,9 @@ def train(files, source=FORWARD, steps=4096, **ppo):
 
 @pytest.fixture(scope="module")
 def repaired(files):
-    """Two faults at once, with the first correction approved from another connection to the store."""
+    """Two faults at once, with each correction approved from another connection to the store."""
     session, asked = (
-        train(files, BACKWARD.replace("}", ', "one": 0.0}'), learning_rate=0),
+        train(files, BACKWARD, learning_rate=0),
         threading.Semaphore(0),
     )
 
