@@ -37,9 +37,8 @@ class BuiltinAuthor:
         self._plan, changed = plan_of(self._history, self._robot), self._history.recriteria
         if changed and changed.correction and self._history.iterations:
             drafts = [Draft(self._plan.source(self._plan.weights()), "term", f"Corrected: {changed.reason}")]
-            with suppress(Rejected):
-                check(drafts)
-                return drafts
+            check(drafts)
+            return drafts
         weights, shortfalls = self._last_weights(), self._shortfalls()
         for _ in range(ATTEMPTS - 1):
             with suppress(Rejected):

@@ -15,7 +15,8 @@ def misranking(run: Run, source: str) -> str | None:
     """What to tell the author, if the reward pays more for a clearly worse rollout than for the best."""
     history = run.history
     best = history.best_iteration
-    if not (best and best.decided and best.decided.evaluation) or best.rejected:
+    # Just after a correction even the best does what was corrected, and a right reward pays little for that.
+    if not (best and best.decided and best.decided.evaluation) or best.rejected or history.recriteria:
         return None
     good = history.evaluations[best.decided.evaluation]
     rejected = [it.decided.evaluation for it in reversed(history.iterations) if it.rejected and it.decided]

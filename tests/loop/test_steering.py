@@ -143,3 +143,18 @@ def test_the_prescreen_sends_back_a_reward_that_prefers_what_the_person_ruled_a_
     p2p.overrule(summary.id, 2, False)
     assert p2p.resume(summary.id).iterations == 3
     assert "which the person ruled a fail" in cast.asked["reward"][3]
+
+
+def test_the_prescreen_spares_the_first_reward_after_a_correction(run):
+    # The stored policy misses the new goal by so little that it still far outscores doing nothing.
+    short = AT_THE_END | {"args": {"joint": "slider", "stat": "mean"}, "at_least": 0.75, "at_most": 0.9}
+    punishing = FORWARD.replace('s.joint("slider")', 's.joint("slider") - 9.0 * (s.joint("slider") > 0.9)')
+    cast = Cast(
+        correction=[amendment(CRITERIA | {"criteria": [short]})],
+        reward=[rewards(FORWARD), rewards(punishing)],
+    )
+    first = run(cast, iterations=1)
+    summary = p2p.steer(
+        first.id, "stop short of the end", on_event=once(ev.Proposed, lambda id: p2p.cancel(id, wait=False))
+    )
+    assert (summary.status, summary.iterations, len(cast.asked["reward"])) == ("cancelled", 2, 2)
