@@ -89,7 +89,7 @@ def _ask_at_the_terminal(session: "Session") -> None:
 
 def _print(diagnosis: "Diagnosis") -> None:
     style = "green" if diagnosis.decision == "hold" or diagnosis.recovery == "recovered" else "yellow"
-    causes = f": {', then '.join(diagnosis.causes)}" if diagnosis.causes else ""
+    causes = f": {', then '.join(dict.fromkeys(diagnosis.causes))}" if diagnosis.causes else ""
     text.OUT.print(text.plain(f"{diagnosis.decision}{causes}  (session {diagnosis.id})", style))
     rows = [("evidence" * (index == 0), line) for index, line in enumerate(diagnosis.evidence)]
     rows += [("corrected", made.text) for made in diagnosis.corrections]

@@ -35,6 +35,8 @@ def _next_step(session_id: str, case: Case, has_reviser: bool) -> str:
         step = "The budget for retraining is spent."
     elif round.prescription:
         step = f"`p2p triage {session_id} --repair` corrects it and retrains."
+    elif any(made.cause == cause.name for made in case.applied):
+        step = "Its correction did not clear it."
     else:
         step = cause.advice or "No correction was made."
     return f"{cause.text} {step}"
