@@ -87,6 +87,8 @@ class Trial:
         """Take over another trial's actor, to train it on this reward."""
         inherit(parent, self._header(), self.model.policy, self.normaliser)
         self.model._last_obs = self.normaliser.reset()
+        if self.settings.desired_kl:  # a fresh optimizer at the full rate undoes the policy in one update
+            self._rate_share = np.full(1, LEAST_RATE_SHARE)
 
     def _header(self) -> Header:
         return Header(

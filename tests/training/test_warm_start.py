@@ -47,3 +47,12 @@ def test_it_explores_again_and_predicts_returns_afresh(parent):
 
     assert child["policy/log_std"] == pytest.approx([-0.5 - LEAST_EXPLORATION, -1, 0])
     np.testing.assert_array_equal(child["policy/value_net.weight"], fresh["policy/value_net.weight"])
+
+
+def test_a_warm_start_that_is_held_to_a_kl_takes_small_first_steps():
+    def first_kl(**changes):
+        child = small_trial(learning_rate=0.02, **changes)
+        child.start_from(small_trial(seed=1).checkpoint())
+        return advance(child, 1)[0]["ppo"]["approx_kl"]
+
+    assert first_kl(desired_kl=0.02) < first_kl() / 100
