@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test check format
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# These need Chromium or sshd, or train many whole sessions.
+SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py \
+	$(addprefix tests/scheduler/,test_cluster.py test_cluster_ends.py test_ssh.py)
+
+.PHONY: demo test test-system check format
 
 demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) $(addprefix --ignore=,$(SYSTEM))
+
+test-system: .venv/installed-dev
+	$(PYTEST) $(SYSTEM)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
