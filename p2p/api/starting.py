@@ -167,9 +167,8 @@ def resume(
             raise InputError(
                 "--iterations, --minutes, --steps and --max-cost apply to sessions of `p2p run` only."
             )
-        spent = (
-            history.status == "not_passed" and not changes and history.fresh_start < len(history.iterations)
-        )
+        renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
+        spent = history.status == "not_passed" and not changes and not renewed
         if (history.status in ("passed", "trained") or spent) and not history.redirected:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)

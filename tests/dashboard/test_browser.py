@@ -57,10 +57,10 @@ def test_an_intent_is_trained_watched_and_corrected(page, client):
     page.locator("#result").get_by_label("Play or pause").click()
     expect(page.locator("#result term-plot .legend")).to_contain_text("effort")
 
-    page.get_by_label("Correction").fill("paint it blue")
+    page.get_by_label("Correction", exact=True).fill("paint it blue")
     page.keyboard.press("Enter")
     expect(page.locator("#correct output")).to_contain_text("paint")
-    page.get_by_label("Correction").fill("more smoothly")
+    page.get_by_label("Correction", exact=True).fill("more smoothly")
     page.keyboard.press("Enter")
     expect(page.locator("#correction-1 .said")).to_have_text("more smoothly")
     expect(page.locator("#iteration-2 .readings")).to_be_visible()
@@ -117,14 +117,14 @@ def test_a_page_catches_up_after_the_server_restarts_and_keeps_what_was_typed(pa
     session = made_up(0.5)
     with serving() as url:
         page.goto(f"{url}/sessions/{session.id}")
-        page.get_by_label("Correction").fill("half a thou")
+        page.get_by_label("Correction", exact=True).fill("half a thou")
         scrub(page.locator("#result"), "2")
     expect(page.locator("#offline")).to_be_visible()
     session.notice("This came while the server was away.")
     with serving(urlsplit(url).port):
         expect(page.locator("#result")).to_contain_text("while the server was away")
         expect(page.locator("#offline")).to_be_hidden()
-        expect(page.get_by_label("Correction")).to_have_value("half a thou")
+        expect(page.get_by_label("Correction", exact=True)).to_have_value("half a thou")
         assert times(page.locator("#result")) == [2]
 
 
