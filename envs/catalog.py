@@ -3,7 +3,7 @@
 import difflib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from p2p.envs.errors import EnvError
 from p2p.envs.robot import Robot
@@ -24,6 +24,9 @@ ENV_IDS = (
     "Swimmer-v5",
     "Walker2d-v5",
 )
+
+PACKED = "robot.zip"
+"""A session's copy of a person's own robot."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,26 @@ class Env:
         return cls(known[wanted], kwargs)
 
     @property
+    def simulator(self) -> Literal["mujoco", "isaac"]:
+        return "mujoco"
+
+    @property
+    def is_own(self) -> bool:
+        """A person's MJCF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
+        return self.id.lower().endswith((".xml", ".mjcf", ".zip"))
+
+    def keep(self, folder: Path) -> "Env":
+        """Packs a person's robot, with its assets and overrides, into `folder`. Returns that copy."""
+        if self.is_own:
+            from p2p.envs.mujoco.own.package import Package
+
+            Package.open(self.files[0]).save(folder / PACKED)
+        return self.kept_in(folder)
+
+    def kept_in(self, folder: Path) -> "Env":
+        return Env(self.id, {"xml_file": str(folder / PACKED)}) if self.is_own else self
+
+    @property
     def files(self) -> tuple[Path, ...]:
         """The user's files that a worker must be able to read to build it."""
         file = Path(str(self.kwargs.get("xml_file", "")))
@@ -67,11 +90,13 @@ class Env:
         stock: bool = False,
         state: bool = True,
         quick: bool = False,
+        training: bool = False,
     ) -> Simulator:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
         Without `state`, no `State` field can be read, and a step is up to a fifth quicker.
         With `quick`, a cheaper integrator stands in for a dear one: other physics, never to be judged on.
+        With `training`, the randomisation that a person's robot asks for applies.
         """
         from p2p.envs.mujoco.model import load
         from p2p.envs.mujoco.simulator import MujocoSimulator

@@ -32,6 +32,9 @@ class Simulator(Protocol):
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         """Start new episodes, with their clocks at `clock` seconds."""
 
+    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
+        """Start new episodes in these states, as `read` gives them."""
+
     def step(self, action: np.ndarray) -> Step: ...
 
     def read(self, field: str) -> Any:

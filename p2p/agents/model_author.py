@@ -19,7 +19,7 @@ from p2p.models.errors import Rejected
 from p2p.store.events import Edit, Learned
 from p2p.store.session import Session
 from p2p.store.steering import Correction, Understanding
-from p2p.training.presets import AUTHOR_BOUNDS, PRESETS
+from p2p.training.presets import AUTHOR_BOUNDS, preset_for
 
 if TYPE_CHECKING:
     from p2p.models.client import Client
@@ -121,7 +121,7 @@ class ModelAuthor:
         return f"# The wish\n\n{wish}\n\n# The robot\n\n{describe(self._robot)}"
 
     def _situation(self) -> list[str]:
-        history, preset = self._session.history, PRESETS[self._robot.id]
+        history, preset = self._session.history, preset_for(self._robot)
         defaults = ", ".join(f"{name}={getattr(preset.ppo, name):g}" for name in AUTHOR_BOUNDS)
         sections = [
             self._task(),

@@ -5,7 +5,6 @@ from typing import Literal
 
 from p2p.api import driving
 from p2p.diagnosis.report import Diagnosis, report
-from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.exports.verifying import Verification, verify_bundle
 from p2p.inputs.files import read_criteria
@@ -15,8 +14,8 @@ from p2p.loop.consulting import Consultation, consult
 from p2p.reward_templates.composer import compose
 from p2p.store import lock
 from p2p.store.findings import Oversight
-from p2p.store.request import Budget, Request
-from p2p.store.session import Listener
+from p2p.store.request import Budget
+from p2p.store.session import Listener, Session
 from p2p.store.triage import Pending, TriageAnswered
 
 DEFAULT = Oversight()
@@ -52,25 +51,25 @@ def triage(
         asked = Consultation(
             repair,
             Oversight(approval=approval, max_probes=max_probes, max_retrains=max_retrains),
-            _criteria(request, intent, criteria),
+            _criteria(session, intent, criteria),
             *models,
             request.budget.max_cost if max_cost is None else Budget(max_cost=max_cost).max_cost,
         )
         if repair and request.kind == "run":
-            preflight(request)  # its judges decide the retraining
+            preflight(request, session.env)  # its judges decide the retraining
         with lock.hold(session.folder), driving.local_scheduler() as scheduler:
             session.catch_up()
             consult(session, scheduler, asked)
         return report(session.id, session.history.triage.cases[-1])
 
 
-def _criteria(request: Request, intent: str | None, file: str | Path | None) -> Criteria | None:
+def _criteria(session: Session, intent: str | None, file: str | Path | None) -> Criteria | None:
     if intent is None and file is None:
         return None
-    if request.kind == "run":
+    if session.history.request.kind == "run":
         raise InputError("This session has criteria of its own. --intent and --criteria are for `p2p train`.")
     if file is None:
-        return Criteria(**compose(intent or "", Env(request.env, request.env_kwargs).describe()).criteria())
+        return Criteria(**compose(intent or "", session.env.describe()).criteria())
     if intent is not None:
         raise InputError("Give --intent or --criteria, not both.")
     return read_criteria(file)

@@ -174,7 +174,7 @@ def resume(
         budget = Budget.model_validate(dict(history.request.budget) | changes)
         moved = Placement(nodes=None if nodes is None else list(nodes), cluster=cluster)
         resumed = Resumed(budget=budget, placement=moved if nodes or cluster else None, versions=versions())
-        preflight(history.request.model_copy(update=resumed.changes()))
+        preflight(history.request.model_copy(update=resumed.changes()), session.env)
         session.emit(resumed)
         control(session, held, detach)
         return session.summary()

@@ -5,7 +5,6 @@ from pathlib import Path
 from p2p.agents.builtin_steering import check_correction
 from p2p.api.driving import control, dry_run, local_scheduler, opened
 from p2p.api.stopping import STOPPING_SECONDS
-from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.inputs.files import MAX_TEXT_BYTES, read_criteria, read_reward
 from p2p.inputs.preflight import preflight
@@ -21,7 +20,7 @@ from p2p.store.events import Resumed, Stopped
 from p2p.store.session import Listener, Session
 from p2p.store.steering import MAX_REMARK_CHARACTERS, Overruled, RewardEdited, Steered
 from p2p.store.summary import Summary
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 
 def steer(session_id: str, text: str, *, detach: bool = False, on_event: Listener | None = None) -> Summary:
@@ -38,7 +37,7 @@ def steer(session_id: str, text: str, *, detach: bool = False, on_event: Listene
                 f'A correction has 1 to {MAX_REMARK_CHARACTERS} characters, such as "slower, about 1 m/s".'
             )
         if request.model == BUILTIN:
-            check_correction(session.history, Env(request.env, request.env_kwargs).describe(), text)
+            check_correction(session.history, session.env.describe(), text)
         return _direct(session, Steered(text=text), detach)
 
 
@@ -47,9 +46,8 @@ def check_reward(session_id: str, source: str) -> DryRun:
     if not 0 < len(source.strip().encode(errors="replace")) <= MAX_TEXT_BYTES:
         raise InputError(f"The reward must have some code, and at most {MAX_TEXT_BYTES // 1000} KB of it.")
     with opened(session_id) as session, local_scheduler() as scheduler:
-        request = session.history.request
-        result = dry_run(scheduler, Env(request.env, request.env_kwargs), source)
-        PRESETS[request.env].ppo.changed(result.ppo | request.ppo)
+        result = dry_run(scheduler, session.env, source)
+        preset_for(session.env.describe()).ppo.changed(result.ppo | session.history.request.ppo)
         return result
 
 
@@ -124,7 +122,7 @@ def _direct(session: Session, event: Steered | RewardEdited, detach: bool) -> Su
     if session.seen().status == "running":
         return session.seen()
     with lock.hold(session.folder) as held:
-        preflight(session.history.request)
+        preflight(session.history.request, session.env)
         session.emit(reopening(session.history))
         control(session, held, detach)
     return session.summary()

@@ -28,7 +28,7 @@ from p2p.store.triage import (
     TriagePrescribed,
     TriageProbed,
 )
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 if TYPE_CHECKING:
     from p2p.models.client import Client
@@ -106,7 +106,7 @@ class Casework:
             self.overtaken()
             situation = Situation(
                 subject.trial,
-                PRESETS[self.robot.id].ppo,
+                preset_for(self.robot).ppo,
                 round.examined.facts,
                 round.readings,
                 case.rounds[:-1],

@@ -13,7 +13,7 @@ from p2p.store.findings import Fact, Standing
 from p2p.store.history import Evaluation, History, Trial
 from p2p.store.session import Session
 from p2p.store.triage import TriageConcluded
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 SHORT_STEPS = 80_000
 """A healthy run this short may show no progress at all."""
@@ -73,11 +73,11 @@ def gather(session: Session, robot: Robot, subject: Subject) -> tuple[list[Fact]
         other, twin = reference
         theirs = read_updates(session.store.folder(other) / "trials" / twin.plan.id / METRICS, steps)
         healthy = {fact.id: fact.value for fact in training_facts(theirs, horizon, twin.plan.ppo.n_envs)}
-    usual_std = math.exp(PRESETS[robot.id].ppo.log_std_init)
+    usual_std = math.exp(preset_for(robot).ppo.log_std_init)
     healthy = {"ppo.first_std": usual_std, "ppo.last_std": usual_std} | healthy
     facts = [fact.model_copy(update={"reference": healthy.get(fact.id)}) for fact in facts]
     text = "The steps trained, in rounds of the robot's preset. A healthy run needs about one to four."
-    facts.append(Fact(id="train.rounds", value=steps / PRESETS[robot.id].rung_steps, text=text))
+    facts.append(Fact(id="train.rounds", value=steps / preset_for(robot).rung_steps, text=text))
     facts += _settings(trial, robot)
     if subject.standing:
         facts += _evaluation(subject.standing, facts)
@@ -89,7 +89,7 @@ def gather(session: Session, robot: Robot, subject: Subject) -> tuple[list[Fact]
 
 
 def _settings(trial: Trial, robot: Robot) -> Iterator[Fact]:
-    preset = PRESETS[robot.id].ppo
+    preset = preset_for(robot).ppo
     for name, value in trial.plan.ppo:
         if value != (usual := getattr(preset, name)):
             figure, reference = (v if isinstance(v, int | float) else None for v in (value, usual))

@@ -14,7 +14,7 @@ from p2p.jobs.results import Brief, Reading, Readings, Replays
 from p2p.store.history import Evaluation, Trial
 from p2p.store.session import Session
 from p2p.store.triage import TriageExamined
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 
 class Prober:
@@ -24,7 +24,7 @@ class Prober:
         self._training = Training(
             trial.candidate.source, plan.ppo, plan.seed, parent=parent, mends=plan.mends
         )
-        self._preset = PRESETS[lab.env.id].ppo
+        self._preset = preset_for(lab.env.describe()).ppo
         checkpoint = session.trial_folder(plan.id) / CHECKPOINT
         # Reward code can write there, and a link would have the probes granted whatever it points to.
         self._checkpoint = checkpoint if checkpoint.is_file() and not checkpoint.is_symlink() else None
@@ -46,7 +46,7 @@ class Prober:
         brief = self._brief(subject, examined)
         spec = self._training.spec() | {"brief": brief.model_dump(), "probes": list(names)}
         read = [
-            path for path in (brief.checkpoint, self._training.parent, *brief.trajectories.values()) if path
+            path for path in (brief.checkpoint, *self._training.files, *brief.trajectories.values()) if path
         ]
         try:
             readings = self._lab.run(Readings, "probe:main", spec, read=read, cores=0, learns=True).readings

@@ -36,7 +36,7 @@ class BestPolicy:
         criteria = history.criteria if history.version else None
         seconds = candidate.dry_run.episode_seconds if candidate.dry_run else None
         return cls(
-            Env(history.request.env, history.request.env_kwargs),
+            session.env,
             Checkpoint.load(session.policy(evaluation)),
             session.trajectory(evaluation),
             candidate.source,

@@ -28,7 +28,7 @@ from p2p.scheduler.files import METRICS
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.history import History
 from p2p.store.triage import Case, TriageDecided, TriageProbed
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 OPENING_STEPS, TOLERANCE = 5, 1e-3
 SCORE_TOLERANCE = 0.15
@@ -95,7 +95,7 @@ def _case(folder: Path, history: History, robot: Robot, case: Case) -> Iterator[
                 try:
                     check(
                         step.decision,
-                        Situation(trial, PRESETS[robot.id].ppo, examined.facts, readings, earlier, left),
+                        Situation(trial, preset_for(robot).ppo, examined.facts, readings, earlier, left),
                     )
                 except Rejected as error:
                     refusals.append(str(error))

@@ -15,7 +15,7 @@ from p2p.reward_templates.composer import compose
 from p2p.reward_templates.intent import Refusal
 from p2p.scheduler.confinement import protections
 from p2p.store.request import Request
-from p2p.training.presets import PRESETS, BadSetting
+from p2p.training.presets import BadSetting, preset_for
 
 
 @contextmanager
@@ -37,9 +37,10 @@ def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str
     return author, None if vision == BUILTIN else vision
 
 
-def preflight(request: Request) -> None:
-    robot = Env(request.env, request.env_kwargs).describe()
-    PRESETS[request.env].ppo.changed(request.ppo)
+def preflight(request: Request, env: Env | None = None) -> None:
+    """`env` is the session's own, where it keeps a copy of the robot."""
+    robot = (env or Env(request.env, request.env_kwargs)).describe()
+    preset_for(robot).ppo.changed(request.ppo)
     check_placement(request)
     if request.kind == "train":
         return

@@ -42,6 +42,12 @@ class Training:
     """A checkpoint whose actor it starts from."""
     threads: int = 1
     mends: Sequence[Mend] = ()
+    starts: Path | None = None
+    """An npz of `qpos`, `qvel` and `time`, a row per state. A share of its episodes start from them."""
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.parent, self.starts) if path]
 
     def spec(self) -> dict[str, Any]:
         return vars(self) | {"ppo": self.ppo.model_dump(), "mends": [m.model_dump() for m in self.mends]}
@@ -64,8 +70,7 @@ class Lab:
 
     def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
         """A worker that is killed from outside gets one more try, from its last checkpoint."""
-        read = [training.parent] if training.parent else []
-        job = (Reached, "train:main", training.spec(), folder, read, training.threads, on_update)
+        job = (Reached, "train:main", training.spec(), folder, training.files, training.threads, on_update)
         try:
             return self.run(*job)
         except WorkerLost:

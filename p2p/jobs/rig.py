@@ -45,7 +45,8 @@ class Rig:
         """The simulator of `small`, straight from the robot's model file."""
         stock = self.job.spec["reward"] is None
         quick = self.settings.quick_physics and not stock
-        return Env(**self.job.spec["env"]).open(SMALL_ENVS, stock=stock, state=not stock, quick=quick)
+        env = Env(**self.job.spec["env"])
+        return env.open(SMALL_ENVS, stock=stock, state=not stock, quick=quick, training=True)
 
     @cached_property
     def update(self) -> Recording:

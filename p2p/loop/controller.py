@@ -4,7 +4,6 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
-from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.lab import Lab
@@ -60,10 +59,7 @@ def drive(session: Session, scheduler: LocalScheduler, task: Callable[[Run], Sto
 
 def _attempt(session: Session, local: LocalScheduler, task: Callable[[Run], Stopped] | None) -> Stopped:
     request = session.history.request
-    env, work = (
-        Env(request.env, request.env_kwargs),
-        task or (pursue if request.kind == "run" else train_once),
-    )
+    env, work = session.env, task or (pursue if request.kind == "run" else train_once)
     try:
         with scheduler_for(request, local, session.notice) as scheduler:
             lab = Lab(scheduler, env)

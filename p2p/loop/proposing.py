@@ -10,7 +10,7 @@ from p2p.loop.prescreen import misranking
 from p2p.loop.run import Run
 from p2p.models.errors import Rejected
 from p2p.store.events import Candidate, Proposed, TrialPlan
-from p2p.training.presets import AUTHOR_BOUNDS, PRESETS, PPOSettings
+from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings, preset_for
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
 PRESCREEN_RETURNS = 2
@@ -49,7 +49,7 @@ def _by_hand(run: Run) -> list[Candidate]:
 def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
     """Triage's corrections, over the person's settings, over the reward file's, over the robot's preset."""
     from_file = candidate.dry_run.ppo if candidate.dry_run else {}
-    return PRESETS[run.robot.id].ppo.changed(
+    return preset_for(run.robot).ppo.changed(
         {"quick_physics": quick} | from_file | run.history.request.ppo | run.history.triage.ppo
     )
 
@@ -66,7 +66,7 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             candidate=candidate,
             seed=seed,
             ppo=settings_for(
-                run, candidates[candidate], quick=PRESETS[run.robot.id].quick_search and not start
+                run, candidates[candidate], quick=preset_for(run.robot).quick_search and not start
             ),
             warm_from=start,
             mends=history.triage.mends,

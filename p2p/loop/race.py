@@ -14,7 +14,7 @@ from p2p.loop.run import Run
 from p2p.models.errors import BudgetSpent
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
 from p2p.store.history import Evaluation, Iteration, Trial, evaluation_id
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
@@ -140,7 +140,7 @@ class Race:
 
     def _rung_steps(self, trial: Trial) -> int:
         per_update = trial.plan.ppo.steps_per_update
-        return math.ceil(PRESETS[self._run.robot.id].rung_steps / per_update) * per_update
+        return math.ceil(preset_for(self._run.robot).rung_steps / per_update) * per_update
 
     def _confirm(self, evaluation: Evaluation, threads: int = 1) -> Evaluation:
         id = _confirmation_id(evaluation)

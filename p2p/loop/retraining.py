@@ -15,7 +15,7 @@ from p2p.loop.showing import show
 from p2p.store.events import Candidate, Decided, Proposed, Replayed, Trained, TrialFailed, TrialPlan
 from p2p.store.history import Trial
 from p2p.store.triage import TriageApplied
-from p2p.training.presets import PRESETS
+from p2p.training.presets import preset_for
 
 MOST_DOUBLINGS = 4
 
@@ -83,7 +83,7 @@ def _train_alone(run: Run, trial: Trial, criteria: Criteria | None) -> Subject:
         subject, steps = examine(run, trial, criteria), trial.reached.steps
         if not subject.standing or subject.standing.passed or rung > MOST_DOUBLINGS:
             break
-        has_room = rung == 1 or steps < PRESETS[run.robot.id].rung_steps
+        has_room = rung == 1 or steps < preset_for(run.robot).rung_steps
         too_soon = steps < SHORT_STEPS and (merit(subject.standing) or 0) > CLEARLY_WORSE
         if not (too_soon or (has_room and gained(before, subject.standing))):
             break

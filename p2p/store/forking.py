@@ -45,6 +45,7 @@ def copy_up_to(source: Session, number: int | None, request: Request) -> Iterato
         ):
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source.folder / file, folder / file)
+        source.env.keep(folder)
         with store.writing():
             for when, event in events:
                 started = isinstance(event, ev.Started)

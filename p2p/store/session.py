@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from p2p.envs.catalog import Env
 from p2p.jobs.names import POLICY, TRAJECTORY
 from p2p.models.calls import ModelCall
 from p2p.store import lock
@@ -24,6 +25,11 @@ class Session:
         self.history, self._seq = History(), 0
         self._listener, self._lock = listener, threading.RLock()
         self._read()
+
+    @property
+    def env(self) -> Env:
+        """Its environment. A person's own robot is the session's copy, whatever became of the original."""
+        return Env(self.history.request.env, self.history.request.env_kwargs).kept_in(self.folder)
 
     def emit(self, event: Event) -> None:
         """Stores the event before anything acts on it."""

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from p2p.envs.robot import Robot
+
 
 class BadSetting(ValueError):
     """An unknown PPO setting, or a value outside its bounds."""
@@ -108,6 +110,11 @@ PRESETS = {
     "Swimmer-v5": _preset(40, n_envs=64, n_steps=64, gamma=0.995, gae_lambda=0.97),
     "Walker2d-v5": _preset(80, True, **_PLANAR),
 }
+
+
+def preset_for(robot: Robot) -> Preset:
+    return PRESETS[robot.id]
+
 
 AUTHOR_BOUNDS = {
     "gamma": (0.9, 0.999),

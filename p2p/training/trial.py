@@ -42,7 +42,8 @@ class Trial:
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
         self.settings, self.seconds = settings, 0.0
         own = reward is not None
-        sim = env.open(settings.n_envs, seed, threads, not own, own, quick=own and settings.quick_physics)
+        quick = own and settings.quick_physics
+        sim = env.open(settings.n_envs, seed, threads, not own, own, quick, training=True)
         self.env = BatchVecEnv(sim, reward, seed)
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))

@@ -12,6 +12,7 @@ from p2p.envs.simulator import Simulator
 from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
+from p2p.training.starts import Starts
 from p2p.training.tally import Tally
 from p2p.training.tensors import nest, section
 
@@ -28,6 +29,7 @@ class BatchVecEnv(VecEnv):
         self._steps_left = np.zeros(count, int)
         self._stagger, self._seed, self._resets = stagger, seed, np.zeros(1, int)
         self._actions = np.zeros(0)
+        self.starts: Starts | None = None
         observation_space = spaces.Box(-np.inf, np.inf, self.reset().shape[1:], np.float32)
         super().__init__(count, observation_space, spaces.Box(*action_bounds(sim.robot)))
 
@@ -78,6 +80,8 @@ class BatchVecEnv(VecEnv):
         if self.reward and self.reward.latest_start:
             skipped = self._rng().integers(0, round(self.reward.latest_start / dt) + 1, len(ids))
         self.sim.reset(ids, clock=skipped * dt)
+        if self.starts:
+            skipped = self.starts.mix_in(self.sim, ids, skipped, self._rng())
         self._steps_left[ids] = np.maximum(round(self._seconds / dt) - skipped, 1)
         for memory in (self._reward_memory, self._observe_memory):
             memory.reset(torch.from_numpy(done))

@@ -5,6 +5,7 @@ from stable_baselines3.common.vec_env import VecMonitor
 
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
+from p2p.training.starts import Starts
 from p2p.training.vec_env import BatchVecEnv
 
 ALIVE = "def reward(s, p, mem):\n    return {'alive': 1.0}\n"
@@ -129,3 +130,16 @@ def test_the_tally_reports_terms_per_step_and_returns_per_episode():
     assert (report["episode_return"], report["episode_steps"], report["terminated_share"]) == (55, 10, 0)
     idle(env)
     assert "episode_return" not in env.tally.drain()
+
+
+def test_a_share_of_episodes_start_from_the_given_states_at_their_time(tmp_path):
+    np.savez(tmp_path / "starts.npz", qpos=[[0.7, 0.1]], qvel=[[0.0, -1.0]], time=[0.2])
+    env = batch("InvertedPendulum-v5", "EPISODE_SECONDS = 0.4\n" + CLOCK, count=200)
+    env.starts = Starts.load(tmp_path / "starts.npz")
+    obs = env.reset()
+    moved = obs[:, 0] > 0.5
+    assert 0.15 < moved.mean() < 0.35
+    assert np.allclose(obs[moved], [0.7, 0.1, 0, -1, 0.2])
+    assert not obs[~moved, -1].any()
+    ended = [idle(env)[2] for _ in range(5)]
+    assert (ended[-1] == moved).all() and not np.any(ended[:-1])
