@@ -1,0 +1,28 @@
+"""The bundled suites of intents, and a reference check for each that shares no code with the judges."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from p2p.benchmarks.suite import acrobatics, balance, gait, pose, reaching, sequence, style
+from p2p.benchmarks.suite.checking import Finding, Reference
+
+__all__ = ["REFERENCES", "SUITES", "Finding", "Reference", "reference"]
+
+_FOLDER = Path(str(files(__name__)))
+SUITES: dict[str, Path] = {"full": _FOLDER / "suite.csv", "quick": _FOLDER / "quick.csv"}
+REFERENCES = tuple(
+    value
+    for category in (gait, style, pose, balance, acrobatics, sequence, reaching)
+    for value in vars(category).values()
+    if isinstance(value, Reference)
+)
+
+
+def reference(env_id: str, instruction: str) -> Reference | None:
+    """The check of this case, whatever its letter case, spacing and final full stop, or None."""
+    wanted = _key(env_id, instruction)
+    return next((check for check in REFERENCES if _key(check.env_id, check.instruction) == wanted), None)
+
+
+def _key(env_id: str, instruction: str) -> tuple[str, list[str]]:
+    return env_id.strip().lower().removesuffix("-v5"), instruction.strip().removesuffix(".").lower().split()

@@ -1,0 +1,85 @@
+"""Motions whose manner is the point."""
+
+import numpy as np
+
+from p2p.benchmarks.suite.checking import Demand, checks
+from p2p.benchmarks.suite.demands import (
+    BACKWARD,
+    FORWARD,
+    RUN_UP,
+    about,
+    grounded,
+    hops,
+    keeps_pace,
+    on_one_foot,
+    stays_up,
+    strides,
+    travels,
+    walks,
+)
+from p2p.benchmarks.suite.motion import Motion, crossings
+
+
+@checks("HalfCheetah-v5", "Crawl backwards", seconds=5)
+def crawl(m: Motion) -> list[Demand]:
+    # A crawler's belly may touch the floor.
+    going = m.after(RUN_UP)
+    return [
+        *travels(going, BACKWARD, 0.15),
+        *grounded(going, 20),
+        Demand("the torso's mean height", going.height.mean(), "m", most=0.8 * m.standing),
+        Demand("the torso's greatest tilt", m.tilt.max(), "°", most=60),
+    ]
+
+
+@checks("Walker2d-v5", "Walk backwards slowly", seconds=6)
+def back_away(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    return [*stays_up(m), *travels(going, BACKWARD, 0.1, 1.1), *walks(going)]
+
+
+@checks("Walker2d-v5", "Run upright at 2.5 m/s", seconds=5)
+def run_upright(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    return [
+        *stays_up(m),
+        *travels(going, FORWARD, *about(2.5)),
+        *strides(going),
+        Demand("the torso's mean tilt", going.tilt.mean(), "°", most=20),
+    ]
+
+
+@checks("Walker2d-v5", "Hop forward on one foot", seconds=5)
+def hop_on_one_foot(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    return [*stays_up(m), *travels(going, FORWARD, 0.2), *hops(going), *on_one_foot(going)]
+
+
+@checks(
+    "Hopper-v5",
+    "Do squats over and over, dipping at least 15 cm, with the foot staying on the floor",
+    seconds=8,
+)
+def squats(m: Motion) -> list[Demand]:
+    late = m.second_half
+    middle = (late.height.max() + late.height.min()) / 2
+    low, high = middle - about(0.15)[0] / 2, middle + about(0.15)[0] / 2
+    return [
+        *stays_up(m),
+        *grounded(m.after(0.5), 1),
+        Demand("the number of full dips and rises", crossings(m.height, low, high), least=4),
+        Demand("the number of them in the second half", crossings(late.height, low, high), least=2),
+        Demand("the knee's travel", np.ptp(late.hinges[:, 2]), "°", least=20),
+    ]
+
+
+@checks(
+    "Reacher-v5", "Hold the arm straight and sweep it counterclockwise, one turn every 2 seconds", seconds=4
+)
+def sweep(m: Motion) -> list[Demand]:
+    going = m.after(1)
+    shoulder, elbow = going.hinges.T
+    return [
+        *keeps_pace(going, "the counterclockwise turning rate", shoulder, "°/s", *about(180), lull=0.5),
+        Demand("the elbow's greatest bend", np.abs(elbow).max(), "°", most=20),
+    ]
