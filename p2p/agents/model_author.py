@@ -95,7 +95,7 @@ class ModelAuthor:
             max_corrections=MOST_CORRECTIONS,
             max_tool_calls=MOST_READS * (len(history.iterations) > 1),
         )
-        if answer.lesson and history.iterations:
+        if answer.lesson and history.iterations and history.request.search.lessons:
             self._session.emit(Learned(env=self._robot.id, lesson=" ".join(answer.lesson.split())))
         return drafts(answer)
 
@@ -129,7 +129,8 @@ class ModelAuthor:
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
         ]
-        if lessons := self._session.store.lessons(self._robot.id, MOST_LESSONS):
+        lessons = self._session.store.lessons(self._robot.id, MOST_LESSONS)
+        if lessons and history.request.search.lessons:
             notes = "\n".join(f"- {lesson}" for lesson in lessons)
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:

@@ -29,6 +29,8 @@ class Search(BaseModel):
     racing: bool = True
     prescreen: bool = True
     warm_start: bool = True
+    lessons: bool = True
+    """A model reads the notes that other sessions left on the robot, and may leave its own."""
 
 
 class Reference(BaseModel):
