@@ -1,15 +1,19 @@
 """Which environments exist, and how to open one. A simulator is imported only when used."""
 
 import difflib
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from p2p.envs.errors import EnvError
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import Renderer, Simulator
 from p2p.envs.trajectory import Episode
+
+if TYPE_CHECKING:
+    from p2p.envs.mujoco.model import Loaded
 
 ENV_IDS = (
     "Ant-v5",
@@ -25,7 +29,8 @@ ENV_IDS = (
     "Walker2d-v5",
 )
 
-PACKED = "robot.zip"
+MODEL_FILES = (".xml", ".mjcf", ".mjz")
+PACKED = "robot.mjz"
 """A session's copy of a person's own robot."""
 
 
@@ -39,17 +44,33 @@ class Env:
     @classmethod
     def named(cls, name: str, kwargs: dict[str, Any] | None = None) -> "Env":
         """The environment that a person means by `name`, in any letter case and with or without `-v5`."""
+        if name.strip().lower().endswith(MODEL_FILES):
+            return cls._of_file(Path(name.strip()), kwargs)
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
         wanted = name.strip().lower()
         if wanted not in known:
             close = difflib.get_close_matches(wanted, known, n=1)
             hint = f" Did you mean {known[close[0]]}?" if close else ""
-            raise EnvError(f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}")
+            raise EnvError(
+                f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}, or an MJCF file's path."
+            )
         kwargs = dict(kwargs or {})
         # Workers run in another folder.
         if "xml_file" in kwargs and (file := Path(str(kwargs["xml_file"])).expanduser()).is_file():
             kwargs["xml_file"] = str(file.resolve())
         return cls(known[wanted], kwargs)
+
+    @classmethod
+    def _of_file(cls, path: Path, kwargs: dict[str, Any] | None) -> "Env":
+        """Its id has the folder's name too, as so many models are called scene.xml."""
+        file = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib's raises on ~nobody)
+        if kwargs:
+            raise EnvError(
+                f"--env-kwargs is for Gymnasium ids. Set up this robot in {file.with_suffix('.toml')}."
+            )
+        if not file.is_file():
+            raise EnvError(f"The robot {str(path)!r} is not a file. Give the path of its MJCF file.")
+        return cls(f"{file.parent.resolve().name}/{file.name}", {"xml_file": str(file)})
 
     @property
     def simulator(self) -> Literal["mujoco", "isaac"]:
@@ -58,14 +79,14 @@ class Env:
     @property
     def is_own(self) -> bool:
         """A person's MJCF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
-        return self.id.lower().endswith((".xml", ".mjcf", ".zip"))
+        return self.id.lower().endswith(MODEL_FILES)
 
     def keep(self, folder: Path) -> "Env":
         """Packs a person's robot, with its assets and overrides, into `folder`. Returns that copy."""
         if self.is_own:
-            from p2p.envs.mujoco.own.package import Package
+            from p2p.envs.mujoco.own.packing import pack, read
 
-            Package.open(self.files[0]).save(folder / PACKED)
+            pack(read(self.files[0]), folder / PACKED)
         return self.kept_in(folder)
 
     def kept_in(self, folder: Path) -> "Env":
@@ -78,9 +99,7 @@ class Env:
         return (file,) if file.is_absolute() else ()
 
     def describe(self) -> Robot:
-        from p2p.envs.mujoco.model import load
-
-        return load(self.id, self.kwargs).robot
+        return self._loaded().robot
 
     def open(
         self,
@@ -98,13 +117,20 @@ class Env:
         With `quick`, a cheaper integrator stands in for a dear one: other physics, never to be judged on.
         With `training`, the randomisation that a person's robot asks for applies.
         """
-        from p2p.envs.mujoco.model import load
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
-        return MujocoSimulator(load(self.id, self.kwargs), num_envs, seed, threads, stock, state, quick)
+        return MujocoSimulator(self._loaded(), num_envs, seed, threads, stock, state, quick, training)
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
-        from p2p.envs.mujoco.model import load
         from p2p.envs.mujoco.render import MujocoRenderer
 
-        return MujocoRenderer(load(self.id, self.kwargs), ep, shot)
+        return MujocoRenderer(self._loaded(), ep, shot)
+
+    def _loaded(self) -> "Loaded":
+        if self.is_own:
+            from p2p.envs.mujoco.own.model import load_own
+
+            return load_own(self.id, self.files[0])
+        from p2p.envs.mujoco.model import load
+
+        return load(self.id, self.kwargs)

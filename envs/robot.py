@@ -48,6 +48,11 @@ class Actuator:
     high: float
     gear: float = 1.0
     """N·m or N per unit of action."""
+    kind: str = "torque"
+    """What the action sets: `torque`, `position` or `velocity`."""
+    offset: float = 0.0
+    scale: float = 1.0
+    """The actuator is given `offset + scale * action`."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Robot:
     """The parts that are task objects and not the robot."""
     observation: str
     """What the policy sees without `observe`, in words."""
+    notes: tuple[str, ...] = ()
+    """Sentences on how this description was arrived at."""
 
     @property
     def feet(self) -> tuple[str, ...]:

@@ -32,7 +32,7 @@ def _overview(robot: Robot) -> list[str]:
     if not robot.starts_upright:
         lines.append("Episodes start with it lying on the floor.")
     lines += [text for axis, text in SIGNS.items() if axis in robot.freedoms]
-    return [*lines, f"The policy observes {robot.observation}."]
+    return [*lines, f"The policy observes {robot.observation}.", *robot.notes]
 
 
 def _parts(robot: Robot) -> list[str]:
@@ -66,8 +66,13 @@ def _joints(robot: Robot) -> list[str]:
 
 
 def _actions(robot: Robot) -> list[str]:
-    columns = ", ".join(f"{a.joint} [{a.low:g}, {a.high:g}]" for a in robot.actuators)
-    return [f"Actions, in order: {columns}"]
+    if all((a.kind, a.offset, a.scale) == ("torque", 0, 1) for a in robot.actuators):
+        columns = ", ".join(f"{a.joint} [{a.low:g}, {a.high:g}]" for a in robot.actuators)
+        return [f"Actions, in order: {columns}"]
+    return ["Actions, in order, with what each sets:"] + [
+        f"  {a.joint} [{a.low:g}, {a.high:g}]: {a.kind} = {round(a.offset, 3):g} + {a.scale:.3g} * action"
+        for a in robot.actuators
+    ]
 
 
 def _vector(values: tuple[float, float, float]) -> str:

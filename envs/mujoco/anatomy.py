@@ -1,5 +1,6 @@
 """Reads a robot's anatomy off its model: the root, the standing pose, the feet and the parts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import mujoco
@@ -22,20 +23,30 @@ class Piece:
     geoms: tuple[int, ...]
 
 
+def within_limits(model: mujoco.MjModel, qpos: np.ndarray, joints: Iterable[int]) -> np.ndarray:
+    qpos = qpos.copy()
+    for joint in joints:
+        if model.jnt_limited[joint] and model.jnt_type[joint] != JOINT.mjJNT_BALL:
+            (low, high), at = model.jnt_range[joint], model.jnt_qposadr[joint]
+            nearest = np.clip(qpos[at], low, high)
+            # A reference far outside the range, as at Ant's ankles, says nothing of the stance.
+            qpos[at] = nearest if abs(nearest - qpos[at]) < 0.1 * (high - low) else (low + high) / 2
+    return qpos
+
+
 class Anatomy:
     def __init__(self, model: mujoco.MjModel, upright: tuple[float, ...]) -> None:
         self.model, self.shapes, self.upright = model, Shapes(model), np.array(upright)
-        self.driven = [int(joint) for joint in model.actuator_trnid[:, 0]]
-        self.root = int(model.body_rootid[model.jnt_bodyid[self.driven[0]]])
+        self.driven = self._find_driven()
+        self.root = self._find_root()
         self.bodies = [b for b in range(1, model.nbody) if model.body_rootid[b] == self.root]
         self.objects = [b for b in range(1, model.nbody) if b not in self.bodies]
-        own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in self.bodies]
-        carrying = [j for j in own if model.jnt_bodyid[j] == self.root and j not in self.driven]
-        self.joints = [j for j in own if j not in carrying]
-        self.freedoms = self._freedoms(carrying)
-        planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
-        self.floor = float(model.geom_pos[planes[0], 2]) if len(planes) else 0.0
-        self.home = self._stand(carrying)
+        self.carrying = self._find_carrying()
+        own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in self.bodies and j not in self.carrying]
+        self.joints = [j for j in own if model.jnt_type[j] != JOINT.mjJNT_BALL]
+        self.freedoms = self._freedoms(self.carrying)
+        self.floor = self._find_floor()
+        self.home = self._stand(self.carrying)
         self.feet = self._find_feet() if "z" in self.freedoms else []
         self.sides = self._sides()
         self.pieces, self.aliases = self._divide()
@@ -44,9 +55,11 @@ class Anatomy:
         return [int(geom) for geom in np.flatnonzero(np.isin(self.model.geom_bodyid, bodies))]
 
     def collides(self, geom: int) -> bool:
-        return bool(self.model.geom_contype[geom] or self.model.geom_conaffinity[geom]) and bool(
-            (self.model.geom_contype[geom] & self.model.geom_conaffinity).any()
-            or (self.model.geom_conaffinity[geom] & self.model.geom_contype).any()
+        model = self.model
+        return bool(
+            (model.geom_contype[geom] & model.geom_conaffinity).any()
+            or (model.geom_conaffinity[geom] & model.geom_contype).any()
+            or geom in (*model.pair_geom1, *model.pair_geom2)
         )
 
     def body_name(self, body: int) -> str:
@@ -54,13 +67,31 @@ class Anatomy:
             return name
         return "_".join([*self.sides[body], "foot"]) if self.sides.get(body) else f"body_{body}"
 
+    def foot_name(self, body: int) -> str:
+        return self.body_name(body)
+
+    def _find_driven(self) -> list[int]:
+        return [int(joint) for joint in self.model.actuator_trnid[:, 0]]
+
+    def _find_root(self) -> int:
+        return int(self.model.body_rootid[self.model.jnt_bodyid[self.driven[0]]])
+
+    def _find_carrying(self) -> list[int]:
+        return [int(j) for j in np.flatnonzero(self.model.jnt_bodyid == self.root) if j not in self.driven]
+
+    def _find_floor(self) -> float:
+        planes = np.flatnonzero(self.model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
+        return float(self.model.geom_pos[planes[0], 2]) if len(planes) else 0.0
+
+    def _axis(self, joint: int) -> np.ndarray:
+        return self.model.jnt_axis[joint]
+
     def _freedoms(self, carrying: list[int]) -> tuple[str, ...]:
         names = ("x", "y", "z", "roll", "pitch", "yaw")
         if any(self.model.jnt_type[j] == JOINT.mjJNT_FREE for j in carrying):
             return names
         free = {
-            int(np.abs(self.model.jnt_axis[j]).argmax())
-            + 3 * int(self.model.jnt_type[j] == JOINT.mjJNT_HINGE)
+            int(np.abs(self._axis(j)).argmax()) + 3 * int(self.model.jnt_type[j] == JOINT.mjJNT_HINGE)
             for j in carrying
         }
         return tuple(names[i] for i in sorted(free))
@@ -68,14 +99,7 @@ class Anatomy:
     def _stand(self, carrying: list[int]) -> mujoco.MjData:
         """The model's reference pose, brought within its joint limits and set down on the floor."""
         model, data = self.model, mujoco.MjData(self.model)
-        for joint in self.joints:
-            if model.jnt_limited[joint]:
-                (low, high), at = model.jnt_range[joint], model.jnt_qposadr[joint]
-                nearest = np.clip(data.qpos[at], low, high)
-                # A reference far outside the range, as at Ant's ankles, says nothing of the stance.
-                data.qpos[at] = (
-                    nearest if abs(nearest - data.qpos[at]) < 0.1 * (high - low) else (low + high) / 2
-                )
+        data.qpos = within_limits(model, data.qpos, self.joints)
         height = None
         for joint in carrying:
             at = model.jnt_qposadr[joint]

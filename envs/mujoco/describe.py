@@ -1,5 +1,6 @@
 """Generates the simulator-neutral `Robot` from a model's anatomy."""
 
+from dataclasses import replace
 from typing import Any
 
 import mujoco
@@ -11,32 +12,44 @@ from p2p.envs.robot import Actuator, Joint, Part, Robot
 
 
 def describe(env_id: str, env: Any, task: type[Task], anatomy: Anatomy) -> Robot:
+    robot = describe_body(env_id, anatomy, env.dt, env.spec.max_episode_steps * env.dt, task.sees)
+    motors = zip(anatomy.driven, anatomy.model.actuator_ctrlrange, anatomy.model.actuator_gear, strict=True)
+    return replace(
+        robot,
+        starts_upright=task.upright == Task.upright,
+        actuators=tuple(
+            Actuator(_joint(joint, anatomy).name, float(low), float(high), float(gear[0]))
+            for joint, (low, high), gear in motors
+        ),
+        roles=robot.roles | task.roles,
+    )
+
+
+def describe_body(
+    env_id: str, anatomy: Anatomy, dt: float, episode_seconds: float, observation: str
+) -> Robot:
+    """All but the actuators, and what only a task can say."""
     model, home = anatomy.model, anatomy.home
     geoms = anatomy.geoms_of(*anatomy.bodies)
     reach = np.stack([anatomy.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
     box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
     return Robot(
         id=env_id,
-        dt=round(env.dt, 9),
-        episode_seconds=round(env.spec.max_episode_steps * env.dt, 9),
+        dt=round(dt, 9),
+        episode_seconds=round(episode_seconds, 9),
         mass=float(model.body_subtreemass[anatomy.root]),
         standing_height=round(float(home.xpos[anatomy.root, 2] - anatomy.floor), 3) if anatomy.feet else 0.0,
         size=round(float(box.max()), 3),
         freedoms=anatomy.freedoms,
         swims=bool(model.opt.density > 0 and not anatomy.feet),
-        starts_upright=task.upright == Task.upright,
+        starts_upright=True,
         parts=tuple(_part(piece, anatomy) for piece in anatomy.pieces),
         joints=tuple(_joint(joint, anatomy) for joint in anatomy.joints),
-        actuators=tuple(
-            Actuator(_joint(joint, anatomy).name, float(low), float(high), float(gear[0]))
-            for joint, (low, high), gear in zip(
-                anatomy.driven, model.actuator_ctrlrange, model.actuator_gear, strict=True
-            )
-        ),
-        roles=_roles(anatomy) | task.roles,
+        actuators=(),
+        roles=_roles(anatomy),
         aliases=anatomy.aliases,
-        objects=tuple(piece.name for piece in anatomy.pieces if piece.body in anatomy.objects),
-        observation=task.sees,
+        objects=tuple(piece.name for piece in anatomy.pieces if piece.body not in anatomy.bodies),
+        observation=observation,
     )
 
 
@@ -73,6 +86,9 @@ def _roles(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
     def bodies(ids: list[int]) -> tuple[str, ...]:
         return tuple(anatomy.body_name(body) for body in ids)
 
+    def feet(side: str = "") -> tuple[str, ...]:
+        return tuple(anatomy.foot_name(foot) for foot in anatomy.feet if side in ("", *anatomy.sides[foot]))
+
     def named(word: str) -> tuple[str, ...]:
         return tuple(piece.name for piece in anatomy.pieces if word in piece.name.lower().split("_"))
 
@@ -81,13 +97,10 @@ def _roles(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
         "torso": bodies([anatomy.root]),
         "head": named("head"),
         "hands": named("hand"),
-        "feet": bodies(anatomy.feet),
-        **{
-            f"{side}_feet": bodies([foot for foot in anatomy.feet if side in anatomy.sides[foot]])
-            for side in ("front", "back", "left", "right")
-        },
-        "non_feet": bodies([b for b in anatomy.bodies if anatomy.feet and b not in anatomy.feet]),
+        "feet": feet(),
+        **{f"{side}_feet": feet(side) for side in ("front", "back", "left", "right")},
+        "non_feet": tuple(name for name in bodies(anatomy.bodies) if anatomy.feet and name not in feet()),
         "poles": () if anatomy.freedoms else bodies(passive),
-        "whole_body": bodies(anatomy.bodies),
+        "whole_body": tuple(dict.fromkeys(bodies(anatomy.bodies) + feet())),
     }
     return {role: names for role, names in roles.items() if names}

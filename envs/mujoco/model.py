@@ -32,6 +32,10 @@ class Loaded:
         with quiet():
             return mujoco.MjSpec.from_file(self.env.fullpath)
 
+    def appearance(self) -> mujoco.MjSpec:
+        """The model to draw. Its bodies and joints are those of `spec`, but its geoms may not be."""
+        return self.spec()
+
     def with_contact_sensors(self) -> tuple[mujoco.MjModel, np.ndarray]:
         """The model plus a force sensor for each geom and each other thing that it could touch, and each
         sensor's geom. A batch cannot read the contact list, and sensors leave the physics unchanged."""

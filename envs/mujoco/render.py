@@ -6,8 +6,9 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
+from p2p.envs.mujoco.meshes import thin_meshes
 from p2p.envs.mujoco.model import Loaded, quiet
-from p2p.envs.shot import FIELD_OF_VIEW, Shot, camera_path
+from p2p.envs.shot import FIELD_OF_VIEW, CameraPath, Shot, camera_path
 from p2p.envs.trajectory import Episode
 
 GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
@@ -20,6 +21,8 @@ SHADOW, FACING, TRAIL, CONTACT = (
 TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 80
 SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
 MARK = (0.1, 0.1, 0.1, 1)
+MESH_GRAIN = 0.012
+"""As a share of the robot's size: about two pixels."""
 SKY = (0.93, 0.95, 0.98)
 
 
@@ -29,6 +32,8 @@ class MujocoRenderer:
     def __init__(self, loaded: Loaded, ep: Episode, shot: Shot) -> None:
         self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
         self._model = _staged(loaded, shot)
+        thin_meshes(self._model, loaded.robot.size * MESH_GRAIN / shot.zoom)
+        self._shadows = _shadow_shapes(self._model, loaded.anatomy.bodies)
         self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
         self._renderer = mujoco.Renderer(
             self._model,
@@ -39,7 +44,11 @@ class MujocoRenderer:
         )
         for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE):
             self._renderer.scene.flags[flag] = False
-        self._path = path = camera_path(ep, shot)
+        self.follow(ep, camera_path(ep, shot))
+
+    def follow(self, ep: Episode, path: CameraPath) -> None:
+        """Draw this episode of the same robot from now on, along `path`."""
+        self._ep, self._path = ep, path
         self._camera.azimuth, self._camera.elevation = path.azimuth, path.elevation
         self._camera.distance = path.distance
 
@@ -82,12 +91,10 @@ class MujocoRenderer:
 
     def _cast_shadows(self) -> None:
         """Each geom again, pressed flat on the floor: the cue for height."""
-        model, data = self._model, self._data
-        for geom in self._anatomy.geoms_of(*self._anatomy.bodies):
-            if model.geom_type[geom] != GEOM.mjGEOM_MESH:
-                place = [*data.geom_xpos[geom, :2], self._anatomy.floor + 0.004]
-                flat = data.geom_xmat[geom] * np.repeat([1, 1, 0.002], 3)
-                self._add(model.geom_type[geom], SHADOW, model.geom_size[geom], place, flat)
+        for geom, kind in self._shadows.items():
+            place = [*self._data.geom_xpos[geom, :2], self._anatomy.floor + 0.004]
+            flat = self._data.geom_xmat[geom] * np.repeat([1, 1, 0.002], 3)
+            self._add(kind, SHADOW, self._model.geom_size[geom], place, flat)
 
     def _facing(self, frame: int) -> None:
         """An arrow fixed to the torso, pointing where the robot's front does."""
@@ -122,9 +129,17 @@ class MujocoRenderer:
             self._add(GEOM.mjGEOM_SPHERE, CONTACT, size, place.astype(float), np.eye(3).ravel())
 
 
+def _shadow_shapes(model: mujoco.MjModel, bodies: list[int]) -> dict[int, int]:
+    """The geoms that cast shadows, with their shapes. A body that is all meshes casts ovals."""
+    meshes, own = model.geom_type == GEOM.mjGEOM_MESH.value, np.isin(model.geom_bodyid, bodies)
+    needless = meshes & np.isin(model.geom_bodyid, model.geom_bodyid[~meshes])
+    kinds = np.where(meshes, GEOM.mjGEOM_ELLIPSOID.value, model.geom_type)
+    return {int(geom): int(kinds[geom]) for geom in np.flatnonzero(own & ~needless)}
+
+
 def _staged(loaded: Loaded, shot: Shot) -> mujoco.MjModel:
     """The model under a plain sky, on an endless floor of half-metre squares."""
-    spec, texture = loaded.spec(), mujoco.mjtTexture
+    spec, texture = loaded.appearance(), mujoco.mjtTexture
     for sky in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:
         spec.delete(sky)
     flat, checker = mujoco.mjtBuiltin.mjBUILTIN_FLAT, mujoco.mjtBuiltin.mjBUILTIN_CHECKER

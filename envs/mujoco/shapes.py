@@ -4,10 +4,13 @@ import mujoco
 import numpy as np
 
 GEOM = mujoco.mjtGeom
+DIRECTIONS = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T
+DIRECTIONS = DIRECTIONS[np.abs(DIRECTIONS).max(1) == 2]
+"""A mesh is known by its outermost vertex in each of these 98."""
 
 
 class Shapes:
-    """Each geom as a box with an ellipsoid swept around it: exact for primitives; a mesh is its box."""
+    """Each geom as a box with an ellipsoid swept around it, which is exact, or as a mesh's extremes."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.box, self.round = np.zeros((model.ngeom, 3)), np.zeros((model.ngeom, 3))
@@ -22,9 +25,19 @@ class Shapes:
                 self.round[geom] = size
             else:
                 self.box[geom] = size
+        self._meshes = np.flatnonzero(model.geom_type == GEOM.mjGEOM_MESH.value)
+        self._extremes = np.array([_extremes(model, mesh) for mesh in model.geom_dataid[self._meshes]])
 
     def reach(self, geom_xmat: np.ndarray, axis: int = 2) -> np.ndarray:
-        """(..., geoms): each geom's half extent along a world axis."""
+        """(..., geoms): how far each geom goes from its centre, down a world axis."""
         row = geom_xmat[..., 3 * axis : 3 * axis + 3]
         swept = np.sqrt(np.einsum("...gi,gi->...g", row * row, self.round**2))
-        return np.einsum("...gi,gi->...g", np.abs(row), self.box) + swept
+        reach = np.einsum("...gi,gi->...g", np.abs(row), self.box) + swept
+        if len(self._meshes):
+            reach[..., self._meshes] = -(self._extremes @ row[..., self._meshes, :, None]).min((-2, -1))
+        return reach
+
+
+def _extremes(model: mujoco.MjModel, mesh: int) -> np.ndarray:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    return vertices[(vertices @ DIRECTIONS.T.astype(np.float32)).argmax(0)]

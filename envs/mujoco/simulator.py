@@ -1,4 +1,4 @@
-"""Many copies of a Gymnasium robot on `mujoco.batch`."""
+"""Many copies of a robot on `mujoco.batch`."""
 
 import json
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import Loaded
 from p2p.envs.simulator import Step
 
-STAGE, WARNING, INTEGRATOR = mujoco.mjtStage, mujoco.mjtWarning, mujoco.mjtIntegrator
+STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
 BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
 ANGLES = ("roll", "pitch", "yaw")
 
@@ -30,16 +30,18 @@ class MujocoSimulator:
         stock: bool,
         state: bool,
         quick: bool = False,
+        training: bool = False,
     ) -> None:
         self.robot, self.num_envs = loaded.robot, num_envs
         self._env, self._stock, self._state = loaded.env, stock, state
         self._env.np_random = np.random.default_rng(seed)
         self._forces = stock and loaded.task.needs_forces
         model, sensor_geoms = loaded.with_contact_sensors() if state else (loaded.env.model, np.zeros(0, int))
-        if quick and model.opt.integrator == INTEGRATOR.mjINT_RK4:
-            model.opt.integrator = INTEGRATOR.mjINT_IMPLICITFAST  # one force evaluation a substep, not four
+        self._substeps = loaded.task.quicken(self._env, model) if quick else self._env.frame_skip
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
+        if training:
+            self._task.randomise()
         self._kinematics = Kinematics(loaded.anatomy, self.batch)
         self._ours = slice(loaded.env.model.nsensordata, None)
         self._sensors = self.batch.bind("sensordata")[:, self._ours]
@@ -66,6 +68,7 @@ class MujocoSimulator:
         batch = self.batch
         batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
         batch.qpos[ids], batch.qvel[ids], batch.time[ids] = qpos, qvel, clock
+        self._task.rest(ids)
         batch.forward(ids)
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids])
@@ -74,7 +77,7 @@ class MujocoSimulator:
     def step(self, action: np.ndarray) -> Step:
         batch = self.batch
         self._prev_action, self._action = self._action, np.array(action, float)
-        batch.ctrl = action
+        self._task.drive(action)
         warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + self.robot.dt
         diverged = np.zeros(self.num_envs, bool)
         try:
@@ -101,12 +104,10 @@ class MujocoSimulator:
 
     def _simulate(self) -> None:
         if not len(self._sensor_parts):
-            self.batch.step(nstep=self._env.frame_skip)
+            self.batch.step(nstep=self._substeps)
             return
         # Every substep is read, or a head could bounce off the floor between two steps unseen.
-        forces = self.batch.rollout(self._env.frame_skip, record=["sensordata"])["sensordata"][
-            ..., self._ours
-        ]
+        forces = self.batch.rollout(self._substeps, record=["sensordata"])["sensordata"][..., self._ours]
         self._touched = forces.any(1).reshape(self.num_envs, -1, 3).any(2) @ self._sensor_parts > 0
 
     def _observe(self) -> np.ndarray:

@@ -42,6 +42,22 @@ class Task:
         self._scratch = mujoco.MjData(batch.model)
         self._never = np.zeros(batch.nsim, bool)
 
+    @staticmethod
+    def quicken(env: Any, model: mujoco.MjModel) -> int:
+        """Makes the model's physics cheaper. Returns the substeps of a step."""
+        if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:  # four force evaluations a substep
+            model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        return env.frame_skip
+
+    def randomise(self) -> None:
+        """Called once, for training. Gymnasium's tasks vary nothing but their start states."""
+
+    def rest(self, ids: np.ndarray) -> None:
+        """Sets the controls for an action of zero, after a reset."""
+
+    def drive(self, action: np.ndarray) -> None:
+        self.batch.ctrl = action
+
     def kinematic(self) -> np.ndarray:
         """The leading columns of the observation, which are all that a custom reward's policy needs."""
         return np.concatenate([self._positions(), self.qvel], axis=1)

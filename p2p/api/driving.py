@@ -4,7 +4,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 
 from p2p.envs.catalog import Env
 from p2p.errors import InputError
@@ -20,8 +21,12 @@ from p2p.store.session import Listener, Session
 LOG = "controller.log"
 
 
+LENT: ContextVar[LocalScheduler | None] = ContextVar("lent", default=None)
+"""A scheduler for this thread's sessions to use and leave open, so that they share its warm launchers."""
+
+
 def local_scheduler() -> AbstractContextManager[LocalScheduler]:
-    return LocalScheduler()
+    return nullcontext(lent) if (lent := LENT.get()) else LocalScheduler()
 
 
 @contextmanager

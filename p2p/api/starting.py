@@ -51,10 +51,12 @@ def run(
     review: bool = False,
     detach: bool = False,
     on_event: Listener | None = None,
+    lessons: bool = True,
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
     `review` pauses once the criteria are written. `detach` returns at once, and the session runs on alone.
+    Without `lessons`, a model neither reads nor leaves notes on the robot.
     """
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         chosen, (author, vision) = Env.named(env, dict(env_kwargs or {})), choose_models(model, vision_model)
@@ -79,7 +81,7 @@ def run(
             references=references,
             criteria=read_criteria(criteria) if criteria else None,
             budget=Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=max_cost),
-            search=Search(racing=racing, prescreen=prescreen, warm_start=warm_start),
+            search=Search(racing=racing, prescreen=prescreen, warm_start=warm_start, lessons=lessons),
             pause=pause,
             review=review,
             triage=triage,
@@ -105,8 +107,10 @@ def train(
     """Train on a reward file, or on the environment's own reward with `reward="stock"`."""
     if seconds is not None and steps is not None:
         raise InputError("Give --seconds or --steps, not both.")
-    with as_input_errors():
+    with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         chosen = Env.named(env, dict(env_kwargs or {}))
+        if chosen.is_own and reward == "stock":
+            raise InputError(f"{chosen.id} has no reward of its own. Give --reward a file, or use `p2p run`.")
         request = Request(
             kind="train",
             env=chosen.id,
@@ -120,24 +124,25 @@ def train(
             steps=steps,
             seconds=DEFAULT_TRAINING_SECONDS if seconds is None and steps is None else seconds,
         )
-        return _start(request, on_event)
+        return _start(request, on_event, Path(staging))
 
 
-def _start(
-    request: Request, on_event: Listener | None, files: Path | None = None, detach: bool = False
-) -> Summary:
+def _start(request: Request, on_event: Listener | None, files: Path, detach: bool = False) -> Summary:
+    """`files` become the session's folder, once nothing is known to be wrong."""
     with Store() as store, local_scheduler() as scheduler:
-        preflight(request)
+        env = Env(request.env, request.env_kwargs).keep(files)
+        preflight(request, env)
         if request.reward is not None:
-            dry_run(scheduler, Env(request.env, request.env_kwargs), request.reward)
+            dry_run(scheduler, env, request.reward)
         session_id = store.new_id()
         with lock.hold(store.folder(session_id)) as held:
-            if files:
-                shutil.copytree(
-                    files, store.folder(session_id), dirs_exist_ok=True, copy_function=shutil.copyfile
-                )
+            shutil.copytree(
+                files, store.folder(session_id), dirs_exist_ok=True, copy_function=shutil.copyfile
+            )
             session = Session(store, session_id, on_event)
             session.emit(Started(request=request, versions=versions()))
+            if env.is_own:
+                session.notice(" ".join(env.describe().notes))
             if detach:
                 hand_over(session, held)
             else:
@@ -182,7 +187,11 @@ def resume(
 
 def check(file: str | Path, *, env: str, env_kwargs: Mapping[str, Any] | None = None) -> DryRun:
     """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term."""
-    with as_input_errors(), local_scheduler() as scheduler:
-        chosen = Env.named(env, dict(env_kwargs or {}))
+    with (
+        tempfile.TemporaryDirectory(prefix="p2p-") as staging,
+        as_input_errors(),
+        local_scheduler() as scheduler,
+    ):
+        chosen = Env.named(env, dict(env_kwargs or {})).keep(Path(staging))
         chosen.describe()
         return dry_run(scheduler, chosen, read_reward(file))

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from p2p.diagnosis.report import Diagnosis, report
-from p2p.envs.catalog import Env
+from p2p.envs.catalog import PACKED
 from p2p.errors import InputError
 from p2p.scheduler.files import METRICS
 from p2p.store.events import Event
@@ -88,6 +88,6 @@ def _files(session: Session, history: History) -> dict[str, Path]:
     # Reward code can write in a trial's folder, and a link there could point to any file of the person's.
     paths += [path for path in metrics if path.is_file() and not path.is_symlink()]
     files = {session.relative(path): path for path in paths}
-    for own_model in Env(history.request.env, history.request.env_kwargs).files:
-        files[ROBOT] = own_model
+    for own_model in session.env.files:
+        files[PACKED if session.env.is_own else ROBOT] = own_model
     return files

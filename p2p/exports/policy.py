@@ -1,13 +1,14 @@
 """A session's best policy, laid out for the environment's own observation."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from p2p.envs.catalog import Env
+from p2p.envs.catalog import PACKED, Env
 from p2p.errors import InputError
 from p2p.exports.standalone import observation_script
 from p2p.judges.criteria import Criteria
@@ -61,8 +62,8 @@ class BestPolicy:
         )
 
     def write_companions(self, out: Path) -> None:
-        """If `observe` adds inputs: their layout, and a script that builds them."""
-        if not (self.checkpoint.header.inputs and self.reward):
+        """If Gymnasium alone does not give its inputs: their layout, and a script that builds them."""
+        if not ((self.checkpoint.header.inputs or self.env.is_own) and self.reward):
             return
         layout, start = [], 0
         for name, size in [
@@ -71,8 +72,12 @@ class BestPolicy:
         ]:
             layout.append({"name": name, "start": start, "size": size})
             start += size
-        out.with_name(f"{out.stem}_layout.json").write_text(
-            json.dumps({"size": start, "obs": layout}, indent=2) + "\n"
-        )
-        script = observation_script(self.env, self.reward, self.seconds, out.name)
+        contents, env = {"size": start, "obs": layout}, self.env
+        if env.is_own:
+            model = Path(shutil.copyfile(env.files[0], out.with_name(f"{out.stem}_{PACKED}")))
+            robot, env = env.describe(), Env(env.id, {"xml_file": model.name})
+            controls = [{"name": a.joint, "offset": a.offset, "scale": a.scale} for a in robot.actuators]
+            contents |= {"dt": robot.dt, "ctrl": controls}
+        out.with_name(f"{out.stem}_layout.json").write_text(json.dumps(contents, indent=2) + "\n")
+        script = observation_script(env, self.reward, self.seconds, out.name)
         out.with_name(f"{out.stem}_obs.py").write_text(script, "utf-8")

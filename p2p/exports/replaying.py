@@ -45,6 +45,14 @@ class Check(BaseModel):
         return cls(name=name, status="ok" if holds else "failed", detail=good if holds else bad)
 
 
+def _env(folder: Path, logged: Env) -> Env:
+    """With the bundle's copy of the robot's file, never the one that the log names."""
+    if logged.is_own:
+        return logged.kept_in(folder)
+    moved = {"xml_file": str(folder / ROBOT)} if logged.files else {}
+    return Env(Env.named(logged.id).id, logged.kwargs | moved)
+
+
 def replay_bundle(
     folder: Path, scheduler: Callable[[], AbstractContextManager[LocalScheduler]]
 ) -> list[Check]:
@@ -53,10 +61,7 @@ def replay_bundle(
         for text in (folder / LOG).read_bytes().splitlines():
             line = Line.model_validate_json(text)
             history.apply(line.event, line.time)
-        kwargs = history.request.env_kwargs
-        if Env(history.request.env, kwargs).files:
-            kwargs = kwargs | {"xml_file": str(folder / ROBOT)}
-        env, ids = Env(Env.named(history.request.env).id, kwargs), evaluations_in(history)
+        env, ids = _env(folder, Env(history.request.env, history.request.env_kwargs)), evaluations_in(history)
         if any(Path(name).name != name or name == ".." for name in (*ids, *history.trials)):
             raise ValueError("an id is a path")
         checks = [

@@ -17,6 +17,8 @@ def observation_script(env: Env, reward: str, seconds: float | None, policy_file
     template = Template(files(__package__).joinpath("standalone.txt").read_text("utf-8"))
     values = {"env_id": env.id, "kwargs": env.kwargs, "seconds": seconds, "policy_file": policy_file}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
+    environment = "standalone_own.txt" if env.is_own else "standalone_gymnasium.txt"
+    shown["environment"] = files(__package__).joinpath(environment).read_text("utf-8")
     modules = {PACKAGE: ""}
     _gather(template.substitute(shown, modules=""), modules)
     _gather(_renamed(reward), modules)

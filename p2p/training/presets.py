@@ -113,7 +113,14 @@ PRESETS = {
 
 
 def preset_for(robot: Robot) -> Preset:
-    return PRESETS[robot.id]
+    """A robot without a preset of its own takes after the one most like it."""
+    if robot.id in PRESETS:
+        return PRESETS[robot.id]
+    if not robot.feet:
+        return PRESETS["Swimmer-v5" if robot.freedoms else "Pusher-v5"]
+    if "roll" not in robot.freedoms:
+        return PRESETS["Walker2d-v5"]
+    return PRESETS["Humanoid-v5" if len(robot.feet) <= 2 else "Ant-v5"]
 
 
 AUTHOR_BOUNDS = {

@@ -1,0 +1,107 @@
+"""The optional TOML file beside a model."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from p2p.envs.errors import EnvError
+
+MAX_BYTES = 100_000
+
+
+def _ordered(span: tuple[float, float]) -> tuple[float, float]:
+    if not 0.01 <= span[0] <= span[1] <= 100:
+        raise ValueError("give the least and the most, as factors from 0.01 to 100, such as [0.8, 1.2]")
+    return span
+
+
+def _axis(value: Any) -> Any:
+    return ("+" + value.strip().lower())[-2:] if isinstance(value, str) and len(value.strip()) < 3 else value
+
+
+Factors = Annotated[tuple[float, float], AfterValidator(_ordered)]
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Scale = Annotated[float, Field(gt=0)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_in_any_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        folded = {key.lower(): value for key, value in data.items()}
+        if len(folded) < len(data):
+            raise ValueError("a key is given twice, in different letter case")
+        if unknown := folded.keys() - {*cls.model_fields, "randomize"}:
+            raise ValueError(f"unknown key {min(unknown)!r}. Known here: {', '.join(cls.model_fields)}")
+        return folded
+
+
+class Home(Table):
+    keyframe: str | None = None
+    joints: dict[str, float] = {}
+    """rad or m, on top of the keyframe."""
+
+
+class Start(Table):
+    keyframes: Names = []
+    """Each episode starts from one of them. None: from the home pose."""
+    joint_noise: float = Field(0.05, ge=0, le=7)
+    """rad either way on a hinge; a tenth as many m on a slide."""
+    velocity_noise: float = Field(0.05, ge=0, le=20)
+
+
+class Randomise(Table):
+    mass: Factors = (1.0, 1.0)
+    friction: Factors = (1.0, 1.0)
+    push: float = Field(0.0, ge=0, le=20)
+    """The most that a push changes the root's horizontal velocity by, m/s."""
+    push_every: float = Field(4.0, gt=0)
+    """Seconds, on average."""
+
+
+class Overrides(Table):
+    root: str | None = None
+    feet: Names | None = None
+    forward: Annotated[Literal["+x", "-x", "+y", "-y"] | None, BeforeValidator(_axis)] = None
+    action_scale: Scale | dict[str, Scale] = {}
+    """In the actuators' own units: for all of them, or by name."""
+    step_seconds: float = Field(0.02, ge=0.001, le=0.2)
+    episode_seconds: float | None = Field(None, ge=0.5, le=60)
+    roles: dict[str, Names] = {}
+    home: Home = Home()
+    start: Start = Start()
+    randomise: Randomise = Field(Randomise(), validation_alias=AliasChoices("randomise", "randomize"))
+
+
+def read_overrides(file: Path) -> Overrides:
+    if not file.exists():
+        return Overrides()
+    try:
+        if not file.is_file() or file.stat().st_size > MAX_BYTES:
+            raise EnvError(f"{file} must be a file of at most {MAX_BYTES // 1000} KB.")
+        return Overrides.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
+    except OSError as error:
+        raise EnvError(f"{file} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise EnvError(f"{file} cannot be read: {error}. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise EnvError(f"{file} is not valid TOML: {error}") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{key}: " for key in first["loc"] if str(key).isidentifier())
+        raise EnvError(f"{file}: {where}{first['msg'].removeprefix('Value error, ')}") from error

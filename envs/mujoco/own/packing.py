@@ -1,0 +1,145 @@
+"""Reads a person's model, settles its setup, and packs both as one MuJoCo archive."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from p2p.envs.errors import EnvError, UnknownName
+from p2p.envs.mujoco.model import quiet
+from p2p.envs.mujoco.own import frame, posing
+from p2p.envs.mujoco.own.anatomy import GENERATED, OwnAnatomy
+from p2p.envs.mujoco.own.controls import infer_controls
+from p2p.envs.mujoco.own.overrides import Overrides, read_overrides
+from p2p.envs.mujoco.own.physics import bare, quick_substeps
+from p2p.envs.mujoco.own.setup import Randomisation, Setup
+
+MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
+GIVEN = "from the TOML file"
+
+
+def read(file: Path) -> mujoco.MjSpec:
+    """The model in our conventions, with its `Setup` inside. One that is packed already stays as it is."""
+    if not file.is_file():
+        raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF file.")
+    if file.stat().st_size > MAX_FILE_MB * 1e6:
+        raise EnvError(f"The robot {file} is over the limit of {MAX_FILE_MB} MB. Simplify its meshes.")
+    toml = file.with_suffix(".toml")
+    try:
+        with quiet():
+            spec = mujoco.MjSpec.from_file(str(file))
+            if Setup.stored_in(spec) is None:
+                _name_everything(spec)
+                _settle(spec, _checked(bare(spec).compile(), file), read_overrides(toml)).write_into(spec)
+                spec.compile()  # a texture, or a mesh that is only for show, may be broken too
+    except EnvError:
+        raise
+    except UnknownName as error:
+        raise EnvError(f"{toml}: {error}") from error
+    except (ValueError, mujoco.FatalError) as error:
+        cause = " ".join(str(error).split())
+        fix = "Mend the file"
+        if "opening file" in cause or "not found" in cause:
+            fix = "Check that the file is there, and `meshdir` and `texturedir` in <compiler>"
+        raise EnvError(f"MuJoCo cannot load {file}: {cause}. {fix}.") from error
+    return spec
+
+
+def pack(spec: mujoco.MjSpec, out: Path) -> None:
+    with quiet():
+        spec.encode(str(out), spec.compile())
+    if out.stat().st_size > MAX_FILE_MB * 1e6:
+        raise EnvError(f"With its assets, the robot is over the limit of {MAX_FILE_MB} MB. Simplify them.")
+
+
+def _name_everything(spec: mujoco.MjSpec) -> None:
+    for kind, elements in (
+        ("body", spec.bodies),
+        ("actuator", spec.actuators),
+        (f"{GENERATED}geom", spec.geoms),
+    ):
+        for index, element in enumerate(elements):
+            element.name = element.name or f"{kind}_{index}"
+
+
+def _checked(model: mujoco.MjModel, file: Path) -> mujoco.MjModel:
+    if not model.nu or not model.nv:
+        lack = "actuators" if model.nv else "joints"
+        raise EnvError(
+            f"{file} has no {lack}, so a policy could move nothing. Give each joint to drive a <motor> or a "
+            "<position> in <actuator>, or name the file that includes them."
+        )
+    if model.nbody > MAX_BODIES or model.nu > MAX_ACTUATORS:
+        raise EnvError(
+            f"{file} has {model.nbody} bodies and {model.nu} actuators. The limits are {MAX_BODIES} and "
+            f"{MAX_ACTUATORS}: fuse or remove some."
+        )
+    return model
+
+
+def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
+    root = frame.find_root(model, asked.root)
+    qpos, pose_source = posing.home_pose(model, asked.home)
+    placing = _place(spec, model, root, qpos, asked)
+    model = bare(spec).compile()
+    posing.set_down(model, qpos, root)
+    anatomy = OwnAnatomy(model, model.body(root).name, list(qpos), asked.feet)
+    if asked.feet and not anatomy.feet:
+        raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
+    if asked.randomise.push and not anatomy.freedoms:
+        raise EnvError("randomise.push is given, but the robot's base is fixed. Remove it.")
+    names = [*(piece.name for piece in anatomy.pieces), *anatomy.aliases]
+    for name in (name for parts in asked.roles.values() for name in parts if name not in names):
+        raise UnknownName("part", name, "The model", names)
+    given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
+    controls = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
+    substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
+    keys = [posing.keyframe(model, name) for name in asked.start.keyframes]
+    starts = [[*model.key_qpos[key], *model.key_qvel[key]] for key in keys] or [[*qpos, *np.zeros(model.nv)]]
+    feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
+    kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
+    notes = [
+        f"Root: {model.body(root).name} ({GIVEN if asked.root else 'inferred'}).",
+        f"Feet: {', '.join(feet) or 'none'} ({'inferred' if asked.feet is None else GIVEN}).",
+        *placing,
+        f"Home pose: {pose_source}.",
+        f"Actions: {len(controls)}, setting {kinds} (scales {GIVEN if asked.action_scale else 'inferred'}).",
+    ]
+    if asked.start.keyframes:
+        notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
+    if varied := asked.randomise.model_dump(exclude_defaults=True):
+        notes.append(f"Randomised in training only: {', '.join(f'{k} {v}' for k, v in varied.items())}.")
+    return Setup(
+        root=model.body(root).name,
+        home=list(qpos),
+        feet=list(map(anatomy.body_name, anatomy.feet)) if asked.feet is None else asked.feet,
+        roles=anatomy.task_roles() | given,
+        controls=controls,
+        substeps=substeps,
+        quick_substeps=quick_substeps(model, qpos, controls, substeps) if anatomy.feet else substeps,
+        episode_seconds=asked.episode_seconds or (10.0 if anatomy.freedoms else 3.0),
+        starts=starts,
+        joint_noise=asked.start.joint_noise,
+        velocity_noise=asked.start.velocity_noise,
+        randomisation=Randomisation(**asked.randomise.model_dump()),
+        notes=notes,
+    )
+
+
+def _place(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, qpos: np.ndarray, asked: Overrides
+) -> list[str]:
+    """Makes the robot face +x, over a floor that is at z = 0 if it can travel. Returns what was done."""
+    data, mobile = posing.posed(model, qpos), bool(frame.carrying_joints(model, root))
+    forward, source = (asked.forward, GIVEN) if asked.forward else frame.find_forward(model, data, root)
+    turned = "; the scene is turned so that it is +x" * (forward != "+x")
+    notes = [f"Forward: the model's {forward} ({source}){turned}."]
+    if (floor := frame.floor_height(model, data)) is None:
+        floor = (
+            min(posing.lowest_point(model, data, root), 0) if mobile else posing.room_below(model, data, root)
+        )
+        frame.add_floor(spec, floor)
+        notes.append("A floor was added.")
+    if forward != "+x" or (mobile and floor):
+        frame.move_world(spec, model, -frame.HEADINGS[forward], -floor * mobile, qpos)
+    return notes
