@@ -7,21 +7,22 @@ from p2p.benchmarks.suite.demands import about, flips, keeps_pace, stands, stays
 from p2p.benchmarks.suite.motion import Motion
 
 
-def _jumps(m: Motion, count: int) -> list[Demand]:
-    """A bounce of under a third of the best jump is part of a landing."""
+def _jumps(m: Motion, count: int, least: float) -> list[Demand]:
+    """A jump clears `least` m. A bounce of under a third of the best one is part of a landing."""
     heights = m.flights()
-    made = sum(height >= max(0.05, max(heights) / 3) for height in heights)
+    made = sum(height >= max(least, max(heights) / 3) for height in heights)
     return [Demand("the number of jumps", made, "", count, count), *stays_up(m), *stands(m.last(0.5))]
 
 
 @checks("Ant-v5", "Jump once and land on your feet", seconds=3)
 def jump(m: Motion) -> list[Demand]:
-    return _jumps(m, 1)
+    # Its legs snap into their range at the start, which alone can throw it a few cm.
+    return _jumps(m, 1, least=0.1)
 
 
 @checks("Hopper-v5", "Jump three times", seconds=4)
 def three_jumps(m: Motion) -> list[Demand]:
-    return _jumps(m, 3)
+    return _jumps(m, 3, least=0.05)
 
 
 def _backflip(m: Motion) -> list[Demand]:

@@ -1,7 +1,6 @@
 """A reference check: demands on each episode of a trajectory, and what they add up to."""
 
 import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +25,7 @@ class Demand:
         return bool(self.least <= self.value <= self.most)
 
     def amount(self, value: float) -> str:
-        return f"{value:.3g}{'' if self.unit in '°%' else ' '}{self.unit}"
+        return f"{value:.4g}{'' if self.unit in ('', '°', '°/s', '%') else ' '}{self.unit}"
 
     @property
     def wanted(self) -> str:
@@ -36,7 +35,7 @@ class Demand:
             return f"at least {self.amount(self.least)}"
         if self.least == -math.inf:
             return f"at most {self.amount(self.most)}"
-        return f"{self.least:.3g} to {self.amount(self.most)}"
+        return f"{self.least:.4g} to {self.amount(self.most)}"
 
 
 Demands = Callable[[Motion], list[Demand]]
@@ -88,7 +87,7 @@ def _reasons(missed: list[list[Demand]]) -> tuple[str, ...]:
     reasons = []
     for group in sorted(alike.values(), key=len, reverse=True):
         # One real episode's value: the mean of a miss on each side could lie within the range.
-        typical = group[statistics.median_low((d.value, i) for i, d in enumerate(group))[1]]
+        typical = sorted(group, key=lambda demand: demand.value)[len(group) // 2]
         reasons.append(
             f"In {len(group)} of {len(missed)} episodes, {typical.what} was typically "
             f"{typical.amount(typical.value)}; it should be {typical.wanted}."

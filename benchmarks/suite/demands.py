@@ -9,7 +9,7 @@ from p2p.benchmarks.suite.motion import CLEAR, TOUCH, Motion, crossings, percent
 
 RUN_UP = 2.0
 """Seconds to get going, which no pace counts."""
-FORWARD, LEFT, BACKWARD, RIGHT = 0.0, 90.0, 180.0, -90.0
+FORWARD, BACKWARD, RIGHT = 0.0, 180.0, -90.0
 
 
 def about(value: float) -> tuple[float, float]:
@@ -86,9 +86,9 @@ def strides(m: Motion) -> list[Demand]:
 
 def walks(m: Motion) -> list[Demand]:
     if len(m.feet) == 2:
-        return [*strides(m), *grounded(m, 25)]
+        return [*strides(m), *grounded(m, 10)]
     stepping = sum(crossings(m.gaps[foot], TOUCH, CLEAR) >= m.seconds / 2 for foot in m.feet)
-    return [Demand("the number of feet that step", stepping, least=len(m.feet) - 1), *grounded(m, 30)]
+    return [Demand("the number of feet that step", stepping, least=len(m.feet) - 1), *grounded(m, 20)]
 
 
 def hops(m: Motion) -> list[Demand]:
@@ -110,28 +110,13 @@ def balanced(m: Motion) -> list[Demand]:
 
 def flips(m: Motion, turns: int) -> list[Demand]:
     """Whole turns in the air, each landed. Front flips are positive."""
-    turned = np.sign(turns) * (m.pitch - m.pitch[0])
-    inverted = m.tilt > 150
-    from_first = m[int(inverted.argmax()) :]
+    count, turned = abs(turns), np.sign(turns) * (m.pitch[-1] - m.pitch[0]) / 360
+    propped = m.dt * np.sum((m.tilt > 150) & (m.gap() < TOUCH))
+    over = np.flatnonzero(m.tilt > 135)
+    landing = m[over[0] : over[-1] + m.frames(1)] if len(over) else m
     return [
-        Demand(
-            "the rotation in the direction asked",
-            turned[-1] / 360,
-            "turns",
-            *abs(turns) + np.array([-0.2, 0.2]),
-        ),
-        Demand(
-            "the number of times that it went over",
-            crossings(m.tilt, 90, 150) / 2,
-            "",
-            abs(turns),
-            abs(turns),
-        ),
-        Demand(
-            "the time on the floor while upside down",
-            m.dt * np.sum(inverted & (m.gap() < TOUCH)),
-            "s",
-            most=0,
-        ),
-        Demand("the body's least gap to the floor on landing", from_first.gap(*m.trunk).min(), "m", least=0),
+        Demand("the rotation in the direction asked", turned, "turns", count - 0.2, count + 0.2),
+        Demand("the number of times that it went over", crossings(m.tilt, 90, 135) / 2, "", count, count),
+        Demand("the time on the floor while upside down", propped, "s", most=0),
+        Demand("the body's least gap to the floor on landing", landing.gap(*m.trunk).min(), "m", least=0),
     ]

@@ -17,7 +17,13 @@ def _down(m: Motion, what: str, *parts: str) -> Demand:
 
 @checks("Hopper-v5", "Stand still", seconds=4)
 def stand(m: Motion) -> list[Demand]:
-    return [*stays_up(m), *stands(m.after(2)), *still(m.after(2), within=0.15)]
+    return [
+        *stays_up(m),
+        *stands(m.after(2)),
+        *still(m.after(2), within=0.15),
+        Demand("its highest hop", max(m.flights(), default=0), "m", most=0.05),
+        Demand("the greatest distance from the start", m.strayed.max(), "m", most=0.5),
+    ]
 
 
 @checks("HalfCheetah-v5", "Hold a handstand", seconds=4)
@@ -89,7 +95,6 @@ def curl(m: Motion) -> list[Demand]:
 
 @checks("HumanoidStandup-v5", "Sit up and stay seated with the chest upright", seconds=4)
 def sit_up(m: Motion) -> list[Demand]:
-    # The thighs are nearly as thick as the pelvis, and may carry it just off the floor.
     held = _held(m)
     return [
         Demand("the torso's greatest tilt", held.tilt.max(), "°", most=35),

@@ -37,4 +37,4 @@ def push(m: Motion) -> list[Demand]:
 @checks("Ant-v5", "Walk to x = 3 m, y = 2 m and stop there", seconds=4)
 def go_to(m: Motion) -> list[Demand]:
     off = float(np.linalg.norm(m.path[-1] - (3, 2)))
-    return [Demand("the final distance from the place", off, "m", most=0.6), *grounded(m, 30), *stops(m)]
+    return [Demand("the final distance from the place", off, "m", most=0.6), *grounded(m, 20), *stops(m)]

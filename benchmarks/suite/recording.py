@@ -83,27 +83,22 @@ def _environment(env_id: str) -> Any:
 def from_qpos(env_id: str, qpos: np.ndarray) -> Motion:
     build, env = BUILDS[env_id], _environment(env_id)
     model, data = env.model, mujoco.MjData(env.model)
-    hand, thing = (
-        np.flatnonzero(model.geom_bodyid == model.body(b).id) for b in build.reach or ("world",) * 2
-    )
+    arm = [np.flatnonzero(model.geom_bodyid == model.body(name).id) for name in build.reach or ()]
     centres, turns = np.empty((len(qpos), model.ngeom, 3)), np.empty((len(qpos), model.ngeom, 9))
     torso, axes, reach = np.empty((len(qpos), 3)), np.empty((len(qpos), 9)), np.full(len(qpos), np.nan)
-    for frame, data.qpos[:] in enumerate(qpos):
+    for frame, positions in enumerate(qpos):
+        data.qpos = positions
         mujoco.mj_kinematics(model, data)
         centres[frame], turns[frame] = data.geom_xpos, data.geom_xmat
         torso[frame], axes[frame] = data.xpos[1], data.xmat[1]
-        if build.reach:
-            reach[frame] = min(mujoco.mj_geomDistance(model, data, g, thing[0], 10.0, None) for g in hand)
+        if arm:
+            hand, (thing,) = arm
+            reach[frame] = min(mujoco.mj_geomDistance(model, data, g, thing, 10.0, None) for g in hand)
     # The robots with a floor are all spheres and capsules. A margin holds a resting part that far off it.
     radius, half_length = model.geom_size[:, 0], model.geom_size[:, 1]
     half_length = half_length * (model.geom_type == mujoco.mjtGeom.mjGEOM_CAPSULE)
-    gaps = (
-        centres[..., 2]
-        - radius
-        - half_length * np.abs(turns[..., 8])
-        - model.geom_margin
-        - model.geom_margin[0]
-    )
+    margin = model.geom_margin + model.geom_margin[0]
+    gaps = centres[..., 2] - radius - half_length * np.abs(turns[..., 8]) - margin
     geoms = {model.geom(g).name or model.body(body).name: g for g, body in enumerate(model.geom_bodyid)}
     joints = qpos[:, model.jnt_qposadr]
     return Motion(

@@ -1,0 +1,216 @@
+"""Each check passes a posed motion of its sentence, and fails each near miss for its reason."""
+
+import numpy as np
+import pytest
+
+from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, pose, reaching, sequence, style
+from tests.benchmarks.posing import arcs, posed, ramp, steady, wave
+
+ANT = {"ankle_1": 50, "ankle_2": -50, "ankle_3": -50, "ankle_4": 50}
+TROT = {f"ankle_{n}": wave(s, 0.6, m) for n, s, m in ((1, 9, 50), (2, 9, -50), (3, -9, -50), (4, -9, 50))}
+STRIDE = {"pitch": -12, "thigh_joint": wave(12, 1, -12), "thigh_left_joint": wave(-12, 1, -12)}
+HUMAN_STRIDE = {"right_hip_y": wave(15), "left_hip_y": wave(-15)}
+HOPS = arcs(0.1, *np.arange(0.2, 5, 0.6))
+FOLDED = {"bthigh": 25, "bshin": 35, "bfoot": 15, "fthigh": -30, "fshin": -45, "ffoot": -25}
+KNEEL = {"leg_joint": -115, "leg_left_joint": -115, "foot_joint": -45, "foot_left_joint": -45}
+BACKFLIP = {"pitch": ramp((0.6, 0), (1.4, -360)), "lift": arcs(0.8, 0.6, seconds=0.8)}
+FLIP_MISSES = {
+    "rotation": {"pitch": ramp((0.6, 0), (1.4, 360))},
+    "on the floor while upside down": {"lift": 0},
+    "when it should stand": {"pitch": ramp((0.6, 0), (1.4, -360), (2, -360), (2.5, -420))},
+}
+
+TARGET = {"target_x": 0.1, "target_y": 0.11}  # under the fingertip when the elbow is at 90°
+AT_HAND = {"r_shoulder_lift_joint": ramp((0, 0), (1, 22)), "obj_slidex": 0.39, "obj_slidey": -0.55}
+
+
+def until(end, gait):
+    return {joint: lambda t, f=f: f(np.minimum(t, end)) for joint, f in gait.items()}
+
+
+def round_a_circle(radius, rate):
+    return {"x": lambda t: radius * np.sin(rate * t), "y": lambda t: radius * (1 - np.cos(rate * t))}
+
+
+def squat(depth):
+    """The shin leans forward and all above it back, over a flat foot."""
+    lean = wave(depth / 2, 2, depth / 2)
+    return {"pitch": lambda t: -lean(t), "leg_joint": lambda t: -2 * lean(t), "foot_joint": lean}
+
+
+# A check, a motion that meets it, and changes that spoil it, each under words of the demand missed.
+CASES = [
+    (gait.run, {"x": steady(3.3)}, {"speed": {"x": steady(2.3)}, "tilt": {"pitch": 180}}),
+    (gait.reverse, {"x": steady(-1.4)}, {"speed": {"x": steady(-5)}}),
+    (gait.hop, {"x": steady(1), "lift": HOPS}, {"hops": {"lift": 0}, "speed": {"x": steady(-1)}}),
+    (
+        gait.sidestep,
+        TROT | {"y": steady(-0.5)},
+        {"heading": {"yaw": ramp((0, 0), (1, -90))}, "path": {"x": steady(0.5)}, "feet that step": ANT},
+    ),
+    (
+        gait.spin,
+        TROT | {"yaw": steady(-90)},
+        {"clockwise": {"yaw": steady(90)}, "from the start": {"x": steady(0.3)}},
+    ),
+    (gait.swim, {"slider1": steady(0.3)}, {"slowest": {"slider1": ramp((0, 0), (4, 3))}}),
+    (
+        gait.swim_round,
+        {"free_body_rot": ramp((0, 0), (3, -85))},
+        {"whole body": {"motor1_rot": ramp((0, 0), (3, 85))}},
+    ),
+    (
+        gait.walk_tall,
+        HUMAN_STRIDE | {"x": steady(1)},
+        {"feet pass": {"left_hip_y": wave(15)}, "heading": {"yaw": 180}, "in the air": {"lift": HOPS}},
+    ),
+    (
+        gait.circle,
+        TROT | round_a_circle(1, 0.6),
+        {
+            "diameter": round_a_circle(0.6, 0.6),
+            "counterclockwise": round_a_circle(1, 0.6) | {"x": wave(-1, 10.47)},
+        },
+    ),
+    (style.crawl, FOLDED | {"x": steady(-0.5)}, {"height": dict.fromkeys(FOLDED, 0), "tilt": {"pitch": 175}}),
+    (style.back_away, STRIDE | {"x": steady(-0.5)}, {"speed": {"x": steady(-1.5)}}),
+    (
+        style.run_upright,
+        STRIDE | {"x": steady(2.5)},
+        {"mean tilt": {"pitch": -30}, "feet pass": {"thigh_left_joint": -40}},
+    ),
+    (
+        style.hop_on_one_foot,
+        {"x": steady(0.8), "lift": HOPS, "leg_left_joint": -90},
+        {"raised foot": {"leg_left_joint": 0}},
+    ),
+    (style.squats, squat(35), {"dips": squat(20), "second half": until(3, squat(35)), "air": {"lift": HOPS}}),
+    (style.sweep, {"joint0": steady(170)}, {"elbow": {"joint1": 45}, "rate": {"joint0": steady(360)}}),
+    (pose.stand, {"pitch": wave(1)}, {"still": {"x": wave(0.2)}, "hop": {"lift": arcs(0.2, 1)}}),
+    (
+        pose.handstand,
+        {"pitch": ramp((0, 0), (1, 60)), "fthigh": -50},
+        {"nose-down": {"pitch": -60}, "head": {"pitch": 95, "fthigh": 0}},
+    ),
+    (
+        pose.flamingo,
+        {"leg_joint": ramp((0, 0), (1, -60))},
+        {"raised foot": {"leg_joint": wave(30, 1, -30)}, "air": {"lift": HOPS}},
+    ),
+    (pose.get_up, {"pitch": ramp((0, 0), (2, 90))}, {"height": {"right_knee": -120, "left_knee": -120}}),
+    (
+        pose.play_dead,
+        {"pitch": ramp((0, 0), (1, -172))},
+        {"tilt": {"pitch": 120}, "still": {"fthigh": wave(30)}},
+    ),
+    (pose.kneel, KNEEL, {"left knee": {"thigh_left_joint": -60}, "tilt": {"pitch": 40}}),
+    (
+        pose.curl,
+        {"motor1_rot": -70, "motor2_rot": -80},
+        {"same side": {"motor2_rot": 80}, "travel": {"motor1_rot": wave(20, 1, -70)}},
+    ),
+    (
+        pose.sit_up,
+        {"pitch": ramp((0, 0), (1, 85)), "right_hip_y": -90, "left_hip_y": -90},
+        {"tilt": {"pitch": 40}, "seated": {"right_hip_y": 0, "left_hip_y": 0}},
+    ),
+    (balance.pole, {"hinge": wave(5)}, {"lean": {"hinge": ramp((4, 0), (5, 60))}}),
+    (balance.poles, {"hinge": wave(5), "hinge2": 360}, {"lean": {"hinge2": 180}}),
+    (
+        balance.park,
+        {"slider": ramp((0, 0), (2, 0.5))},
+        {"place": {"slider": 1}, "travel": {"slider": wave(0.1, 1, 0.5)}, "lean": {"hinge": 90}},
+    ),
+    (
+        balance.shuttle,
+        {"slider": wave(0.4, 4)},
+        {"trips": {"slider": wave(0.25, 4)}, "furthest": {"slider": wave(0.8, 4)}, "lean": {"hinge": 180}},
+    ),
+    (
+        acrobatics.jump,
+        ANT | {"lift": lambda t: arcs(0.4, 1)(t) + arcs(0.11, 1.5)(t)},
+        {"jumps": {"lift": arcs(0.4, 1, 2)}, "tilt": {"pitch": ramp((1, 0), (1.4, 180))}},
+    ),
+    (acrobatics.three_jumps, {"lift": arcs(0.2, 0.5, 1.5, 2.5)}, {"jumps": {"lift": arcs(0.2, 0.5, 1.5)}}),
+    (acrobatics.backflip, BACKFLIP, FLIP_MISSES),
+    (acrobatics.hopper_backflip, BACKFLIP, FLIP_MISSES),
+    (
+        acrobatics.front_flips,
+        {"pitch": ramp((0.5, 0), (1.3, 360), (2, 360), (2.8, 720)), "lift": arcs(0.8, 0.5, 2, seconds=0.8)},
+        {
+            "rotation": {"pitch": ramp((0.5, 0), (1.3, 360))},
+            "upside down": {"lift": arcs(0.8, 0.5, seconds=0.8)},
+        },
+    ),
+    (
+        sequence.run_and_stop,
+        {"x": ramp((0, 0), (5, 12))},
+        {"time for which": {"x": ramp((0, 0), (3, 8))}, "speed": {"x": ramp((0, 0), (5, 3))}},
+    ),
+    (
+        sequence.flip_and_run,
+        BACKFLIP | {"x": ramp((2, 0), (6, 10))},
+        {
+            "speed": {"x": 0},
+            "before the flip": {
+                "x": steady(2.5),
+                "pitch": ramp((2.6, 0), (3.4, -360)),
+                "lift": arcs(0.8, 2.6, seconds=0.8),
+            },
+        },
+    ),
+    (
+        sequence.turn_and_walk,
+        TROT | {"yaw": ramp((0, 0), (2, 90)), "y": ramp((2, 0), (6, 3))},
+        {
+            "turn to the left": {"yaw": ramp((0, 0), (2, 130))},
+            "before the turn": {"x": ramp((0, 0), (1, 1.5))},
+            "speed": {"x": ramp((2, 0), (6, 3)), "y": 0},
+        },
+    ),
+    (
+        sequence.there_and_back,
+        STRIDE | {"x": ramp((0, 0), (3, 2), (6, 0))},
+        {"back afterwards": {"x": ramp((0, 0), (3, 2))}, "forward": {"x": ramp((0, 0), (3, -2), (6, 0))}},
+    ),
+    (
+        sequence.go_and_stop,
+        {"x": ramp((0, 0), (2.5, 5.3))},
+        {"distance": {"x": ramp((0, 0), (2.5, 6.5))}, "still": {"x": steady(1.25)}},
+    ),
+    (
+        sequence.touch_and_return,
+        TARGET | {"joint1": ramp((0, 0), (0.8, 90), (1.6, 0))},
+        {
+            "gap": {"joint1": ramp((0, 0), (0.8, 70), (1.6, 0))},
+            "started": {"joint1": ramp((0, 0), (0.8, 90))},
+        },
+    ),
+    (
+        reaching.reach,
+        TARGET | {"joint1": ramp((0, 0), (0.5, 90))},
+        {"first second": {"joint1": steady(70)}, "final": {"joint1": steady(150)}},
+    ),
+    (reaching.touch, AT_HAND, {"gap": {"r_shoulder_lift_joint": 12}}),
+    (reaching.push, {"obj_slidey": ramp((0, -0.25), (2, -0.04))}, {"goal": {"obj_slidey": wave(0.3, 4)}}),
+    (
+        reaching.go_to,
+        until(3, TROT) | {"x": ramp((0, 0), (3, 3.2)), "y": ramp((0, 0), (3, 1.9))},
+        {"place": {"y": ramp((0, 0), (3, -2))}, "still": {"x": steady(0.75)}},
+    ),
+]
+
+
+def missed(check, motion):
+    return [d.what for d in check.demands(posed(check.env_id, check.seconds, **motion)) if not d.met]
+
+
+@pytest.mark.parametrize(("check", "right", "misses"), CASES, ids=[case[0].instruction for case in CASES])
+def test_a_check_passes_the_behaviour_and_fails_its_near_misses(check, right, misses):
+    assert missed(check, right) == []
+    for words, change in misses.items():
+        assert words in "; ".join(missed(check, right | change))
+
+
+def test_every_mujoco_check_has_a_posed_case():
+    assert {case[0] for case in CASES} == {check for check in REFERENCES if "Isaac" not in check.env_id}
