@@ -1,0 +1,134 @@
+"""Runs one case as an ordinary session, then puts its best policy to the reference check."""
+
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import p2p
+from p2p.api.driving import opened
+from p2p.benchmarks import suite
+from p2p.errors import InputError
+from p2p.jobs.lab import Lab
+from p2p.jobs.names import TRAJECTORY
+from p2p.reward_templates.intent import Refusal
+from p2p.scheduler.interface import Scheduler
+from p2p.store.database import UnknownSession
+from p2p.store.events import Event
+from p2p.store.lock import SessionBusy
+from p2p.store.session import Session
+from p2p.store.summary import Summary
+from p2p.sweeps.entries import CaseStatus, Result
+from p2p.sweeps.plan import Case
+from p2p.sweeps.record import Record
+
+STATUSES: dict[str, CaseStatus] = {"passed": "passed", "not_passed": "not_passed", "failed": "crashed"}
+# After these the record is brought up to date, so that a kill loses neither the session nor its cost.
+NOTED = ("started", "resumed", "model_called", "decided", "rendered")
+
+
+def train(record: Record, case: Case, limit: float | None) -> Result:
+    """Start the case's session, or go on with it. `limit` is what the sweep's cap leaves it."""
+    plan, controls, budget = record.plan, record.controls, case.arm.budget
+
+    def on_event(session: Session, event: Event) -> None:
+        if event.kind in NOTED:
+            record.note(_result(case, session.summary(), "running"))
+
+    shared: dict[str, Any] = {"nodes": controls.nodes, "cluster": controls.cluster, "on_event": on_event}
+    shared["max_cost"] = min((cap for cap in (limit, budget.max_cost) if cap is not None), default=None)
+    try:
+        if earlier := _earlier(record, case):
+            over = STATUSES.get(earlier.status) in ("passed", "not_passed") and not _cut(case, earlier)
+            summary = earlier if over else p2p.resume(earlier.id, **shared)
+        else:
+            summary = p2p.run(
+                case.intent.instruction,
+                env=case.intent.env_id,
+                model=case.arm.model,
+                vision_model=plan.vision_model,
+                iterations=budget.iterations,
+                minutes=budget.minutes,
+                steps=budget.steps,
+                seed=case.seed,
+                ppo=plan.ppo,
+                cores=plan.cores,
+                triage=plan.triage,
+                unconfined=plan.unconfined,
+                lessons=False,
+                **shared,
+            )
+    except SessionBusy as error:
+        return changed(record, case, "interrupted", str(error))
+    except InputError as error:
+        if isinstance(error.__cause__, Refusal):
+            return changed(record, case, "refused", str(error).partition("\n")[0])
+        return changed(record, case, "unavailable", str(error))
+    status = "capped" if _cut(case, summary) else STATUSES.get(summary.status, "interrupted")
+    return _result(case, summary, status)
+
+
+def check(result: Result, case: Case, scheduler: Scheduler) -> Result:
+    """Only after the session has ended, and nothing of it is written to the session."""
+    reference = suite.reference(case.intent.env_id, case.intent.instruction)
+    if reference is None:
+        return result.model_copy(update={"reference": "none"})
+    if not result.session or result.status not in ("passed", "not_passed"):
+        return result
+    with opened(result.session) as session, tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
+        history = session.history
+        if not (history.best and history.best.evaluation):
+            return result
+        best = history.evaluations[history.best.evaluation]
+        trajectory = session.trajectory(best.id)
+        if not history.long_enough(best, reference.seconds):
+            policy, reward = session.policy(best.id), history.trial_of(best.id).candidate.source
+            Lab(scheduler, session.env).evaluate(
+                Path(scratch), policy, best.made.seeds, reference.seconds, reward
+            )
+            trajectory = Path(scratch, TRAJECTORY)
+        finding = reference.check(trajectory)
+    found = {
+        "reference": "passed" if finding.passed else "failed",
+        "reference_episodes": finding.episodes,
+        "reference_passes": finding.passes,
+        "reference_reasons": finding.reasons,
+    }
+    return Result.model_validate(dict(result) | found)
+
+
+def changed(record: Record, case: Case, status: CaseStatus, reason: str = "") -> Result:
+    """The case as last noted, with its session and what that has spent."""
+    return record.results[case.number].model_copy(update={"status": status, "reason": reason})
+
+
+def _earlier(record: Record, case: Case) -> Summary | None:
+    with suppress(UnknownSession):  # it was deleted for good
+        if session_id := record.results[case.number].session:
+            return p2p.show(session_id)
+    return None
+
+
+def _cut(case: Case, summary: Summary) -> bool:
+    """Whether the sweep's cap ended the session, which is no failure, rather than the case's own budget."""
+    if summary.status != "not_passed" or "--max-cost" not in summary.reason:
+        return False
+    with opened(summary.id) as session:
+        return session.history.request.budget.max_cost != case.arm.budget.max_cost
+
+
+def _result(case: Case, summary: Summary, status: CaseStatus) -> Result:
+    return Result(
+        case=case.number,
+        status=status,
+        reason=summary.reason,
+        reference="not_run" if case.intent.has_reference else "none",
+        score=summary.score,
+        seconds=summary.seconds,
+        env_steps=summary.env_steps,
+        cost_usd=summary.cost_usd,
+        iterations=summary.iterations,
+        session=summary.id,
+        video=summary.video.relative_to(summary.folder).as_posix() if summary.video else None,
+        steered=bool(summary.corrections or summary.overruled),
+    )

@@ -1,0 +1,10 @@
+"""Sweeps as they are stored, and what they add up to. `p2p.bench` runs them.
+
+Each function does what `p2p sweeps` does under the same name, from any process.
+"""
+
+from p2p.sweeps.keeping import delete, show, stop
+from p2p.sweeps.keeping import everything as list
+from p2p.sweeps.report import Sweep
+
+__all__ = ["Sweep", "delete", "list", "show", "stop"]

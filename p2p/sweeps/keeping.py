@@ -1,0 +1,63 @@
+"""Reading, stopping and removing sweeps."""
+
+import shutil
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from p2p.errors import InputError
+from p2p.store import lock
+from p2p.sweeps.record import LOG, STOP, Record, find, folders, hold
+from p2p.sweeps.report import Sweep, report
+
+STOPPING_SECONDS = 120.0
+KEPT_REPORTS = 128
+
+
+def show(sweep_id: str) -> Sweep:
+    """`sweep_id` is an id, the start of one, or `last`."""
+    return _read(find(sweep_id))
+
+
+def everything() -> list[Sweep]:
+    """Newest first. One that cannot be read is left out, and `show` says why."""
+    found = []
+    for folder in folders():
+        with suppress(InputError):
+            found.append(_read(folder))
+    return sorted(found, key=lambda sweep: sweep.created, reverse=True)
+
+
+def stop(sweep_id: str, *, wait: bool = True) -> Sweep:
+    """Pause its running sessions at a checkpoint, and wait until it has stopped."""
+    if lock.is_held(folder := find(sweep_id)):
+        (folder / STOP).touch()
+        lock.wait_until_free(folder, STOPPING_SECONDS * wait)
+    return _read(folder)
+
+
+def delete(sweep_id: str) -> None:
+    """Remove its record for good. Its sessions stay, and so do the files in its `--out`."""
+    with hold(folder := find(sweep_id)):
+        shutil.rmtree(folder)
+
+
+def is_stopping(sweep_id: str) -> bool:
+    return (find(sweep_id) / STOP).exists()
+
+
+def mark(folder: Path) -> tuple[bool, int]:
+    """It changes whenever the sweep does. The lock first: a holder writes, then lets go."""
+    held, log = lock.is_held(folder), folder / LOG
+    return held, log.stat().st_size if log.exists() else 0
+
+
+def _read(folder: Path) -> Sweep:
+    held, size = mark(folder)
+    return report(Record.read(folder), held) if held else _at_rest(folder, size)
+
+
+@lru_cache(KEPT_REPORTS)
+def _at_rest(folder: Path, size: int) -> Sweep:
+    """Callers share it, and must not alter it."""
+    return report(Record.read(folder), held=False)

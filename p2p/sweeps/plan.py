@@ -1,0 +1,174 @@
+"""What a sweep is to run: every intent with every model, budget and seed."""
+
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from p2p.models.choice import BUILTIN
+from p2p.store.request import Budget
+
+DIFFICULTIES = ("easy", "medium", "hard", "very hard")
+DEFAULT_CORES = 4
+MAX_CASES = 10_000
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Intent(Frozen):
+    """A row of the suite."""
+
+    line: int
+    env_id: str
+    """As `--env` takes it."""
+    robot: str
+    """Its id, which for an MJCF file is shorter than the path."""
+    instruction: str
+    category: str = ""
+    difficulty: str = ""
+    has_reference: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for the same sentence on the same robot, in any suite."""
+        return self.robot, self.instruction.casefold()
+
+
+def by_difficulty(name: str) -> tuple[int, bool, str]:
+    """The easiest first, then a suite's own words, then none."""
+    return DIFFICULTIES.index(name) if name in DIFFICULTIES else len(DIFFICULTIES), not name, name
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A model with a budget."""
+
+    name: str
+    model: str
+    budget: Budget
+
+
+@dataclass(frozen=True)
+class Case:
+    number: int
+    intent: Intent
+    arm: Arm
+    seed: int
+    stage: int
+
+
+class Controls(Frozen):
+    """The options that may change when a sweep goes on."""
+
+    max_cost: float | None = Field(None, ge=0)
+    gate: float | None = Field(None, ge=0, le=1)
+    parallel: int | None = Field(None, ge=1, le=256)
+    nodes: list[str] | None = None
+    cluster: str | None = None
+    out: str | None = None
+
+
+class Plan(Frozen):
+    suite: str
+    """A bundled suite's name, or the CSV's."""
+    filters: dict[str, str] = {}
+    """By flag, for the record: `intents` is what they left."""
+    intents: list[Intent]
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field([0], min_length=1)
+    models: list[str] = Field([BUILTIN], min_length=1)
+    vision_model: str | None = None
+    iterations: list[int] = Field([5], min_length=1)
+    minutes: list[float] = []
+    steps: list[int] = []
+    case_cost: float | None = Field(None, ge=0)
+    cores: int = Field(DEFAULT_CORES, ge=1)
+    ppo: dict[str, Any] = {}
+    triage: Literal["auto", "off"] = "auto"
+    unconfined: bool = False
+    stages: Literal["difficulty"] | Annotated[int, Field(ge=1)] = 1
+
+    @property
+    def size(self) -> int:
+        """How many cases there are, without making them."""
+        budgets = len(self.iterations) * (len(self.minutes) or 1) * (len(self.steps) or 1)
+        return len(self.intents) * len(self.seeds) * len(self.models) * budgets
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """A name has the model, and whatever tells the budgets apart."""
+        arms = []
+        for model, iterations, minutes, steps in product(
+            self.models, self.iterations, self.minutes or [None], self.steps or [None]
+        ):
+            words = [model] + [f"{iterations} iteration{'s' * (iterations != 1)}"] * (
+                len(self.iterations) > 1
+            )
+            words += [f"{minutes:g} min"] if len(self.minutes) > 1 else []
+            words += [f"{steps:,} steps"] if len(self.steps) > 1 else []
+            budget = Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=self.case_cost)
+            arms.append(Arm(", ".join(words), model, budget))
+        return arms
+
+    @cached_property
+    def staged(self) -> list[list[Intent]]:
+        """A stage for each difficulty, or a number of stages that each have a like mix."""
+        if self.stages == "difficulty":
+            levels = sorted({intent.difficulty for intent in self.intents}, key=by_difficulty)
+            return [[intent for intent in self.intents if intent.difficulty == level] for level in levels]
+        dealt = sorted(self.intents, key=lambda it: (by_difficulty(it.difficulty), it.category, it.robot))
+        hands = (dealt[first :: self.stages] for first in range(min(self.stages, len(dealt))))
+        return [sorted(hand, key=lambda intent: intent.line) for hand in hands]
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """In running order: seed by seed, so that a sweep cut short has treated the arms alike."""
+        order = (
+            (intent, arm, seed, stage)
+            for stage, intents in enumerate(self.staged, 1)
+            for seed, intent, arm in product(self.seeds, intents, self.arms)
+        )
+        return [Case(number, *parts) for number, parts in enumerate(order, 1)]
+
+    def uses_models(self, arm: Arm) -> bool:
+        return arm.model != BUILTIN or (self.vision_model or "none").strip().lower() not in ("none", BUILTIN)
+
+    def options(self) -> list[tuple[str, str]]:
+        """Its flags with their values, less the suite and its filters. An empty value is a flag not given."""
+        return [
+            ("--model", ",".join(self.models)),
+            ("--vision-model", self.vision_model or ""),
+            ("--seeds", _commas(self.seeds)),
+            ("--iterations", _commas(self.iterations)),
+            ("--minutes", _commas(self.minutes)),
+            ("--steps", _commas(self.steps)),
+            ("--case-cost", _commas([self.case_cost])),
+            ("--cores", str(self.cores)),
+            *(("--set", f"{key}={_commas(value)}") for key, value in sorted(self.ppo.items())),
+            ("--triage", "off" * (self.triage == "off")),
+            ("--stages", str(self.stages) * (self.stages != 1)),
+        ]
+
+    def command(self, controls: Controls) -> str:
+        """What runs it again."""
+        given = [
+            *self.filters.items(),
+            *self.options(),
+            ("--gate", _commas([controls.gate])),
+            ("--max-cost", _commas([controls.max_cost])),
+            ("--parallel", _commas([controls.parallel])),
+            ("--nodes", ",".join(controls.nodes or ())),
+            ("--cluster", controls.cluster or ""),
+        ]
+        words = [word for flag, value in given if value for word in (flag, value)]
+        return shlex.join(["p2p", "bench", self.suite, *words, *["--unconfined"] * self.unconfined])
+
+
+def _commas(values: object) -> str:
+    if not isinstance(values, list | tuple):
+        return str(values)
+    return ",".join(str(value).removesuffix(".0") for value in values if value is not None)
