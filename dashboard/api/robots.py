@@ -26,7 +26,7 @@ def list_robots() -> list[RobotCard]:
     return cards()
 
 
-@router.get("/{env}/reading")
+@router.get("/{env:path}/reading")
 def reading(env: str, intent: Annotated[str, Query(max_length=MAX_INTENT_CHARACTERS)]) -> IntentReading:
     """How `builtin` reads an intent, or why it cannot. Nothing is started."""
     with as_input_errors():

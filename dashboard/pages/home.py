@@ -52,6 +52,7 @@ def new(request: Request, intent: str = "", env: str = "") -> Response:
         intent=intent,
         robots=robots,
         chosen=env if any(robot.id == env for robot in robots) else robots[0].id,
+        other="" if any(robot.id == env for robot in robots) else env,
         default_model=default_model,
         models=[BUILTIN, *(f"{name}:{DEFAULT_MODELS[name]}" for name in configured_providers())],
         nodes=nodes.list(),

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from p2p.errors import InputError
 
 SessionId = Annotated[str, Argument(metavar="ID", help="A session's id, the start of one, or `last`.")]
-EnvId = Annotated[str, Option("--env", metavar="ID", help="The robot. `p2p envs` lists them.")]
+EnvId = Annotated[str, Option("--env", metavar="ID", help="One of `p2p envs`, or an MJCF file's path.")]
 EnvKwargs = Annotated[
     str | None, Option("--env-kwargs", metavar="JSON", help="Arguments for the environment.")
 ]

@@ -13,6 +13,7 @@ from p2p.api import driving
 from p2p.benchmarks.cluster.hosts import free_port
 from p2p.nodes import Node, registry
 from tests.loop.conftest import CRITERIA, INTENT, Cast, serve  # noqa: F401
+from tests.own.models import write_dog
 
 
 def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, request, monkeypatch):  # noqa: F811
@@ -42,3 +43,13 @@ def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, req
     kept = client.get(f"/api/sessions/{session_id}/files/{asked.references[0].file}").content
     assert Image.open(io.BytesIO(kept)).size == (64, 48)
     assert base64.b64encode(kept).decode() in cast.asked["criteria"][0]
+
+
+def test_another_robot_is_named_by_its_path_and_read_at_once(page, tmp_path):
+    page.goto("/new?intent=walk forward")
+    page.get_by_text("Another robot").click()
+    page.get_by_label("An MJCF file").fill(str(tmp_path / "absent.xml"))
+    expect(page.locator("#reading")).to_contain_text("is not a file")
+    page.get_by_label("An MJCF file").fill(scene := str(write_dog(tmp_path)))
+    expect(page.locator("#reading")).to_contain_text("Read as: walk forward at 0.28")
+    assert page.locator("[name=env]:checked").input_value() == scene

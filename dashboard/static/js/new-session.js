@@ -7,10 +7,14 @@ import { valuesOf } from "./dom.js";
 const form = document.querySelector("#new-session");
 const reading = form.querySelector("#reading");
 const { intent, env, model } = form.elements;
+const [otherChoice, other] = ["#other-choice", "#other-robot"].map((id) => form.querySelector(id));
 let typing;
 let latest = 0;
 
-function showExamples() {
+function showRobot() {
+  otherChoice.value = other.control.value.trim();
+  other.hidden = !otherChoice.checked;
+  other.control.required = otherChoice.checked;
   for (const list of form.querySelectorAll("[data-robot]")) list.hidden = list.dataset.robot !== env.value;
 }
 
@@ -19,11 +23,12 @@ async function showReading() {
   const mine = ++latest;
   const builtin = (model.value.trim() || model.placeholder).toLowerCase() === "builtin";
   let [text, className] = ["", ""];
-  if (builtin && intent.value.trim()) {
+  if (builtin && intent.value.trim() && env.value) {
     const query = new URLSearchParams({ intent: intent.value });
-    const answer = await callJson("GET", `/api/robots/${env.value}/reading?${query}`).catch(() => null);
-    if (answer?.understood) [text, className] = [`Read as: ${answer.text}`, "understood"];
-    else if (answer) [text, className] = [answer.text.split("\n")[0], "refused"];
+    const url = `/api/robots/${encodeURIComponent(env.value)}/reading?${query}`;
+    const answer = await callJson("GET", url).catch((error) => ({ text: error.message }));
+    if (answer.understood) [text, className] = [`Read as: ${answer.text}`, "understood"];
+    else [text, className] = [answer.text.split("\n")[0], "refused"];
   }
   if (mine === latest) Object.assign(reading, { textContent: text, className });
 }
@@ -44,7 +49,7 @@ function start() {
 }
 
 form.addEventListener("input", () => {
-  showExamples();
+  showRobot();
   clearTimeout(typing);
   typing = setTimeout(showReading, 350);
 });
@@ -54,5 +59,5 @@ form.addEventListener("submit", (event) => {
   attempt(form.querySelector("[type=submit]"), async () => openSession(await start()));
 });
 
-showExamples();
+showRobot();
 showReading();

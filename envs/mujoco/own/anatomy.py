@@ -19,12 +19,12 @@ class OwnAnatomy(Anatomy):
         self, model: mujoco.MjModel, root: str, home: Sequence[float], feet: Sequence[str] | None = None
     ) -> None:
         """`home` is a qpos. `feet` are bodies or geoms, and are inferred if not given."""
-        self._root_name, self._named_feet = root, feet
+        self._root_name, self.named_feet = root, feet
         self._pose = mujoco.MjData(model)
         self._pose.qpos = home
         mujoco.mj_forward(model, self._pose)
-        self._soles: dict[int, tuple[str, tuple[int, ...]]] = {}
-        """For a leg's last body, the name and geoms of a foot that is only a part of it."""
+        self._soles: dict[int, tuple[int, ...]] = {}
+        """For a leg's last body, the geoms of a foot that is only a part of it."""
         super().__init__(model, tuple(self._pose.xquat[model.body(root).id]))
 
     def _find_driven(self) -> list[int]:
@@ -54,11 +54,17 @@ class OwnAnatomy(Anatomy):
         return self.model.body(body).name
 
     def foot_name(self, body: int) -> str:
-        return self._soles[body][0] if body in self._soles else self.body_name(body)
+        if body not in self._soles:
+            return self.body_name(body)
+        first, *more = (self.model.geom(geom).name for geom in self._soles[body])
+        return f"{self.body_name(body)}_foot" if more or first.startswith(GENERATED) else first
 
     def _find_feet(self) -> list[int]:
-        if self._named_feet is not None:
-            return list(dict.fromkeys(map(self._named_foot, self._named_feet)))
+        if self.named_feet is None:
+            self.named_feet = [name for body in self._low_ends() for name in self._inferred_foot(body)]
+        return list(dict.fromkeys(map(self._named_foot, self.named_feet)))
+
+    def _low_ends(self) -> list[int]:
         solid = [body for body in self.bodies if any(map(self.collides, self.geoms_of(body)))]
         inner = {ancestor for body in solid for ancestor in self._ancestors(body)}
         height = self.home.xpos[self.root, 2] - self.floor
@@ -78,36 +84,27 @@ class OwnAnatomy(Anatomy):
             known = (other for other in {**bodies, **geoms} if other and not other.startswith(GENERATED))
             raise UnknownName("foot", name, "The robot", known)
         body = int(self.model.geom_bodyid[geoms[name]])
-        first, earlier = self._soles.get(body, (name, ()))
-        self._soles[body] = first, (*earlier, geoms[name])
+        self._soles[body] = (*self._soles.get(body, ()), geoms[name])
         return body
 
-    def _find_soles(self) -> None:
-        """A shin that ends in a ball: only the ball is the foot, or a robot could walk on its knees."""
-        bottoms = self.home.geom_xpos[:, 2] - self.shapes.reach(self.home.geom_xmat)
-        tops = 2 * self.home.geom_xpos[:, 2] - bottoms
-        height = self.home.xpos[self.root, 2] - self.floor
-        taken = set(map(self.body_name, range(self.model.nbody)))
-        for body in self.feet:
-            geoms = np.array(self.geoms_of(body), int)
-            if body in self._soles or not len(geoms) or tops[geoms].max() - self.floor < 0.3 * height:
-                continue
-            lowest = geoms[bottoms[geoms] < bottoms[geoms].min() + 0.02 * height]
-            if len(lowest) < len(geoms):
-                own = self.model.geom(lowest[0]).name
-                usable = len(lowest) == 1 and own and own not in taken and not own.startswith(GENERATED)
-                name = own if usable else f"{self.body_name(body)}_foot"
-                self._soles[body] = name, tuple(map(int, lowest))
+    def _inferred_foot(self, body: int) -> list[str]:
+        """Of a shin that ends in a ball, only the ball is the foot, or a robot could walk on its knees."""
+        geoms, height = np.array(self.geoms_of(body)), self.home.xpos[self.root, 2] - self.floor
+        bottoms = (self.home.geom_xpos[:, 2] - self.shapes.reach(self.home.geom_xmat))[geoms]
+        tall = (2 * self.home.geom_xpos[geoms, 2] - bottoms).max() - self.floor > 0.3 * height
+        lowest = geoms[bottoms < bottoms.min() + 0.02 * height]
+        names = [self.model.geom(geom).name for geom in lowest]
+        distinct = not set(names) & set(map(self.body_name, self.bodies))
+        return names if tall and distinct and len(lowest) < len(geoms) else [self.body_name(body)]
 
     def _divide(self) -> tuple[list[Piece], dict[str, str]]:
-        self._find_soles()
         model, bodies = self.model, [*self.bodies, *self.objects]
-        soles = {geom for _, geoms in self._soles.values() for geom in geoms}
+        soles = {geom for geoms in self._soles.values() for geom in geoms}
         pieces = [
             Piece(self.body_name(b), "body", b, b, tuple(g for g in self.geoms_of(b) if g not in soles))
             for b in bodies
         ]
-        pieces += [Piece(name, "geom", geoms[0], body, geoms) for body, (name, geoms) in self._soles.items()]
+        pieces += [Piece(self.foot_name(b), "geom", geoms[0], b, geoms) for b, geoms in self._soles.items()]
         taken, aliases = {piece.name for piece in pieces}, {}
 
         def wanted(name: str, body: int) -> bool:

@@ -30,8 +30,8 @@ def read(file: Path) -> mujoco.MjSpec:
             spec = mujoco.MjSpec.from_file(str(file))
             if Setup.stored_in(spec) is None:
                 _name_everything(spec)
-                _settle(spec, _checked(bare(spec).compile(), file), read_overrides(toml)).write_into(spec)
-                spec.compile()  # a texture, or a mesh that is only for show, may be broken too
+                _check(spec.compile(), file)  # first: `bare` drops whatever names a thing that is not there
+                _settle(spec, bare(spec).compile(), read_overrides(toml)).write_into(spec)
     except EnvError:
         raise
     except UnknownName as error:
@@ -62,7 +62,7 @@ def _name_everything(spec: mujoco.MjSpec) -> None:
             element.name = element.name or f"{kind}_{index}"
 
 
-def _checked(model: mujoco.MjModel, file: Path) -> mujoco.MjModel:
+def _check(model: mujoco.MjModel, file: Path) -> None:
     if not model.nu or not model.nv:
         lack = "actuators" if model.nv else "joints"
         raise EnvError(
@@ -74,7 +74,6 @@ def _checked(model: mujoco.MjModel, file: Path) -> mujoco.MjModel:
             f"{file} has {model.nbody} bodies and {model.nu} actuators. The limits are {MAX_BODIES} and "
             f"{MAX_ACTUATORS}: fuse or remove some."
         )
-    return model
 
 
 def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
@@ -112,7 +111,7 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
     return Setup(
         root=model.body(root).name,
         home=list(qpos),
-        feet=list(map(anatomy.body_name, anatomy.feet)) if asked.feet is None else asked.feet,
+        feet=list(anatomy.named_feet or ()),
         roles=anatomy.task_roles() | given,
         controls=controls,
         substeps=substeps,
