@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         triage,
         verify,
     )
+    from p2p.benchmarks.sweep.starting import bench
     from p2p.errors import InputError
     from p2p.health import doctor
     from p2p.store.summary import Summary
@@ -41,6 +42,7 @@ __all__ = [
     "InputError",
     "Summary",
     "approve",
+    "bench",
     "cancel",
     "check",
     "check_reward",
@@ -66,13 +68,18 @@ __all__ = [
     "triage",
     "verify",
 ]
-_MODULES = {"InputError": "p2p.errors", "Summary": "p2p.store.summary", "doctor": "p2p.health"}
+_MODULES = {
+    "InputError": "p2p.errors",
+    "Summary": "p2p.store.summary",
+    "doctor": "p2p.health",
+    "bench": "p2p.benchmarks.sweep.starting",
+}
 
 
 def __getattr__(name: str) -> Any:
     name = "sessions" if name == "list" else name  # the command's own name works too
-    if name == "nodes":
-        return import_module("p2p.nodes")
+    if name in ("nodes", "sweeps"):
+        return import_module(f"p2p.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'p2p' has no attribute {name!r}")
     return getattr(import_module(_MODULES.get(name, "p2p.api")), name)

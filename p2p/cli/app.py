@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option, Typer
 
 import p2p
+from p2p.cli import bench as bench_commands
 from p2p.cli import nodes as node_commands
 from p2p.cli import options, steering, text
 from p2p.cli import triage as triage_commands
@@ -283,5 +284,6 @@ def doctor(as_json: Json = False) -> None:
 
 
 app.add_typer(node_commands.app, name="nodes")
-for command in (*steering.COMMANDS, *triage_commands.COMMANDS, serve):
+app.add_typer(bench_commands.app, name="sweeps")
+for command in (*steering.COMMANDS, *triage_commands.COMMANDS, bench_commands.bench, serve):
     app.command()(command)
