@@ -166,6 +166,12 @@ def stepping(s: State, period: float, lift: float) -> Tensor:
     return near(clearance, wanted, lift / 2).mean(1)
 
 
+def lifting(s: State, period: float, lift: float) -> Tensor:
+    """1 with the feet whose turn it is in `stepping` `lift` m up; -1 with the others up; 0 for a shuffle."""
+    raised = (s.part_clearance[:, s.robot.index("feet")] / lift).clamp(0, 1)
+    return 2 * (raised * (2 * _swing(s, period)[:, :, 0]).clamp(-1, 1)).mean(1)
+
+
 def striding(s: State, period: float, stride: float) -> Tensor:
     """Two legs take turns by `clock(s, period)` to lead by `stride` m, which is negative going backward."""
     offset = s.pos("left_feet") - s.pos("right_feet")

@@ -147,6 +147,10 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
     stage.term(
         "stepping", 0.6, f"terms.stepping(s, {period}, {stage.param('step_lift', 0.1 * height + 0.02)})"
     )
+    # A biped that can topple would rather shuffle, and stiff servos creep along on exploration noise alone.
+    if (biped and "roll" in robot.freedoms) or any(a.kind == "position" for a in robot.actuators):
+        stage.term("lifting", 1.2, f'terms.lifting(s, {period}, 0.5 * p["step_lift"])')
+        stage.remedies["steps"] = ("lifting",)
     if biped and velocity:
         stride = stage.param("stride", 0.4 * min(abs(velocity) * stage.params["step_period"], 1.4 * height))
         stage.term("striding", 0.6, f"terms.striding(s, {period}, {'-' * (velocity < 0)}{stride})")

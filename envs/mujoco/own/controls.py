@@ -26,7 +26,7 @@ def infer_controls(
         scale = given.get(name, scale)
         force = abs(model.actuator_gainprm[actuator, 0]) * scale
         strength = min(force, _force_limit(model, actuator)) * _gear(model, actuator)
-        controls.append(Control(name, kind, float(offset), float(scale), float(strength)))
+        controls.append(Control(name, kind, float(offset) + 0.0, float(scale), float(strength)))
     return controls
 
 
