@@ -1,8 +1,8 @@
-"""A sweep with no terminal. `starting.bench` starts it, already holding the sweep's lock."""
+"""A sweep with no terminal. `driving.take_up` starts it, already holding the sweep's lock."""
 
 import sys
 
-from p2p.benchmarks.sweep.starting import carry_on
+from p2p.benchmarks.sweep.driving import carry_on
 from p2p.sweeps.record import Record, find
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +24,7 @@ OTHER_NAMES = {"env": "env_id", "envid": "env_id", "robot": "env_id", "intent": 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = ",;\t|"
 LINES_BEFORE_HEADER, MOST_PROBLEMS = 20, 10
-INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
+INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 # What a spreadsheet leaves in place of a formula that failed, or of text that it took for one.
 ERROR_VALUE = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
 
@@ -77,7 +79,9 @@ def _text(file: Path) -> str:
         data = file.read_bytes()
     except OSError as error:
         raise InputError(f"The suite {file} cannot be read: {error.strerror}.") from error
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+    # By the order of ENCODINGS: the library's own ranking takes some short UTF-8 for Windows-1252.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
+    decoded = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if decoded is None or "\0" in str(decoded):
         raise InputError(f"The suite {file} is not text. In a spreadsheet, save it as CSV UTF-8.")
     return str(decoded)
@@ -114,7 +118,7 @@ def _rows(file: Path, lines: list[str], start: int, delimiter: str) -> Iterator[
             if cells != ["\0"] and "\0" in "".join(cells):  # the end of the file has been read into a cell
                 raise csv.Error
             cells = [_clean(cell) for cell in cells]
-            remark = cells and cells[0].startswith("#") and not ERROR_VALUE.fullmatch(cells[0])
+            remark = cells and cells[0].startswith(("#", "```")) and not ERROR_VALUE.fullmatch(cells[0])
             if any(cells) and not remark and cells != ["\0"]:
                 yield line, cells
             line = start + reader.line_num + 1
@@ -123,7 +127,7 @@ def _rows(file: Path, lines: list[str], start: int, delimiter: str) -> Iterator[
 
 
 def _clean(cell: str) -> str:
-    return " ".join(INVISIBLE.sub("", cell).split())
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", cell)).split())
 
 
 def _intent(line: int, header: list[str], cells: list[str], folder: Path) -> Intent:

@@ -1,0 +1,115 @@
+"""Sweeps of sessions that really train."""
+
+import csv
+import json
+import signal
+from collections import Counter
+from itertools import repeat
+
+import numpy as np
+
+import p2p
+from p2p import sweeps
+from p2p.benchmarks.suite import Finding
+from p2p.store.database import Store
+from tests.cli.conftest import start
+from tests.cli.test_interruptions import kill
+from tests.loop.conftest import CRITERIA, FORWARD, INTENT, Cast, rewards
+from tests.loop.conftest import serve as serve
+from tests.loop.conftest import short_rungs as short_rungs
+from tests.model_servers import answer
+from tests.scheduler.conftest import wait_until
+from tests.sweeps.conftest import ENV
+
+
+def kinds(session):
+    with Store() as store:
+        return Counter(event.kind for *_, event in store.events(session)) if session else Counter()
+
+
+def test_a_sweep_killed_half_way_resumes_to_a_complete_report(cli, suite, tmp_path):
+    rows = ["juggle", "Keep the pole upright", "keep the pole balanced", "sing"]
+    out = tmp_path / "out"
+    command = [
+        "bench",
+        suite(*(f"{ENV},{row}" for row in rows)),
+        "--out",
+        out,
+        "--cores",
+        "1",
+        "--parallel",
+        "1",
+    ]
+    process = start(*map(str, command))
+    wait_until((out / "results.json").exists)
+    wait_until(lambda: kinds(sweeps.show("last").cases[1].session)["trained"])
+    wait_until(lambda: sweeps.show("last").cases[1].status == "passed")
+    wait_until(lambda: kinds(sweeps.show("last").cases[2].session)["progressed"])
+    assert cli(*command)[0] == 2
+    kill(process)
+    assert process.returncode == -signal.SIGKILL
+    killed = sweeps.show("last")
+    assert killed.status == "interrupted"
+    assert [case.outcome for case in killed.cases] == ["refused", "true_pass", "interrupted", "pending"]
+
+    code, printed, _ = cli(*command, "--json")
+    results = json.loads((out / "results.json").read_text())
+    assert (code, results["id"], results["status"]) == (0, killed.id, "finished")
+    assert json.loads(printed) == results
+    with (out / "results.csv").open(encoding="utf-8-sig") as file:
+        outcomes = [row["outcome"] for row in csv.DictReader(file)]
+    assert outcomes == ["refused", "true_pass", "unchecked_pass", "refused"]
+    assert (out / "report.html").read_text().count('src="data:video/mp4') == 2
+    done, halved = (case.session for case in killed.cases[1:3])
+    assert {summary.id for summary in p2p.sessions()} == {done, halved}
+    assert [kinds(done)["resumed"], kinds(halved)["resumed"], kinds(halved)["criteria_frozen"]] == [0, 1, 1]
+
+
+class Stricter:
+    """A reference that needs a longer horizon than the criteria's, and is never satisfied."""
+
+    seconds = CRITERIA["seconds"] + 1
+
+    def check(self, trajectory):
+        with np.load(trajectory) as episodes:
+            length = episodes["length"]
+        return Finding(False, len(length), 0, (f"It lasted {length.min()} steps.",))
+
+
+def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(
+    suite, serve, short_rungs, monkeypatch
+):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Stricter())
+    cast = Cast(criteria=list(repeat(answer(CRITERIA), 2)), reward=list(repeat(rewards(FORWARD), 2)))
+    options = {"model": serve(cast).model, "vision_model": "none", "cores": 1, "triage": "off"}
+
+    capped = p2p.bench(suite(f"{ENV},{INTENT}"), seeds=[0, 1], parallel=2, max_cost=0.0001, **options)
+    assert (capped.status, capped.ok, capped.total.said_passed) == ("capped", False, None)
+    assert (capped.total.outcomes["capped"], capped.total.spent.cost_usd, cast.asked["criteria"]) == (
+        2,
+        0,
+        [],
+    )
+
+    capped = p2p.bench(resume=capped.id, max_cost=0.03)
+    assert capped.total.outcomes["capped"] > 0
+    assert 0 < capped.total.spent.cost_usd <= 0.03
+
+    sweep = p2p.bench(resume=capped.id, max_cost=1)
+    assert (sweep.status, sweep.total.outcomes["false_pass"], sweep.total.true_pass.passes) == (
+        "finished",
+        2,
+        0,
+    )
+    assert [len(cast.asked[role]) for role in ("criteria", "reward")] == [2, 2]
+    assert sweep.total.spent.cost_usd == round(sum(summary.cost_usd for summary in p2p.sessions()), 6)
+    # The check had fresh episodes of its own length, of which the session knows nothing.
+    steps = round(Stricter.seconds / p2p.robot(ENV).dt)
+    assert {(case.reference_episodes, *case.reference_reasons) for case in sweep.cases} == {
+        (32, f"It lasted {steps} steps.")
+    }
+    with Store() as store:
+        history = store.history(sweep.cases[0].session)
+    assert {evaluation.made.seconds for evaluation in history.evaluations.values()} == {CRITERIA["seconds"]}
+    assert not history.request.search.lessons
