@@ -26,6 +26,7 @@ def isolated(tmp_path_factory):
         for name in [*PROVIDERS, *(name for name in os.environ if name.startswith("P2P_"))]:
             patch.delenv(name, raising=False)
         patch.setenv("P2P_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("P2P_ISAAC_PYTHON", "none")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("slots")))
         yield
 

@@ -10,7 +10,7 @@ def balance_poles(action: Action, stage: Stage) -> None:
     action.accept("upright", "no_falls", "steadily", "endless")
     stage.doing.append("keep every pole upright")
     stage.term("balance", 1.0, 'terms.near(s.tilt("poles"), 0, 0.2)')
-    stage.term("centred", 0.3, "terms.near(s.root_pos[:, 0], 0, 0.3)")
+    stage.term("centred", 0.3, "terms.near(s.root_pos[:, :2].norm(dim=1), 0, 0.3)")
     stage.failure = 's.tilt("poles") > 0.8'
     sentence, args = "Every pole stays within 15° of upright.", {"max_tilt": 15.0}
     stage.criterion("balanced", sentence, "balanced", "balance", args=args, at_least=1.0, start=1.5, weight=3)
