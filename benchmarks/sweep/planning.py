@@ -27,7 +27,7 @@ def check_plan(plan: Plan, controls: Controls) -> None:
             from p2p.models.costs import require_price  # the SDKs take seconds to import
 
             require_price(model)
-    check_placement(placement(plan, controls))
+    check_placement(placement(controls))
 
 
 def require_same(kept: Plan, asked: Plan, sweep_id: str) -> None:

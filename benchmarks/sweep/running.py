@@ -11,13 +11,14 @@ import p2p
 from p2p.api.driving import LENT, local_scheduler
 from p2p.benchmarks.sweep import playing
 from p2p.benchmarks.sweep.purse import Purse
-from p2p.errors import InputError
+from p2p.envs.catalog import ENV_IDS
+from p2p.models.settings import load_settings
 from p2p.nodes.placement import scheduler_for
 from p2p.scheduler.lane import Lane
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.request import Request
 from p2p.sweeps.entries import OPEN, SETTLED, Ended, Result, Sized
-from p2p.sweeps.plan import Case, Controls, Plan
+from p2p.sweeps.plan import Case, Controls
 from p2p.sweeps.record import STOP, Record
 from p2p.sweeps.report import rows_of
 from p2p.sweeps.tally import passing
@@ -27,9 +28,9 @@ ERRORS = "errors.log"
 NO_MONEY = "The sweep's cost cap was reached."
 
 
-def placement(plan: Plan, controls: Controls) -> Request:
+def placement(controls: Controls) -> Request:
     """A request that stands for every case, in the choice of machines."""
-    return Request(kind="run", env=plan.intents[0].env_id, nodes=controls.nodes, cluster=controls.cluster)
+    return Request(kind="run", env=ENV_IDS[0], nodes=controls.nodes, cluster=controls.cluster)
 
 
 def run(record: Record, on_tick: Callable[[], None]) -> None:
@@ -38,16 +39,13 @@ def run(record: Record, on_tick: Callable[[], None]) -> None:
         with local_scheduler() as shared:
             record.add(Sized(lanes=record.controls.parallel or _lanes(record, shared)))
             record.add(Runner(record, shared, on_tick).run())
-    except KeyboardInterrupt:
-        record.add(Ended(status="interrupted", reason="It was interrupted."))
-        raise
-    except InputError as error:
-        record.add(Ended(status="interrupted", reason=str(error)))
+    except BaseException as error:
+        record.add(Ended(status="interrupted", reason=str(error) or "It was interrupted."))
         raise
 
 
 def _lanes(record: Record, shared: LocalScheduler) -> int:
-    with scheduler_for(placement(record.plan, record.controls), shared, lambda notice: None) as scheduler:
+    with scheduler_for(placement(record.controls), shared, lambda notice: None) as scheduler:
         return max(scheduler.cores // record.plan.cores, 1)
 
 
@@ -88,9 +86,10 @@ class Runner:
                 self._barred.setdefault(arm.name, f"{cause}, under the gate of {100 * gate:g}%.")
 
     def _side_by_side(self, cases: Sequence[Case]) -> None:
+        futures: list[Future[None]] = []
         with ThreadPoolExecutor(self._record.lanes, "case") as pool:
-            futures = [pool.submit(self._play, case) for case in cases]
             try:
+                futures.extend(pool.submit(self._play, case) for case in cases)
                 self._watch(futures, self._on_tick)
             except BaseException:  # or leaving the pool would wait for every case
                 self._stopping.set()
@@ -147,6 +146,9 @@ class Runner:
         return {number: result.cost_usd or 0.0 for number, result in list(self._record.results.items())}
 
     def _logged(self, case: Case, error: Exception) -> str:
-        with (self._record.folder / ERRORS).open("a") as log:
-            log.write(f"{time.ctime()}, case {case.number}\n{''.join(traceback.format_exception(error))}\n")
-        return f"{type(error).__name__}: {error} (see {ERRORS} in the sweep's folder)"
+        redact, trace = load_settings().redact, "".join(traceback.format_exception(error))
+        with (file := self._record.folder / ERRORS).open("a") as log:
+            log.write(redact(f"{time.ctime()}, case {case.number}\n{trace}\n"))
+        return redact(
+            f"{type(error).__name__}: {error} (see sweeps/{self._record.id}/{file.name} in the store)"
+        )

@@ -157,7 +157,7 @@ def _print_results(sweep: Sweep) -> None:
         if more := troubled[MOST_TROUBLES:]:
             out.print(f"The report has {len(more):,} more like these.")
     out.print(text.plain(f"Results: {sweep.out}/report.html, results.json and results.csv"), soft_wrap=True)
-    if sweep.status != "running" and not sweep.ok:
+    if sweep.status != "running" and (not sweep.ok or total.outcomes["unavailable"]):
         change = {"capped": " --max-cost USD", "gated": " --gate 0"}.get(sweep.status, "")
         out.print(text.plain(f"Go on: p2p bench --resume {sweep.id}{change}"))
 

@@ -76,6 +76,8 @@ class Record:
             for case in plan.cases
         }
         self.sittings: list[Began] = []
+        self.worked: list[Began] = []
+        """The sittings in which a session ran."""
         self.ended: Ended | None = None
         self.started: dict[int, float] = {}
         """When each case last began to run."""
@@ -142,6 +144,8 @@ class Record:
             case Reached(result=result):
                 if self.results[result.case].status != "running":
                     self.started[result.case] = entry.time - (result.seconds or 0.0)
+                if result.status == "running" and self.worked[-1:] != self.sittings[-1:]:
+                    self.worked.append(self.sittings[-1])
                 self.results[result.case] = result
             case Ended():
                 self.ended = entry

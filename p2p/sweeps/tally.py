@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from p2p.sweeps.entries import ATTEMPTED, OPEN, Result
+from p2p.sweeps.entries import ATTEMPTED, Result
 from p2p.sweeps.plan import Intent, by_difficulty
 from p2p.sweeps.rates import Rate, rate_of
 
@@ -99,7 +99,7 @@ def tally(name: str, rows: Sequence[Row]) -> Tally:
     return Tally(
         name=name,
         cases=len(rows),
-        done=sum(row.status not in OPEN for row in rows),
+        done=sum(row.status in (*ATTEMPTED, "unavailable") for row in rows),
         outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
         true_pass=_truly(attempted),
         true_pass_accepted=_truly(accepted),

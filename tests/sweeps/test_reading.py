@@ -105,5 +105,6 @@ def test_an_intent_must_meet_every_filter_by_any_of_its_values(suite):
         lines(env=["Hopper-v5"], category=["tricks"])
 
 
-def test_every_intent_of_the_quick_suite_finds_its_reference_check():
-    assert {intent.has_reference for intent in choose("Quick", Filters())} == {True}
+@pytest.mark.parametrize("name", ["Quick", "full"])
+def test_every_intent_of_a_bundled_suite_finds_its_reference_check(name):
+    assert {intent.has_reference for intent in choose(name, Filters())} == {True}

@@ -3,13 +3,14 @@
 import csv
 import json
 import signal
+import sys
 from collections import Counter
-from itertools import repeat
 
 import numpy as np
+import pytest
 
 import p2p
-from p2p import sweeps
+from p2p import nodes, sweeps
 from p2p.benchmarks.suite import Finding
 from p2p.store.database import Store
 from tests.cli.conftest import start
@@ -19,6 +20,7 @@ from tests.loop.conftest import serve as serve
 from tests.loop.conftest import short_rungs as short_rungs
 from tests.model_servers import answer
 from tests.scheduler.conftest import wait_until
+from tests.scheduler.hosts import needs_sshd, ssh_hosts
 from tests.sweeps.conftest import ENV
 
 
@@ -76,14 +78,17 @@ class Stricter:
         return Finding(False, len(length), 0, (f"It lasted {length.min()} steps.",))
 
 
-def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(
-    suite, serve, short_rungs, monkeypatch
-):
+@pytest.fixture
+def scripted(serve, short_rungs, monkeypatch):
+    """A model with replies for two sessions, and the options of a sweep that asks it."""
     monkeypatch.setenv("MUJOCO_GL", "disable")
-    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Stricter())
-    cast = Cast(criteria=list(repeat(answer(CRITERIA), 2)), reward=list(repeat(rewards(FORWARD), 2)))
-    options = {"model": serve(cast).model, "vision_model": "none", "cores": 1, "triage": "off"}
+    cast = Cast(criteria=[answer(CRITERIA)] * 2, reward=[rewards(FORWARD)] * 2)
+    return cast, {"model": serve(cast).model, "vision_model": "none", "cores": 1, "triage": "off"}
 
+
+def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite, scripted, monkeypatch):
+    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Stricter())
+    cast, options = scripted
     capped = p2p.bench(suite(f"{ENV},{INTENT}"), seeds=[0, 1], parallel=2, max_cost=0.0001, **options)
     assert (capped.status, capped.ok, capped.total.said_passed) == ("capped", False, None)
     assert (capped.total.outcomes["capped"], capped.total.spent.cost_usd, cast.asked["criteria"]) == (
@@ -113,3 +118,23 @@ def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(
         history = store.history(sweep.cases[0].session)
     assert {evaluation.made.seconds for evaluation in history.evaluations.values()} == {CRITERIA["seconds"]}
     assert not history.request.search.lessons
+
+
+@needs_sshd
+def test_cases_run_side_by_side_on_nodes_and_go_on_after_ctrl_c(suite, scripted, tmp_path):
+    options = scripted[1]
+
+    def interrupt(sweep):
+        if sweep.status == "running" and sweep.total.outcomes["running"] == 2:
+            raise KeyboardInterrupt
+
+    with ssh_hosts(tmp_path, "a"):
+        nodes.add("a", python=sys.executable, cores=2)
+        with pytest.raises(KeyboardInterrupt):
+            p2p.bench(suite(f"{ENV},{INTENT}"), seeds=[0, 1], nodes=["a"], on_progress=interrupt, **options)
+        assert sweeps.show("last").status == "interrupted"
+        assert [summary.status for summary in p2p.sessions()] == ["paused"] * 2
+        sweep = p2p.bench(resume="last")
+        assert [case.outcome for case in sweep.cases] == ["unchecked_pass"] * 2
+        for case in sweep.cases:
+            assert any(f"{case.session}/trials/" in line and "Ended" in line for line in nodes.log("a"))

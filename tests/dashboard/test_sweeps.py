@@ -1,0 +1,106 @@
+"""The pages of sweeps. The first test trains for real; the rest look at made-up results."""
+
+import re
+from typing import get_args
+
+import pytest
+from playwright.sync_api import expect
+
+from p2p import sweeps
+from p2p.benchmarks.suite import SUITES
+from p2p.dashboard.api.sweep_bodies import Bundled
+from p2p.sweeps.record import hold
+from tests.dashboard.conftest import ENV
+from tests.dashboard.test_browser import MARKUP
+from tests.sweeps.conftest import made_up_sweep
+
+
+@pytest.fixture(autouse=True)
+def no_sweeps(store):
+    yield
+    for sweep in sweeps.list():
+        sweeps.stop(sweep.id)
+        sweeps.delete(sweep.id)
+
+
+def upload(page, *rows):
+    content = "\r\n".join(["env_id;instruction;difficulty", *rows]).encode("cp1252")
+    page.get_by_label("CSV file").set_input_files(
+        {"name": "mine.csv", "mimeType": "text/csv", "buffer": content}
+    )
+
+
+def test_a_csv_is_swept_stopped_resumed_and_watched(page):
+    page.goto("/sweeps")
+    page.get_by_role("link", name="New sweep").click()
+    page.get_by_text("Your own CSV").click()
+    upload(page, f"{ENV};juggle;hard", "Pendulum;swing")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#new-sweep output")).to_contain_text("mine.csv, line 3: Unknown environment")
+
+    upload(page, f"{ENV};juggle at 90°;hard", f"{ENV};Keep the pole upright;easy")
+    page.get_by_label("Cores").fill("1")
+    page.get_by_role("button", name="List the cases").click()
+    expect(page.locator("#planned tbody tr")).to_contain_text(["juggle at 90°", "Yes"])
+    assert sweeps.list() == []
+    page.get_by_role("button", name="Start").click()
+
+    expect(page.locator("#case-2 .pill")).to_have_text("Running")
+    expect(page.locator("#progress")).to_contain_text("1 of 2 cases done")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.locator("#status")).to_have_text("Stopped")
+    expect(page.locator("#case-2 .pill")).to_have_text("Interrupted")
+    halted = sweeps.show("last").cases[1].session
+    page.get_by_role("button", name="Resume", exact=True).click()
+    expect(page.locator("#status")).to_have_text("Finished")
+    expect(page.locator("#grid .pill")).to_have_text(["Refused", "True pass"])
+    expect(page.locator("#by-difficulty tbody tr")).to_contain_text(["100%", "No reference check"])
+    expect(page.locator("#case-2 a")).to_have_attribute("href", f"/sessions/{halted}")
+
+    page.get_by_role("switch", name="Play the videos").click()
+    page.locator("#case-2 video").scroll_into_view_if_needed()
+    expect(page.locator("#case-2 video")).not_to_have_js_property("currentTime", 0)
+    page.get_by_text("Download", exact=True).click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Report").click()
+    assert download.value.path().read_text().count("data:video/mp4") == 1
+
+
+def test_cases_are_filtered_arms_compared_and_a_sweep_deleted(page):
+    outcomes = ["not_passed", "true_pass", "false_pass", "false_pass", "true_pass", "capped"]
+    record = made_up_sweep(outcomes, [MARKUP], minutes=[1, 5], extra=lambda case: {"reason": MARKUP})
+    page.goto(f"/sweeps/{record.id}")
+    expect(page.locator("#summary")).to_contain_text("2 of 5")
+    page.locator("#summary").get_by_role("link", name="False pass").click()
+    expect(page.locator("#grid .pill")).to_have_text(["False pass"] * 2)
+    page.locator("#arms").get_by_text("builtin, 5 min").click()
+    expect(page.locator("#summary")).to_contain_text("1 of 2")
+    page.get_by_label("Any outcome").select_option("")
+    expect(page.locator("#grid .pill")).to_have_text(["True pass", "False pass", "Skipped by the cap"])
+    expect(page.locator("#case-2 h3")).to_have_text(MARKUP)
+
+    page.get_by_role("link", name="Compare").click()
+    expect(page.locator("#changes")).to_contain_text("B does better on 1, and worse on 0")
+    expect(page.locator("#comparison .note")).to_contain_text("1 intent that only A")
+    expect(page.locator("#pairs h3").first).to_have_text(MARKUP)
+    expect(page.locator(".leaked")).to_have_count(0)
+
+    page.go_back()
+    page.get_by_label("More actions").click()
+    page.locator("#more").get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page).to_have_url(re.compile("/sweeps$"))
+    assert sweeps.list() == []
+
+
+def test_the_api_refuses_with_a_cause_and_names_none_of_the_servers_files(client):
+    assert set(get_args(Bundled)) == set(SUITES)
+    assert client.post("/api/sweeps", json={"suite": "mine.csv"}).status_code == 422
+    assert client.post("/api/sweeps", json={"suite": "quick", "out": "here"}).status_code == 422
+    assert client.get("/api/sweeps/nothing").status_code == 404
+    record = made_up_sweep(["pending"], ended=None)
+    with hold(record.folder):
+        assert [sweep["status"] for sweep in client.get("/api/sweeps").json()] == ["running"]
+        assert client.post(f"/api/sweeps/{record.id}/resume").status_code == 409
+        assert client.delete(f"/api/sweeps/{record.id}").status_code == 409
+    assert "no arm '2'" in client.get("/api/sweeps/comparison?a=last&b=last.2").json()["detail"]
