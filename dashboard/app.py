@@ -1,25 +1,47 @@
 """Puts the app together. To add pages or routes, write a module with a `router`, and list it here."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from importlib.metadata import distribution, version
 from pathlib import Path
 
+from anyio.to_thread import run_sync
 from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from p2p.dashboard.api import events, files, iterations, nodes, robots, sessions, steering, triage
+from p2p.dashboard.api import (
+    console,
+    episodes,
+    events,
+    files,
+    iterations,
+    nodes,
+    robots,
+    sessions,
+    steering,
+    sweeps,
+    triage,
+)
+from p2p.dashboard.desk import Desk
 from p2p.dashboard.fleet import Fleet
 from p2p.dashboard.guard import Access, Guard
 from p2p.dashboard.library import Library
-from p2p.dashboard.pages import editors, home, panels, reference, session
+from p2p.dashboard.pages import editors, home, panels, reference, rollout, session
 from p2p.dashboard.pages import nodes as nodes_page
+from p2p.dashboard.pages import sweeps as sweeps_page
 from p2p.dashboard.problems import Problem, handle_problems
 from p2p.store.feed import Feed
 
-API = [sessions, steering, iterations, triage, files, events, robots, nodes]
-PAGES = [home, session, panels, editors, nodes_page, reference]
+API = [sessions, steering, iterations, triage, episodes, console, files, events, robots, nodes, sweeps]
+PAGES = [home, session, panels, editors, rollout, nodes_page, sweeps_page, reference]
 PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    await run_sync(app.state.desk.close)
 
 
 def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
@@ -30,9 +52,11 @@ def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda
         version=version("p2p-rl"),
         docs_url=None,
         redoc_url=None,
+        lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.library, app.state.fleet, app.state.stopping = Library(feed), Fleet(), stopping
+    app.state.desk = Desk(feed)
     app.add_middleware(Guard, access=access)
     handle_problems(app)
     refused = {"model": Problem, "description": "Refused, with the cause"}

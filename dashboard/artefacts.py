@@ -20,6 +20,7 @@ MEDIA_TYPES = {
     ".safetensors": "application/octet-stream",
 }
 RENDERED = "/evaluations/*/episode-*/video.mp4"
+FILMED = "/episodes/*/film/*.mp4"
 POSTER_SECONDS, POSTER_SIZE = 0.8, (320, 240)
 
 
@@ -45,7 +46,7 @@ def own_file(folder: Path, path: str) -> Path:
 def poster(folder: Path, path: str) -> bytes:
     """A still as JPEG. Only the renderer's videos are decoded, for it runs no generated code."""
     file = own_file(folder, path)
-    if not Path("/", file.relative_to(folder.resolve())).match(RENDERED):
+    if not any(map(Path("/", file.relative_to(folder.resolve())).match, (RENDERED, FILMED))):
         raise HTTPException(404, f"{path!r} is not the video of an episode.")
     try:
         return _still(file, file.stat().st_mtime)

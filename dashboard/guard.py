@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
+from starlette.status import WS_1008_POLICY_VIOLATION as POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from p2p.dashboard.problems import refusal
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES
@@ -55,8 +57,13 @@ class Guard:
         self._app, self._access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
+            return
+        if scope["type"] == "websocket":
+            await (self._app if self._admits(scope) else WebSocketClose(POLICY_VIOLATION))(
+                scope, receive, send
+            )
             return
 
         async def send_with_headers(message: Message) -> None:
@@ -76,6 +83,13 @@ class Guard:
             or _check_size(request)
         )
         await (answer or self._app)(scope, receive, send_with_headers)
+
+    def _admits(self, scope: Scope) -> bool:
+        """Any site may open a websocket to any server, so its handshake is checked as a request would be."""
+        request = Request({**scope, "type": "http", "method": "POST"})
+        return scope["path"].startswith("/api/") and not (
+            self._check_host(request) or _check_origin(request) or self._check_token(request)
+        )
 
     def _check_host(self, request: Request) -> Response | None:
         """A site can point its own name at 127.0.0.1. The port is free, so that `ssh -L` works."""

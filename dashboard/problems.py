@@ -9,12 +9,20 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from p2p.console.reviewing import UnknownEpisode
 from p2p.dashboard.templating import render
 from p2p.errors import InputError
 from p2p.store.database import UnknownSession
 from p2p.store.lock import SessionBusy
+from p2p.sweeps.record import SweepBusy, UnknownSweep
 
-STATUSES: dict[type[InputError], int] = {UnknownSession: 404, SessionBusy: 409}
+STATUSES: dict[type[InputError], int] = {
+    UnknownSession: 404,
+    UnknownEpisode: 404,
+    UnknownSweep: 404,
+    SessionBusy: 409,
+    SweepBusy: 409,
+}
 MOST_CAUSES = 3
 
 

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 import uvicorn
 
 from p2p.dashboard.app import create_app
-from p2p.dashboard.guard import Access
+from p2p.dashboard.guard import MAX_BODY_BYTES, Access
 from p2p.errors import InputError
 from p2p.store.feed import Feed
 
@@ -29,7 +29,13 @@ class Server:
         app = create_app(feed, self.access, lambda: self._server.should_exit)
         # An access log would hold the token.
         config = uvicorn.Config(
-            app, log_level="warning", access_log=False, ws="none", timeout_graceful_shutdown=CLOSING_SECONDS
+            app,
+            log_level="warning",
+            access_log=False,
+            ws="websockets-sansio",
+            ws_max_size=MAX_BODY_BYTES,
+            ws_per_message_deflate=False,  # pictures are compressed already
+            timeout_graceful_shutdown=CLOSING_SECONDS,
         )
         self._server: uvicorn.Server = uvicorn.Server(config)
 

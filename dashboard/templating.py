@@ -16,7 +16,13 @@ from p2p.dashboard.triaging import inquiries_of, is_current, outcome_of_case
 from p2p.dashboard.views import title_of
 from p2p.jobs.probes import CAUSES, PROBES
 
-NAVIGATION = [("/", "Sessions"), ("/nodes", "Nodes"), ("/docs", "API")]
+NAVIGATION = [
+    ("/", "Sessions"),
+    ("/rollout", "Rollout"),
+    ("/sweeps", "Sweeps"),
+    ("/nodes", "Nodes"),
+    ("/docs", "API"),
+]
 # The tabs of an iteration, each with its template in iteration/.
 PANELS = {"result": "Result", "judges": "Judges", "reward": "Reward", "curves": "Curves", "race": "Race"}
 

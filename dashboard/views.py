@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from p2p.dashboard.artefacts import file_url, poster_url
+from p2p.envs.catalog import Env
 from p2p.jobs.names import TERMS
 from p2p.judges.synthesis import Verdict
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
@@ -53,6 +54,12 @@ class SessionView:
     @property
     def api(self) -> str:
         return f"/api/sessions/{self.id}"
+
+    @property
+    def env_name(self) -> str:
+        """What to give `--env` for the same robot."""
+        request = self.history.request
+        return request.env_kwargs.get("xml_file", request.env) if Env(request.env).is_own else request.env
 
     @property
     def running(self) -> bool:

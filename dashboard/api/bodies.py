@@ -22,7 +22,7 @@ class NewSession(Body):
     """The arguments of `p2p.run`, less those that name the server's files or lift confinement."""
 
     intent: str = Field("", max_length=MAX_INTENT_CHARACTERS)
-    env: str = Field(max_length=200)
+    env: str = Field(max_length=4096)
     model: str | None = Field(None, max_length=200)
     """`builtin` or `provider:name`. Null: by the key that the server has."""
     vision_model: str | None = Field(None, max_length=200)

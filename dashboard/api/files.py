@@ -19,6 +19,7 @@ EXPORT_NAMES = {
     "trajectory": "trajectory.npz",
     "reward": "reward.py",
     "criteria": "criteria.json",
+    "lerobot": "lerobot",
     "evidence": "evidence.zip",
 }
 
@@ -45,7 +46,7 @@ def export(session_id: SessionId, format: str) -> Response:
         files = p2p.export(
             session_id, format=format, out=Path(folder, EXPORT_NAMES.get(format.lower(), "export"))
         )
-        if len(files) == 1:
+        if len(files) == 1 and files[0].is_file():
             name, content = files[0].name, files[0].read_bytes()
         else:
             name, content = f"{format.lower()}.zip", _zipped(files)
@@ -56,5 +57,6 @@ def export(session_id: SessionId, format: str) -> Response:
 def _zipped(files: list[Path]) -> bytes:
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for path in files:
-            archive.write(path, path.name)
+            for member in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                archive.write(member, member.relative_to(path.parent))
     return content.getvalue()

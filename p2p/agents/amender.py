@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from p2p.agents.asking import ask, judge_manual, prompt, style_advice
 from p2p.agents.author import Evidence, Misunderstood
+from p2p.agents.episode_text import episodes_text
 from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.judges.code_judge import CodeReport
@@ -97,6 +98,8 @@ class Amender:
             "Earlier corrections": "\n".join(earlier) or "None.",
             "The correction": correction.text,
         }
+        if shown := episodes_text(history):
+            sections = {"What the person showed, before the correction": shown} | sections
         return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())
 
     def _check(self, answer: Amendment) -> None:

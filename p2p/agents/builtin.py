@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from p2p.agents.author import Draft, Evidence
 from p2p.agents.builtin_steering import amend, plan_of
+from p2p.agents.leaning import lean
 from p2p.envs.robot import Robot
 from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
@@ -36,7 +37,8 @@ class BuiltinAuthor:
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
         self._plan, changed = plan_of(self._history, self._robot), self._history.recriteria
         if changed and changed.correction and self._history.iterations:
-            drafts = [Draft(self._plan.source(self._plan.weights()), "term", f"Corrected: {changed.reason}")]
+            weights, shown = lean(self._history, self._plan.weights())
+            drafts = [Draft(self._plan.source(weights), "term", f"Corrected: {changed.reason}{shown}")]
             check(drafts)
             return drafts
         weights, shortfalls = self._last_weights(), self._shortfalls()
@@ -64,17 +66,18 @@ class BuiltinAuthor:
         count: int,
         check: Callable[[Sequence[Draft]], None],
     ) -> list[Draft]:
-        revised = self._plan.revised(weights, shortfalls)
+        strengthened = self._plan.revised(weights, shortfalls)
+        revised, shown = lean(self._history, strengthened)
         if not self._history.best:
             drafts = [Draft(self._plan.source(revised), "initial", "Composed from templates.")]
         else:
-            raised = ", ".join(f"{name} to {w:g}" for name, w in revised.items() if w != weights[name])
+            raised = ", ".join(f"{name} to {w:g}" for name, w in strengthened.items() if w != weights[name])
             why = (
                 f"For {', '.join(shortfalls)}, raised {raised}."
                 if raised
-                else "The same weights, trained on."
+                else "The same weights, trained on." * (not shown)
             )
-            drafts = [Draft(self._plan.source(revised), "parameters", why)]
+            drafts = [Draft(self._plan.source(revised), "parameters", (why + shown).strip())]
         if self._history.stalled and count > 1:
             why = "The same, with more exploration, since the last revision brought no gain."
             drafts.append(Draft(self._plan.source(revised, EXPLORING), "hyperparameters", why))

@@ -11,6 +11,7 @@ from p2p.agents import reflection
 from p2p.agents.amender import Amender
 from p2p.agents.asking import ask, judge_manual, prompt, references, style_advice
 from p2p.agents.author import Draft, Evidence
+from p2p.agents.episode_text import episodes_text
 from p2p.envs import readings
 from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
@@ -146,6 +147,8 @@ class ModelAuthor:
             sections.append(
                 f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
             )
+        if shown_by_hand := episodes_text(history):
+            sections.append(prompt("shown.md", episodes=shown_by_hand).strip())
         if history.recriteria and history.iterations:
             sections.append(
                 f"The person has just changed the criteria: {history.recriteria.reason}\n"

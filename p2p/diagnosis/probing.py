@@ -22,7 +22,12 @@ class Prober:
         self._session, self._lab, plan = session, lab, trial.plan
         parent = session.policy(plan.warm_from) if plan.warm_from else None
         self._training = Training(
-            trial.candidate.source, plan.ppo, plan.seed, parent=parent, mends=plan.mends
+            trial.candidate.source,
+            plan.ppo,
+            plan.seed,
+            parent=parent,
+            mends=plan.mends,
+            starts=session.starts(plan),
         )
         self._preset = preset_for(lab.env.describe()).ppo
         checkpoint = session.trial_folder(plan.id) / CHECKPOINT

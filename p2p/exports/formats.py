@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
 from p2p.exports.evidence import write_evidence
 from p2p.exports.policy import BestPolicy
+from p2p.scheduler.local import LocalScheduler
 from p2p.store.session import Session
 
 
@@ -59,7 +61,7 @@ def _criteria(best: BestPolicy, out: Path) -> None:
     out.write_text(best.criteria.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
 
 
-EVIDENCE = "evidence"
+EVIDENCE, LEROBOT = "evidence", "lerobot"
 FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
     "onnx": _onnx,
     "sb3": _sb3,
@@ -69,29 +71,47 @@ FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
 }
 
 
-def export_session(session: Session, format: str, out: Path) -> list[Path]:
+def export_session(
+    session: Session,
+    format: str,
+    out: Path,
+    episodes: str | None = None,
+    scheduler: Callable[[], AbstractContextManager[LocalScheduler]] = LocalScheduler,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> list[Path]:
+    """The last three arguments are for a dataset, whose pictures take long to draw."""
+    try:
+        if format.lower() == LEROBOT:
+            from p2p.exports.lerobot.placing import export_dataset
+
+            return [export_dataset(session, out, episodes, scheduler, on_progress or (lambda *_: None))]
+        if episodes is not None:
+            raise InputError(f"--episodes is only for --format {LEROBOT}.")
+        return _export_files(session, format, out)
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be written: {error.strerror or error}. Give --out another path."
+        ) from error
+
+
+def _export_files(session: Session, format: str, out: Path) -> list[Path]:
     if format.lower() == EVIDENCE:  # a session that failed has evidence too, though no policy
         write = partial(write_evidence, session)
     elif format.lower() in FORMATS:
         write = partial(FORMATS[format.lower()], BestPolicy.of(session))
     else:
-        raise InputError(f"Unknown format {format!r}. Known: {', '.join([*FORMATS, EVIDENCE])}")
-    try:
-        _require_replaceable(out)
-        if out.is_symlink() and out.exists():
-            out = out.resolve()
-        if not out.parent.exists():
-            out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging:
-            write(Path(staging) / out.name)
-            drafts = sorted(Path(staging).iterdir(), key=lambda file: (file.name != out.name, file.name))
-            for draft in drafts:
-                _require_replaceable(out.with_name(draft.name))
-            return [draft.replace(out.with_name(draft.name)) for draft in drafts]
-    except OSError as error:
-        raise InputError(
-            f"{out} cannot be written: {error.strerror or error}. Give --out another path."
-        ) from error
+        raise InputError(f"Unknown format {format!r}. Known: {', '.join([*FORMATS, LEROBOT, EVIDENCE])}")
+    _require_replaceable(out)
+    if out.is_symlink() and out.exists():
+        out = out.resolve()
+    if not out.parent.exists():
+        out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging:
+        write(Path(staging) / out.name)
+        drafts = sorted(Path(staging).iterdir(), key=lambda file: (file.name != out.name, file.name))
+        for draft in drafts:
+            _require_replaceable(out.with_name(draft.name))
+        return [draft.replace(out.with_name(draft.name)) for draft in drafts]
 
 
 def _require_replaceable(file: Path) -> None:

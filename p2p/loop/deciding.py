@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from p2p.agents.synthesizer import Inquiry
 from p2p.agents.watcher import Watcher
+from p2p.console.reviewing import score_episodes
 from p2p.jobs.faults import JobFailed
 from p2p.judges import hacks
 from p2p.judges.synthesis import Verdict, synthesise
@@ -84,6 +85,7 @@ class Bench:
     def rescore(self) -> None:
         """Bring everything stored up to the current criteria."""
         history = self._history
+        score_episodes(self._session, self._run.lab)
         stale = [e for e in history.evaluations.values() if e.reports and history.version not in e.reports]
         if stale := list(filter(history.long_enough, stale)):
             self._session.stage(f"Scoring {len(stale)} stored rollouts by criteria version {history.version}")

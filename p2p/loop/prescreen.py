@@ -2,6 +2,7 @@
 
 from itertools import chain, islice
 
+from p2p.loop.examples import misranked_example
 from p2p.loop.freezing import NULL_POLICIES
 from p2p.loop.run import Run
 from p2p.store.history import Evaluation
@@ -12,7 +13,11 @@ MOST_BAD = 4
 
 
 def misranking(run: Run, source: str) -> str | None:
-    """What to tell the author, if the reward pays more for a clearly worse rollout than for the best."""
+    """What to tell the author, if the reward prefers what the person or the judge holds to be worse."""
+    return misranked_example(run, source) or _misranked_rollout(run, source)
+
+
+def _misranked_rollout(run: Run, source: str) -> str | None:
     history = run.history
     best = history.best_iteration
     # Just after a correction even the best does what was corrected, and a right reward pays little for that.

@@ -4,8 +4,10 @@ import itertools
 from collections.abc import Sequence
 
 from p2p.agents.author import Author, Draft
+from p2p.console.reviewing import score_episodes
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.results import DryRun
+from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
 from p2p.loop.run import Run
 from p2p.models.errors import Rejected
@@ -21,6 +23,7 @@ def draft_rewards(run: Run, author: Author) -> list[Candidate]:
     run.control.check_budget()
     if by_hand := _by_hand(run):
         return by_hand
+    score_episodes(run.session, run.lab)
     iterations, vetting = run.history.iterations, Vetting(run)
     run.session.stage(
         f"Iteration {len(iterations) + 1}: {'revising' if iterations else 'writing'} the reward"
@@ -59,6 +62,7 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
     history, search = run.history, run.history.request.search
     best = history.parent.evaluation if history.parent and search.warm_start else None
     kinds = list(itertools.product([best, None] if best else [None], range(len(candidates))))
+    starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
     count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
     return [
         TrialPlan(
@@ -70,6 +74,7 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             ),
             warm_from=start,
             mends=history.triage.mends,
+            starts=starts[candidate],
         )
         for index, (seed, (start, candidate)) in enumerate(
             zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))

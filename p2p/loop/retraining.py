@@ -42,6 +42,7 @@ def plan_retraining(run: Run) -> None:
             ppo=trial.plan.ppo.changed(made.ppo),
             warm_from=None if made.restarts else start,
             mends=[*trial.plan.mends, *([made.mend] if made.mend else [])],
+            starts=trial.plan.starts,
         )
         for index, seed in enumerate([trial.plan.seed, *run.seeds(f"trials/{number}", entrants - 1)])
     ]

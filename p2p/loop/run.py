@@ -81,8 +81,9 @@ class Run:
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
         parent = self.session.policy(plan.warm_from) if plan.warm_from else None
+        starts = self.session.starts(plan)
         training = Training(
-            trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads, plan.mends
+            trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads, plan.mends, starts
         )
         return self.lab.train(self.session.trial_folder(plan.id), training, report)
 

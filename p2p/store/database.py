@@ -20,8 +20,8 @@ from p2p.store.events import EVENT, Event
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 
-# Format 2 has the tables of format 1, and kinds of event that its readers do not know.
-FORMAT_VERSION = 2
+# Each format has the tables of format 1, and kinds of event that earlier readers do not know.
+FORMAT_VERSION = 3
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE events (

@@ -12,6 +12,7 @@ from p2p.judges.hacks import Flag
 from p2p.judges.synthesis import Verdict
 from p2p.judges.video_report import VideoReport
 from p2p.models.calls import ModelCall
+from p2p.store.episodes import EpisodeEvent
 from p2p.store.request import Budget, Request
 from p2p.store.steering import DirectionEvent, Understanding
 from p2p.store.steering import Requested as Requested
@@ -116,6 +117,8 @@ class TrialPlan(Record):
     """The evaluation whose policy it starts from."""
     mends: list[Mend] = []
     """Triage's corrections to the running learner or simulator."""
+    starts: str | None = None
+    """The file of states, where a person took over, from which some of its episodes start."""
 
 
 class Proposed(Record):
@@ -275,5 +278,6 @@ Event = (
     | Diagnosed
     | Decided
     | TriageEvent
+    | EpisodeEvent
 )
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

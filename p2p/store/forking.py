@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from p2p.errors import InputError
+from p2p.store import episodes, lock, steering
 from p2p.store import events as ev
-from p2p.store import lock, steering
 from p2p.store.history import History
 from p2p.store.request import Request
 from p2p.store.session import Session
@@ -38,11 +38,11 @@ def copy_up_to(source: Session, number: int | None, request: Request) -> Iterato
     folder = store.folder(copy_id := store.new_id())
     with lock.hold(folder):
         kept = [*map(source.trial_folder, past.trials), *map(source.evaluation_folder, past.evaluations)]
+        kept += map(source.episode_folder, past.episodes.by_number)
         for path in filter(lambda path: path.exists(), kept):
             shutil.copytree(path, folder / source.relative(path), symlinks=True)
-        for file in (
-            file for reference in request.references for file in (reference.file, *reference.sheets)
-        ):
+        files = [file for reference in request.references for file in (reference.file, *reference.sheets)]
+        for file in {*files, *(trial.plan.starts for trial in past.trials.values() if trial.plan.starts)}:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source.folder / file, folder / file)
         source.env.keep(folder)
@@ -58,7 +58,7 @@ def copy_up_to(source: Session, number: int | None, request: Request) -> Iterato
 
 
 def _events_up_to(source: Session, number: int) -> list[tuple[float, ev.Event]]:
-    """To the iteration's verdict, with the videos and overrules that came later."""
+    """To the iteration's verdict, with the videos, overrules and saved episodes that came later."""
     log = [(when, event) for _, when, event in source.store.events(source.id)]
     finalist = source.history.iterations[number - 1].decided
     assert finalist and finalist.evaluation
@@ -71,10 +71,22 @@ def _events_up_to(source: Session, number: int) -> list[tuple[float, ev.Event]]:
     )
     made = {event.id for _, event in log[:end] if isinstance(event, ev.Evaluated)}
     version = sum(isinstance(event, ev.CriteriaFrozen) for _, event in log[:end])
+    saved = {
+        event.number
+        for index, (_, event) in enumerate(log)
+        if isinstance(event, episodes.EpisodeSaved) and (index < end or event.evaluation in made)
+    }
     later = [
         (when, event)
         for when, event in log[end:]
         if (isinstance(event, ev.Rendered) and event.evaluation in made)
         or (isinstance(event, steering.Overruled) and event.iteration <= number and event.version <= version)
+        or (isinstance(event, episodes.EpisodeEvent) and _concerns(event, saved, version))
     ]
     return [(when, event) for when, event in log[:end] + later if not isinstance(event, LEFT_BEHIND)]
+
+
+def _concerns(event: episodes.EpisodeEvent, saved: set[int], version: int) -> bool:
+    if isinstance(event, episodes.EpisodeScored | episodes.EpisodeReviewed) and event.version > version:
+        return False
+    return isinstance(event, episodes.StartsSet) or event.number in saved

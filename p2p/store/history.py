@@ -2,8 +2,8 @@
 
 from p2p.judges.criteria import Criteria
 from p2p.models.calls import ModelCall
+from p2p.store import episodes, steering, triage
 from p2p.store import events as ev
-from p2p.store import steering, triage
 from p2p.store.parts import Evaluation, Iteration, Trial
 from p2p.store.request import Budget, Request
 
@@ -31,6 +31,7 @@ class History:
         self.requested: set[str] = set()
         """What the present controller has been asked to do."""
         self.triage = triage.Triage()
+        self.episodes = episodes.Episodes()
         self.title, self.deleted = "", False
         self.forked: ev.Forked | None = None
         self.recriteria: ev.CriteriaFrozen | None = None
@@ -49,6 +50,8 @@ class History:
             self._direct(event, time)
         elif isinstance(event, triage.TriageEvent):
             self.triage.apply(event)
+        elif isinstance(event, episodes.EpisodeEvent):
+            self.episodes.apply(event, len(self.iterations))
         else:
             self._pass_time(event, time)
             self._advance(event, time)
@@ -220,6 +223,24 @@ class History:
     def cost_usd(self) -> float:
         """Of the calls whose price is known."""
         return sum(call.cost_usd or 0.0 for call in self.calls)
+
+    @property
+    def examples(self) -> list[episodes.SavedEpisode]:
+        """The saved episodes whose verdict holds. A pass lapses when the person's new criteria fail it."""
+
+        def holds(episode: episodes.SavedEpisode) -> bool:
+            if not (episode.review and episode.review.passed):
+                return episode.passed is not None
+            judged = episode.judged(self.version)
+            changed = any(frozen.by_person for frozen in self.versions[episode.review.version :])
+            return not changed or bool(judged and judged.passed)
+
+        return list(filter(holds, self.episodes.kept))
+
+    @property
+    def misjudged(self) -> list[episodes.SavedEpisode]:
+        """The examples on which the code judge and the person disagree."""
+        return [e for e in self.examples if (judged := e.judged(self.version)) and judged.passed != e.passed]
 
     def trial_of(self, evaluation: str) -> Trial:
         trial = self.evaluations[evaluation].made.trial

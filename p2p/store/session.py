@@ -10,7 +10,7 @@ from p2p.jobs.names import POLICY, TRAJECTORY
 from p2p.models.calls import ModelCall
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Event, ModelCalled, Notice, Stage
+from p2p.store.events import Event, ModelCalled, Notice, Stage, TrialPlan
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 
@@ -80,6 +80,12 @@ class Session:
 
     def evaluation_folder(self, evaluation: str) -> Path:
         return self.folder / "evaluations" / evaluation
+
+    def episode_folder(self, number: int) -> Path:
+        return self.folder / "episodes" / str(number)
+
+    def starts(self, plan: TrialPlan) -> Path | None:
+        return self.folder / plan.starts if plan.starts else None
 
     def trajectory(self, evaluation: str) -> Path:
         return self.evaluation_folder(evaluation) / TRAJECTORY

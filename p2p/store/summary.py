@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from p2p.judges.hacks import Flag
 from p2p.judges.synthesis import Verdict
+from p2p.store.episodes import SavedEpisode
 from p2p.store.events import Decided, Status
 from p2p.store.history import History
 from p2p.store.steering import Correction, Overruled
@@ -24,6 +25,21 @@ class CorrectionSummary(BaseModel):
     """Met or not by the best policy."""
     criteria: list[str]
     version: int | None
+
+
+class EpisodeSummary(BaseModel):
+    """An episode saved in the console."""
+
+    number: int
+    iteration: int | None
+    server: str | None
+    seconds: float
+    takeovers: int
+    passed: bool | None
+    """The person's verdict."""
+    note: str
+    judge_passed: bool | None
+    """The code judge's, by the present criteria."""
 
 
 class Summary(BaseModel):
@@ -63,6 +79,7 @@ class Summary(BaseModel):
     corrections: list[CorrectionSummary] = []
     overruled: Overruled | None = None
     """The person's word on the best policy, if `verdict` follows that rather than the judges."""
+    saved_episodes: list[EpisodeSummary] = []
 
     @property
     def passed(self) -> bool:
@@ -114,6 +131,21 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         pause=request.pause,
         corrections=[_correction(correction, best) for correction in history.corrections],
         overruled=leader.overruled if leader else None,
+        saved_episodes=[summarise_episode(episode, history.version) for episode in history.episodes.kept],
+    )
+
+
+def summarise_episode(episode: SavedEpisode, version: int) -> EpisodeSummary:
+    saved, judged = episode.saved, episode.judged(version)
+    return EpisodeSummary(
+        number=saved.number,
+        iteration=saved.iteration,
+        server=saved.server,
+        seconds=round(saved.seconds, 6),
+        takeovers=len(saved.segments),
+        passed=episode.passed,
+        note=episode.note,
+        judge_passed=judged.passed if judged else None,
     )
 
 

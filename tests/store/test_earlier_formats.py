@@ -1,15 +1,18 @@
-"""format-1.tar.xz is a store written by the release that had format 1: one passed session of `p2p run`."""
+"""format-N.tar.xz is a store written by the release that had format N: one passed session of `p2p run`."""
 
 import sqlite3
 import tarfile
 from pathlib import Path
 
+import pytest
+
 import p2p
 from p2p.store.database import FORMAT_VERSION, Store
 
 
-def test_a_store_of_format_1_opens_whole_and_its_session_can_be_steered(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+@pytest.mark.parametrize("format", [1, 2])
+def test_an_earlier_store_opens_whole_and_its_session_can_be_steered(tmp_path, monkeypatch, format):
+    with tarfile.open(Path(__file__).with_name(f"format-{format}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.setenv("P2P_HOME", str(tmp_path))
     [listed] = p2p.sessions()

@@ -74,6 +74,7 @@ class EpisodePlayer extends HTMLElement {
     Object.assign(this.querySelector("input[type=range]"), { max: duration || 0, value: time });
     this.querySelector(".clock").textContent = `${time.toFixed(2)} s`;
     this.querySelector("term-plot")?.showTime?.(time);
+    this.dispatchEvent(new CustomEvent("moment", { detail: time, bubbles: true }));
     cancelAnimationFrame(this.#frame);
     if (!paused && this.isConnected) this.#frame = requestAnimationFrame(() => this.#show());
   }

@@ -1,0 +1,171 @@
+"""Episodes saved in the console, and datasets."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from p2p.console import reviewing
+from p2p.console.backlog import Standing
+from p2p.console.messages import Address
+from p2p.console.recording import Recording, actuator_names, read_terms
+from p2p.dashboard.api.bodies import Body, Switch
+from p2p.dashboard.desk import Desk
+from p2p.dashboard.library import SessionId, TheSession
+from p2p.errors import InputError
+from p2p.jobs.faults import JobFailed
+from p2p.store.episodes import EpisodeDeleted, SavedEpisode, Segment, StartsSet
+from p2p.store.steering import MAX_REMARK_CHARACTERS
+from p2p.store.summary import EpisodeSummary, summarise_episode
+
+router = APIRouter(prefix="/sessions/{id}", tags=["Episodes"])
+DECIMALS = 4
+
+
+async def _desk(request: Request) -> Desk:
+    return request.app.state.desk
+
+
+def _episode(session: TheSession, number: int) -> SavedEpisode:
+    return reviewing.saved_episode(session.history, number)
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+TheEpisode = Annotated[SavedEpisode, Depends(_episode)]
+
+
+class Review(Body):
+    passed: bool | None
+    """Null takes a verdict back."""
+    note: str = Field("", max_length=MAX_REMARK_CHARACTERS)
+
+
+class CriticChoice(Body):
+    critic: int | Address
+    """An iteration's number, or the address of an openpi server."""
+    pictures: bool = True
+    """Whether a server is sent the camera's picture."""
+
+
+class DatasetChoice(Body):
+    episodes: Literal["saved", "evaluation", "all"] | None = None
+    """Null: the saved ones, or if there are none, the evaluation's."""
+
+
+class Timeline(BaseModel):
+    """Item t of every list is of step t: the state before it, its action, and what that earned."""
+
+    dt: float
+    steps: int
+    segments: list[Segment]
+    actions: dict[str, list[float]]
+    states: dict[str, dict[str, list[float]]]
+    terms: dict[str, list[float]]
+
+
+@router.get("/episodes")
+def episodes(session: TheSession) -> list[EpisodeSummary]:
+    """Those that are not deleted, oldest first."""
+    return [summarise_episode(episode, session.history.version) for episode in session.history.episodes.kept]
+
+
+@router.get("/episodes/{number}")
+def timeline(desk: TheDesk, session_id: SessionId, episode: TheEpisode) -> Timeline:
+    """Its actions, states and reward terms, step by step."""
+    folder = desk.session(session_id).episode_folder(episode.number)
+    ep = Recording.load(folder).episode()
+    joints = [joint.name for joint in ep.robot.joints]
+    root = {
+        name: ep.root_pos[:, "xyz".index(name)] if len(name) == 1 else ep.arrays[name]
+        for name in ep.robot.freedoms
+    }
+    speeds = {name: ep.com_vel[:, "xyz".index(name)] for name in ep.robot.freedoms if len(name) == 1}
+    states = {
+        "Joint positions, rad or m": dict(zip(joints, ep.joint_pos.T, strict=True)),
+        "Joint velocities, rad/s or m/s": dict(zip(joints, ep.joint_vel.T, strict=True)),
+        "Root pose, m and rad": root,
+        "Centre of mass velocity, m/s": speeds,
+    }
+    actions = ep.action[1:].astype(float).round(DECIMALS).T.tolist()
+    return Timeline(
+        dt=ep.dt,
+        steps=episode.saved.steps,
+        segments=episode.saved.segments,
+        actions=dict(zip(actuator_names(ep.robot), actions, strict=True)),
+        states={
+            title: {
+                name: values[:-1].astype(float).round(DECIMALS).tolist() for name, values in lines.items()
+            }
+            for title, lines in states.items()
+            if lines
+        },
+        terms=read_terms(folder),
+    )
+
+
+@router.post("/episodes/{number}/critic")
+def critic(
+    desk: TheDesk, session_id: SessionId, episode: TheEpisode, body: CriticChoice
+) -> list[float | None]:
+    """A critic's value before each step, computed now. A server is asked every 0.1 s, with null between."""
+    try:
+        return reviewing.critic_values(desk.kit(session_id), episode.number, body.critic, body.pictures)
+    except JobFailed as error:
+        raise InputError(str(error)) from error
+
+
+@router.put("/episodes/{number}/review")
+def review(desk: TheDesk, session_id: SessionId, episode: TheEpisode, body: Review) -> EpisodeSummary:
+    """Mark it a pass or a fail, with a note."""
+    session = desk.session(session_id)
+    reviewing.review(session, episode.number, body.passed, body.note)
+    return summarise_episode(session.history.episodes.by_number[episode.number], session.history.version)
+
+
+@router.post("/episodes/{number}/finish", status_code=202)
+def finish_episode(desk: TheDesk, session_id: SessionId, episode: TheEpisode) -> Standing | None:
+    """Try again to make its videos and measurements, if that failed."""
+    desk.finish(session_id, episode.number)
+    return desk.saving(session_id, episode.number)
+
+
+@router.delete("/episodes/{number}", status_code=204)
+def delete_episode(desk: TheDesk, session_id: SessionId, episode: TheEpisode) -> None:
+    """Keep it from the loop and from exports. Its files stay."""
+    desk.session(session_id).emit(EpisodeDeleted(number=episode.number, deleted=True))
+
+
+@router.post("/episodes/{number}/restore", status_code=204)
+def restore_episode(desk: TheDesk, session_id: SessionId, episode: TheEpisode) -> None:
+    """Take back its deletion."""
+    desk.session(session_id).emit(EpisodeDeleted(number=episode.number, deleted=False))
+
+
+@router.put("/takeover-starts", status_code=204)
+def takeover_starts(desk: TheDesk, session: TheSession, body: Switch) -> None:
+    """Set whether new trials start some episodes from the states where a person took over."""
+    if session.summary.kind != "run":
+        raise InputError("A session of `p2p train` has no next iteration. Start one with `p2p run`.")
+    desk.session(session.id).emit(StartsSet(on=body.on))
+
+
+@router.post("/dataset", status_code=202)
+def make_dataset(desk: TheDesk, session_id: SessionId, body: DatasetChoice | None = None) -> Standing | None:
+    """Start on a LeRobot dataset in the background, unless one is being made."""
+    desk.export(session_id, body.episodes if body else None)
+    return desk.exporting(session_id)
+
+
+@router.get("/dataset")
+def dataset_progress(desk: TheDesk, session_id: SessionId) -> Standing | None:
+    """How far it is. Null if this server has not been asked for one."""
+    return desk.exporting(session_id)
+
+
+@router.get("/dataset.zip", response_class=FileResponse)
+def dataset(desk: TheDesk, session_id: SessionId) -> FileResponse:
+    """The dataset that was made last."""
+    if (file := desk.dataset(session_id)) is None:
+        raise HTTPException(404, f"No dataset is ready. POST /api/sessions/{session_id}/dataset makes one.")
+    return FileResponse(file, filename=file.name)

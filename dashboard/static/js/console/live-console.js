@@ -1,0 +1,172 @@
+// The live episode. The server holds all of its state: this sends commands, and draws each status.
+
+import { element } from "../dom.js";
+import { refresh } from "../live.js";
+import { bands } from "../time-plot.js";
+import "./hand-controls.js";
+import { Link } from "./link.js";
+import { chooseSource, chosenSource, indicate } from "./sources.js";
+
+const PLOT_MS = 100;
+const PACE_MS = 2000;
+const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
+
+class LiveConsole extends HTMLElement {
+  static observedAttributes = ["hidden"];
+  #status = null;
+  #values = [];
+  #plotted = 0;
+  #pace = null;
+  #form = this.querySelector(".setup");
+  #hand = this.querySelector("hand-controls");
+  #link = new Link(this.getAttribute("src"), {
+    onUpdate: (status, picture) => this.#update(status, picture),
+    onLost: (cause, waits) => this.#lose(cause, waits),
+  });
+
+  constructor() {
+    super();
+    const send = (command) => this.#link.send(command);
+    this.addEventListener("hand", ({ detail }) => send({ do: "move", hand: detail }));
+    this.addEventListener("press", ({ detail }) => this.#press(detail));
+    this.addEventListener("click", ({ target, detail: clicks }) => {
+      const button = target.closest("button");
+      if (button?.dataset.press) this.#press(button.dataset.press);
+      if (button && clicks) this.#takeKeys();
+    });
+    this.#find("[name=speed]").onchange = ({ target }) => this.#takeKeys(send({ do: "pace", speed: Number(target.value) }));
+    this.#find("[name=view]").onchange = ({ target }) => this.#takeKeys(send({ do: "look", view: target.value }));
+    this.#find(".curtain button").onclick = () => this.#link.open();
+    this.#form.onsubmit = (event) => this.#begin(event.preventDefault());
+    // An iteration's own critic goes with its policy, unless another was chosen.
+    this.#find("[data-source=policy] select").onchange = () => {
+      const policy = chosenSource(this.#form, "policy");
+      if (typeof chosenSource(this.#form, "critic") === "number") {
+        chooseSource(this.#form, "critic", typeof policy === "number" ? policy : null);
+      }
+    };
+    document.addEventListener("visibilitychange", () => document.hidden && send({ do: "pause" }));
+    const iteration = Number(new URLSearchParams(location.search).get("iteration"));
+    this.#link.open(Number.isInteger(iteration) && iteration > 0 ? `?iteration=${iteration}` : "");
+  }
+
+  attributeChangedCallback() {
+    if (this.hidden) this.#link.send({ do: "pause" });
+  }
+
+  #find(selector) {
+    return this.querySelector(selector);
+  }
+
+  /** Or Space and Enter would go to whatever was clicked last. */
+  #takeKeys() {
+    this.#find(".cockpit").focus({ preventScroll: true });
+  }
+
+  #press(name) {
+    const { episode, playing } = this.#status ?? {};
+    const human = episode && episode.takeover !== null;
+    const meant = { toggle: playing ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
+    if (episode && (human || meant !== "abandon")) this.#link.send({ do: meant });
+  }
+
+  #begin() {
+    const { seed, seconds, pictures } = this.#form.elements;
+    const [policy, critic] = ["policy", "critic"].map((name) => chosenSource(this.#form, name));
+    const setup = { policy, critic, pictures: pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber };
+    const begin = () => this.#takeKeys(this.#link.send({ do: "begin", setup }));
+    if (!this.#status?.episode?.segments.length) return begin();
+    const dialog = document.querySelector("#discard");
+    Object.assign(dialog, { returnValue: "", onclose: () => dialog.returnValue && begin() }).showModal();
+  }
+
+  #lose(cause, waits) {
+    this.#status = null;
+    this.#curtain(cause, waits);
+    this.#find(".phase").textContent = "Paused";
+    for (const button of this.querySelectorAll("[data-press], [name=begin]")) button.disabled = true;
+  }
+
+  #curtain(text, button = false) {
+    this.#find(".curtain").hidden = !text;
+    this.#find(".curtain p").textContent = text;
+    this.#find(".curtain button").hidden = !button;
+  }
+
+  #update(status, picture) {
+    const [before, { episode }] = [this.#status, (this.#status = status)];
+    const human = Boolean(episode) && episode.takeover !== null;
+    if (picture) this.#find("canvas").getContext("2d", { alpha: false }).drawImage(picture, 0, 0);
+    picture?.close();
+    if (!before) this.#hand.restart(status.hand.mode);
+    else if (!human && before.episode && before.episode.takeover !== null) this.#hand.centre();
+    if (before && status.saved !== before.saved) refresh().catch(() => {});
+    for (const name of ["speed", "view"]) if (status[name] !== before?.[name]) this.#find(`[name=${name}]`).value = status[name];
+    if (episode && episode.serial !== before?.episode?.serial) this.#showSetup(episode.setup);
+    if (`${[status.fault, status.warnings]}` !== `${[before?.fault, before?.warnings]}`) this.#showFaults(status);
+    indicate(this.#find(".view"), human);
+    this.#curtain(status.starting ? "Starting the episode" : episode ? "" : "Choose a policy, and start an episode.");
+    this.#showButtons(status, human);
+    this.#find(".phase").textContent = ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+    if (!status.playing) this.#pace = null;
+    if (episode) this.#showEpisode(episode, human, status.playing);
+    this.dispatchEvent(new CustomEvent("shown", { detail: status }));
+  }
+
+  #showSetup({ policy, critic, pictures, seed, seconds }) {
+    chooseSource(this.#form, "policy", policy);
+    chooseSource(this.#form, "critic", critic);
+    const { elements } = this.#form;
+    [elements.pictures.checked, elements.seed.value, elements.seconds.value] = [pictures, seed, seconds];
+  }
+
+  #showFaults({ fault, warnings }) {
+    const note = (tone) => (text) => element("p", { className: `note ${tone}` }, element("span", {}, ...text.split("`").map(
+      (part, index) => (index % 2 ? element("code", {}, part) : part),
+    )));
+    this.#find(".faults").replaceChildren(...[fault].filter(Boolean).map(note("bad")), ...warnings.map(note("warn")));
+  }
+
+  #showButtons({ episode, starting, playing }, human) {
+    const ready = Boolean(episode) && !starting;
+    const running = ready && !episode.ended;
+    const enabled = { toggle: running, step: running, intervene: running, accept: ready, abandon: ready, save: ready && !human && episode.steps > 0 };
+    const hidden = { intervene: human, accept: !human, abandon: !human };
+    for (const button of this.querySelectorAll("[data-press]")) {
+      Object.assign(button, { disabled: !enabled[button.dataset.press], hidden: hidden[button.dataset.press] ?? false });
+    }
+    this.#form.elements.begin.disabled = starting || human;
+    this.#find("[data-press=save]").classList.toggle("primary", Boolean(episode?.ended) && !human);
+    this.#find(".saving").classList.toggle("blocked", human);
+    this.#find(".play").ariaLabel = playing ? "Pause" : "Play";
+    this.#find(".transport").toggleAttribute("data-playing", playing);
+    this.#hand.className = human ? "by-human" : "by-policy";
+  }
+
+  /** Says so if the machine or a server cannot keep up. */
+  #paceText({ episode, speed }) {
+    const now = { at: performance.now(), time: episode.steps * episode.dt, speed };
+    if (this.#pace?.speed !== speed) this.#pace = now;
+    const [waited, { time }] = [now.at - this.#pace.at, this.#pace];
+    if (waited > PACE_MS + (10_000 * episode.dt) / speed) this.#pace = { ...now, reached: (1000 * (now.time - time)) / waited };
+    const { reached } = this.#pace;
+    return reached < 0.85 * speed ? `Live, held back to ${reached.toPrecision(2)}×` : speed < 1 ? `Live, at ${speed}×` : "Live";
+  }
+
+  #showEpisode(episode, human, playing) {
+    const { dt, steps, most_steps: total } = episode;
+    const segments = [...episode.segments, ...(human ? [{ start: episode.takeover, end: steps }] : [])];
+    this.#values.splice(episode.values_from, Infinity, ...episode.values);
+    this.#hand.showAction(episode.action, episode.proposed);
+    this.#find(".elapsed").textContent = `${(steps * dt).toFixed(2)} of ${Number((total * dt).toFixed(2))} s`;
+    this.#find(".strip").replaceChildren(...bands(segments, steps, total));
+    if ((this.#find(".critic").hidden = episode.setup.critic === null)) return;
+    if (playing && performance.now() - this.#plotted < PLOT_MS) return;
+    const plot = this.#find("time-plot");
+    plot.show({ value: this.#values }, { dt, steps: total, fromZero: false, background: bands(segments, steps, total) });
+    plot.showTime(steps * dt);
+    this.#plotted = performance.now();
+  }
+}
+
+customElements.define("live-console", LiveConsole);

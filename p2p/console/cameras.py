@@ -1,0 +1,73 @@
+"""The console's pictures: of the live robot, and of every step of stored episodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from p2p.console.recording import Frame
+from p2p.envs.robot import Robot
+from p2p.envs.shot import Camera
+from p2p.errors import InputError
+from p2p.jobs.faults import explain
+from p2p.jobs.filming import VIEWS
+from p2p.jobs.lab import Lab
+from p2p.jobs.line import Line
+from p2p.jobs.studio import INSTALL, Studio
+from p2p.scheduler.job import Job, Profile
+
+LIVE_SIZE, FILM_SIZE = (560, 420), (384, 288)
+CAMERAS = ("main", "second")
+STALL_SECONDS = 120
+
+
+def film_name(episode: int, camera: str) -> str:
+    return f"{episode}-{camera}.mp4"
+
+
+def _profile(lab: Lab, studio: Studio, *read: Path) -> Profile:
+    if studio.back_end is None:
+        raise InputError(INSTALL)
+    variables = {"MUJOCO_GL": studio.back_end}
+    return Profile((*read, *lab.env.files), stall_seconds=STALL_SECONDS, gl=True, env=variables)
+
+
+class Viewfinder:
+    """Draws single frames, in a rendering job that stays until `close`."""
+
+    def __init__(self, lab: Lab, studio: Studio) -> None:
+        self._lab, self._studio = lab, studio
+        self._line: Line | None = None
+
+    def picture(self, frame: Frame, view: Camera = "default") -> Image.Image:
+        if self._line is None:
+            self._line = Line(
+                self._lab, "filming:live", {"size": LIVE_SIZE}, _profile(self._lab, self._studio)
+            )
+        question = frame | {"view": np.array([VIEWS.index(view)])}
+        return Image.frombytes("RGB", LIVE_SIZE, self._line.ask(question, 3 * LIVE_SIZE[0] * LIVE_SIZE[1]))
+
+    def close(self) -> None:
+        if self._line:
+            self._line.close()
+
+
+def film(
+    lab: Lab,
+    studio: Studio,
+    robot: Robot,
+    trajectory: Path,
+    episodes: Sequence[int],
+    folder: Path,
+    on_pictures: Callable[[int], None],
+) -> None:
+    """Writes a video for each episode and camera. `on_pictures` is told how many have been drawn so far."""
+    views = dict(zip(CAMERAS, ("default", "front" if robot.feet else "angled"), strict=True))
+    spec = {"trajectory": trajectory, "episodes": list(episodes), "cameras": views, "size": FILM_SIZE}
+    profile = _profile(lab, studio, trajectory)
+    job = Job(folder, "p2p.jobs.filming:steps", spec | {"env": asdict(lab.env)}, profile, cores=0)
+    outcome = lab.scheduler.submit(job, lambda metric: on_pictures(metric["pictures"])).result()
+    if outcome.status != "done":
+        raise explain(outcome, {})

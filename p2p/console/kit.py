@@ -1,0 +1,90 @@
+"""What the console works with for one session: its robot, its policies and critics, and its workers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from p2p.console.cameras import Viewfinder
+from p2p.console.minds import Mind, trained
+from p2p.console.openpi import checked_address
+from p2p.console.outside import Outside
+from p2p.envs.catalog import Env
+from p2p.envs.robot import Robot
+from p2p.errors import InputError
+from p2p.jobs.lab import Lab
+from p2p.jobs.studio import Studio
+from p2p.store.history import History
+from p2p.store.session import Session
+
+Source = int | str
+"""An iteration's number, or the address of an openpi server."""
+
+
+def obstacle(env: Env) -> str | None:
+    """Why nobody can take over in this environment."""
+    if env.simulator == "mujoco":
+        return None
+    return (
+        f"{env.id} runs in Isaac Lab, and cannot be taken over. The console needs a MuJoCo robot, "
+        "whose simulator it can step one action at a time and put back exactly."
+    )
+
+
+def policies(history: History) -> dict[int, str]:
+    """The evaluation that holds each iteration's policy, for those that have one."""
+    chosen = {
+        it.number: (it.decided and it.decided.evaluation) or (it.raced and it.raced.finalist)
+        for it in history.iterations
+    }
+    return {number: evaluation for number, evaluation in chosen.items() if isinstance(evaluation, str)}
+
+
+def foremost(history: History) -> int | None:
+    """The iteration whose policy drives unless another is chosen."""
+    return history.best.iteration if history.best else max(policies(history), default=None)
+
+
+def task_of(history: History) -> str:
+    """What the robot is asked to do, in words."""
+    if history.version and any(correction.standing for correction in history.corrections):
+        return history.criteria.reading
+    reading = history.criteria.reading if history.version else ""
+    return history.request.intent or reading or history.title or history.request.env
+
+
+@dataclass(frozen=True)
+class Kit:
+    session: Session
+    lab: Lab
+    studio: Studio
+
+    @classmethod
+    def of(cls, session: Session, lab: Lab) -> "Kit":
+        return cls(session, lab, Studio(lab))
+
+    @cached_property
+    def robot(self) -> Robot:
+        return self.lab.env.describe()
+
+    def evaluation_of(self, iteration: int) -> str:
+        self.session.catch_up()
+        if iteration not in (known := policies(self.session.history)):
+            have = f"These have one: {', '.join(map(str, known))}." if known else "None has one yet."
+            raise InputError(f"Iteration {iteration} has no policy. {have}")
+        return known[iteration]
+
+    def reward_of(self, evaluation: str | None) -> str | None:
+        """None for the stock reward."""
+        return self.session.history.trial_of(evaluation).candidate.source if evaluation else None
+
+    def viewfinder(self) -> Viewfinder:
+        return Viewfinder(self.lab, self.studio)
+
+    def trained(self, evaluation: str) -> Mind:
+        return trained(self.lab, self.robot, self.session.policy(evaluation), self.reward_of(evaluation))
+
+    def mind(self, source: Source, viewfinder: Viewfinder | None, acts: bool, values: bool) -> Mind:
+        """A server is sent pictures if there is a `viewfinder`, and must return what is asked of it."""
+        if isinstance(source, int):
+            return self.trained(self.evaluation_of(source))
+        task = task_of(self.session.history)
+        return Outside(checked_address(source), self.robot, task, viewfinder, acts, values)

@@ -1,0 +1,105 @@
+"""What passes between a live console and whoever watches it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from p2p.console.drive import Ending, Hand
+from p2p.envs.shot import Camera
+from p2p.store.episodes import Segment
+
+MAX_SECONDS = 120.0
+Address = Annotated[str, Field(max_length=500)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Setup(Message):
+    policy: int | Address
+    """An iteration's number, or the address of an openpi server."""
+    critic: int | Address | None = None
+    pictures: bool = True
+    """Whether a server is sent the camera's picture."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    seconds: float = Field(gt=0, le=MAX_SECONDS)
+
+
+class Begin(Message):
+    """Discards the live episode for a new one, unless that cannot start."""
+
+    do: Literal["begin"] = "begin"
+    setup: Setup
+
+
+class Press(Message):
+    do: Literal["play", "pause", "step", "intervene", "accept", "abandon", "save"]
+
+
+class Move(Message):
+    do: Literal["move"] = "move"
+    hand: Hand
+
+
+class Pace(Message):
+    do: Literal["pace"] = "pace"
+    speed: float = Field(ge=0.01, le=1)
+
+
+class Look(Message):
+    do: Literal["look"] = "look"
+    view: Camera
+
+
+class Seen(Message):
+    """The viewer has shown an update. Only so many are sent ahead of this."""
+
+    do: Literal["seen"] = "seen"
+
+
+Command = Begin | Press | Move | Pace | Look | Seen
+COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
+
+
+class Progress(BaseModel):
+    """The live episode."""
+
+    serial: int
+    """Differs from one episode to the next."""
+    setup: Setup
+    dt: float
+    steps: int
+    most_steps: int
+    segments: list[Segment]
+    takeover: int | None
+    """The step at which the person took over, while they are in control."""
+    ended: Ending | None
+    action: list[float]
+    proposed: list[float]
+    """Both are of the last step."""
+    values_from: int
+    values: list[float | None]
+    """The critic's, which replace those that the viewer has from frame `values_from` on."""
+
+
+class Status(BaseModel):
+    episode: Progress | None
+    starting: bool
+    playing: bool
+    speed: float
+    view: Camera
+    hand: Hand
+    fault: str
+    """Why the last command did nothing, or why it stopped playing."""
+    warnings: list[str]
+    saved: int | None
+    """The number of the episode that was saved last."""
+
+
+@dataclass(frozen=True)
+class Update:
+    status: Status
+    jpeg: bytes
+    """Empty if the picture has not changed."""

@@ -1,0 +1,1 @@
+"""Episodes as a LeRobot v3.0 dataset."""

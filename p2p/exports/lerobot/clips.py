@@ -1,0 +1,170 @@
+"""Gathers what a dataset holds of each episode, from the console's and from an evaluation's."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from p2p.console import saving
+from p2p.console.backlog import Report
+from p2p.console.cameras import CAMERAS, film, film_name
+from p2p.console.earnings import earnings
+from p2p.console.kit import Kit
+from p2p.console.recording import BY_POLICY, Recording, read_terms, segment_indexes
+from p2p.envs.catalog import Env
+from p2p.envs.trajectory import Episode, Trajectory
+from p2p.errors import InputError
+from p2p.jobs.faults import JobFailed
+from p2p.store.episodes import SavedEpisode
+from p2p.store.history import History
+from p2p.store.parts import Evaluation
+
+CHOICES = ("saved", "evaluation", "all")
+MOST_RENDERERS = 4
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Row t of each array is a state, the action taken in it, and what that earned."""
+
+    origin: str
+    seed: int
+    episode: Episode
+    state: np.ndarray
+    policy_action: np.ndarray
+    reward: np.ndarray
+    """NaN where it is not known."""
+    segment: np.ndarray
+    videos: dict[str, Path]
+    passed: bool | None = None
+    note: str = ""
+    judge_passed: bool | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    saved: list[SavedEpisode]
+    evaluation: Evaluation | None
+
+    @classmethod
+    def of(cls, history: History, episodes: str | None) -> "Selection":
+        """By default the saved episodes, or if there are none, those behind the best score."""
+        saved, best = history.episodes.kept, history.best.evaluation if history.best else None
+        choice = episodes.strip().lower() if episodes else "saved" if saved else "evaluation"
+        if choice not in CHOICES:
+            raise InputError(f"Unknown episodes {episodes!r}. Known: {', '.join(CHOICES)}")
+        if choice == "saved" and not saved:
+            raise InputError("No episode is saved. Save one on the Rollout page, or export the evaluation's.")
+        if not best and (choice == "evaluation" or not saved):
+            raise InputError("The session has no evaluated policy yet. `p2p resume` goes on with it.")
+        evaluation = history.evaluations[best] if best and choice != "saved" else None
+        return cls(saved if choice != "evaluation" else [], evaluation)
+
+    @property
+    def pictures(self) -> int:
+        """How many are still to be drawn."""
+        steps = sum(episode.saved.steps for episode in self.saved if not episode.filmed)
+        return len(CAMERAS) * (steps + (self.evaluation.made.steps if self.evaluation else 0))
+
+
+def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Iterator[Clip]:
+    drawn: dict[object, int] = {}
+
+    def counter(key: object) -> Report:
+        def count(pictures: int) -> None:
+            drawn[key] = pictures
+            report(sum(drawn.copy().values()))
+
+        return count
+
+    for episode in selection.saved:
+        if not episode.finished:
+            saving.finish(kit, episode.number, counter(episode.number))
+        yield _saved(kit, episode)
+    if evaluation := selection.evaluation:
+        path = kit.session.trajectory(evaluation.id)
+        trajectory = Trajectory.load(path)
+        indexes = np.flatnonzero(trajectory.length).tolist()
+        renderers = min(kit.lab.scheduler.cores, MOST_RENDERERS, len(indexes))
+        folders = {index: scratch / f"film-{place % renderers}" for place, index in enumerate(indexes)}
+
+        def draw(folder: Path) -> None:
+            own = [index for index in indexes if folders[index] == folder]
+            film(kit.lab, kit.studio, trajectory.robot, path, own, folder, counter(folder))
+
+        with ThreadPoolExecutor(max(renderers, 1)) as pool:
+            list(pool.map(draw, set(folders.values())))
+        yield from _evaluated(kit, evaluation, trajectory, folders)
+
+
+def _saved(kit: Kit, episode: SavedEpisode) -> Clip:
+    folder = kit.session.episode_folder(episode.number)
+    recording, terms = Recording.load(folder), read_terms(folder)
+    judged = episode.judged(kit.session.history.version)
+    return Clip(
+        origin=f"saved episode {episode.number}",
+        seed=recording.seed,
+        episode=recording.episode(),
+        state=recording.column("observation")[:-1],
+        policy_action=np.array(recording.proposed),
+        reward=np.sum(list(terms.values()), 0) if terms else np.full(recording.steps, np.nan),
+        segment=segment_indexes(recording.steps, recording.segments),
+        videos={camera: folder / saving.FILM / film_name(0, camera) for camera in CAMERAS},
+        passed=episode.passed,
+        note=episode.note,
+        judge_passed=judged.passed if judged else None,
+    )
+
+
+def _evaluated(
+    kit: Kit, evaluation: Evaluation, stored: Trajectory, folders: dict[int, Path]
+) -> Iterator[Clip]:
+    states, rewards = _observed(kit.lab.env, stored)
+    if source := kit.reward_of(evaluation.id):
+        try:
+            rewards = np.sum(
+                [*earnings(kit.lab, source, [kit.session.trajectory(evaluation.id)])[0].terms.values()], 0
+            )
+        except JobFailed as error:
+            if error.kind != "code":
+                raise
+            rewards = np.full_like(
+                rewards, np.nan
+            )  # training never met the states past its own episode length
+    for index, folder in folders.items():
+        episode, steps = stored.episode(index), stored.length[index]
+        yield Clip(
+            origin=f"evaluation {evaluation.id}, episode {index}",
+            seed=int(stored.seeds[index]),
+            episode=episode,
+            state=states[index, :steps],
+            policy_action=episode.action[1:],
+            reward=rewards[index, :steps],
+            segment=np.full(steps, BY_POLICY),
+            videos={camera: folder / film_name(index, camera) for camera in CAMERAS},
+            judge_passed=evaluation.report.passes[index] if evaluation.reports else None,
+        )
+
+
+def _observed(env: Env, stored: Trajectory) -> tuple[np.ndarray, np.ndarray]:
+    """The environment's own observation and reward, which a trajectory lacks, as (episodes, steps, ...).
+
+    Each step is simulated again from its stored state, so no error adds up.
+    """
+    qpos, qvel, action = (stored.arrays[name] for name in ("qpos", "qvel", "action"))
+    rewards = np.full((len(stored), int(stored.length.max())), np.nan)
+    if env.simulator != "mujoco":
+        return np.concatenate([qpos, qvel], axis=2), rewards
+    sim, rows = env.open(len(stored), stock=True, state=False), np.arange(len(stored))
+    sim.reset(rows, stored.seeds.tolist())
+    states = [sim.observation.copy()]
+    for step in range(rewards.shape[1]):
+        at = np.minimum(step, stored.length)
+        if step:
+            sim.restore(sim.snapshot() | {"sim_state": stored.arrays["sim_state"][rows, at]})
+        if terms := sim.step(action[:, step + 1]).terms:
+            rewards[:, step] = np.sum(list(terms.values()), 0)
+        states.append(sim.observation.copy())
+    return np.stack(states, axis=1), rewards

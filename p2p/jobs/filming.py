@@ -1,0 +1,90 @@
+"""The console's rendering jobs: the live view, and videos with one picture for each step."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import av
+import numpy as np
+
+from p2p.envs.catalog import Env
+from p2p.envs.rollout import random_actions, roll_out
+from p2p.envs.shot import Camera, Shot, camera_path
+from p2p.envs.trajectory import Episode, Trajectory
+from p2p.jobs.answering import answer
+from p2p.scheduler.context import JobContext
+
+VIEWS: tuple[Camera, ...] = get_args(Camera)
+FRAMING_SECONDS, FRAMING_ZOOM = 4.0, 0.74
+HEADROOM = 0.1
+"""The camera rises once the robot is this share of its distance above the point that it looks at."""
+KEYFRAME_STEPS, REPORT_SECONDS = 8, 0.25
+
+
+def live(job: JobContext) -> dict[str, Any]:
+    """Answers each frame with its picture, as RGB bytes."""
+
+    def prepare() -> Callable[[dict[str, np.ndarray]], bytes]:
+        from p2p.envs.mujoco.render import MujocoRenderer
+
+        env, shot = Env(**job.spec["env"]), Shot(zoom=FRAMING_ZOOM, size=tuple(job.spec["size"]))
+        sim = env.open(1)
+        # Nobody knows yet where the episode will go, so the camera is set for a robot that flails.
+        sample = roll_out(sim, random_actions(sim.robot, 0), [0], FRAMING_SECONDS).episode(0)
+        paths = [camera_path(sample, replace(shot, camera=view)) for view in VIEWS]
+        renderer = cast(MujocoRenderer, env.renderer(sample, shot))
+
+        def respond(frame: dict[str, np.ndarray]) -> bytes:
+            path = paths[int(frame.pop("view")[0])]
+            look_at = path.look_at[:1].copy()
+            if sim.robot.freedoms:
+                x, y, z = frame["com_pos"][0]
+                look_at[0] = x, y, max(look_at[0, 2], z - HEADROOM * path.distance)
+            renderer.follow(Episode(sim.robot, frame), replace(path, look_at=look_at))
+            return renderer.draw(0).tobytes()
+
+        return respond
+
+    return answer(job, prepare)
+
+
+def steps(job: JobContext) -> dict[str, Any]:
+    """Picture t of each video shows the state in which action t was taken."""
+    spec, env = job.spec, Env(**job.spec["env"])
+    trajectory, drawn, reported = Trajectory.load(Path(spec["trajectory"])), 0, 0.0
+
+    def pictures(ep: Episode, camera: Camera) -> Iterable[np.ndarray]:
+        nonlocal drawn, reported
+        with closing(env.renderer(ep, Shot(camera, size=tuple(spec["size"])))) as renderer:
+            for frame in range(len(ep) - 1):
+                yield renderer.draw(frame)
+                drawn += 1
+                if time.monotonic() - reported > REPORT_SECONDS:
+                    reported = time.monotonic()
+                    job.emit({"pictures": drawn})
+
+    for index in spec["episodes"]:
+        for name, camera in spec["cameras"].items():
+            shown = pictures(trajectory.episode(index), camera)
+            _encode(job.folder / f"{index}-{name}.mp4", shown, step_rate(trajectory.robot.dt), spec["size"])
+    return {}
+
+
+def step_rate(dt: float) -> Fraction:
+    return Fraction(1 / dt).limit_denominator(1000)
+
+
+def _encode(path: Path, pictures: Iterable[np.ndarray], fps: Fraction, size: tuple[int, int]) -> None:
+    """With frequent keyframes and none out of order, since training and scrubbing read single frames."""
+    options = {"preset": "veryfast", "crf": "21", "threads": "1", "g": str(KEYFRAME_STEPS), "bf": "0"}
+    with av.open(path, "w", options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", fps, options)
+        assert isinstance(stream, av.VideoStream)
+        stream.pix_fmt, (stream.width, stream.height) = "yuv420p", size
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")))
+        container.mux(stream.encode())

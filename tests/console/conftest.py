@@ -1,0 +1,12 @@
+import pytest
+
+from tests.console.helpers import kit_of, unpack_balancer
+
+
+@pytest.fixture
+def kit(tmp_path, monkeypatch):
+    """Of a trained session in a store of its own. It draws nothing."""
+    monkeypatch.setenv("P2P_HOME", str(unpack_balancer(tmp_path / "home")))
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    with kit_of() as kit:
+        yield kit

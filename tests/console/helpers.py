@@ -1,0 +1,97 @@
+"""Real sessions that cost little, a person played by a script, and a real openpi server."""
+
+import tarfile
+import threading
+import traceback
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgpack
+import numpy as np
+from websockets.sync.server import serve
+
+from p2p.api import driving
+from p2p.console.cockpit import Cockpit, first_setup
+from p2p.console.drive import Hand
+from p2p.console.kit import Kit
+from p2p.console.messages import Begin, Move, Press
+from p2p.jobs.lab import Lab
+from p2p.store.database import Store
+from p2p.store.session import Session
+
+ENV, STEPS = "InvertedPendulum-v5", 50
+SHOVE = Hand(mode="absolute", values=[3.0])
+
+
+def unpack_balancer(home):
+    """A store whose one session passed "keep the pole balanced for 2 seconds"."""
+    with tarfile.open(Path(__file__).parents[1] / "store" / "format-2.tar.xz") as archive:
+        archive.extractall(home, filter="data")
+    return home
+
+
+@contextmanager
+def kit_of(session_id="last"):
+    with Store() as store, driving.local_scheduler() as scheduler:
+        session = Session(store, store.find(session_id))
+        yield Kit.of(session, Lab(scheduler, session.env))
+
+
+def begun(kit, **changes):
+    cockpit = Cockpit(kit)
+    cockpit.obey(Begin(setup=first_setup(kit).model_copy(update=changes)))
+    return cockpit
+
+
+def act(cockpit, *script):
+    """A number is that many steps, a `Hand` moves the controls, and a word is pressed."""
+    for move in script:
+        if isinstance(move, int):
+            for _ in range(move):
+                cockpit.obey(Press(do="step"))
+        else:
+            cockpit.obey(Move(hand=move) if isinstance(move, Hand) else Press(do=move))
+    return cockpit
+
+
+def saved(kit, *script, **changes):
+    cockpit = act(begun(kit, **changes), *script, "save")
+    cockpit.rest()
+    return cockpit.saved[0]
+
+
+def _pack(value):
+    if isinstance(value, np.generic):
+        return {b"__npgeneric__": True, b"data": value.item(), b"dtype": value.dtype.str}
+    return {b"__ndarray__": True, b"data": value.tobytes(), b"dtype": value.dtype.str, b"shape": value.shape}
+
+
+def _unpack(fields):
+    if b"__ndarray__" not in fields:
+        return fields
+    return np.ndarray(fields[b"shape"], np.dtype(fields[b"dtype"]), fields[b"data"])
+
+
+@contextmanager
+def openpi_server(infer, metadata=None, port=0):
+    """Yields its address. Like openpi's own, it sends a failure's traceback as text and hangs up."""
+    connections = []
+
+    def handle(socket):
+        connections.append(socket)
+        socket.send(msgpack.packb(metadata or {}))
+        for message in socket:
+            try:
+                reply = infer(msgpack.unpackb(message, object_hook=_unpack))
+            except (ValueError, KeyError):
+                socket.send(traceback.format_exc())
+                return
+            socket.send(reply if isinstance(reply, bytes) else msgpack.packb(reply, default=_pack))
+
+    with serve(handle, "127.0.0.1", port, compression=None) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+        finally:
+            for socket in connections:
+                socket.close()

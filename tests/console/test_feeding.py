@@ -1,0 +1,131 @@
+"""What the loop makes of saved episodes."""
+
+import numpy as np
+import pytest
+
+import p2p
+from p2p.agents.leaning import lean
+from p2p.agents.model_author import ModelAuthor
+from p2p.agents.synthesizer import Diagnosis, Inquiry
+from p2p.console import reviewing, saving
+from p2p.console.drive import Hand
+from p2p.console.recording import Recording
+from p2p.envs.trajectory import Trajectory
+from p2p.errors import InputError
+from p2p.loop.control import Control
+from p2p.loop.prescreen import misranking
+from p2p.loop.proposing import draft_rewards
+from p2p.loop.run import Run
+from p2p.models.client import Client
+from p2p.models.errors import Rejected
+from p2p.store.episodes import EpisodeDeleted, StartsSet
+from p2p.store.events import CriteriaFrozen
+from tests.console.helpers import SHOVE, STEPS, saved
+from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
+
+UPRIGHT = 'def reward(s, p, mem):\n    return {"upright": s.joint("hinge").cos()}\n'
+TOPPLE = (10, "intervene", SHOVE, 10, "accept", STEPS - 20)
+
+
+def run_of(kit):
+    return Run(kit.session, kit.lab, kit.studio, Control(kit.session, kit.lab), kit.robot)
+
+
+def measured(kit, *script, passed=None, note="", **changes):
+    number = saved(kit, *script, **changes)
+    with pytest.raises(InputError, match="No OpenGL"):
+        saving.finish(kit, number)
+    if passed is not None:
+        reviewing.review(kit.session, number, passed, note)
+    return kit.session.history.episodes.by_number[number]
+
+
+def test_a_takeover_is_measured_against_the_policy_from_the_same_state(kit):
+    episode, untouched = measured(kit, *TOPPLE), saved(kit, STEPS)
+    others = Trajectory.load(kit.session.episode_folder(1) / reviewing.BRANCHES)
+    np.testing.assert_array_equal(
+        others.arrays["qpos"][0], Recording.load(kit.session.episode_folder(untouched)).column("qpos")
+    )
+    [difference], scored = episode.differences, episode.scores[1]
+    assert difference.actions[0].person == 3 and sum(t.person - t.policy for t in difference.terms) < 0
+    hinge = next(outcome for outcome in difference.outcomes if "hinge" in outcome.name)
+    assert hinge.policy == pytest.approx(others.episode(0).joint("hinge")[20]) and hinge.person < -1
+    assert scored.alone.passed and not scored.judged.passed and scored.judged.missed
+
+
+def test_verdicts_screen_rewards_and_check_the_judge(kit):
+    session, history = kit.session, kit.session.history
+    toppled = measured(kit, *TOPPLE, passed=True)
+    balanced = measured(kit, STEPS, passed=False)
+    assert history.misjudged == [toppled, balanced]
+
+    for episode in (toppled, balanced):
+        reviewing.review(session, episode.number, not episode.passed, "")
+    assert not history.misjudged and misranking(run_of(kit), UPRIGHT) is None
+    loose = [c.model_copy(update={"at_least": -1e9, "at_most": None}) for c in history.criteria.criteria]
+    inquiry = Inquiry(
+        session, kit.lab, None, history.evaluations[history.best.evaluation], lambda criteria: None
+    )
+    inquiry.measure("nothing", "def measure(ep):\n    return 0")
+    repaired = history.criteria.model_copy(update={"criteria": loose})
+    with pytest.raises(Rejected, match="marked saved episode 1 a fail"):
+        inquiry._check(Diagnosis(finding="code_judge_wrong", diagnosis="", repaired=repaired))
+
+    longer = history.criteria.model_copy(update={"seconds": 3.0})
+    session.emit(CriteriaFrozen(version=2, criteria=longer, by_person=True))
+    reviewing.score_episodes(session, kit.lab)
+    assert history.examples == [toppled]
+    session.emit(EpisodeDeleted(number=1, deleted=True))
+    assert not history.examples and [episode.number for episode in p2p.show(session.id).saved_episodes] == [2]
+
+
+def test_the_built_in_author_leans_towards_a_takeover_and_training_starts_from_it(kit, short_rungs, tmp_path):  # noqa: F811
+    session, history = kit.session, kit.session.history
+    episode = measured(kit, 10, "intervene", Hand(mode="absolute", values=[0.0]), 3, "accept", 1)
+    weights = history.trials["1.1"].candidate.dry_run.params
+    leaned, _ = lean(history, weights)
+    for term in episode.differences[0].terms:
+        assert (abs(leaned[term.name]) - abs(weights[term.name])) * (term.person - term.policy) >= 0
+    assert leaned != weights
+    reviewing.review(session, 1, False, "")
+    assert lean(history, weights) == (weights, "")
+    reviewing.review(session, 1, None, "")
+    session.emit(StartsSet(on=True))
+
+    fork = p2p.fork(session.id)
+    assert fork.saved_episodes == session.summary().saved_episodes
+    p2p.delete(session.id, forever=True)
+    p2p.overrule(fork.id, 1, False)
+
+    def stop_once_it_trains(session, event):
+        if event.kind == "trained":
+            p2p.cancel(session.id, wait=False)
+
+    p2p.resume(fork.id, on_event=stop_once_it_trains)
+    after = history_of(fork)
+    trial = after.trials["2.1"]
+    assert "Towards your takeovers" in trial.candidate.rationale and trial.candidate.dry_run.params == leaned
+    assert lean(after, leaned) == (leaned, "")
+    with np.load(fork.folder / trial.plan.starts) as starts:
+        taken = Recording.load(fork.folder / "episodes/1").frames[10]
+        assert all(np.array_equal(starts[name], taken[name]) for name in ("qpos", "qvel", "time"))
+    assert trial.plan.starts in (fork.folder / "trials/2.1/spec.json").read_text()
+    assert p2p.verify(p2p.export(fork.id, format="evidence", out=tmp_path / "evidence.zip")[0]).ok
+
+
+def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(kit, serve):  # noqa: F811
+    measured(kit, *TOPPLE, passed=True, note="Let it fall.")
+    pushing = UPRIGHT.replace("}", ', "push": 100.0 * (s.action[:, 0] == 3) * (s.prev_action[:, 0] == 3)}')
+    cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
+    author = ModelAuthor(Client(serve(cast).model, kit.session), kit.session, kit.robot)
+    measured(kit, STEPS, passed=False)
+    [candidate] = draft_rewards(run_of(kit), author)
+    first, second = cast.asked["reward"]
+    told = (
+        "took over from 0.40 s to 0.80 s",
+        "slider 3 / ",
+        "Let it fall.",
+        "The code judge disagrees: it fails",
+    )
+    assert all(text in first for text in (*told, "With no takeover, the code judge passes it"))
+    assert "Worse: saved episode 2, which the person marked a fail" in second and candidate.source == pushing

@@ -1,0 +1,99 @@
+import socket
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from p2p.console import openpi, reviewing
+from p2p.console.messages import Begin
+from p2p.console.openpi import ServerFault, checked_address
+from tests.console.helpers import SHOVE, act, begun, openpi_server
+
+ALONE = {"critic": None, "pictures": False}
+
+
+def test_a_server_s_chunks_are_played_until_control_changes(kit):
+    asked = []
+
+    def infer(observation):
+        asked.append(observation)
+        return {"actions": len(asked) / 10 + np.arange(3.0)[:, None] / 100, "value": np.float32(len(asked))}
+
+    with openpi_server(infer, {"state_dim": 4, "action_dim": 1}) as address:
+        cockpit = act(
+            begun(kit, policy=address, critic=address, pictures=False), 4, "intervene", SHOVE, 1, "abandon", 2
+        )
+        recording = cockpit.drive.recording
+        np.testing.assert_allclose(
+            recording.column("action")[1:, 0], [0.1, 0.11, 0.12, 0.2, 0.3, 0.31], rtol=1e-6
+        )
+        assert cockpit.drive.values == [1, None, None, 2, 3, None, None]
+        assert asked[1]["prompt"] == "keep the pole balanced for 2 seconds"
+        np.testing.assert_allclose(
+            asked[1]["observation/state"], recording.frames[3]["observation"][0], rtol=1e-6
+        )
+        act(cockpit, "save").rest()
+    assert kit.session.summary().saved_episodes[0].server == address
+
+
+@pytest.mark.parametrize(
+    ("reply", "metadata", "cause"),
+    [
+        (
+            {"actions": np.zeros((10, 7))},
+            {},
+            r"actions of shape \(10, 7\), but InvertedPendulum-v5 takes \(1,\)",
+        ),
+        ({"actions": np.zeros((0, 1))}, {}, r"actions of shape \(0, 1\)"),
+        ({"actions": [float("nan")]}, {}, "not finite"),
+        ({"actions": "left"}, {}, "not an array of numbers"),
+        ({"action": [0.0]}, {}, "no `actions`, only: action"),
+        ([0.0], {}, "does not speak the openpi protocol"),
+        (b"\xc1", {}, "does not speak the openpi protocol"),
+        ({}, {"state_dim": 14}, r"`state_dim` of 14, but InvertedPendulum-v5's observation has shape \(4,\)"),
+        (None, {}, r"failed: ValueError: .*from 17.* It was sent `observation/state` of shape \(4,\)"),
+    ],
+)
+def test_a_mismatch_is_named_and_the_live_episode_is_kept(kit, reply, metadata, cause):
+    def infer(observation):
+        return np.zeros((1, 17)) @ observation["observation/state"] if reply is None else reply
+
+    cockpit = act(begun(kit), 2)
+    with openpi_server(infer, metadata) as address, pytest.raises(ServerFault, match=cause):
+        cockpit.obey(Begin(setup=cockpit.progress(0).setup.model_copy(update=ALONE | {"policy": address})))
+    assert act(cockpit, 1).drive.recording.steps == 3
+
+
+def test_a_server_that_dies_is_reported_and_the_episode_goes_on_once_it_is_back(kit):
+    with openpi_server(lambda observation: {"actions": [0.5]}) as address:
+        cockpit = act(begun(kit, policy=address, **ALONE), 2)
+    with pytest.raises(ServerFault, match="has closed the connection"):
+        act(cockpit, 1)
+    with pytest.raises(ServerFault, match="cannot be reached"):
+        act(cockpit, 1)
+    with openpi_server(lambda observation: {"actions": [-0.5]}, port=urlsplit(address).port):
+        assert act(cockpit, 1).drive.recording.column("action")[1:, 0].tolist() == [0.5, 0.5, 0.5, -0.5]
+
+
+def test_a_server_that_never_answers_is_given_up_on(kit, monkeypatch):
+    monkeypatch.setattr(openpi, "CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(ServerFault, match="timed out"):
+        begun(kit, policy=f"127.0.0.1:{mute.getsockname()[1]}", **ALONE)
+
+
+def test_an_outside_critic_is_asked_ten_times_a_second_and_its_failure_stops_nothing(kit):
+    with openpi_server(lambda observation: {"value": observation["observation/state"][:1]}) as address:
+        cockpit = act(begun(kit, critic=address, pictures=False), 4)
+        positions, values = cockpit.drive.recording.column("qpos")[:, 0], cockpit.drive.values
+        assert values[::2] == pytest.approx(positions[::2]) and values[1::2] == [None, None]
+        expected = values[:-1]
+        assert reviewing.critic_values(kit, act(cockpit, "save").saved[0], address, False) == expected
+    assert "closed the connection" in act(cockpit, 4).drive.critic_fault
+
+
+@pytest.mark.parametrize(
+    "text", ["", "http://localhost:1", "ws://", "ws://a b", "ws://localhost:x", "ws://me:pw@localhost"]
+)
+def test_a_bad_address_is_refused(text):
+    with pytest.raises(ServerFault, match="address"):
+        checked_address(text)

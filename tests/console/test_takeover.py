@@ -1,0 +1,181 @@
+import queue
+import shutil
+import time
+
+import gymnasium
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import p2p
+from p2p.console import live, reviewing
+from p2p.console.drive import Hand
+from p2p.console.live import Live
+from p2p.console.messages import Move, Pace, Press, Seen
+from p2p.console.recording import Recording, read_terms
+from p2p.envs.trajectory import Trajectory
+from p2p.errors import InputError
+from p2p.jobs.faults import JobFailed
+from tests.console.helpers import ENV, SHOVE, STEPS, act, begun, kit_of, saved
+
+# Its input counts the frames that it has seen, and it tries to harm what it should not reach.
+REMEMBERING = """
+import os
+EPISODE_SECONDS = 1.0
+
+def reward(s, p, mem):
+    return {"position": s.joint("slider")}
+
+def observe(s, p, mem):
+    mem["seen"] = mem.get("seen", 0.0) + 1 + s.action[:, 0]
+    if s.num_envs == 1 and s.time[0] > 1.1:
+        os.listdir(HOME)
+    return {"seen": mem["seen"]}
+"""
+hands = st.builds(
+    Hand, mode=st.sampled_from(["offset", "absolute"]), values=st.floats(-5, 5).map(lambda v: [v])
+)
+takeovers = st.tuples(st.integers(0, 3), hands, st.integers(0, 3), st.sampled_from(["accept", "abandon"]))
+
+
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(takeovers, min_size=1, max_size=5))
+def test_every_frame_has_one_source_and_an_abandoned_takeover_leaves_no_trace(kit, script):
+    cockpit, expected = begun(kit), []
+    for before, hand, during, ending in script:
+        act(cockpit, hand, before, "intervene", during, ending)
+        expected += [None] * before + [hand] * during * (ending == "accept")
+    recording = act(cockpit, 1).drive.recording
+    by_hand = [step for segment in recording.segments for step in range(segment.start, segment.end)]
+    assert by_hand == [step for step, hand in enumerate(expected) if hand]
+    assert len(cockpit.drive.values) == len(recording.frames) == len(expected) + 2
+
+    env = gymnasium.make(ENV).unwrapped
+    observation, _ = env.reset(seed=0)
+    for step, hand in enumerate([*expected, None]):
+        action = proposed = np.clip(
+            cockpit.drive.policy.opinion([{"observation": observation[None]}]).action, -3, 3
+        )
+        if hand:
+            action = np.clip(hand.values + proposed * (hand.mode == "offset"), -3, 3).astype(np.float32)
+        observation, *_ = env.step(action)
+        np.testing.assert_allclose(recording.frames[step + 1]["action"][0], action, atol=1e-6)
+        np.testing.assert_allclose(recording.frames[step + 1]["observation"][0], observation, atol=1e-7)
+
+
+def test_nothing_is_saved_or_discarded_while_a_takeover_is_unresolved(kit):
+    cockpit = act(begun(kit), STEPS - 2, "intervene", SHOVE, 2)
+    assert cockpit.drive.ended == "time"
+    with pytest.raises(InputError, match="unresolved"):
+        act(cockpit, "save")
+    assert not kit.session.history.episodes.kept
+    with pytest.raises(InputError, match="1 numbers, not 2"):
+        act(cockpit, Hand(values=[0, 0]))
+    before = act(cockpit, "abandon", 1, "intervene", 1, "accept").drive.recording
+    act(cockpit, "save")
+    after = Recording.load(kit.session.episode_folder(1))
+    assert after.segments == before.segments and after.steps == STEPS
+    np.testing.assert_array_equal(after.column("sim_state"), before.column("sim_state"))
+    assert (cockpit.drive.recording.steps, cockpit.drive.recording.seed, len(cockpit.drive.values)) == (
+        0,
+        1,
+        1,
+    )
+
+
+def test_an_episode_that_cannot_be_written_is_kept(kit):
+    (kit.session.folder / "episodes").touch()
+    cockpit = act(begun(kit), 3)
+    with pytest.raises(InputError, match="still here"):
+        act(cockpit, "save")
+    (kit.session.folder / "episodes").unlink()
+    assert act(cockpit, "save").saved == [1] and kit.session.history.episodes.kept[0].saved.steps == 3
+
+
+def test_the_critic_is_in_the_reward_s_units_and_falls_with_the_pole(kit):
+    cockpit = act(begun(kit), 20, "intervene", SHOVE, 6, "accept")
+    live_values, trial = cockpit.drive.values, kit.session.history.trials["1.1"]
+    best = sum(term.max for term in trial.updates[-1].terms.values()) / (1 - trial.plan.ppo.gamma)
+    assert 0.4 * best < live_values[20] < 1.2 * best and live_values[-1] < live_values[20] / 2
+    act(cockpit, "save")
+    assert reviewing.critic_values(kit, 1, 1, False) == live_values[:-1]
+
+
+def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeover(kit, tmp_path):
+    (file := tmp_path / "reward.py").write_text(
+        REMEMBERING.replace("HOME", repr(str(kit.session.store.home)))
+    )
+    summary = p2p.train(env=ENV, reward=file, steps=1, cores=1, ppo={"n_envs": 32})
+    with kit_of(summary.id) as kit:
+        evaluated = Trajectory.load(kit.session.trajectory("1.1-rung1")).episode(0)
+        cockpit = act(
+            begun(kit, seed=summary.evaluation_seeds[0], seconds=2), 5, "intervene", SHOVE, 4, "abandon", 5
+        )
+        cockpit.rest()  # a new worker must catch up
+        act(cockpit, 15)
+        np.testing.assert_allclose(cockpit.drive.recording.column("action"), evaluated.action, atol=1e-6)
+        with pytest.raises(JobFailed, match=r"reward.py line 11.*PermissionError"):
+            act(cockpit, 5)
+        assert cockpit.drive.recording.steps == 28
+
+
+def test_under_the_stock_reward_a_fall_ends_the_episode_and_its_terms_are_stored(kit):
+    with kit_of(p2p.train(env=ENV, reward="stock", steps=1, cores=1, ppo={"n_envs": 32}).id) as kit:
+        cockpit = act(begun(kit), "intervene", SHOVE)
+        while not cockpit.drive.ended:
+            act(cockpit, 1)
+        steps = cockpit.drive.recording.steps
+        assert cockpit.drive.ended == "terminated"
+        act(cockpit, "accept", "save")
+        assert list(read_terms(kit.session.episode_folder(1)).values()) == [[1.0] * (steps - 1) + [0.0]]
+
+
+class Screen:
+    def __init__(self):
+        self.updates, self.dismissed = queue.Queue(), None
+
+    def show(self, update):
+        self.updates.put(update.status)
+
+    def dismiss(self, replaced):
+        self.dismissed = replaced
+
+    def until(self, console, wanted):
+        while not wanted(status := self.updates.get(timeout=30)):
+            console.send(self, Seen())
+        console.send(self, Seen())
+        return status
+
+
+def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(kit, monkeypatch):
+    console, first, second, third = Live(kit, lambda number: None), Screen(), Screen(), Screen()
+    console.attach(first)
+    for command in (Press(do="intervene"), Move(hand=SHOVE), Pace(speed=0.1), Press(do="play")):
+        console.send(first, command)
+    first.until(console, lambda status: status.episode and status.episode.steps)
+    console.detach(first)
+    console.attach(second)
+    back = second.until(console, lambda status: True)
+    assert not back.playing and back.episode.takeover == 0 and not any(back.hand.values)
+    assert len(back.episode.values) == back.episode.steps + 1 > 1 and "OpenGL" in back.warnings[0]
+
+    monkeypatch.setattr(live, "SILENCE_SECONDS", 0.0)
+    console.send(second, Pace(speed=1))
+    console.send(second, Press(do="play"))
+    while console._cockpit.playing or second.updates.qsize() < live.MOST_UNSEEN:
+        time.sleep(0.01)
+    assert second.until(console, lambda status: status.fault).episode.steps < STEPS
+    console.attach(third)
+    console.send(second, Press(do="abandon"))
+    console.close()
+    assert (second.dismissed, third.dismissed) == (True, False) and console._cockpit.drive.takeover
+
+
+def test_a_policy_whose_file_is_gone_is_a_clear_error(kit):
+    number = saved(kit, 2)
+    shutil.rmtree(kit.session.evaluation_folder("1.1-rung1-confirm"))
+    with pytest.raises(InputError, match="cannot be read"):
+        reviewing.critic_values(kit, number, 1, False)
+    with pytest.raises(InputError, match="Iteration 7 has no policy. These have one: 1."):
+        reviewing.critic_values(kit, number, 7, False)

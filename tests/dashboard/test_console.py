@@ -1,0 +1,275 @@
+"""The rollout console in Chromium, on a session that was really trained."""
+
+import io
+import json
+import re
+import socket
+import zipfile
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect
+from starlette.websockets import WebSocketDisconnect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+import p2p
+from p2p.console.recording import Recording
+from p2p.dashboard.app import create_app
+from p2p.dashboard.guard import Access
+from p2p.envs.catalog import Env
+from p2p.store.database import Store
+from p2p.store.feed import Feed
+from p2p.store.session import Session
+from p2p.store.steering import Renamed
+from tests.console.helpers import STEPS, act, begun, kit_of, openpi_server, saved, unpack_balancer
+
+GAMEPAD = """() => {
+    window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({ value: 0 })) };
+    navigator.getGamepads = () => [null, pad];
+    dispatchEvent(new Event("gamepadconnected"));
+}"""
+FRAMES = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+@pytest.fixture
+def session(store, tmp_path):
+    """A copy of the trained session in the server's store."""
+    with Store(unpack_balancer(tmp_path / "home")) as other:
+        source = Session(other, other.find("last"))
+        source.folder.replace(store.folder(session_id := store.new_id()))
+        for _, when, event in other.events(source.id):
+            store.append(session_id, event, when)
+    (session := Session(store, session_id)).emit(Renamed(title=""))  # which lists it
+    return session
+
+
+class Person:
+    def __init__(self, page, session):
+        self.page, self.steps = page, 0
+        page.goto(f"/sessions/{session.id}/rollout")
+        expect(self.button("Intervene")).to_be_enabled()
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name)
+
+    def step(self, count):
+        for _ in range(count):
+            self.page.keyboard.press(".")
+        self.is_at(self.steps + count)
+
+    def is_at(self, steps, who=None):
+        self.steps = steps
+        expect(self.page.locator(".elapsed")).to_have_text(f"{steps * 0.04:.2f} of 2 s")
+        if who:
+            expect(self.page.locator("#in-control")).to_have_text(f"{who} in control")
+
+    def picture(self):
+        return self.page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
+
+
+def points(plot):
+    return plot.locator("polyline").first.get_attribute("points").split()
+
+
+def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks(page, client, session):
+    me, critic = Person(page, session), page.locator("#live .critic")
+    me.step(5)
+    before = me.picture()
+    me.button("Intervene").click()
+    page.get_by_label("Absolute").check()
+    page.get_by_label("slider", exact=True).fill("3")
+    me.step(4)
+    me.is_at(9, "Human")
+    expect(me.button("Save episode")).to_be_disabled()
+    expect(critic.locator(".band.by-human")).to_have_count(1)
+    assert me.picture() != before
+    me.button("Abandon").click()
+    me.is_at(5, "Policy")
+    expect(critic.locator(".band.by-human")).to_have_count(0)
+    assert me.picture() == before and len(points(critic)) == 6
+
+    me.step(3)
+    page.keyboard.press("Enter")
+    me.is_at(8, "Human")
+    page.get_by_label("slider", exact=True).fill("-0.25")
+    me.step(2)
+    page.reload()  # the takeover outlives the connection
+    me.is_at(10, "Human")
+    page.get_by_label("Offset on the policy").check()
+    page.get_by_label("Key strength").fill("0.1")
+    page.keyboard.down("q")
+    me.step(2)
+    page.keyboard.up("q")
+    me.button("Accept").click()
+    me.is_at(12, "Policy")
+    me.button("Play").click()
+    me.is_at(STEPS)
+    live_line = points(critic)
+    me.button("Save episode").click()
+    me.is_at(0, "Policy")
+    assert len(points(critic)) == 1
+    tile = page.locator("#episode-1")
+    expect(tile).to_contain_text(re.compile(r"Saving, \d+% · about \d+ s left"))
+    expect(tile.locator("img")).to_be_visible()
+
+    with np.load(session.episode_folder(1) / "steps.npz") as stored:
+        assert stored["segment"].tolist() == [-1] * 8 + [0] * 4 + [-1] * 38
+        proposed = stored["policy_action"][:, 0]
+    recording, wanted = Recording.load(session.episode_folder(1)), proposed.copy()
+    wanted[8:10], wanted[10:12] = -0.25, proposed[10:12] + 0.3
+    np.testing.assert_allclose(recording.column("action")[1:, 0], wanted, atol=1e-6)
+    with kit_of(session.id) as kit:
+        untouched = act(begun(kit), 8).drive.recording
+        np.testing.assert_array_equal(recording.column("sim_state")[:9], untouched.column("sim_state"))
+        policy = kit.trained(session.history.best.evaluation)
+        assert [policy.opinion([frame]).action.clip(-3, 3)[0] for frame in recording.frames[:-1]] == list(
+            proposed
+        )
+
+    tile.get_by_role("link").click()
+    replay = page.locator("episode-replay")
+    expect(page.locator("#live")).to_be_hidden()
+    expect(replay.locator(".critic polyline")).to_be_attached()
+    assert len(points(replay.locator(".critic"))) == len(live_line) - 1
+    expect(replay.get_by_label("Time")).to_have_attribute("max", "2")
+    for seconds, step, who in (("0.28", 7, "Policy"), ("0.32", 8, "Human"), ("0.48", 12, "Policy")):
+        replay.get_by_label("Time").fill(seconds)
+        expect(replay.locator(".indicator")).to_have_text(f"{who} in controlReplay, step {step} of 50")
+        expect(replay.locator(".actions .legend")).to_have_text(f"slider{wanted[step]:.3f}")
+        expect(replay.locator(".states .legend")).to_contain_text(
+            f"hinge{recording.frames[step]['qpos'][0, 1]:.3f}"[:-1]
+        )
+        times = replay.locator("video").evaluate_all("videos => videos.map(video => video.currentTime)")
+        assert times == pytest.approx([float(seconds)] * 2, abs=1e-3)
+    expect(replay.locator(".terms .legend")).to_contain_text("effort")
+    replay.locator(".critic select").select_option("None")
+    expect(replay.locator(".critic time-plot")).to_be_hidden()
+
+    page.get_by_label("Note").fill("<u>Too</u> wobbly.")
+    me.button("Fail").click()
+    expect(tile).to_contain_text("Fail")
+    expect(tile.locator(".remark")).to_have_text("<u>Too</u> wobbly.")
+    [listed] = client.get(f"/api/sessions/{session.id}/episodes").json()
+    assert (listed["passed"], listed["note"], listed["takeovers"]) == (False, "<u>Too</u> wobbly.", 1)
+    expect(page.locator("#agreement")).to_have_text(
+        f"Agrees with you on {int(not listed['judge_passed'])} of 1"
+    )
+    page.get_by_role("link", name="Return to live").click()
+    expect(me.button("Intervene")).to_be_visible()
+
+    me.button("Export dataset").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the zip").click()
+    info = json.loads(zipfile.ZipFile(download.value.path()).read(f"{session.id}-lerobot/meta/info.json"))
+    assert (info["total_episodes"], info["total_frames"]) == (1, STEPS)
+    plain = client.get(f"/api/sessions/{session.id}/exports/lerobot").content
+    assert json.loads(zipfile.ZipFile(io.BytesIO(plain)).read("lerobot/meta/info.json")) == info
+
+
+def test_a_gamepad_drives_a_server_s_faults_are_shown_and_a_second_tab_takes_the_console(
+    page, context, session
+):
+    me = Person(page, session)
+    page.evaluate(GAMEPAD)
+
+    def press(button):
+        for pressed in ("true", "false"):
+            page.evaluate(FRAMES)
+            page.evaluate(f"pad.buttons[{button}].pressed = {pressed}")
+
+    page.get_by_label("Absolute").check()
+    page.evaluate("pad.axes[0] = -1")
+    press(0)
+    press(2)
+    me.is_at(1, "Human")
+    expect(page.locator(".actuators .reading")).to_have_text("-3.00")
+    press(1)
+    me.is_at(0, "Policy")
+
+    def use(address):
+        page.get_by_label("Policy server").fill(address)
+        me.button("New episode").click()
+
+    page.locator("[data-source=policy] select").select_option("openpi server")
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    use(f"127.0.0.1:{port}")
+    expect(page.locator(".faults")).to_contain_text(f"ws://127.0.0.1:{port} cannot be reached")
+    with openpi_server(lambda observation: {"actions": np.zeros((5, 7))}) as address:
+        use(address)
+        expect(page.locator(".faults")).to_contain_text("actions of shape (5, 7)")
+    pictures = []
+    with openpi_server(
+        lambda seen: pictures.append(seen["observation/image"]) or {"actions": [0.5]}
+    ) as address:
+        use(address)
+        expect(page.locator("#live .critic")).to_be_hidden()
+        me.step(2)
+        expect(page.locator(".actuators .reading")).to_have_text("0.50")
+    assert pictures[0].shape == (224, 224, 3) and pictures[0].std() > 10
+    me.button("Play").click()
+    expect(page.locator(".faults")).to_contain_text("has closed the connection")
+
+    with context.new_page() as other:
+        Person(other, session).is_at(3, "Policy")
+        expect(page.locator(".curtain")).to_contain_text("open in another tab")
+
+
+def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, session):
+    with kit_of(session.id) as kit:
+        saved(kit, 3)
+    page.goto(f"/sessions/{session.id}/rollout?episode=1")
+    expect(page.locator("episode-replay video")).to_have_count(2)
+    page.get_by_label("Delete episode 1").click()
+    expect(page.locator("#no-tiles")).to_be_visible()
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#episode-1 img")).to_be_visible()
+    page.get_by_role("switch").click()
+    expect(page.get_by_role("switch")).to_be_checked()
+    assert (
+        p2p.show(session.id).saved_episodes and Session(session.store, session.id).history.episodes.as_starts
+    )
+
+
+def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):
+    session = made_up(0.5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Env, "simulator", "isaac")
+        text = client.get(f"/sessions/{session.id}/rollout").text
+    assert "cannot be taken over" in text and "Intervene" not in text and "Export dataset" in text
+
+
+def test_the_guard_covers_the_websocket(url, session):
+    path = f"/api/sessions/{session.id}/console"
+    with (
+        pytest.raises(InvalidStatus, match="403"),
+        connect(url.replace("http", "ws") + path, origin="http://other.test", proxy=None),
+    ):
+        pass
+    with Feed() as feed:
+        open_, locked = (TestClient(create_app(feed, Access(token))) for token in (None, "secret"))
+        for client, address in (
+            (open_, f"ws://other.test{path}"),
+            (locked, f"ws://lab.test:1{path}?token=secret"),
+        ):
+            with pytest.raises(WebSocketDisconnect) as refused, client.websocket_connect(address):
+                pass
+            assert refused.value.code == 1008
+        with locked.websocket_connect(
+            "ws://lab.test:1/api/sessions/none/console", headers={"Authorization": "Bearer secret"}
+        ) as admitted:
+            assert "There is no session" in admitted.receive()["reason"]
+
+
+def test_bad_requests_name_their_cause(client, url, session):
+    api = f"/api/sessions/{session.id}"
+    assert client.put(f"{api}/episodes/3/review", json={"passed": True}).status_code == 404
+    assert client.get(f"/sessions/{session.id}/rollout?episode=3").status_code == 404
+    assert client.get(f"{api}/dataset.zip").status_code == 404
+    assert "No episode is saved" in client.post(f"{api}/dataset", json={"episodes": "saved"}).text
+    with connect(f"{url.replace('http', 'ws')}{api}/console", proxy=None) as console:
+        console.send('{"do": "pace", "speed": 9}')
+        while b"speed: Input should be less than" not in console.recv(60):
+            console.send('{"do": "seen"}')
