@@ -1,10 +1,10 @@
 """Reading, naming, copying and removing sessions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from p2p.api.driving import opened
+from p2p.api.driving import local_scheduler, opened
 from p2p.envs.catalog import ENV_IDS, Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
@@ -31,10 +31,20 @@ def sessions(*, deleted: bool = False) -> list[Summary]:
         return store.summaries(deleted)
 
 
-def export(session_id: str, *, format: str, out: str | Path) -> list[Path]:
-    """Write the best policy, or its episodes, to `out`. Returns every file written."""
+def export(
+    session_id: str,
+    *,
+    format: str,
+    out: str | Path,
+    episodes: str | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> list[Path]:
+    """Write the best policy, or its episodes, to `out`. Returns every file written, or a dataset's folder.
+
+    For `lerobot`, `episodes` is saved, evaluation or all; `on_progress` gets frames drawn and in all.
+    """
     with opened(session_id) as session:
-        return export_session(session, format, Path(out).expanduser())
+        return export_session(session, format, Path(out).expanduser(), episodes, local_scheduler, on_progress)
 
 
 def fork(session_id: str, iteration: int | None = None, *, seed: int | None = None) -> Summary:

@@ -3,6 +3,7 @@
 import json
 
 from p2p.agents import reflection
+from p2p.agents.episode_text import episodes_text
 from p2p.cli.text import OUT, plain, print_summary, table
 from p2p.store.database import Store
 from p2p.store.history import Evaluation
@@ -27,6 +28,8 @@ def print_record(summary: Summary, as_json: bool) -> None:
             [reflection.iteration_text(history, iteration), *evidence]
         )
     sections["Lineage"] = reflection.lineage(history)
+    if shown := episodes_text(history):
+        sections["Saved episodes"] = shown
     for title, body in sections.items():
         OUT.rule(plain(title))
         OUT.print(plain(body.strip()), soft_wrap=True)

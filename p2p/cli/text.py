@@ -1,11 +1,13 @@
 """Results as text for a terminal."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from rich.console import Console
+from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -90,6 +92,10 @@ def print_summary(summary: "Summary") -> None:
         (f"correction {c.number}", Text.assemble(status(c.state), plain(f'  "{c.text}"  {c.reading}')))
         for c in summary.corrections
     ]
+    if verdicts := [episode.passed for episode in summary.saved_episodes]:
+        takeovers = sum(episode.takeovers for episode in summary.saved_episodes)
+        marks = f"{verdicts.count(True)} marked pass and {verdicts.count(False)} fail"
+        rows.append(("console", f"{len(verdicts)} saved episodes, with {takeovers} takeovers; {marks}"))
     cost = "an unknown cost" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
     rows += [("warning", flag.evidence) for flag in summary.flags] + [
         ("note", notice) for notice in summary.notices
@@ -151,3 +157,11 @@ def print_robots(robots: Sequence["Robot"]) -> None:
 
 def print_checks(checks: Sequence["Check"]) -> None:
     OUT.print(table(("", "", ""), [(check.name, status(check.status), check.detail) for check in checks]))
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the work done and its total. The bar appears at its first call."""
+    with Progress(console=ERR, transient=True, disable=not ERR.is_terminal) as bar:
+        task = bar.add_task(title, visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

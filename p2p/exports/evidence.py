@@ -17,7 +17,7 @@ from p2p.store.events import Event
 from p2p.store.history import History
 from p2p.store.session import Session
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, LOG, CHAIN, ROBOT = "manifest.json", "events.jsonl", "triage.json", "robot.xml"
 SEAL_BYTES = 64
 CHAINS = TypeAdapter(list[Diagnosis])
