@@ -12,18 +12,22 @@ from p2p.sweeps.report import Sweep, report
 from p2p.sweeps.table import as_csv
 
 JSON, CSV, HTML = FILES = "results.json", "results.csv", "report.html"
-QUIET_SECONDS = 5.0
+QUIET_SECONDS, REST = 5.0, 20
 Listener = Callable[[Sweep], None]
 
 
 class Publisher:
     def __init__(self, record: Record, listener: Listener | None = None) -> None:
         self._record, self._listener = record, listener
-        self._size, self._told = -1, 0.0
+        self._size, self._told, self._took = -1, 0.0, 0.0
 
     def tick(self) -> None:
-        if self._size != self._record.size or time.monotonic() - self._told > QUIET_SECONDS:
+        quiet = time.monotonic() - self._told
+        # A large sweep is published less often, so that this takes a small share of a core.
+        if quiet > REST * self._took and (self._size != self._record.size or quiet > QUIET_SECONDS):
+            began = time.thread_time()
             self.publish(whole=False)
+            self._took = time.thread_time() - began
 
     def publish(self, whole: bool = True) -> Sweep:
         """The report holds the videos, so it is written only when the sweep starts and stops."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from p2p.benchmarks.sweep.choosing import Filters, choose
 from p2p.benchmarks.sweep.driving import prepare, take_up
@@ -14,8 +14,6 @@ from p2p.models.choice import resolve_model
 from p2p.sweeps.plan import Controls, Plan
 from p2p.sweeps.record import Record, find
 from p2p.sweeps.report import Sweep, report
-
-Value = TypeVar("Value")
 
 
 def bench(
@@ -61,7 +59,8 @@ def bench(
         options |= {"iterations": _each(iterations), "minutes": _each(minutes), "steps": _each(steps)}
         options |= {"vision_model": vision_model, "case_cost": case_cost, "cores": cores, "triage": triage}
         options = _given(options | {"stages": stages, "unconfined": unconfined or None})
-        asked = {"gate": gate, "max_cost": max_cost, "parallel": parallel, "out": folder and str(folder)}
+        asked: dict[str, Any] = {"gate": gate, "max_cost": max_cost, "parallel": parallel}
+        asked["out"] = folder and str(folder)
         asked = _given(asked) | ({"nodes": nodes, "cluster": cluster} if nodes is not None or cluster else {})
         if resume is None:
             plan = _plan(suite, filters, options)
@@ -96,9 +95,11 @@ def _earlier(plan: Plan, out: Path | None) -> Record | None:
 
 
 def _named(sweep_id: str, out: Path | None) -> Record:
-    if (out and occupant(out)) not in (None, folder := find(sweep_id)):
+    record = Record.read(find(sweep_id))
+    out = out or Path(record.controls.out or record.folder)
+    if occupant(out) not in (None, record.folder):
         raise InputError(f"{out} holds the results of another sweep. Give another --out.")
-    return Record.read(folder)
+    return record
 
 
 def _planned(record: Record, controls: Controls) -> Sweep:
@@ -107,11 +108,11 @@ def _planned(record: Record, controls: Controls) -> Sweep:
     return report(record, held=False).model_copy(update=unstarted | given)
 
 
-def _each(values: Value | Iterable[Value] | None) -> list[Value]:
+def _each(values: object) -> list[Any]:
     """One value or several, each of them once."""
     if isinstance(values, Iterable) and not isinstance(values, str):
         return list(dict.fromkeys(values))
-    return [] if values is None else [values]  # type: ignore[list-item]
+    return [] if values is None else [values]
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -102,8 +102,9 @@ class Plan(Frozen):
     def arms(self) -> list[Arm]:
         """A name has the model, and whatever tells the budgets apart."""
         arms = []
+        unlimited: list[Any] = [None]
         for model, iterations, minutes, steps in product(
-            self.models, self.iterations, self.minutes or [None], self.steps or [None]
+            self.models, self.iterations, self.minutes or unlimited, self.steps or unlimited
         ):
             words = [model] + [f"{iterations} iteration{'s' * (iterations != 1)}"] * (
                 len(self.iterations) > 1

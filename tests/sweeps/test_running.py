@@ -1,6 +1,7 @@
 """Sweeps whose cases end before any training, and the parts that let cases run side by side."""
 
 import json
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,7 +119,12 @@ def test_an_out_folder_goes_on_only_with_the_same_sweep_and_loses_nothing(suite,
     with hold(find(first.id)), pytest.raises(InputError, match="is running elsewhere"):
         p2p.bench(resume=first.id)
 
-    sweeps.delete(first.id)
+    shutil.rmtree(out)
+    second = p2p.bench(suite(*REFUSED), out=out, minutes=1)
+    with pytest.raises(InputError, match="holds the results of another sweep"):
+        p2p.bench(resume=first.id)
+
+    sweeps.delete(second.id)
     with pytest.raises(InputError, match="which this store does not have"):
         p2p.bench(suite(*REFUSED), out=out, minutes=1)
     (out / "results.json").write_text("mine")
