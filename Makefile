@@ -4,19 +4,40 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These need Chromium or sshd, or train many whole sessions.
-SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py \
+SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/own/test_sessions.py \
+	tests/sweeps/test_system.py \
 	$(addprefix tests/scheduler/,test_cluster.py test_cluster_ends.py test_ssh.py)
 
-.PHONY: demo test test-system check format
+# Isaac Lab's own environment. p2p finds it here by itself; anywhere else, set P2P_ISAAC_PYTHON.
+ISAAC ?= $(CURDIR)/.venv/isaac
+CONDA ?= micromamba
+ISAAC_LISTS := envs/isaac/requirements.txt envs/isaac/cpu-only.txt
+ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/testing/cache \
+	ISAACSIM_ASSET_ROOT=$(ISAAC)/testing/assets NEWTON_ASSET_DIR=$(ISAAC)/testing/assets \
+	P2P_ISAAC_TASKS=p2p_test_tasks PYTHONPATH=$(CURDIR)/tests/isaac/tasks OMP_NUM_THREADS=1
+# A network with nothing in it but loopback.
+OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
+	sh -c 'ip link set lo up && exec env "$$@"' --
+
+.PHONY: demo test test-system isaac test-isaac check format
 
 demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
 
 test: .venv/installed-dev
-	$(PYTEST) $(addprefix --ignore=,$(SYSTEM))
+	$(PYTEST) $(addprefix --ignore=,$(SYSTEM) tests/isaac)
 
 test-system: .venv/installed-dev
 	$(PYTEST) $(SYSTEM)
+
+isaac: $(ISAAC)/installed
+
+# The first run is in Isaac Lab's interpreter. The second drives it from outside, as a person does.
+test-isaac: .venv/installed-dev $(ISAAC)/installed
+	$(ISAAC)/bin/python -m tests.isaac.inside.quadruped $(ISAAC)/testing/assets
+	$(OFFLINE) $(ISAAC_TESTING) $(ISAAC)/bin/python -m pytest --noconftest --disable-warnings \
+		tests/envs/test_conformance.py tests/isaac/inside
+	$(OFFLINE) $(ISAAC_TESTING) $(PYTEST) tests/isaac
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -41,3 +62,12 @@ $(BIN)/pip:
 	@echo "Installing p2p and its development tools into .venv."
 	$(INSTALL) '.[tensorboard,dev]'
 	@touch .venv/installed $@
+
+$(ISAAC)/installed: $(ISAAC_LISTS) | $(BIN)/pip
+	@command -v $(CONDA) >/dev/null || { echo "make isaac needs micromamba. Or name another: make isaac CONDA=conda"; exit 2; }
+	@echo "Installing Isaac Lab for the CPU into $(ISAAC): 2.3 GB, and a few minutes."
+	test -x $(ISAAC)/bin/python || \
+		$(CONDA) create --yes --quiet --prefix $(ISAAC) --channel conda-forge python=3.12 pip 'pytorch=2.13.0=cpu_generic*'
+	$(ISAAC)/bin/python -m pip install --quiet $(addprefix --requirement=,$(ISAAC_LISTS))
+	$(ISAAC)/bin/python -m pip install --quiet --no-deps isaaclab==3.0.0
+	@touch $@

@@ -3,6 +3,8 @@
 import difflib
 import os
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -49,10 +51,17 @@ class Env:
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
         wanted = name.strip().lower()
         if wanted not in known:
+            from p2p.envs.isaac.options import Options
+            from p2p.envs.isaac.tasks import resolve
+
+            if task := resolve(name.strip()):
+                Options.of(kwargs or {})
+                return cls(task, dict(kwargs or {}))
             close = difflib.get_close_matches(wanted, known, n=1)
             hint = f" Did you mean {known[close[0]]}?" if close else ""
             raise EnvError(
-                f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}, or an MJCF file's path."
+                f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}, "
+                "an Isaac Lab task, or an MJCF file's path."
             )
         kwargs = dict(kwargs or {})
         # Workers run in another folder.
@@ -74,7 +83,7 @@ class Env:
 
     @property
     def simulator(self) -> Literal["mujoco", "isaac"]:
-        return "mujoco"
+        return "mujoco" if self.id in ENV_IDS or self.is_own else "isaac"
 
     @property
     def is_own(self) -> bool:
@@ -99,6 +108,10 @@ class Env:
         return (file,) if file.is_absolute() else ()
 
     def describe(self) -> Robot:
+        if self.simulator == "isaac":
+            from p2p.envs.isaac.dossier import Dossier, dossier_folder
+
+            return Dossier.load(dossier_folder(self.id, self.kwargs)).robot
         return self._loaded().robot
 
     def open(
@@ -115,13 +128,18 @@ class Env:
 
         Without `state`, no `State` field can be read, and a step is up to a fifth quicker.
         With `quick`, a cheaper integrator stands in for a dear one: other physics, never to be judged on.
-        With `training`, the randomisation that a person's robot asks for applies.
+        With `training`, the randomisation that a person's robot asks for applies, and an Isaac Lab task
+        runs on the GPU if there is one. Such a task opens only in a job of Isaac Lab's interpreter.
         """
+        if self.simulator == "isaac":
+            return _in_isaac().open_task(self.id, self.kwargs, num_envs, seed, stock, state, training)
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
         return MujocoSimulator(self._loaded(), num_envs, seed, threads, stock, state, quick, training)
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
+        if self.simulator == "isaac":
+            return _in_isaac().renderer(self.id, self.kwargs, ep, shot)
         from p2p.envs.mujoco.render import MujocoRenderer
 
         return MujocoRenderer(self._loaded(), ep, shot)
@@ -134,3 +152,9 @@ class Env:
         from p2p.envs.mujoco.model import load
 
         return load(self.id, self.kwargs)
+
+
+def _in_isaac() -> Any:
+    if not find_spec("isaaclab"):
+        raise EnvError("An Isaac Lab task can be simulated only in Isaac Lab's interpreter, not in this one.")
+    return import_module("p2p.envs.isaac.worker")

@@ -50,6 +50,11 @@ METHODS = {
 }
 
 
+def fields_of(robot: Robot) -> tuple[str, ...]:
+    """A task that gives commands has them all, side by side, in one more field."""
+    return (*FIELDS, "commands") if robot.commands else tuple(FIELDS)
+
+
 def reference(variable: str) -> str:
     """Every field and method, a line each, as `variable.name: meaning`."""
     return "\n".join(f"{variable}.{name}: {meaning}" for name, meaning in (FIELDS | METHODS).items())
@@ -73,7 +78,7 @@ class Readings(Generic[Array]):
     def __getattr__(self, field: str) -> Any:
         if field.startswith("_"):
             raise AttributeError(field)
-        if field not in FIELDS:
+        if field not in FIELDS and field not in fields_of(self.robot):
             raise UnknownName("field", field, type(self).__name__, [*FIELDS, *METHODS])
         value = vars(self)[field] = self._fetch(field)
         return value
@@ -112,3 +117,7 @@ class Readings(Generic[Array]):
 
     def joint_speed(self, name: str) -> Array:
         return self.joint_vel[:, self.robot.joint_index(name)] * 1.0
+
+    def command(self, name: str) -> Array:
+        columns = self.robot.command_columns(name)
+        return self.commands[:, columns] * 1.0

@@ -49,10 +49,44 @@ class Actuator:
     gear: float = 1.0
     """N·m or N per unit of action."""
     kind: str = "torque"
-    """What the action sets: `torque`, `position` or `velocity`."""
+    """What the action sets: `torque`, `position` or `velocity`; or a `command` to the task's controller."""
     offset: float = 0.0
     scale: float = 1.0
     """The actuator is given `offset + scale * action`."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Something that the task itself asks of the robot, and changes as it pleases."""
+
+    name: str
+    size: int
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Agent:
+    """How a task's authors train it with PPO, under Stable-Baselines3's names, and where it will train."""
+
+    source: str
+    own_envs: int
+    """The number of envs that these settings are meant for."""
+    n_envs: int
+    """The number that suits the device."""
+    device: str
+    n_steps: int
+    minibatches: int
+    n_epochs: int
+    learning_rate: float
+    desired_kl: float | None
+    gamma: float
+    gae_lambda: float
+    clip_range: float
+    ent_coef: float
+    vf_coef: float
+    max_grad_norm: float
+    std: float
+    net_arch: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -86,6 +120,9 @@ class Robot:
     """What the policy sees without `observe`, in words."""
     notes: tuple[str, ...] = ()
     """Sentences on how this description was arrived at."""
+    commands: tuple[Command, ...] = ()
+    agent: Agent | None = None
+    """Only an Isaac Lab task has one."""
 
     @property
     def feet(self) -> tuple[str, ...]:
@@ -112,14 +149,25 @@ class Robot:
             raise UnknownName("joint", name, self.id, names)
         return names.index(name)
 
+    def command_columns(self, name: str) -> slice:
+        """The columns of a command in `commands`."""
+        first = 0
+        for command in self.commands:
+            if command.name == name:
+                return slice(first, first + command.size)
+            first += command.size
+        raise UnknownName("command", name, self.id, [command.name for command in self.commands] or ["none"])
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
     @classmethod
     def from_json(cls, text: str) -> "Robot":
         data = json.loads(text, object_hook=_with_tuples)
-        for key, kind in (("parts", Part), ("joints", Joint), ("actuators", Actuator)):
-            data[key] = tuple(kind(**item) for item in data[key])
+        for key, kind in (("parts", Part), ("joints", Joint), ("actuators", Actuator), ("commands", Command)):
+            data[key] = tuple(kind(**item) for item in data.get(key, ()))
+        if data.get("agent"):
+            data["agent"] = Agent(**data["agent"])
         return cls(**data)
 
 

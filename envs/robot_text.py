@@ -11,7 +11,7 @@ SIGNS = {
 
 def describe(robot: Robot) -> str:
     sections = [_overview(robot), _parts(robot), _roles(robot), _joints(robot), _actions(robot)]
-    return "\n\n".join("\n".join(lines) for lines in sections)
+    return "\n\n".join("\n".join(lines) for lines in (*sections, _commands(robot)) if lines)
 
 
 def _overview(robot: Robot) -> list[str]:
@@ -53,9 +53,10 @@ def _roles(robot: Robot) -> list[str]:
 def _joints(robot: Robot) -> list[str]:
     lines = ["Joints, in the order of joint_pos (right-handed about the axis given):"]
     strengths = {actuator.joint: abs(actuator.gear * actuator.high) for actuator in robot.actuators}
+    undriven = "no action of its own" if any(a.kind == "command" for a in robot.actuators) else "no motor"
     for joint in robot.joints:
         unit, effort, mass = ("rad", "N·m", "kg·m²") if joint.kind == "hinge" else ("m", "N", "kg")
-        drive = f"up to {strengths[joint.name]:.3g} {effort}" if joint.name in strengths else "no motor"
+        drive = f"up to {strengths[joint.name]:.3g} {effort}" if joint.name in strengths else undriven
         span = f"{joint.limits[0]:.2f} to {joint.limits[1]:.2f} {unit}" if joint.limits else "unlimited"
         lines.append(
             f"  {joint.name}: {joint.kind} of {joint.moves} at {_vector(joint.anchor)}, "
@@ -73,6 +74,11 @@ def _actions(robot: Robot) -> list[str]:
         f"  {a.joint} [{a.low:g}, {a.high:g}]: {a.kind} = {round(a.offset, 3):g} + {a.scale:.3g} * action"
         for a in robot.actuators
     ]
+
+
+def _commands(robot: Robot) -> list[str]:
+    lines = [f'  s.command("{c.name}"): (N, {c.size}). {c.meaning}' for c in robot.commands]
+    return ["The task's commands, which it draws at random:", *lines] if lines else []
 
 
 def _vector(values: tuple[float, float, float]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from p2p.envs.readings import FIELDS
+from p2p.envs.readings import fields_of
 from p2p.envs.robot import Robot
 from p2p.envs.simulator import Simulator, Step
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Trajectory
@@ -37,7 +37,7 @@ def roll_out(
     """One episode per seed. Nothing ends one early but a diverged simulation or the stock termination."""
     steps, (low, high) = max(round(seconds / sim.robot.dt), 1), action_bounds(sim.robot)
     sim.reset(np.arange(sim.num_envs), seeds)
-    frame = {name: sim.read(name) for name in (*FIELDS, *SIMULATOR_FIELDS)}
+    frame = {name: sim.read(name) for name in (*fields_of(sim.robot), *SIMULATOR_FIELDS)}
     arrays = {name: np.zeros((len(seeds), steps + 1, *a.shape[1:]), a.dtype) for name, a in frame.items()}
     length, running = np.zeros(len(seeds), int), np.ones(len(seeds), bool)
     for index in range(steps + 1):

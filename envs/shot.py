@@ -34,6 +34,8 @@ class Shot:
     zoom: float = 1.0
     overlays: tuple[Overlay, ...] = ()
     size: tuple[int, int] = (480, 360)
+    solids: bool = False
+    """Also draw the robot's collision shapes, which Isaac Lab hides."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     flat = np.ptp(parts[..., 2]) < 0.02 * robot.size
     if shot.camera != "default":
         angles = ANGLES[shot.camera]
+    elif "poles" in robot.roles and np.ptp(parts[..., 0], axis=0).max() < 1e-3 < np.ptp(parts[..., 1]):
+        angles = ANGLES["front"]  # its rail runs along y
     elif flat or np.ptp(parts[..., 1]) < 0.02 * robot.size:
         angles = ANGLES["top" if flat else "side"]
     else:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -44,6 +44,21 @@ class Simulator(Protocol):
         """All that `restore` needs to go on exactly from here."""
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None: ...
+
+
+@runtime_checkable
+class OnDevice(Protocol):
+    """A simulator whose `State` need not pass through the host's memory."""
+
+    device: Any
+    """A torch device."""
+
+    def tensor(self, field: str) -> Any:
+        """As `read`, as a tensor there."""
+
+
+class RobotNotVisible(Exception):
+    """A renderer's pictures do not show the robot, so they must not be judged."""
 
 
 class Renderer(Protocol):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from p2p.envs.readings import FIELDS, Readings
+from p2p.envs.readings import Readings, fields_of
 from p2p.envs.robot import Robot
 
 
@@ -26,4 +26,5 @@ class State(Readings[torch.Tensor]):
 
     def modified_fields(self) -> list[str]:
         """The fields written in place. torch has no read-only tensors, but it counts writes."""
-        return [name for name, value in vars(self).items() if name in FIELDS and value._version]
+        fields = fields_of(self.robot)
+        return [name for name, value in vars(self).items() if name in fields and value._version]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from p2p.envs.readings import FIELDS, Readings
+from p2p.envs.readings import Readings, fields_of
 from p2p.envs.robot import Robot
 
 FORMAT_VERSION = 1
@@ -82,5 +82,6 @@ class Trajectory:
         with np.load(path) as file:
             if file["format_version"] > FORMAT_VERSION:
                 raise ValueError(f"{path} was written by a newer p2p. Upgrade p2p to read it.")
-            arrays = {name: file[name] for name in (*FIELDS, *SIMULATOR_FIELDS)}
-            return cls(Robot.from_json(str(file["robot"])), arrays, file["length"], file["seeds"])
+            robot = Robot.from_json(str(file["robot"]))
+            arrays = {name: file[name] for name in (*fields_of(robot), *SIMULATOR_FIELDS)}
+            return cls(robot, arrays, file["length"], file["seeds"])

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from p2p.envs.catalog import Env
+from p2p.envs.errors import EnvError
+from p2p.envs.isaac import install
+from p2p.envs.isaac.tasks import tasks
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import WITH_TORCH, Lab, Training
@@ -21,6 +24,8 @@ from p2p.scheduler.job import Job, Profile
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.database import Store
 from p2p.training.presets import PPOSettings
+
+ISAAC_TASK = "Isaac-Cartpole"
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ def doctor() -> list[Check]:
             if back_end
             else Check("video", "warning", INSTALL),
             *_gpu(scheduler),
+            *_isaac(scheduler),
             *_nodes(),
             _try("model", _model),
             *(
@@ -82,6 +88,23 @@ def _gpu(scheduler: LocalScheduler) -> list[Check]:
         return [Check("gpu", "ok", f"a confined worker computed on {outcome.result['name']}")]
     fix = "Trials train on the CPU. To use the GPU, install a build of torch for its driver."
     return [Check("gpu", "warning", f"A confined worker could not use CUDA ({outcome.message}). {fix}")]
+
+
+def _isaac(scheduler: LocalScheduler) -> list[Check]:
+    """A fault here leaves MuJoCo sessions alone, so it is a warning."""
+    if not install.configured():
+        return []
+    try:
+        found, listed = f"{install.version()} in {install.interpreter()}", tasks()
+        with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
+            env = Env(ISAAC_TASK)
+            agent, training = env.describe().agent, Training(None, PPOSettings(n_envs=8), seed=0, steps=1)
+            Lab(scheduler, env).train(Path(folder), training, lambda update: None)
+    except (EnvError, JobFailed) as error:
+        return [Check("isaac lab", "warning", str(error))]
+    drivable = f"{sum(not task.problem for task in listed)} of its {len(listed)} tasks can be driven"
+    device = "a GPU" if agent and agent.device == "cuda" else "the CPU"
+    return [Check("isaac lab", "ok", f"{found}; {drivable}; a confined worker trained {env.id} on {device}")]
 
 
 def _nodes() -> list[Check]:

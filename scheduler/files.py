@@ -12,6 +12,7 @@ RESULT = "result.json"
 METRICS = "metrics.jsonl"
 LOG = "job.log"
 STACK = ".stack"
+SCRATCH = ".scratch"
 
 MAX_RESULT_BYTES = 16 << 20
 MAX_METRIC_BYTES = 1 << 20
@@ -41,7 +42,7 @@ def decode(data: bytes) -> dict[str, Any] | None:
 def prepare(folder: Path, spec: bytes) -> None:
     """Clear away what could pass for this run's report, and write the spec."""
     folder.mkdir(parents=True, exist_ok=True)
-    for path in (folder / SPEC, folder / RESULT, folder / STACK, *child_stacks(folder)):
+    for path in (folder / SPEC, folder / RESULT, folder / STACK, folder / SCRATCH, *child_stacks(folder)):
         discard(path)
     for path in (folder / METRICS, folder / LOG):
         if path.is_symlink() or not path.is_file():

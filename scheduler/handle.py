@@ -15,7 +15,9 @@ from p2p.scheduler.launcher import Launcher
 from p2p.scheduler.slots import Slots
 from p2p.scheduler.supervisor import CANCEL, STOP
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _GPU_POLL_SECONDS = 0.1, 0.5
+NO_RUNTIME = "NoRuntime"
+"""The `error_type` of a job whose interpreter this machine lacks."""
 
 
 class Handle(Pending):
@@ -53,7 +55,9 @@ class Handle(Pending):
         with held:
             self.waiting = False
             if job.cores or job.profile.gpu_mb:
-                self._job = _as_booked(job, held.enter_context(bookings.book(self._slots.folder, job)))
+                if (booking := self._book(held)) is None:
+                    return NEVER_STARTED
+                self._job = _as_booked(job, booking)
             files.prepare(job.folder, self._spec)
             with closing(files.MetricReader(job.folder)) as metrics:
                 outcome = self._launch(metrics)
@@ -62,10 +66,27 @@ class Handle(Pending):
                     pass
         return outcome
 
+    def _book(self, held: ExitStack) -> bookings.Booking | None:
+        """None if it is stopped while it waits for a GPU."""
+        folder, waits = self._slots.folder, self._job.profile.waits_for_gpu
+        while True:
+            worth_waiting = waits and any(other.gpu for other in bookings.running(folder))
+            with ExitStack() as attempt:
+                booking = attempt.enter_context(bookings.book(folder, self._job))
+                worth_waiting = waits and (worth_waiting or any(b.gpu for b in bookings.running(folder)))
+                if booking.gpu or not worth_waiting:
+                    held.enter_context(attempt.pop_all())
+                    return booking
+            if self._stopped.wait(_GPU_POLL_SECONDS):
+                return None
+
     def _launch(self, metrics: files.MetricReader) -> Outcome:
         # A launcher that has only just died still looks alive. Nothing has run yet, so try another.
         for _ in range(2):
-            launcher = self._launcher()
+            try:
+                launcher = self._launcher()
+            except ValueError as error:
+                return Outcome("error", error_type=NO_RUNTIME, message=str(error))
             with launcher.connect() as channel:
                 while not (channel.poll(_POLL_SECONDS) or self._cancelled.is_set()):
                     pass
@@ -84,7 +105,7 @@ class Handle(Pending):
     def _follow(self, channel: Connection, metrics: files.MetricReader) -> Outcome | None:
         """Run the job on a supervisor that is ready. None if the supervisor dies."""
         with suppress(ConnectionError):
-            channel.send(self._job)
+            channel.send_bytes(self._job.to_json().encode())
         if (pid := _receive(channel)) is None:
             return None
         orders = {STOP: self._stopped, CANCEL: self._cancelled}

@@ -18,6 +18,8 @@ class Host:
     """An interpreter that has p2p already, in place of the venv."""
     cores: int | None = None
     """Use no more than these."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Set for whatever p2p runs there."""
 
     def command(self, module: str, *arguments: str) -> str:
         if self.python is None:
@@ -27,7 +29,8 @@ class Host:
         else:
             python = shlex.quote(self.python)
         # With -P, a folder named p2p in the home folder is not taken for the package.
-        return f"exec {python} -P -m {shlex.join([module, *arguments])}"
+        settings = "".join(f"{name}={shlex.quote(value)} " for name, value in self.variables)
+        return f"exec {'env ' * bool(settings)}{settings}{python} -P -m {shlex.join([module, *arguments])}"
 
 
 class HostError(Exception):

@@ -1,5 +1,6 @@
 """What to run, under which limits, and how it ended."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,8 @@ class Profile:
     """Extra variables, set after the preload and before the entry is imported. PYTHONPATH is honoured."""
     gpu_mb: int = 0
     """GPU memory to book. The job sees the GPU with most to spare, or none if none has that much."""
+    waits_for_gpu: bool = False
+    """Rather than go without, it waits while other jobs hold the GPUs."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,23 @@ class Job:
     folder goes with it. These come back as it runs, and the rest when it ends."""
     label: str = ""
     """What the machine's bookings call it. By default, its folder."""
+    runtime: str = ""
+    """For a job that needs another interpreter: a trusted `module:function`, called on the machine that runs
+    the job. It returns that interpreter and its variables, or raises ValueError to say why there is none."""
+    prepare: str = ""
+    """A trusted `module:function`, called in the worker before it is confined, with a scratch folder and a
+    function that beats. It returns more paths to grant, and must start no thread."""
+
+    def to_json(self) -> str:
+        """Another interpreter may not read this one's pickles."""
+        profile = vars(self.profile) | {"env": dict(self.profile.env)}
+        return json.dumps(vars(self) | {"profile": profile}, default=str)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Job":
+        data = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+        profile = Profile(**data["profile"] | {"read": tuple(map(Path, data["profile"]["read"]))})
+        return cls(**data | {"folder": Path(data["folder"]), "profile": profile})
 
 
 @dataclass(frozen=True)

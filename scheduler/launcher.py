@@ -12,6 +12,7 @@ import tempfile
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
+from pkgutil import resolve_name
 from typing import NoReturn
 
 from p2p.scheduler import confinement, grants, process
@@ -30,14 +31,15 @@ _MAX_DESCRIPTORS = 4096  # containers allow a billion, and some systems close a 
 class Launcher:
     """The controller's end. Started by exec, so that it shares no memory with the holder of the keys."""
 
-    def __init__(self, preload: tuple[str, ...]) -> None:
+    def __init__(self, preload: tuple[str, ...], runtime: str = "") -> None:
+        python, variables = resolve_name(runtime)() if runtime else (sys.executable, {})
         self._socket, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the launcher
         arguments = (str(grants.PACKAGE.parent), str(theirs.fileno()), str(os.getpid()), *preload)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOTSTRAP, *arguments],
-                env=grants.launcher_environment(),
+                [python, "-P", "-u", "-c", _BOOTSTRAP, *arguments],
+                env=grants.launcher_environment() | variables,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,

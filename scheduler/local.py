@@ -41,7 +41,7 @@ class LocalScheduler:
             raise ValueError(f"A job's entry must be 'module:function', not {job.entry!r}")
         with self._lock:
             self._require_open()
-            handle = Handle(job, on_metric, self._slots, lambda: self._launcher(job.preload))
+            handle = Handle(job, on_metric, self._slots, lambda: self._launcher(job.preload, job.runtime))
             self._handles = [*(other for other in self._handles if not other.done()), handle]
         return handle
 
@@ -75,11 +75,11 @@ class LocalScheduler:
         if self._closed:
             raise RuntimeError("The scheduler is closed")
 
-    def _launcher(self, preload: tuple[str, ...]) -> Launcher:
-        key = tuple(preload)
+    def _launcher(self, preload: tuple[str, ...], runtime: str = "") -> Launcher:
+        key = (*preload, runtime) if runtime else tuple(preload)
         with self._lock:
             if key in self._launchers and not self._launchers[key].alive:
                 self._dead.append(self._launchers.pop(key))  # its jobs may still want its log
             if key not in self._launchers:
-                self._launchers[key] = Launcher(key)
+                self._launchers[key] = Launcher(tuple(preload), runtime)
             return self._launchers[key]

@@ -1,11 +1,11 @@
 """One trusted process per job. It forks the worker, enforces its limits and leaves nothing running.
 
 It talks to the controller over a private channel: it sends READY, receives the job, sends the worker's
-pid, receives STOP or CANCEL at any time, and ends with the outcome. Only the job is pickled, and only
-towards the supervisor.
+pid, receives STOP or CANCEL at any time, and ends with the outcome. Nothing is pickled.
 """
 
 import os
+import shutil
 import sys
 import time
 from contextlib import suppress
@@ -32,7 +32,7 @@ def supervise(channel: Connection, launcher: int) -> None:
     process.adopt_orphans()
     with suppress(EOFError, ConnectionError):  # the controller is gone, so nobody wants the outcome
         channel.send_bytes(READY)
-        outcome = _Supervisor(channel.recv(), channel, launcher).run()
+        outcome = _Supervisor(Job.from_json(channel.recv_bytes()), channel, launcher).run()
         channel.send_bytes(files.encode({**vars(outcome), "stack": list(map(asdict, outcome.stack))}))
 
 
@@ -58,6 +58,7 @@ class _Supervisor:
         finally:
             process.kill_group(self._pid)
             process.kill_descendants()
+            shutil.rmtree(self._job.folder / files.SCRATCH, ignore_errors=True)
         # The result is read only now, when nothing is left that could rewrite it.
         outcome = ending if isinstance(ending, Outcome) else self._read_outcome(ending)
         return replace(outcome, seconds=seconds, peak_memory_mb=round(self._peak_mb, 1))

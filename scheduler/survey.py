@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pkgutil import resolve_name
 
 import psutil
 
@@ -30,7 +31,7 @@ class Software:
     """The parts of p2p that jobs run. Their code is compared, since one version number spans many commits."""
     libraries: tuple[str, ...] = ("dask", "distributed")
     reported: tuple[str, ...] = ()
-    """Libraries whose versions are of interest, and may differ."""
+    """Libraries whose versions are of interest, and may differ. A `module:function` names some itself."""
 
     def versions(self) -> dict[str, str]:
         code = hashlib.sha256()
@@ -63,6 +64,13 @@ def version(name: str) -> str:
         return MISSING
 
 
+def installed(entry: str) -> dict[str, str]:
+    """A library's version. For what lives in another interpreter, `entry` is a function that finds them."""
+    if ":" in entry:
+        return resolve_name(entry)()
+    return {entry: found} if (found := version(entry)) != MISSING else {}
+
+
 def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
     """In words. Empty if there are none."""
     return "; ".join(
@@ -84,7 +92,7 @@ def survey(software: Software) -> Machine:
         gpus=find_gpus(),
         running=bookings.running(slots.default_folder()),
         protections=list(protections()),
-        libraries={name: found for name in software.reported if (found := version(name)) != MISSING},
+        libraries={name: number for entry in software.reported for name, number in installed(entry).items()},
     )
 
 

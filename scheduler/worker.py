@@ -7,7 +7,9 @@ import os
 import resource
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 from p2p.scheduler import files, process, report
@@ -45,6 +47,11 @@ def _run(job: Job, pulse: Pulse) -> dict[str, Any]:
     module, _, function = job.entry.partition(":")
     top = module.partition(".")[0]
     package = None if top in sys.modules else importlib.util.find_spec(top)
+
+    if job.prepare:
+        (scratch := job.folder / files.SCRATCH).mkdir()
+        granted = resolve_name(job.prepare)(scratch, pulse.beat)
+        job = replace(job, profile=replace(job.profile, read=(*job.profile.read, *granted)))
 
     confine(job.profile, job.folder)
 

@@ -249,27 +249,36 @@ def cancel(session_id: SessionId, as_json: Json = False) -> None:
 @app.command()
 def export(
     session_id: SessionId,
-    format_: Annotated[str, Option("--format", help="onnx, sb3, trajectory, reward, criteria or evidence.")],
-    out: Annotated[Path, Option(help="The file to write.")],
+    format_: Annotated[
+        str, Option("--format", help="onnx, sb3, trajectory, lerobot, reward, criteria or evidence.")
+    ],
+    out: Annotated[Path, Option(help="The file to write, or for lerobot the folder.")],
+    episodes: Annotated[
+        str | None, Option(help="For lerobot: saved, evaluation or all. Default: saved, if any.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Export a session's best policy."""
-    files = [str(file) for file in p2p.export(session_id, format=format_, out=out)]
+    with text.progress("Drawing the videos") as show:
+        written = p2p.export(session_id, format=format_, out=out, episodes=episodes, on_progress=show)
+    files = list(map(str, written))
     print(json.dumps(files) if as_json else "\n".join(files))
 
 
 @app.command()
 def envs(env: Annotated[str | None, Argument(metavar="[ID]")] = None, as_json: Json = False) -> None:
     """List the robots, or describe one."""
+    from p2p.cli import isaac
     from p2p.envs.robot_text import describe
 
     if env:
         robot = p2p.robot(env)
         print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
     elif as_json:
-        print(json.dumps([asdict(robot) for robot in p2p.robots()], indent=2))
+        print(json.dumps([asdict(each) for each in (*p2p.robots(), *isaac.tasks())], indent=2))
     else:
         text.print_robots(p2p.robots())
+        isaac.print_tasks()
 
 
 @app.command()

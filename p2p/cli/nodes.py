@@ -31,11 +31,16 @@ def add(
     name: Annotated[str | None, Option(help="What to call it.", show_default="HOST")] = None,
     cores: Annotated[int | None, Option(help="Use at most this many cores.", show_default="all")] = None,
     as_json: Json = False,
+    isaac_python: Annotated[
+        str | None, Option(metavar="PATH", help="The interpreter of an Isaac Lab installed there.")
+    ] = None,
 ) -> None:
     """Install p2p on a host, and use it from now on."""
     from p2p import nodes
 
-    node = nodes.add(host, python=python, name=name, cores=cores, on_output=_progress)
+    node = nodes.add(
+        host, python=python, name=name, cores=cores, on_output=_progress, isaac_python=isaac_python
+    )
     if as_json:
         print(node.model_dump_json(indent=2))
     else:

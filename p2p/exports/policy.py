@@ -47,6 +47,8 @@ class BestPolicy:
 
     @cached_property
     def own_size(self) -> int:
+        if self.env.simulator == "isaac":  # its policies read all of it
+            return self.checkpoint.header.own_columns
         return self.env.open(1, stock=True).observation.shape[1]
 
     def widen(self, values: np.ndarray, fill: float = 0.0) -> np.ndarray:

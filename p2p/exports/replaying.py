@@ -14,6 +14,7 @@ from p2p.diagnosis.facts import horizon_steps
 from p2p.diagnosis.standing import by_return
 from p2p.diagnosis.telemetry import read_updates, training_facts
 from p2p.envs.catalog import Env
+from p2p.envs.isaac.install import NoIsaacLab
 from p2p.envs.robot import Robot
 from p2p.envs.trajectory import Trajectory
 from p2p.exports.evidence import LOG, ROBOT, Line, evaluations_in
@@ -62,11 +63,12 @@ def replay_bundle(
             line = Line.model_validate_json(text)
             history.apply(line.event, line.time)
         env, ids = _env(folder, Env(history.request.env, history.request.env_kwargs)), evaluations_in(history)
+        robot = env.describe()
         if any(Path(name).name != name or name == ".." for name in (*ids, *history.trials)):
             raise ValueError("an id is a path")
-        checks = [
-            result for case in history.triage.cases for result in _case(folder, history, env.describe(), case)
-        ]
+        checks = [result for case in history.triage.cases for result in _case(folder, history, robot, case)]
+    except NoIsaacLab as error:
+        return [Check(name="replay", status="not_run", detail=str(error))]
     except (ValueError, LookupError, AttributeError, OSError) as error:
         return [Check(name="log", status="failed", detail=f"The log cannot be replayed: {error}")]
     if not next(p for p in protections() if p.name == "files").enforced:

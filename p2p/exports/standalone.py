@@ -8,6 +8,7 @@ from importlib.resources import files
 from string import Template
 
 from p2p.envs.catalog import Env
+from p2p.envs.isaac.dossier import Dossier, dossier_folder
 
 # Renamed, so that the copies never meet an installed p2p of another version.
 PACKAGE = "p2p_copy"
@@ -17,8 +18,13 @@ def observation_script(env: Env, reward: str, seconds: float | None, policy_file
     template = Template(files(__package__).joinpath("standalone.txt").read_text("utf-8"))
     values = {"env_id": env.id, "kwargs": env.kwargs, "seconds": seconds, "policy_file": policy_file}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
-    environment = "standalone_own.txt" if env.is_own else "standalone_gymnasium.txt"
-    shown["environment"] = files(__package__).joinpath(environment).read_text("utf-8")
+    kind = "isaac" if env.simulator == "isaac" else "own" if env.is_own else "gymnasium"
+    shown["environment"] = files(__package__).joinpath(f"standalone_{kind}.txt").read_text("utf-8")
+    shown["install"] = 'pip install "gymnasium[mujoco]" "mujoco>=4.2" torch onnxruntime'
+    if kind == "isaac":
+        dossier = Dossier.load(dossier_folder(env.id, env.kwargs)).to_json()
+        shown["environment"] = f"DOSSIER = {dossier!r}\n\n\n{shown['environment']}"
+        shown["install"] = "pip install platformdirs onnxruntime      in Isaac Lab 3's interpreter"
     modules = {PACKAGE: ""}
     _gather(template.substitute(shown, modules=""), modules)
     _gather(_renamed(reward), modules)

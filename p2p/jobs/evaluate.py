@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from p2p.envs.catalog import Env
-from p2p.envs.readings import FIELDS
+from p2p.envs.readings import fields_of
 from p2p.envs.rollout import Policy, do_nothing, random_actions, roll_out
 from p2p.envs.simulator import Simulator, Step
 from p2p.envs.user_code import CodeError
@@ -57,7 +57,7 @@ def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
 @contextmanager
 def _behind_a_pipe(job: JobContext, sim: Simulator, actor: Actor) -> Iterator[Policy]:
     """`observe` is generated code: a child process gets copies of the state, and returns only actions."""
-    examples = {"observation": sim.observation} | {name: sim.read(name) for name in FIELDS}
+    examples = {"observation": sim.observation} | {name: sim.read(name) for name in fields_of(sim.robot)}
     message = np.zeros((), [(name, array.dtype, array.shape) for name, array in examples.items()])
     shape = (sim.num_envs, len(sim.robot.actuators))
 

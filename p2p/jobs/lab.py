@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from p2p.envs.catalog import Env
 from p2p.jobs.faults import JobCancelled, JobFailed, WorkerLost, explain
+from p2p.jobs.isaac import in_isaac_lab
 from p2p.jobs.names import CHECKPOINT
 from p2p.jobs.results import DryRun, Mend, Reached, Replays, Rollout, Update
 from p2p.judges.code_judge import CodeReport
@@ -58,7 +59,8 @@ class Lab:
         self.scheduler, self.env, self._settings = scheduler, env, Settings()
         self._training: set[Pending] = set()
         self._lock, self._closed = threading.Lock(), False
-        scheduler.warm(WITH_TORCH)
+        if env.simulator == "mujoco":
+            scheduler.warm(WITH_TORCH)
 
     def dry_run(self, reward: str) -> DryRun:
         return self.run(DryRun, "reward:dry_run", {"reward": reward}, cores=0)
@@ -108,6 +110,8 @@ class Lab:
         self.scheduler.cancel_all()
 
     def submit(self, job: Job, on_update: Callable[[Update], None] | None = None) -> Pending:
+        if self.env.simulator == "isaac":
+            job = in_isaac_lab(job, self.env)
         with self._lock:
             if self._closed:
                 raise JobCancelled
@@ -141,7 +145,8 @@ class Lab:
         preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}
-            job = Job(folder or Path(scratch), f"p2p.jobs.{entry}", spec, profile, cores, preload)
+            entry = entry if entry.startswith("p2p.") else f"p2p.jobs.{entry}"
+            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload)
             if on_update:  # only training is worth a GPU, or the trip to another host
                 profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
                 job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))

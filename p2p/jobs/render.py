@@ -1,11 +1,13 @@
 """Renders stored episodes, alone or side by side, as a video or as sheets of stills."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from p2p.envs.catalog import Env
 from p2p.envs.shot import Shot
+from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.video import Film, frame_rate, play, tile, write_video
 from p2p.jobs.names import VIDEO
@@ -29,13 +31,33 @@ def probe(job: JobContext) -> dict[str, Any]:
 
 
 def main(job: JobContext) -> dict[str, Any]:
-    spec, env, shot = job.spec, Env(**job.spec["env"]), Shot(**job.spec["shot"])
+    """Pictures that do not show the robot are thrown away, and made again in a way that may."""
+    asked = Shot(**job.spec["shot"])
+    solid = replace(asked, solids=True)
+    tries = [(asked, ""), (solid, ""), (replace(solid, camera="top", zoom=1.0), "from above: it was hidden")]
+    for shot, remark in tries:
+        try:
+            return _render(job, shot, remark)
+        except RobotNotVisible as error:
+            cause = error
+            for draft in (job.folder / VIDEO, *job.folder.glob("sheet-*.jpg")):
+                draft.unlink(missing_ok=True)
+    raise RobotNotVisible(f"{cause} Its collision shapes and a view from above did not show it either.")
+
+
+def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
+    spec, env = job.spec, Env(**job.spec["env"])
     with ExitStack() as stack:
         episodes = [
             Trajectory.load(Path(take["trajectory"])).episode(take["episode"]) for take in spec["takes"]
         ]
         films = [
-            Film(stack.enter_context(closing(env.renderer(ep, shot))), ep, shot, take["title"])
+            Film(
+                stack.enter_context(closing(env.renderer(ep, shot))),
+                ep,
+                shot,
+                f"{take['title']} {remark}".strip(),
+            )
             for ep, take in zip(episodes, spec["takes"], strict=True)
         ]
         if spec["stills"]:

@@ -26,6 +26,7 @@ class Rig:
         self.settings = PPOSettings(**job.spec["ppo"])
         self.brief = Brief(**job.spec["brief"])
         self.preset = self.brief.preset
+        self.in_isaac_lab = Env(**job.spec["env"]).simulator == "isaac"
         self.checkpoint = Checkpoint.load(self.brief.checkpoint) if self.brief.checkpoint else None
 
     def resumed(self) -> Trial:

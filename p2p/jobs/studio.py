@@ -62,7 +62,8 @@ class Studio:
 
     @cached_property
     def back_end(self) -> str | None:
-        return find_back_end(self._lab.scheduler)
+        """Isaac Lab's renderer needs no OpenGL."""
+        return "isaac" if self._lab.env.simulator == "isaac" else find_back_end(self._lab.scheduler)
 
     def video(
         self,

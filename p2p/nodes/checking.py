@@ -21,10 +21,12 @@ def add(
     name: str | None = None,
     cores: int | None = None,
     on_output: OnOutput | None = None,
+    isaac_python: str | None = None,
 ) -> Node:
     """Install this p2p on `host`, unless `python` names an interpreter there that has it, and register it.
 
     A first install takes minutes, and `on_output` gets its lines. A node of the same name is replaced.
+    `isaac_python` is the interpreter of an Isaac Lab that is installed there.
     """
     host = host.strip()
     name = (name or host.removeprefix("ssh://")).strip()
@@ -33,12 +35,17 @@ def add(
     if LOCAL in (host.lower(), name.lower()):
         if host.lower() != name.lower() or python or cores:
             raise InputError("`local` is this machine, and takes no --name, --python or --cores.")
+        if isaac_python:
+            raise InputError("On this machine, P2P_ISAAC_PYTHON names Isaac Lab's interpreter.")
         host = name = LOCAL
     registry.check_name(name)
-    node = Node(name=name, destination=host, python=(python or "").strip() or None, cores=cores)
+    python, isaac_python = ((path or "").strip() or None for path in (python, isaac_python))
+    node = Node(name=name, destination=host, python=python, isaac_python=isaac_python, cores=cores)
     node = _visit(node, on_output)
     if node.problem:
         raise InputError(node.problem)
+    if isaac_python and "isaaclab" not in node.simulators:
+        raise InputError(f"{isaac_python} on {name} is not the Python of an Isaac Lab 3 installation.")
     registry.save(node)
     return node
 

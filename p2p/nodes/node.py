@@ -5,19 +5,21 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from p2p.envs.isaac.install import SETTING
 from p2p.scheduler.bookings import Booking
 from p2p.scheduler.host import LOCAL, Host
 from p2p.scheduler.survey import Machine, Software
 
-__all__ = ["FORMAT_VERSION", "LOCAL", "SOFTWARE", "Node", "RunningTrial"]
+__all__ = ["FORMAT_VERSION", "ISAAC_LAB", "LOCAL", "SOFTWARE", "Node", "RunningTrial"]
 
 FORMAT_VERSION = 1
 SIMULATORS = ("mujoco", "isaaclab")
+ISAAC_LAB = "p2p.envs.isaac.install:versions"
 # torch may differ, so that each host can have the build for its driver.
 SOFTWARE = Software(
     packages=("scheduler", "jobs", "training", "envs", "reward_templates", "judges"),
     libraries=("dask", "distributed", "mujoco", "gymnasium", "stable-baselines3"),
-    reported=(*SIMULATORS, "torch", "tensorboard"),
+    reported=("mujoco", ISAAC_LAB, "torch", "tensorboard"),
 )
 _TRIAL_FOLDER = re.compile(r"/sessions/([^/]+)/trials/([^/]+)$")
 
@@ -43,6 +45,8 @@ class Node(BaseModel):
     """What SSH is given, or `local`."""
     python: str | None = None
     """None for the venv that p2p keeps there."""
+    isaac_python: str | None = None
+    """The interpreter of its Isaac Lab, if it has one."""
     cores: int | None = Field(None, ge=1)
     """A limit on its slots."""
     machine: Machine | None = None
@@ -55,7 +59,8 @@ class Node(BaseModel):
 
     @property
     def host(self) -> Host:
-        return Host(self.name, self.destination, self.python, self.cores)
+        variables = ((SETTING, self.isaac_python),) if self.isaac_python else ()
+        return Host(self.name, self.destination, self.python, self.cores, variables)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

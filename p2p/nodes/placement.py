@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.checking import status
-from p2p.nodes.node import LOCAL, SOFTWARE
+from p2p.nodes.node import ISAAC_LAB, LOCAL, SOFTWARE, Node
 from p2p.scheduler.cluster.terms import Journal, Terms
 from p2p.scheduler.host import Host, HostError
 from p2p.scheduler.interface import Scheduler
@@ -27,7 +28,7 @@ def check_placement(request: Request) -> None:
     if request.cluster:
         _knock(request.cluster)
     elif _hosts(request) and request.nodes is not None:
-        problems = [node.problem for node in status(request.nodes)]
+        problems = [node.problem or _unfit(node, request) for node in status(request.nodes)]
         if all(problems):
             raise InputError(" ".join(filter(None, problems)))
 
@@ -43,10 +44,11 @@ def scheduler_for(
     from p2p.scheduler.cluster.engine import ClusterScheduler
 
     confined = request.uses_models and not request.unconfined
+    needs = ISAAC_LAB if Env(request.env).simulator == "isaac" else ""
     if request.cluster:  # its workers may wait in a batch queue for hours
-        terms, journal = Terms(SOFTWARE, patience=None, confined=confined), Journal(notice)
+        terms, journal = Terms(SOFTWARE, patience=None, confined=confined, needs=needs), Journal(notice)
     else:
-        terms, journal = Terms(SOFTWARE, confined=confined), Journal(notice, registry.record)
+        terms, journal = Terms(SOFTWARE, confined=confined, needs=needs), Journal(notice, registry.record)
     try:
         cluster = ClusterScheduler(local, where, terms, journal)
     except HostError as error:
@@ -67,6 +69,12 @@ def scheduler_for(
             yield local
             return
         yield cluster
+
+
+def _unfit(node: Node, request: Request) -> str | None:
+    if Env(request.env).simulator == "isaac" and "isaaclab" not in node.simulators:
+        return f"{node.name} has no Isaac Lab. Install it there, and add the node again with --isaac-python."
+    return None
 
 
 def _hosts(request: Request) -> list[Host]:

@@ -1,11 +1,12 @@
 """PPO settings: what can be set, within which bounds, and each robot's preset."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from p2p.envs.robot import Robot
+from p2p.envs.robot import Agent, Robot
 
 
 class BadSetting(ValueError):
@@ -112,8 +113,29 @@ PRESETS = {
 }
 
 
+def _scaled(agent: Agent, action_range: float) -> Preset:
+    """An Isaac Lab task's own settings, for the number of envs that suits the device."""
+    same = ("n_envs", "n_steps", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")
+    share, rate = min(agent.n_envs / agent.own_envs, 1.0), agent.learning_rate
+    return _preset(
+        30 if agent.device == "cpu" else 100,
+        **{name: getattr(agent, name) for name in (*same, "max_grad_norm")},
+        batch_size=max(agent.n_envs * agent.n_steps // agent.minibatches, 2),
+        # Theirs adapts both ways from the stated rate. Ours is a ceiling, so it starts higher.
+        learning_rate=max(min(4 * rate, 3e-3), rate) if agent.desired_kl else rate,
+        # Theirs holds for each minibatch, and ours for a whole update.
+        desired_kl=agent.desired_kl and 2.5 * agent.desired_kl,
+        # Here actions are clipped, so wider noise would only saturate them.
+        log_std_init=round(math.log(min(agent.std, 0.15 * action_range)), 2),
+        # Fewer samples cannot feed so wide a net, and on a CPU it would cost more than the physics.
+        net_arch=[min(width, max(round(width * share**0.5), 64), 2048) for width in agent.net_arch[:6]],
+    )
+
+
 def preset_for(robot: Robot) -> Preset:
     """A robot without a preset of its own takes after the one most like it."""
+    if robot.agent:
+        return _scaled(robot.agent, min(actuator.high - actuator.low for actuator in robot.actuators))
     if robot.id in PRESETS:
         return PRESETS[robot.id]
     if not robot.feet:

@@ -1,5 +1,6 @@
 """A batched simulator and a reward, as a Stable-Baselines3 `VecEnv`."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from p2p.envs.rollout import action_bounds
-from p2p.envs.simulator import Simulator
+from p2p.envs.simulator import OnDevice, Simulator
 from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
@@ -23,6 +24,10 @@ class BatchVecEnv(VecEnv):
     def __init__(self, sim: Simulator, reward: Reward | None, seed: int = 0, stagger: bool = True) -> None:
         self.sim, self.reward, self.render_mode = sim, reward, None
         count = sim.num_envs
+        self._source = sim.tensor if isinstance(sim, OnDevice) else sim.read
+        self._device = sim.device if isinstance(sim, OnDevice) else torch.device("cpu")
+        # The tensors that a reward makes for itself must be beside the state's.
+        self._beside_state = nullcontext() if self._device.type == "cpu" else self._device
         self.tally = Tally(count)
         self._seconds = (reward and reward.episode_seconds) or sim.robot.episode_seconds
         self._reward_memory, self._observe_memory = Memory(count), Memory(count)
@@ -47,8 +52,10 @@ class BatchVecEnv(VecEnv):
         step = self.sim.step(self._actions)
         state = self._state()
         if self.reward:
-            terms = self.reward.terms(state, self._reward_memory).numpy()
-            names, ended = self.reward.term_names, self.reward.terminated(state, self._reward_memory).numpy()
+            with self._beside_state:
+                terms = self.reward.terms(state, self._reward_memory).cpu().numpy()
+                ended = self.reward.terminated(state, self._reward_memory).cpu().numpy()
+            names = self.reward.term_names
         else:
             names, terms, ended = list(step.terms), np.stack(list(step.terms.values())), step.terminated
         terms[:, step.diverged] = 0
@@ -84,25 +91,26 @@ class BatchVecEnv(VecEnv):
             skipped = self.starts.mix_in(self.sim, ids, skipped, self._rng())
         self._steps_left[ids] = np.maximum(round(self._seconds / dt) - skipped, 1)
         for memory in (self._reward_memory, self._observe_memory):
-            memory.reset(torch.from_numpy(done))
+            memory.reset(torch.from_numpy(done).to(self._device))
 
     def _state(self) -> State:
-        return State(self.sim.robot, self.sim.num_envs, self.sim.read)
+        return State(self.sim.robot, self.sim.num_envs, self._source)
 
     def _observe(self, state: State | None = None) -> np.ndarray:
         own = self.sim.observation.astype(np.float32)
         if not (self.reward and self.reward.observes):
             return own
-        extra = self.reward.observe(state or self._state(), self._observe_memory)
-        return np.concatenate([own, extra.numpy()], axis=1)
+        with self._beside_state:
+            extra = self.reward.observe(state or self._state(), self._observe_memory)
+        return np.concatenate([own, extra.cpu().numpy()], axis=1)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return nest(
             sim=self.sim.snapshot(),
             tally=self.tally.snapshot(),
             clocks={"steps_left": self._steps_left, "resets": self._resets},
-            reward_memory=self._reward_memory.snapshot(),
-            observe_memory=self._observe_memory.snapshot(),
+            reward_memory={key: value.cpu() for key, value in self._reward_memory.snapshot().items()},
+            observe_memory={key: value.cpu() for key, value in self._observe_memory.snapshot().items()},
         )
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
@@ -113,7 +121,8 @@ class BatchVecEnv(VecEnv):
             ("reward_memory", self._reward_memory),
             ("observe_memory", self._observe_memory),
         ):
-            memory.restore({key: torch.from_numpy(value) for key, value in section(snapshot, name).items()})
+            saved = section(snapshot, name).items()
+            memory.restore({key: torch.from_numpy(value).to(self._device) for key, value in saved})
 
     def close(self) -> None:
         """The batch holds nothing but memory."""

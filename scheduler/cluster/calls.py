@@ -13,6 +13,7 @@ from typing import Any
 
 from distributed import Worker, get_worker
 
+from p2p.scheduler import survey
 from p2p.scheduler.cluster.attempt import HostFault
 from p2p.scheduler.cluster.station import Station
 from p2p.scheduler.confinement import Protection, protections
@@ -47,6 +48,10 @@ def attend(token: str, job: int) -> None:
 
 async def versions(software: Software) -> dict[str, str]:
     return await asyncio.wrap_future(_threads.submit(software.versions))
+
+
+async def installed(entry: str) -> dict[str, str]:
+    return await asyncio.wrap_future(_threads.submit(survey.installed, entry))
 
 
 async def greet(token: str, lease: float, dask_worker: Worker) -> Greeting:

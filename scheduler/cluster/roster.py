@@ -142,6 +142,10 @@ class Roster:
             raise Lost(f"{different}; install the same versions there")
         greeting: calls.Greeting = await self._run(member, calls.greet, self.token, self.terms.lease)
         first, member.name = not member.cores, greeting.name
+        if self.terms.needs:
+            theirs = await self._run(member, calls.installed, self.terms.needs)
+            if different := differences(self.terms.needed, theirs):
+                raise Lost(different)
         for protection in (protection for protection in greeting.protections if not protection.enforced):
             if protection.name == "files" and self.terms.confined:
                 raise Lost(f"it cannot confine jobs. {protection.detail}. Pass --unconfined to use it anyway")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from p2p.scheduler.survey import Software
+from p2p.scheduler.survey import Software, installed
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,17 @@ class Terms:
     """Seconds that jobs wait while no host can be used. With None they wait for good."""
     confined: bool = False
     """Use no host that cannot keep jobs away from its files."""
+    needs: str = ""
+    """Use only hosts on which `survey.installed` finds the same of this as it does here."""
 
     @cached_property
     def versions(self) -> dict[str, str]:
         """As they were when first asked for: later edits are not in the running controller."""
         return self.software.versions()
+
+    @cached_property
+    def needed(self) -> dict[str, str]:
+        return installed(self.needs)
 
 
 class Journal:

@@ -1,6 +1,6 @@
 """What passes between the policy and the simulator: actions, observations and the normaliser."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -100,7 +100,9 @@ def action_path(rig: "Rig") -> Reading:
         for _ in range(STEPS):
             action = (vigour * rng.uniform(low, high, (trial.env.num_envs, len(low)))).astype(np.float32)
             done = trial.normaliser.step(action)[2]
-            pairs.append((action[~done], trial.env.sim.batch.ctrl[~done].copy()))  # type: ignore[attr-defined]
+            sim: Any = trial.env.sim
+            arrived = sim.read("action") if rig.in_isaac_lab else sim.batch.ctrl  # Isaac Lab: at the task
+            pairs.append((action[~done], arrived[~done].copy()))
         sent, got = (np.concatenate(side) for side in zip(*pairs, strict=True))
         return sent, np.clip(got, low, high)
 

@@ -88,6 +88,9 @@ DYNAMICS = Cause(
 )
 
 
+ONLY_MUJOCO = "It compares MuJoCo models, and cannot be taken in Isaac Lab."
+
+
 def _pair(rig: "Rig") -> tuple[Any, Any]:
     return rig.small().env.sim, rig.twin()
 
@@ -126,6 +129,8 @@ def _flight_error(pair: tuple[Any, Any]) -> float:
 @probe(TIME_STEP)
 def time_step(rig: "Rig") -> Reading:
     """How far the simulator's clock moves in one step, against the robot's control step."""
+    if rig.in_isaac_lab:
+        return not_measured(ONLY_MUJOCO)
     sim = rig.small().env.sim
     ratio = _clock_ratio(sim)
     text = f"A step lasts {ratio * sim.robot.dt:.4g} s in training; the robot's lasts {sim.robot.dt:g} s."
@@ -135,6 +140,8 @@ def time_step(rig: "Rig") -> Reading:
 @probe(FRICTION)
 def friction(rig: "Rig") -> Reading:
     """Slides the robot along the floor, and measures how hard the floor holds it back."""
+    if rig.in_isaac_lab:
+        return not_measured(ONLY_MUJOCO)
     pair = _pair(rig)
     if not pair[1].robot.feet:
         return normal("This robot does not stand on the floor.")
@@ -150,6 +157,8 @@ def friction(rig: "Rig") -> Reading:
 @probe(DYNAMICS)
 def free_motion(rig: "Rig") -> Reading:
     """Drives the robot clear of the floor, and compares its motion with that of its model."""
+    if rig.in_isaac_lab:
+        return not_measured(ONLY_MUJOCO)
     pair = _pair(rig)
     if abs(_clock_ratio(pair[0]) - 1) > TOLERANCE:
         return not_measured("The time step is off, which changes all motion by itself.")

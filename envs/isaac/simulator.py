@@ -1,0 +1,178 @@
+"""An Isaac Lab task as a `Simulator`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from p2p.envs.isaac import building, coordinates, frames
+from p2p.envs.isaac.contacts import Contacts, add_sensors
+from p2p.envs.isaac.dossier import Dossier
+from p2p.envs.isaac.driver import Driver
+from p2p.envs.isaac.kinematics import Bodies, Kinematics
+from p2p.envs.simulator import Step
+
+ANGLES = ("roll", "pitch", "yaw")
+BLOWN_UP = 1e6
+
+
+class IsaacSimulator:
+    """See `p2p.envs.simulator.OnDevice`. Displaced by another task, it comes back when it is used."""
+
+    def __init__(
+        self, dossier: Dossier, num_envs: int, seed: int, stock: bool, state: bool = True, device: str = "cpu"
+    ) -> None:
+        self.robot, self.num_envs, self.device = dossier.robot, num_envs, torch.device(device)
+        self._dossier, self._seed, self._stock, self._state = dossier, seed, stock, state
+        self._all = torch.arange(num_envs, device=device)
+        self._angles = torch.zeros(num_envs, 3, device=device)
+        self._action, self._prev_action = torch.zeros(2, num_envs, len(self.robot.actuators), device=device)
+        self._parked: dict[str, np.ndarray] | None = None
+        self._build()
+        self.observation = _array(self._driver.observe())
+        self.reset(np.arange(num_envs))
+
+    def _build(self) -> None:
+        dossier, layout = self._dossier, self._dossier.layout
+        cfg, _ = building.configure(dossier.id, dossier.kwargs)
+        cfg.sim.device, cfg.scene.num_envs, cfg.seed = str(self.device), self.num_envs, self._seed
+        if self._state:
+            add_sensors(cfg, layout)
+        self.task = env = building.build(dossier.id, cfg, self._park)
+        env.reset()
+        self._driver, self._bodies = Driver(env, layout.groups, self._stock), Bodies(env, layout)
+        self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._state else None
+        self._now = Kinematics(self._bodies)
+
+    def _park(self) -> None:
+        self._parked = self.snapshot()
+
+    def _wake(self) -> None:
+        if (parked := self._parked) is not None:
+            self._parked = None
+            with torch.random.fork_rng([]):  # building seeds the generator that the learner draws from
+                self._build()
+                self.restore(parked)
+
+    def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
+        self._begin(self._restart(ids, seeds), clock)
+
+    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
+        rows = self._restart(ids)
+        coordinates.write(self._bodies, rows, self._floats(qpos), self._floats(qvel))
+        self._begin(rows, clock, moved=True)
+
+    def _restart(self, ids: np.ndarray, seeds: Sequence[int] | None = None) -> Tensor:
+        self._wake()
+        rows = torch.as_tensor(ids, device=self.device)
+        if seeds is None:
+            self._driver.reset(rows)
+        else:
+            for row, seed in zip(rows.split(1), seeds, strict=True):
+                torch.manual_seed(int(seed))
+                self._driver.reset(row)
+        self._bodies.face_as_they_stand(rows)
+        return rows
+
+    def _begin(self, rows: Tensor, clock: Any, moved: bool = False) -> None:
+        self.task.episode_length_buf[rows] = (self._floats(clock) / self.robot.dt).round().long()
+        self._action[rows] = self._prev_action[rows] = 0
+        if self._contacts:
+            self._contacts.clear(rows)
+        self._now = Kinematics(self._bodies)
+        if self._bodies.floats:
+            self._angles[rows] = frames.euler(frames.matrix(self._now.root_quat[rows]))
+        self.observation[_array(rows)] = _array(self._driver.observe(moved)[rows])
+
+    def step(self, action: np.ndarray) -> Step:
+        self._wake()
+        self._prev_action, self._action = self._action, self._floats(action)
+        if self._contacts:
+            self._contacts.touched.zero_()
+        self.observation = _array(self._driver.step(self._action.clone()))
+        self._now = now = Kinematics(self._bodies)
+        terms, terminated = {}, np.zeros(self.num_envs, bool)
+        if self._stock:
+            paid, ended = self._driver.outcome()
+            terms, terminated = {name: _array(value) for name, value in paid.items()}, _array(ended)
+        if self._state and self._bodies.floats:
+            facing = frames.matrix(now.root_quat)
+            self._angles = frames.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
+        speed = _array(self._bodies.gather("body_com_vel_w").abs().flatten(1).sum(1))
+        diverged = ~((speed < BLOWN_UP) & np.isfinite(self.observation).all(1))
+        if diverged.any():  # a reward still runs on them, so they get finite states, on the same clock
+            self.reset(np.flatnonzero(diverged), clock=self.read("time")[diverged])
+        return Step(diverged, terms, terminated)
+
+    def tensor(self, field: str) -> Tensor:
+        self._wake()
+        return self._field(field).clone()
+
+    def read(self, field: str) -> np.ndarray:
+        self._wake()
+        return _array(self._field(field))
+
+    def _field(self, field: str) -> Tensor:
+        if field in ("qpos", "qvel", "sim_state"):
+            qpos, qvel = coordinates.read(self._bodies, self._now)
+            frame = [self.task.scene.env_origins, self._bodies.heading[:, None]]
+            return {"qpos": qpos, "qvel": qvel}.get(field, torch.cat([*frame, qpos, qvel], dim=1))
+        if field == "time":
+            return self.task.episode_length_buf * self.robot.dt
+        if field in ("action", "prev_action"):
+            return getattr(self, f"_{field}")
+        if self._contacts is None:
+            raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
+        if field in ANGLES:
+            return self._angles[:, ANGLES.index(field)]
+        force = self._contacts.force
+        match field:
+            case "contact_force":
+                return force
+            case "contact":
+                return force > 0
+            case "grazed":
+                return self._contacts.touched & (force == 0)
+            case "commands":
+                rows = [row.reshape(len(row), -1).float() for row in self._driver.commands().values()]
+                return torch.cat(
+                    [row[:, [0, 1, 2, 6, 3, 4, 5]] if row.shape[1] == 7 else row for row in rows], 1
+                )
+        return getattr(self._now, field)
+
+    def _floats(self, values: Any) -> Tensor:
+        return torch.tensor(np.asarray(values, np.float32), device=self.device)
+
+    def _carried(self) -> dict[str, Tensor]:
+        own = {"angles": self._angles, "action": self._action, "prev_action": self._prev_action}
+        if self._contacts:
+            own |= {"force": self._contacts.force, "touched": self._contacts.touched}
+        return own | {"heading": self._bodies.heading} | self._driver.books()
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """The solver's warm start and the sensors' past are left out: a run goes on closely, not exactly."""
+        self._wake()
+        return {name: _array(value) for name, value in self._carried().items()} | {
+            "observation": self.observation.copy(),
+            "qpos": self.read("qpos"),
+            "qvel": self.read("qvel"),
+            "steps": np.array([self.task.common_step_counter]),
+        }
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        self._wake()
+        for name, value in self._carried().items():
+            if name in snapshot and snapshot[name].shape == value.shape:
+                value.copy_(torch.from_numpy(snapshot[name]))
+        self._bodies.face(self._bodies.heading)
+        coordinates.write(
+            self._bodies, self._all, self._floats(snapshot["qpos"]), self._floats(snapshot["qvel"])
+        )
+        self.task.common_step_counter = int(snapshot["steps"][0])  # curricula go by it
+        self.observation, self._now = snapshot["observation"].copy(), Kinematics(self._bodies)
+
+
+def _array(values: Tensor) -> np.ndarray:
+    return values.to("cpu", copy=True).numpy()

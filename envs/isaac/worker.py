@@ -1,0 +1,84 @@
+"""Isaac Lab inside a confined job. Launchers import this, and with it all that is slow but safe to fork."""
+
+import hashlib
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from p2p.envs.isaac import assets, install
+from p2p.envs.isaac.dossier import ASSETS, VARIABLE, Dossier, dossier_folder
+from p2p.envs.shot import Shot
+from p2p.envs.simulator import Renderer, Simulator
+from p2p.envs.trajectory import Episode
+
+# None of these starts Warp. Starting it starts CUDA, which a forked process cannot use.
+for _module in ("isaaclab_tasks", "pxr.Usd", "newton.solvers", "mujoco_warp", "scipy.spatial.transform"):
+    import_module(_module)
+
+PACKAGES = ("", "_assets", "_contrib", "_newton", "_ov", "_physx", "_rl", "_tasks", "_visualizers")
+
+
+def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
+    """Trusted, just before the job is confined. Returns what else it must be able to read."""
+    folder = Path(os.environ[VARIABLE])
+    mark = warm_mark(Dossier.load(folder))
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    while not mark.exists():
+        beat()
+        try:
+            with FileLock(mark.with_suffix(".lock"), timeout=1):
+                if not mark.exists():
+                    install.run_errand("warm", str(folder), python=Path(sys.executable), beat=beat)
+        except Timeout:
+            continue
+    # Some kernels depend on the number of envs. A job compiles those into a copy, where they harm no other.
+    unneeded = shutil.ignore_patterns("*.cpp", "*.cu", "*_p[0-9]*_t[0-9]*", mark.parent.name)
+    shutil.copytree(install.kernels(), scratch / "kernels", ignore=unneeded, copy_function=shutil.copyfile)
+    os.environ["WARP_CACHE_PATH"], tempfile.tempdir = str(scratch / "kernels"), str(scratch)
+    return _packages()
+
+
+def warm_mark(dossier: Dossier) -> Path:
+    """It exists once the task's kernels are compiled for this machine and this job's GPU."""
+    place = (socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", ""), sys.executable)
+    digest = hashlib.sha256(repr((place, dossier.id, dossier.kwargs, dossier.robot.joints)).encode())
+    return install.kernels() / "warm" / digest.hexdigest()[:16]
+
+
+def _packages() -> list[Path]:
+    """Those installed from source lie outside site-packages. Finding them runs none of their code."""
+    names = [*(f"isaaclab{suffix}" for suffix in PACKAGES), *install.task_modules()]
+    specs = filter(None, (find_spec(name.partition(".")[0]) for name in names))
+    paths = [Path(path) for spec in specs for path in spec.submodule_search_locations or [spec.origin or ""]]
+    return [*paths, *(path.parent / "config" / "extension.toml" for path in paths)]
+
+
+def open_task(
+    id: str, kwargs: Mapping[str, Any], num_envs: int, seed: int, stock: bool, state: bool, training: bool
+) -> Simulator:
+    from p2p.envs.isaac.simulator import IsaacSimulator
+
+    device = "cuda:0" if training and torch.cuda.is_available() else "cpu"
+    return IsaacSimulator(_dossier(id, kwargs), num_envs, seed, stock, state, device)
+
+
+def renderer(id: str, kwargs: Mapping[str, Any], ep: Episode, shot: Shot) -> Renderer:
+    from p2p.envs.isaac.render import IsaacRenderer
+
+    return IsaacRenderer(_dossier(id, kwargs), ep, shot)
+
+
+def _dossier(id: str, kwargs: Mapping[str, Any]) -> Dossier:
+    folder = dossier_folder(id, kwargs)
+    assets.use(folder / ASSETS)
+    return Dossier.load(folder)

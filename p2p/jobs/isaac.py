@@ -1,0 +1,45 @@
+"""Moves the jobs that need an Isaac Lab task into Isaac Lab's interpreter."""
+
+from dataclasses import replace
+
+from p2p.envs.catalog import Env
+from p2p.envs.errors import EnvError
+from p2p.envs.isaac.dossier import VARIABLE, dossier_folder
+from p2p.envs.isaac.install import task_modules
+from p2p.jobs.faults import JobFailed
+from p2p.scheduler.job import Job
+
+RUNTIME = "p2p.envs.isaac.install:runtime"
+PRELOAD = (
+    "p2p.envs.isaac.worker",
+    *("p2p.jobs.train", "p2p.jobs.evaluate", "p2p.jobs.reward", "p2p.jobs.probe", "p2p.jobs.render"),
+    "torch._dynamo",
+)
+# These read only stored episodes.
+WITHOUT_SIMULATOR = ("p2p.jobs.judge:main", "p2p.jobs.reward:returns", "p2p.jobs.reward:series")
+PATIENCE, MEMORY = 6, 2
+"""As multiples of the usual limits. Building a scene shows no progress, and CUDA's libraries are large."""
+GPU_MB_PER_ENV = 1
+
+
+def in_isaac_lab(job: Job, env: Env) -> Job:
+    if job.entry in WITHOUT_SIMULATOR:
+        return job
+    try:
+        folder = dossier_folder(env.id, env.kwargs)
+    except EnvError as error:
+        raise JobFailed("setup", str(error)) from error
+    usual, variables = job.profile, {VARIABLE: str(folder), "P2P_ISAAC_TASKS": ",".join(task_modules())}
+    profile = replace(
+        usual,
+        read=(*usual.read, folder),
+        env={**usual.env, **variables, "CUDA_VISIBLE_DEVICES": ""},  # until a GPU is booked
+        gl=False,
+        memory_mb=MEMORY * usual.memory_mb,
+        stall_seconds=usual.stall_seconds and PATIENCE * usual.stall_seconds,
+        gpu_mb=usual.gpu_mb and usual.gpu_mb + GPU_MB_PER_ENV * job.spec["ppo"]["n_envs"],
+        waits_for_gpu=bool(usual.gpu_mb),
+    )
+    return replace(
+        job, profile=profile, preload=PRELOAD, runtime=RUNTIME, prepare="p2p.envs.isaac.worker:prepare"
+    )

@@ -1,0 +1,166 @@
+"""In Isaac Lab's interpreter: what is particular to its tasks."""
+
+import numpy as np
+import pytest
+import torch
+
+from p2p.envs.catalog import Env
+from p2p.envs.isaac import agents, building, worker  # noqa: F401 - worker redirects the assets
+from p2p.envs.robot_text import describe
+from p2p.envs.rollout import do_nothing, random_actions, roll_out
+from p2p.envs.state import State
+from p2p.envs.trajectory import Trajectory
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.replay import replay
+from p2p.training.vec_env import BatchVecEnv
+
+ANTS, ENVS, ALL = ("Isaac-Ant", "Isaac-Ant-Direct"), 4, np.arange(4)
+QUADRUPED, CRATE = "Isaac-Velocity-Flat-UnitreeGo2", "Own-Crate-v0"
+SINKING = """
+def reward(s, p, mem): return {"one": 1.0, "height": s.root_pos[:, 2]}
+def terminated(s, p, mem): return s.root_pos[:, 2] < 0.29
+"""
+
+
+def idle(sim):
+    return np.zeros((sim.num_envs, len(sim.robot.actuators)), np.float32)
+
+
+def state(sim):
+    return State(sim.robot, sim.num_envs, sim.tensor)
+
+
+def turn_over(sim):
+    """It falls through the task's own limit of 0.31 m, on to its back."""
+    qpos, qvel = sim.read("qpos"), sim.read("qvel")
+    qpos[:, 2:7] = 0.4, 0, 1, 0, 0
+    sim.start_from(ALL, qpos, 0 * qvel)
+
+
+@pytest.mark.parametrize("id", ANTS)
+def test_our_reward_is_paid_unscaled_on_the_terminal_state_and_only_ours_ends_an_episode(id):
+    env = BatchVecEnv(Env(id).open(ENVS), Reward(SINKING), stagger=False)
+    turn_over(env.sim)
+    heights = []
+    while not (step := env.step(idle(env.sim)))[2].any():
+        heights.append(env.sim.read("root_pos")[0, 2])
+        assert step[1][0] == pytest.approx(1 + heights[-1])
+    observation, reward, _, infos = step
+    final = infos[0]["terminal_observation"][0]  # both tasks observe the height first
+    assert final < 0.29 < heights[-1] < 0.31
+    assert reward[0] == pytest.approx(1 + final)
+    assert observation[0, 0] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("id", ANTS)
+def test_the_stock_reward_and_termination_are_the_bare_tasks(id):
+    sim = Env(id).open(ENVS, stock=True, state=False)
+    sim.reset(ALL, [5] * ENVS)
+    actions = np.random.default_rng(0).uniform(-0.1, 0.1, (8, *idle(sim).shape)).astype(np.float32)
+    paid, seen = [sum(sim.step(action).terms.values())[0] for action in actions], sim.observation[0]
+    turn_over(sim)
+    assert any(sim.step(idle(sim)).terminated.all() for _ in range(15))
+
+    cfg, _ = building.configure(id, {})
+    cfg.sim.device, cfg.scene.num_envs = "cpu", 1
+    bare = building.build(id, cfg)
+    bare.reset(seed=5)
+    for action, ours in zip(actions, paid, strict=True):
+        observation, reward, *_ = bare.step(torch.from_numpy(action[:1]))
+        assert float(reward) == pytest.approx(ours, abs=2e-4)
+    np.testing.assert_allclose(observation["policy"][0], seen, atol=0.01)
+
+
+def test_the_author_is_told_of_the_tasks_own_terminations_and_of_a_stand_in():
+    managed, direct = (describe(Env(id).describe()) for id in ANTS)
+    assert "torso_height: Terminate when" in managed
+    assert "minimum_height=0.31" in managed
+    assert "cfg.termination_height = 0.31" in direct
+    assert "stand-in, Newton's example ant.usda" in direct
+
+
+def test_a_task_that_another_displaced_goes_on_where_it_was():
+    first = Env(ANTS[0]).open(ENVS)
+    first.step(idle(first) + 0.1)
+    where = first.read("qpos")
+    Env(ANTS[1]).open(ENVS)
+    np.testing.assert_allclose(first.read("qpos"), where, atol=1e-5)
+    first.step(idle(first))
+    np.testing.assert_allclose(first.read("time"), 2 * first.robot.dt, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("library", "n_steps", "rate", "widths"),
+    [
+        ("rsl_rl", 32, 5e-4, (400, 200, 100)),
+        ("rl_games", 16, 3e-4, (256, 128, 64)),
+        ("skrl", 16, 3e-4, (256, 128, 64)),
+        ("sb3", 16, 3e-5, (256, 256)),
+    ],
+)
+def test_each_librarys_agent_configuration_is_read(library, n_steps, rate, widths):
+    building.register()
+    agent = agents.read_agent(*agents.own_settings("Isaac-Ant", {}, library), {}, freedoms=14)
+    assert (agent.n_steps, agent.learning_rate, agent.net_arch) == (n_steps, rate, widths)
+    assert (agent.own_envs, agent.n_envs, agent.gamma) == (4096, 256, 0.99)
+
+
+def test_a_robot_that_starts_facing_any_way_faces_x_in_its_episode_and_gets_its_command():
+    sim = Env(QUADRUPED).open(ENVS)
+    robot, data = sim.robot, sim.task.scene["robot"].data
+    assert robot.roles["feet"] == ("FL_foot", "FR_foot", "RL_foot", "RR_foot")
+    assert {(actuator.kind, actuator.scale) for actuator in robot.actuators} == {("position", 0.25)}
+    assert min(actuator.high for actuator in robot.actuators) > 3
+    sim.reset(ALL, ALL)
+    assert data.heading_w.torch.abs().max() > 1
+    for _ in range(30):
+        sim.step(idle(sim))
+    s = state(sim)
+    assert s.yaw.abs().max() < 0.2
+    assert ((s.pos("front_feet") - s.pos("back_feet"))[:, 0] > 0.25).all()
+    assert s.touching("feet").all()
+    assert torch.equal(s.command("base_velocity"), sim.task.command_manager.get_command("base_velocity"))
+
+
+def test_objects_and_commanded_poses_are_parts():
+    sim = Env.named(CRATE).open(ENVS)
+    robot = sim.robot
+    assert robot.objects == ("crate", "goal")
+    assert [robot.roles[role] for role in ("load", "target", "tip")] == [("crate",), ("goal",), ("pole",)]
+    assert not state(sim).touching("crate").any()
+    for _ in range(40):
+        sim.step(idle(sim))
+    s = state(sim)
+    np.testing.assert_allclose(s.pos("crate"), [[-1, 0.5, 0.1]] * ENVS, atol=0.01)
+    np.testing.assert_allclose(s.force("crate"), 2 * 9.81, rtol=0.05)
+    np.testing.assert_allclose(s.clearance("crate"), 0, atol=0.01)
+    goal = s.command("goal")
+    np.testing.assert_allclose(goal[:, 3:], [[np.cos(0.5), 0, 0, np.sin(0.5)]] * ENVS, atol=1e-5)
+    np.testing.assert_allclose(s.pos("goal"), goal[:, :3] + torch.tensor([0, 0, 2.0]), atol=1e-4)
+
+
+def test_a_reset_fills_its_own_history_and_leaves_the_others_unbroken():
+    sim = Env(CRATE).open(ENVS)
+    past = []
+    for _ in range(3):
+        sim.reset(np.array([0]))
+        np.testing.assert_allclose(sim.observation[0, :6], np.tile(sim.read("joint_pos")[0], 3), atol=1e-6)
+        sim.step(idle(sim) + 1)
+        past.append(sim.read("joint_pos")[1])
+    np.testing.assert_allclose(sim.observation[1, :6], np.concatenate(past), atol=1e-6)
+
+
+def test_commands_are_stored_and_a_reward_replays_on_them(tmp_path):
+    sim = Env(CRATE).open(ENVS)
+    roll_out(sim, random_actions(sim.robot, 0), ALL, 3 * sim.robot.dt).save(tmp_path / "t.npz")
+    reward = Reward("def reward(s, p, mem): return {'y': s.command('goal')[:, 1]}")
+    paid = replay(reward, Trajectory.load(tmp_path / "t.npz")).terms["y"]
+    np.testing.assert_allclose(paid[:, -1], sim.read("commands")[:, 1])
+
+
+def test_a_touch_between_two_steps_is_seen():
+    sim = Env(ANTS[0]).open(ENVS)
+    grazes = roll_out(sim, random_actions(sim.robot, 0), ALL, 1.0).arrays
+    assert grazes["grazed"].any()
+    assert not (grazes["grazed"] & grazes["contact"]).any()
+    assert not roll_out(sim, do_nothing(sim.robot), ALL, 0.02).arrays["grazed"].any()
