@@ -10,6 +10,7 @@ SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/own/te
 
 # Isaac Lab's own environment. p2p finds it here by itself; anywhere else, set P2P_ISAAC_PYTHON.
 ISAAC ?= $(CURDIR)/.venv/isaac
+LEROBOT ?= $(CURDIR)/.venv/lerobot
 CONDA ?= micromamba
 ISAAC_LISTS := envs/isaac/requirements.txt envs/isaac/cpu-only.txt
 ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/testing/cache \
@@ -19,13 +20,13 @@ ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/t
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
 	sh -c 'ip link set lo up && exec env "$$@"' --
 
-.PHONY: demo test test-system isaac test-isaac check format
+.PHONY: demo test test-system isaac test-isaac test-lerobot check format
 
 demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
 
 test: .venv/installed-dev
-	$(PYTEST) $(addprefix --ignore=,$(SYSTEM) tests/isaac)
+	$(PYTEST) $(addprefix --ignore=,$(SYSTEM) tests/isaac tests/lerobot)
 
 test-system: .venv/installed-dev
 	$(PYTEST) $(SYSTEM)
@@ -38,6 +39,9 @@ test-isaac: .venv/installed-dev $(ISAAC)/installed
 	$(OFFLINE) $(ISAAC_TESTING) $(ISAAC)/bin/python -m pytest --noconftest --disable-warnings \
 		tests/envs/test_conformance.py tests/isaac/inside
 	$(OFFLINE) $(ISAAC_TESTING) $(PYTEST) tests/isaac
+
+test-lerobot: .venv/installed-dev $(LEROBOT)/installed
+	LEROBOT_PYTHON=$(abspath $(LEROBOT))/bin/python $(BIN)/pytest tests/lerobot
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -70,4 +74,11 @@ $(ISAAC)/installed: $(ISAAC_LISTS) | $(BIN)/pip
 		$(CONDA) create --yes --quiet --prefix $(ISAAC) --channel conda-forge python=3.12 pip 'pytorch=2.13.0=cpu_generic*'
 	$(ISAAC)/bin/python -m pip install --quiet $(addprefix --requirement=,$(ISAAC_LISTS))
 	$(ISAAC)/bin/python -m pip install --quiet --no-deps isaaclab==3.0.0
+	@touch $@
+
+# conda-forge has the CPU builds of torch and torchvision. PyPI's bring several GB of CUDA.
+$(LEROBOT)/installed: | $(BIN)/pip
+	$(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --channel conda-forge \
+		python=3.12 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*' 'numpy<2.3'
+	$(LEROBOT)/bin/python -m pip install --quiet 'lerobot[dataset]==0.6.1' 'torchcodec==0.10.*'
 	@touch $@

@@ -66,7 +66,9 @@ class Job:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Job":
-        data = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+        data: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()
+        }
         profile = Profile(**data["profile"] | {"read": tuple(map(Path, data["profile"]["read"]))})
         return cls(**data | {"folder": Path(data["folder"]), "profile": profile})
 

@@ -29,7 +29,7 @@ def try_actions(driver: Driver, anatomy: Anatomy, joints: list[Joint]) -> tuple[
     rest, actuators, driven = targets(np.zeros(space.shape)), [], set()
     for column, (unit, name) in enumerate(zip(np.eye(space.shape[0]), _names(driver), strict=True)):
         change = (targets(NUDGE * unit) - targets(-NUDGE * unit)) / (2 * NUDGE)
-        kind, joint = np.unravel_index(np.abs(change).argmax(), change.shape)
+        kind, joint = divmod(int(np.abs(change).argmax()), len(joints))
         moved = np.flatnonzero(np.abs(change[kind]) > max(0.1 * abs(change[kind, joint]), 1e-6))
         driven.update(moved.tolist())
         scale, offset, limit = round(change[kind, joint], 4), round(rest[kind, joint], 4), 1.0

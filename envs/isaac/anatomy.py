@@ -97,8 +97,8 @@ class Anatomy:
         }
         inertias, joints = data.mass_matrix.torch[0].diagonal()[-self.robot.num_joints :], []
         for index, name in enumerate(self.robot.joint_names):
-            whole, _, freedom = name.partition(":")  # a joint of several freedoms is numbered
-            id, freedom = by_name[whole], int(freedom or 0)  # type: ignore[assignment]
+            whole, _, number = name.partition(":")  # a joint of several freedoms is numbered
+            id, freedom = by_name[whole], int(number or 0)
             body, place = self._ids.index(children[id]), model.joint_X_c.numpy()[id]
             axis = Rotation.from_quat(place[3:]).apply(model.joint_axis.numpy()[starts[id] + freedom])
             low, high = data.joint_pos_limits.torch[0, index].tolist()

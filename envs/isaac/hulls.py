@@ -38,7 +38,7 @@ class Shapes:
 
     def hull(self, body: int) -> np.ndarray:
         """(balls, 4): x, y, z and radius in the body's frame. Empty if it has no collision shape."""
-        own = np.flatnonzero((self._body == body) & self._solid)
+        own = np.flatnonzero((self._body == body) & self._solid).tolist()
         balls = np.concatenate([np.zeros((0, 4)), *map(self._balls, own)])
         if len(balls) <= MOST_BALLS:
             return balls

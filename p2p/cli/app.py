@@ -275,7 +275,7 @@ def envs(env: Annotated[str | None, Argument(metavar="[ID]")] = None, as_json: J
         robot = p2p.robot(env)
         print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
     elif as_json:
-        print(json.dumps([asdict(each) for each in (*p2p.robots(), *isaac.tasks())], indent=2))
+        print(json.dumps([*map(asdict, p2p.robots()), *map(asdict, isaac.tasks())], indent=2))
     else:
         text.print_robots(p2p.robots())
         isaac.print_tasks()

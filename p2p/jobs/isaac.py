@@ -16,7 +16,12 @@ PRELOAD = (
     "torch._dynamo",
 )
 # These read only stored episodes.
-WITHOUT_SIMULATOR = ("p2p.jobs.judge:main", "p2p.jobs.reward:returns", "p2p.jobs.reward:series")
+WITHOUT_SIMULATOR = (
+    "p2p.jobs.judge:main",
+    "p2p.jobs.reward:returns",
+    "p2p.jobs.reward:series",
+    "p2p.jobs.piloting:earnings",
+)
 PATIENCE, MEMORY = 6, 2
 """As multiples of the usual limits. Building a scene shows no progress, and CUDA's libraries are large."""
 GPU_MB_PER_ENV = 1

@@ -16,7 +16,7 @@ from p2p.jobs.names import CHECKPOINT
 from p2p.jobs.results import DryRun, Mend, Reached, Replays, Rollout, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
-from p2p.scheduler.interface import Pending, Scheduler
+from p2p.scheduler.interface import OnMetric, Pending, Scheduler
 from p2p.scheduler.job import Job, Profile
 from p2p.settings import Settings
 from p2p.training.presets import PPOSettings
@@ -109,13 +109,16 @@ class Lab:
             self._closed = True
         self.scheduler.cancel_all()
 
-    def submit(self, job: Job, on_update: Callable[[Update], None] | None = None) -> Pending:
+    def submit(
+        self, job: Job, on_update: Callable[[Update], None] | None = None, on_metric: OnMetric | None = None
+    ) -> Pending:
         if self.env.simulator == "isaac":
             job = in_isaac_lab(job, self.env)
         with self._lock:
             if self._closed:
                 raise JobCancelled
-            handle = self.scheduler.submit(job, on_update and (lambda metric: on_update(Update(**metric))))
+            relay = on_update and (lambda metric: on_update(Update(**metric)))
+            handle = self.scheduler.submit(job, relay or on_metric)
             if on_update:
                 self._training = {other for other in self._training if not other.done()} | {handle}
         return handle
