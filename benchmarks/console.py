@@ -59,8 +59,8 @@ def stream(page: Page, server: psutil.Process) -> str:
     seconds = wall[-1] - wall[0]
     return (
         f"Stream: {(simulated[-1] - simulated[0]) / seconds:.3f} of real time, "
-        f"{(len(wall) - 1) / seconds:.1f} pictures a second, longest gap {1000 * np.diff(wall).max():.0f} ms; "
-        f"the server and its workers use {cores:.2f} cores"
+        f"{(len(wall) - 1) / seconds:.1f} pictures a second, "
+        f"longest gap {1000 * np.diff(wall).max():.0f} ms; the server and its workers use {cores:.2f} cores"
     )
 
 
@@ -80,7 +80,7 @@ def key_delays(page: Page, presses: int) -> str:
         page.keyboard.up("q")
         time.sleep(0.1)
     median, high, worst = np.percentile(page.evaluate("delays"), [50, 95, 100])
-    return f"Key to frame, {presses} presses: median {median:.0f} ms, 95th percentile {high:.0f} ms, worst {worst:.0f} ms"
+    return f"Key to frame, ms: median {median:.0f}, 95th percentile {high:.0f}, worst {worst:.0f}"
 
 
 def main(

@@ -96,5 +96,8 @@ class Desk:
         """A save that is cut short has its frames, and is finished when its page is next opened."""
         for kit in list(self._kits.values()):
             kit.lab.abandon()
-        for closing in (*self._consoles.values(), self._saves, self._exports, self._held):
-            closing.close()
+        for console in list(self._consoles.values()):
+            console.close()
+        self._saves.close()
+        self._exports.close()
+        self._held.close()

@@ -115,6 +115,8 @@ class NewNode(Body):
     name: str | None = Field(None, max_length=80)
     python: str | None = Field(None, max_length=1000, pattern=NO_NULL)
     """An interpreter there that has this same p2p. Null: install it."""
+    isaac_python: str | None = Field(None, max_length=1000, pattern=NO_NULL)
+    """The interpreter of an Isaac Lab there."""
     cores: int | None = Field(None, ge=1)
 
 

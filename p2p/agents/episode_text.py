@@ -20,7 +20,7 @@ def episodes_text(history: History) -> str:
     if history.episodes.as_starts and history.episodes.taken_over:
         blocks.append(
             "A share of training episodes will start from the states where they took over, at that time "
-            "on the clock, with `mem` empty and with roll, pitch and yaw within a half turn."
+            "on the clock, but with `mem` empty."
         )
     return "\n\n".join(blocks)
 

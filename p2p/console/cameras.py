@@ -18,7 +18,7 @@ from p2p.jobs.line import Line
 from p2p.jobs.studio import INSTALL, Studio
 from p2p.scheduler.job import Job, Profile
 
-LIVE_SIZE, FILM_SIZE = (560, 420), (384, 288)
+LIVE_SIZE, FILM_SIZE = (512, 384), (384, 288)
 CAMERAS = ("main", "second")
 STALL_SECONDS = 120
 
@@ -64,10 +64,12 @@ def film(
     on_pictures: Callable[[int], None],
 ) -> None:
     """Writes a video for each episode and camera. `on_pictures` is told how many have been drawn so far."""
-    views = dict(zip(CAMERAS, ("default", "front" if robot.feet else "angled"), strict=True))
+    views = dict(
+        zip(CAMERAS, ("default", "front" if robot.feet and "y" in robot.freedoms else "angled"), strict=True)
+    )
     spec = {"trajectory": trajectory, "episodes": list(episodes), "cameras": views, "size": FILM_SIZE}
     profile = _profile(lab, studio, trajectory)
     job = Job(folder, "p2p.jobs.filming:steps", spec | {"env": asdict(lab.env)}, profile, cores=0)
-    outcome = lab.scheduler.submit(job, lambda metric: on_pictures(metric["pictures"])).result()
+    outcome = lab.submit(job, on_metric=lambda metric: on_pictures(metric["pictures"])).result()
     if outcome.status != "done":
         raise explain(outcome, {})

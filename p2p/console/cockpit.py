@@ -86,9 +86,10 @@ class Cockpit:
         kit.session.catch_up()
         iteration = setup.policy if isinstance(setup.policy, int) else foremost(kit.session.history)
         evaluation = None if iteration is None else kit.evaluation_of(iteration)
-        critic = policy = kit.mind(setup.policy, seeing, acts=True, values=both)
-        if not both:
-            critic = None if setup.critic is None else kit.mind(setup.critic, seeing, acts=False, values=True)
+        policy = kit.mind(setup.policy, seeing, acts=True, values=both)
+        critic = policy if both else None
+        if setup.critic is not None and not both:
+            critic = kit.mind(setup.critic, seeing, acts=False, values=True)
         request = kit.session.history.request
         stock = request.kind == "train" and request.reward is None
         # As `stock` it gives the full observation, of which a trained policy reads what it was trained on.

@@ -19,7 +19,8 @@ def branches(sim: Simulator, policy: Mind, recording: Recording) -> list[list[Fr
 
     The first runs to the episode's end, so it is the episode with no takeover at all.
     """
-    bounds, found = action_bounds(sim.robot), []
+    bounds = action_bounds(sim.robot)
+    found: list[list[Frame]] = []
     for segment, snapshot in zip(recording.segments, recording.snapshots, strict=True):
         sim.restore(snapshot)
         frames = recording.frames[: segment.start + 1]
@@ -70,6 +71,7 @@ def _outcomes(ep: Episode) -> Iterator[tuple[str, str, float]]:
         if "xy"[axis] in robot.freedoms:
             yield f"mean {name} speed", "m/s", float(ep.com_pos[-1, axis] - ep.com_pos[0, axis]) / ep.seconds
     if "z" in robot.freedoms:
+        yield "mean root height", "m", float(ep.root_pos[1:, 2].mean())
         yield "greatest root height", "m", float(ep.root_pos[1:, 2].max())
         yield "root height at the end", "m", float(ep.root_pos[-1, 2])
     for angle in ("roll", "pitch", "yaw"):

@@ -27,7 +27,7 @@ class Line:
         self, lab: Lab, entry: str, spec: dict[str, Any], profile: Profile, preload: tuple[str, ...] = ()
     ) -> None:
         self._lab, self._entry, self._profile, self._preload = lab, entry, profile, preload
-        self._spec = spec | {"env": asdict(lab.env)}
+        self._spec: dict[str, Any] = spec | {"env": asdict(lab.env)}
         self._held: ExitStack | None = None
 
     def ask(self, question: Mapping[str, np.ndarray], size: int) -> bytes:

@@ -88,14 +88,17 @@ def write_starts(run: Run, name: str, candidate: Candidate) -> str | None:
     episodes = run.history.episodes
     if not (episodes.as_starts and episodes.taken_over):
         return None
-    columns: dict[str, list[np.ndarray]] = {"qpos": [], "qvel": [], "time": []}
+    columns: dict[str, list[np.ndarray]] = {
+        key: [] for key in ("qpos", "qvel", "time", "roll", "pitch", "yaw")
+    }
     for episode in episodes.taken_over:
         stored = Trajectory.load(run.session.episode_folder(episode.number) / TRAJECTORY).arrays
         for key, rows in columns.items():
             rows.append(stored[key][0, [segment.start for segment in episode.saved.segments]])
-    qpos, qvel, time = map(np.concatenate, columns.values())
+    qpos, qvel, time, *angles = map(np.concatenate, columns.values())
     # Training episodes can be shorter than judged ones. A start past their end would last one step.
     seconds = candidate.dry_run.episode_seconds if candidate.dry_run else run.robot.episode_seconds
     (file := run.session.folder / "starts" / f"{name}.npz").parent.mkdir(exist_ok=True)
-    np.savez(file, qpos=qpos, qvel=qvel, time=np.where(time < seconds - run.robot.dt, time, seconds / 2))
+    time = np.where(time < seconds - run.robot.dt, time, seconds / 2)
+    np.savez(file, qpos=qpos, qvel=qvel, time=time, angles=np.stack(angles, axis=1))
     return run.session.relative(file)

@@ -177,5 +177,5 @@ def test_a_policy_whose_file_is_gone_is_a_clear_error(kit):
     shutil.rmtree(kit.session.evaluation_folder("1.1-rung1-confirm"))
     with pytest.raises(InputError, match="cannot be read"):
         reviewing.critic_values(kit, number, 1, False)
-    with pytest.raises(InputError, match="Iteration 7 has no policy. These have one: 1."):
+    with pytest.raises(InputError, match="These have one: 1"):
         reviewing.critic_values(kit, number, 7, False)

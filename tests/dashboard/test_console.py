@@ -26,7 +26,7 @@ from p2p.store.steering import Renamed
 from tests.console.helpers import STEPS, act, begun, kit_of, openpi_server, saved, unpack_balancer
 
 GAMEPAD = """() => {
-    window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({ value: 0 })) };
+    window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({})) };
     navigator.getGamepads = () => [null, pad];
     dispatchEvent(new Event("gamepadconnected"));
 }"""

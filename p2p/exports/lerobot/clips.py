@@ -95,7 +95,11 @@ def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Ite
             film(kit.lab, kit.studio, trajectory.robot, path, own, folder, counter(folder))
 
         with ThreadPoolExecutor(max(renderers, 1)) as pool:
-            list(pool.map(draw, set(folders.values())))
+            try:
+                list(pool.map(draw, set(folders.values())))
+            except KeyboardInterrupt:
+                kit.lab.abandon()  # or leaving the pool would wait for every video
+                raise
         yield from _evaluated(kit, evaluation, trajectory, folders)
 
 

@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
-SAMPLED_PICTURES, SAMPLED_SIZE = 12, {"width": 48, "height": 36}
+SAMPLED_PICTURES, PIXEL_STRIDE = 12, 8
 
 Statistics = dict[str, list]
 
@@ -35,8 +35,8 @@ def sample_pictures(video: Path) -> np.ndarray:
     with av.open(video, format="mp4") as container:
         stream = container.streams.video[0]
         stream.codec_context.skip_frame = "NONKEY"
+        stride = slice(None, None, PIXEL_STRIDE)
         small = [
-            frame.to_ndarray(format="rgb24", interpolation="POINT", **SAMPLED_SIZE)
-            for frame in container.decode(stream)
+            frame.to_ndarray(format="rgb24")[stride, stride].copy() for frame in container.decode(stream)
         ]
     return np.array(small[:: max(len(small) // SAMPLED_PICTURES, 1)])

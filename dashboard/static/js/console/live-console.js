@@ -7,7 +7,8 @@ import "./hand-controls.js";
 import { Link } from "./link.js";
 import { chooseSource, chosenSource, indicate } from "./sources.js";
 
-const PLOT_MS = 100;
+// Pictures come first: without a GPU, drawing the rest for each one would delay them.
+const PLOT_MS = 200;
 const PACE_MS = 2000;
 const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
 
@@ -38,13 +39,7 @@ class LiveConsole extends HTMLElement {
     this.#find("[name=view]").onchange = ({ target }) => this.#takeKeys(send({ do: "look", view: target.value }));
     this.#find(".curtain button").onclick = () => this.#link.open();
     this.#form.onsubmit = (event) => this.#begin(event.preventDefault());
-    // An iteration's own critic goes with its policy, unless another was chosen.
-    this.#find("[data-source=policy] select").onchange = () => {
-      const policy = chosenSource(this.#form, "policy");
-      if (typeof chosenSource(this.#form, "critic") === "number") {
-        chooseSource(this.#form, "critic", typeof policy === "number" ? policy : null);
-      }
-    };
+    for (const name of ["policy", "critic"]) this.#find(`[data-source=${name}] select`).onchange = () => this.#chose(name);
     document.addEventListener("visibilitychange", () => document.hidden && send({ do: "pause" }));
     const iteration = Number(new URLSearchParams(location.search).get("iteration"));
     this.#link.open(Number.isInteger(iteration) && iteration > 0 ? `?iteration=${iteration}` : "");
@@ -68,6 +63,16 @@ class LiveConsole extends HTMLElement {
     const human = episode && episode.takeover !== null;
     const meant = { toggle: playing ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
     if (episode && (human || meant !== "abandon")) this.#link.send({ do: meant });
+  }
+
+  /** An iteration's critic goes with its policy. While there is nothing to lose, a choice applies at once. */
+  #chose(name) {
+    const chosen = (source) => chosenSource(this.#form, source);
+    if (name === "policy" && typeof chosen("critic") === "number") {
+      chooseSource(this.#form, "critic", typeof chosen("policy") === "number" ? chosen("policy") : null);
+    }
+    const { steps = 0, takeover = null } = this.#status?.episode ?? {};
+    if (!steps && takeover === null && chosen("policy") !== "" && chosen("critic") !== "") this.#form.requestSubmit();
   }
 
   #begin() {
@@ -105,9 +110,13 @@ class LiveConsole extends HTMLElement {
     if (episode && episode.serial !== before?.episode?.serial) this.#showSetup(episode.setup);
     if (`${[status.fault, status.warnings]}` !== `${[before?.fault, before?.warnings]}`) this.#showFaults(status);
     indicate(this.#find(".view"), human);
-    this.#curtain(status.starting ? "Starting the episode" : episode ? "" : "Choose a policy, and start an episode.");
-    this.#showButtons(status, human);
-    this.#find(".phase").textContent = ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+    if (!(status.playing && before?.playing && episode.takeover === before.episode.takeover)) {
+      this.#curtain(status.starting ? "Starting the episode" : episode ? "" : "Choose a policy, and start an episode.");
+      this.#showButtons(status, human);
+    }
+    const policy = episode?.setup.policy;
+    const phase = ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+    this.#find(".phase").textContent = [phase, typeof policy === "number" ? `Iteration ${policy}` : policy].filter(Boolean).join(" · ");
     if (!status.playing) this.#pace = null;
     if (episode) this.#showEpisode(episode, human, status.playing);
     this.dispatchEvent(new CustomEvent("shown", { detail: status }));
@@ -130,7 +139,7 @@ class LiveConsole extends HTMLElement {
   #showButtons({ episode, starting, playing }, human) {
     const ready = Boolean(episode) && !starting;
     const running = ready && !episode.ended;
-    const enabled = { toggle: running, step: running, intervene: running, accept: ready, abandon: ready, save: ready && !human && episode.steps > 0 };
+    const enabled = { toggle: running, step: running, intervene: running, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
     const hidden = { intervene: human, accept: !human, abandon: !human };
     for (const button of this.querySelectorAll("[data-press]")) {
       Object.assign(button, { disabled: !enabled[button.dataset.press], hidden: hidden[button.dataset.press] ?? false });
@@ -159,13 +168,13 @@ class LiveConsole extends HTMLElement {
     this.#values.splice(episode.values_from, Infinity, ...episode.values);
     this.#hand.showAction(episode.action, episode.proposed);
     this.#find(".elapsed").textContent = `${(steps * dt).toFixed(2)} of ${Number((total * dt).toFixed(2))} s`;
+    if (playing && performance.now() - this.#plotted < PLOT_MS) return;
+    this.#plotted = performance.now();
     this.#find(".strip").replaceChildren(...bands(segments, steps, total));
     if ((this.#find(".critic").hidden = episode.setup.critic === null)) return;
-    if (playing && performance.now() - this.#plotted < PLOT_MS) return;
     const plot = this.#find("time-plot");
     plot.show({ value: this.#values }, { dt, steps: total, fromZero: false, background: bands(segments, steps, total) });
     plot.showTime(steps * dt);
-    this.#plotted = performance.now();
   }
 }
 
