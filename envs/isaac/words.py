@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from importlib.metadata import version
 from typing import Any
 
 from p2p.envs.isaac.driver import Driver
@@ -40,7 +41,7 @@ def commands(driver: Driver) -> tuple[Command, ...]:
 def notes(driver: Driver, stand_in: str) -> tuple[str, ...]:
     env = driver.env
     lines = [
-        f"It is a {'manager-based' if driver.managed else 'direct'} Isaac Lab task, "
+        f"It is a {'manager-based' if driver.managed else 'direct'} task of Isaac Lab {version('isaaclab')}, "
         f"on {type(env.cfg.sim.physics).__name__.removesuffix('Cfg')} physics."
     ]
     if stand_in:

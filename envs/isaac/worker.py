@@ -31,6 +31,8 @@ PACKAGES = ("", "_assets", "_contrib", "_newton", "_ov", "_physx", "_rl", "_task
 def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
     """Trusted, just before the job is confined. Returns what else it must be able to read."""
     folder = Path(os.environ[VARIABLE])
+    # Not the job's folder, where a reward may have left files for the errand.
+    os.environ["HOME"] = str(scratch)
     mark = warm_mark(Dossier.load(folder))
     mark.parent.mkdir(parents=True, exist_ok=True)
     while not mark.exists():

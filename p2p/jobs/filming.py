@@ -14,6 +14,7 @@ import numpy as np
 from p2p.envs.catalog import Env
 from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.shot import Camera, Shot, camera_path
+from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.jobs.answering import answer
 from p2p.scheduler.context import JobContext
@@ -57,9 +58,9 @@ def steps(job: JobContext) -> dict[str, Any]:
     spec, env = job.spec, Env(**job.spec["env"])
     trajectory, drawn, reported = Trajectory.load(Path(spec["trajectory"])), 0, 0.0
 
-    def pictures(ep: Episode, camera: Camera) -> Iterable[np.ndarray]:
+    def pictures(ep: Episode, shot: Shot) -> Iterable[np.ndarray]:
         nonlocal drawn, reported
-        with closing(env.renderer(ep, Shot(camera, size=tuple(spec["size"])))) as renderer:
+        with closing(env.renderer(ep, shot)) as renderer:
             for frame in range(len(ep) - 1):
                 yield renderer.draw(frame)
                 drawn += 1
@@ -69,8 +70,12 @@ def steps(job: JobContext) -> dict[str, Any]:
 
     for index in spec["episodes"]:
         for name, camera in spec["cameras"].items():
-            shown = pictures(trajectory.episode(index), camera)
-            _encode(job.folder / f"{index}-{name}.mp4", shown, step_rate(trajectory.robot.dt), spec["size"])
+            ep, shot = trajectory.episode(index), Shot(camera, size=tuple(spec["size"]))
+            file, fps = job.folder / f"{index}-{name}.mp4", step_rate(ep.dt)
+            try:
+                _encode(file, pictures(ep, shot), fps, shot.size)
+            except RobotNotVisible:
+                _encode(file, pictures(ep, replace(shot, solids=True)), fps, shot.size)
     return {}
 
 
