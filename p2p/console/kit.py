@@ -24,7 +24,7 @@ def obstacle(env: Env) -> str | None:
     if env.simulator == "mujoco":
         return None
     return (
-        f"{env.id} runs in Isaac Lab, and cannot be taken over. The console needs a MuJoCo robot, "
+        f"{env.id} runs in Isaac Lab. Taking over needs a MuJoCo robot, "
         "whose simulator it can step one action at a time and put back exactly."
     )
 

@@ -151,9 +151,11 @@ class Screen:
 def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(kit, monkeypatch):
     console, first, second, third = Live(kit, lambda number: None), Screen(), Screen(), Screen()
     console.attach(first)
+    began = time.monotonic()
     for command in (Press(do="intervene"), Move(hand=SHOVE), Pace(speed=0.1), Press(do="play")):
         console.send(first, command)
-    first.until(console, lambda status: status.episode and status.episode.steps)
+    first.until(console, lambda status: status.episode and status.episode.steps >= 2)
+    assert time.monotonic() - began >= kit.robot.dt / 0.1
     console.detach(first)
     console.attach(second)
     back = second.until(console, lambda status: True)

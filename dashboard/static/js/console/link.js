@@ -19,7 +19,7 @@ export class Link {
     socket.onclose = ({ code, reason }) => {
       if (code === REPLACED) return this.onLost("This console is open in another tab, with nothing lost.", true);
       if (code === REFUSED) return this.onLost(reason, true);
-      this.onLost("Disconnected. The simulation is paused, and goes on from here once the server answers.", false);
+      this.onLost("Disconnected. The simulation is paused, and the episode is kept for as long as the server runs.", false);
       setTimeout(() => this.open(), RETRY_MS);
     };
   }
