@@ -32,8 +32,18 @@ class Simulator(Protocol):
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         """Start new episodes, with their clocks at `clock` seconds."""
 
-    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
-        """Start new episodes in these states, as `read` gives them."""
+    def start_from(
+        self,
+        ids: np.ndarray,
+        qpos: np.ndarray,
+        qvel: np.ndarray,
+        clock: Any = 0.0,
+        angles: np.ndarray | None = None,
+    ) -> None:
+        """Start new episodes in these states, as `read` gives them.
+
+        `angles` is (len(ids), 3): the unwrapped roll, pitch and yaw.
+        """
 
     def step(self, action: np.ndarray) -> Step: ...
 

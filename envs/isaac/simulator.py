@@ -59,10 +59,19 @@ class IsaacSimulator:
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         self._begin(self._restart(ids, seeds), clock)
 
-    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
+    def start_from(
+        self,
+        ids: np.ndarray,
+        qpos: np.ndarray,
+        qvel: np.ndarray,
+        clock: Any = 0.0,
+        angles: np.ndarray | None = None,
+    ) -> None:
         rows = self._restart(ids)
         coordinates.write(self._bodies, rows, self._floats(qpos), self._floats(qvel))
         self._begin(rows, clock, moved=True)
+        if angles is not None:
+            self._angles[rows] = self._floats(angles)
 
     def _restart(self, ids: np.ndarray, seeds: Sequence[int] | None = None) -> Tensor:
         self._wake()

@@ -64,14 +64,21 @@ class MujocoSimulator:
             qvel.append(self._env.data.qvel.copy())
         self.start_from(ids, np.array(qpos), np.array(qvel), clock)
 
-    def start_from(self, ids: np.ndarray, qpos: np.ndarray, qvel: np.ndarray, clock: Any = 0.0) -> None:
+    def start_from(
+        self,
+        ids: np.ndarray,
+        qpos: np.ndarray,
+        qvel: np.ndarray,
+        clock: Any = 0.0,
+        angles: np.ndarray | None = None,
+    ) -> None:
         batch = self.batch
         batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
         batch.qpos[ids], batch.qvel[ids], batch.time[ids] = qpos, qvel, clock
         self._task.rest(ids)
         batch.forward(ids)
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
-        self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids])
+        self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
         self._take_readings(ids)
 
     def step(self, action: np.ndarray) -> Step:

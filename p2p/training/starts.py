@@ -16,11 +16,13 @@ class Starts:
     qpos: np.ndarray
     qvel: np.ndarray
     time: np.ndarray
+    angles: np.ndarray | None = None
+    """Roll, pitch and yaw, unwrapped, which qpos may not tell."""
 
     @classmethod
     def load(cls, path: Path) -> "Starts":
         with np.load(path) as file:
-            return cls(file["qpos"], file["qvel"], file["time"])
+            return cls(file["qpos"], file["qvel"], file["time"], file.get("angles"))
 
     def mix_in(
         self, sim: Simulator, ids: np.ndarray, skipped: np.ndarray, rng: np.random.Generator
@@ -30,5 +32,8 @@ class Starts:
         if moved.any():
             rows = rng.integers(len(self.time), size=moved.sum())
             skipped[moved] = np.round(self.time[rows] / sim.robot.dt)
-            sim.start_from(ids[moved], self.qpos[rows], self.qvel[rows], skipped[moved] * sim.robot.dt)
+            angles = None if self.angles is None else self.angles[rows]
+            sim.start_from(
+                ids[moved], self.qpos[rows], self.qvel[rows], skipped[moved] * sim.robot.dt, angles
+            )
         return skipped

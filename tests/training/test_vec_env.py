@@ -132,6 +132,16 @@ def test_the_tally_reports_terms_per_step_and_returns_per_episode():
     assert "episode_return" not in env.tally.drain()
 
 
+def test_a_start_state_keeps_its_count_of_turns():
+    env = batch("HalfCheetah-v5", ALIVE, count=40)
+    env.starts = Starts(
+        np.eye(9)[[1]] - 4 * np.eye(9)[[2]], np.zeros((1, 9)), np.ones(1), np.array([[0, -4.0, 0]])
+    )
+    env.reset()
+    idle(env)
+    assert env.sim.read("pitch").min() == pytest.approx(-4, abs=0.05)
+
+
 def test_a_share_of_episodes_start_from_the_given_states_at_their_time(tmp_path):
     np.savez(tmp_path / "starts.npz", qpos=[[0.7, 0.1]], qvel=[[0.0, -1.0]], time=[0.2])
     env = batch("InvertedPendulum-v5", "EPISODE_SECONDS = 0.4\n" + CLOCK, count=200)
