@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from statistics import mean
 
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.names import CHECKPOINT
@@ -20,7 +21,7 @@ RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 12, 2
 MOST_RUNGS_WITH_OVERTIME = 24
-IMPROVEMENT, PASSING_BONUS = 0.02, 0.2
+IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.2, 1.2
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
 MOST_THREADS = 4
@@ -163,7 +164,8 @@ class Race:
         judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
         ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
         ranked = ranked[: max(self._fewest, len(judged) // 2)]
-        stalled = rung >= LEAST_RUNGS and not any(_improving(self._series(t)[:rung]) for t in ranked)
+        gaining = (_improving(self._series(trial)[:rung]) or _lives_longer(trial, rung) for trial in ranked)
+        stalled = rung >= LEAST_RUNGS and not any(gaining)
         return [] if stalled else ranked
 
     def _standing(self, evaluation: Evaluation) -> tuple[bool, float]:
@@ -198,3 +200,14 @@ def _confirmation_id(evaluation: Evaluation) -> str:
 
 def _improving(scores: list[float]) -> bool:
     return max(scores[-PATIENCE:]) >= max(scores[:-PATIENCE]) + IMPROVEMENT
+
+
+def _lives_longer(trial: Trial, rung: int) -> bool:
+    """A robot that is still finding its balance falls later and later, long before its score shows it."""
+
+    def lengths(number: int) -> list[float]:
+        start, end = trial.rungs[number - 1].steps, trial.rungs[number].steps
+        return [u.episode_steps for u in trial.updates if start < u.steps <= end and u.episode_steps]
+
+    before, now = lengths(rung - PATIENCE), lengths(rung)
+    return bool(before and now) and mean(now) >= LONGER_LIFE * mean(before)
