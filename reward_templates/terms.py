@@ -174,9 +174,14 @@ def lifting(s: State, period: float, lift: float) -> Tensor:
 
 def striding(s: State, period: float, stride: float) -> Tensor:
     """Two legs take turns by `clock(s, period)` to lead by `stride` m, which is negative going backward."""
+    return near(misstep(s, period, stride), 0, 0.5)
+
+
+def misstep(s: State, period: float, stride: float) -> Tensor:
+    """A cost: by how many strides the lead is off that of `striding`. Unlike it, it never favours a limp."""
     offset = s.pos("left_feet") - s.pos("right_feet")
     lead = offset[:, 0] * s.yaw.cos() + offset[:, 1] * s.yaw.sin()
-    return near(lead, -stride * clock(s, period)[:, 1], abs(stride) / 2)
+    return (lead / stride + clock(s, period)[:, 1]).abs()
 
 
 def own_frame(s: State) -> Tensor:

@@ -103,9 +103,9 @@ def keep_balance(stage: Stage) -> None:
     wanted = ""
     if travel := stage.find("speed").get("args"):
         axis = "forward" if travel["direction"] in ("forward", "backward") else "left"
-        share = 0.65 if travel["direction"] == axis else -0.65
+        share = 0.75 if travel["direction"] == axis else -0.75
         wanted = f', {axis}={share} * p["target_speed"]' + ", own_heading=True" * travel["own_heading"]
-        stage.term("speed", 0.6, stage.terms["speed"][1])
+        stage.term("speed", 0.8, stage.terms["speed"][1])
     stage.term("balance", 1.0, f"terms.balanced(s{wanted})")
     stage.term("upright", 0.6, stage.terms["upright"][1])
     stage.terms.setdefault("tall", (0.6, "terms.near(terms.height(s), 0.98, 0.08)"))  # standing has its own

@@ -141,21 +141,28 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
     stage.criterion("steps", "Steps with every foot.", "step_rate", "stepping", at_least=0.4, **window)
     if gait == "run" and not biped:
         return
-    # Legs swing like pendulums, and a run quickens that.
-    period = stage.param("step_period", (2.6 if gait == "walk" else 1.8) * math.sqrt(height / 9.81))
+    # Legs swing like pendulums. A run quickens that, and so does the need to keep from toppling sideways.
+    topples = biped and "roll" in robot.freedoms
+    period = stage.param("step_period", (1.8 if gait == "run" or topples else 2.6) * math.sqrt(height / 9.81))
     stage.inputs["step_clock"] = f"terms.clock(s, {period})"
     stage.term(
         "stepping", 0.6, f"terms.stepping(s, {period}, {stage.param('step_lift', 0.1 * height + 0.02)})"
     )
     # A biped that can topple would rather shuffle, and stiff servos creep along on exploration noise alone.
-    if (biped and "roll" in robot.freedoms) or any(a.kind == "position" for a in robot.actuators):
+    if topples or any(a.kind == "position" for a in robot.actuators):
         stage.term("lifting", 1.2, f'terms.lifting(s, {period}, 0.5 * p["step_lift"])')
         stage.remedies["steps"] = ("lifting",)
     if biped and velocity:
         stride = stage.param("stride", 0.4 * min(abs(velocity) * stage.params["step_period"], 1.4 * height))
-        stage.term("striding", 0.6, f"terms.striding(s, {period}, {'-' * (velocity < 0)}{stride})")
+        rhythm = f"(s, {period}, {'-' * (velocity < 0)}{stride})"
+        stage.term("striding", 0.6, f"terms.striding{rhythm}")
+        if topples:  # asked for from the start, full strides keep it from ever finding its balance
+            balanced = f"terms.during(s, {stage.start + 2.5:g})"
+            stage.term("even", 1.0, f"{balanced} * (1 - terms.misstep{rhythm} / 2)")
         sentence = "Puts one foot in front of the other."
-        stage.criterion("alternates", sentence, "lead_changes", "striding", at_least=0.8, **window)
+        stage.criterion(
+            "alternates", sentence, "lead_changes", "striding", *["even"] * topples, at_least=0.8, **window
+        )
     if gait == "walk":
         stage.term("grounded", -0.3, "terms.airborne(s)")
         sentence = "Walks rather than leaps: a foot is nearly always down."
