@@ -11,6 +11,8 @@ from p2p.nodes import registry
 from p2p.nodes.placement import check_placement, scheduler_for
 from p2p.store.request import Request
 from tests.loop.conftest import FORWARD, Cast, rewards
+from tests.own.models import write_dog
+from tests.scheduler.conftest import needs
 from tests.scheduler.hosts import needs_sshd
 
 
@@ -77,3 +79,17 @@ def test_a_session_passes_with_its_trials_on_two_hosts(hosts, run):
     for name, host in hosts.items():
         assert any(f"{summary.id}/trials/" in line and "Ended" in line for line in nodes.log(name))
         assert not list(host.scratch.glob("p2p-*"))
+
+
+@needs_sshd
+@needs("files")  # the host is this machine, so only confinement keeps a trial from the controller's files
+def test_a_persons_robot_travels_to_a_node_with_its_include_and_its_mesh(hosts, tmp_path, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    scene, reward = write_dog(tmp_path), tmp_path / "reward.py"
+    reward.write_text("EPISODE_SECONDS = 0.1\ndef reward(s, p, mem): return {'up': -s.tilt('torso')}\n")
+    nodes.add("a", python=sys.executable, cores=1)
+    small = {"n_envs": 4, "n_steps": 8, "batch_size": 32}
+    trained = p2p.train(env=str(scene), reward=reward, steps=1, ppo=small, nodes=["a"])
+    assert (trained.status, trained.env) == ("trained", "dog/scene.xml")
+    assert any(f"{trained.id}/trials/1.1: done" in line for line in nodes.log("a"))
+    assert not list(hosts["a"].scratch.glob("p2p-*"))
