@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from p2p.envs.robot import Robot
 from p2p.envs.trajectory import Episode
 
 Camera = Literal["default", "side", "other_side", "front", "behind", "top", "angled"]
@@ -23,7 +24,8 @@ ANGLES = {
 OVER_A_TABLE = (150, -50)
 FIELD_OF_VIEW = 45.0
 """Vertical, in degrees."""
-SMOOTHING_SECONDS = 0.4
+SMOOTHING_SECONDS, TRAIL_SECONDS = 0.4, 2.0
+SKY = (0.93, 0.95, 0.98)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Shot:
     size: tuple[int, int] = (480, 360)
     solids: bool = False
     """Also draw the robot's collision shapes, which Isaac Lab hides."""
+
+    def trailed(self, robot: Robot) -> str:
+        """The part that leaves the trail."""
+        roles = robot.roles
+        return self.focus or (roles.get("tip") or roles.get("poles") or roles["torso"])[-1]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from p2p.envs.mujoco.meshes import thin_meshes
 from p2p.envs.mujoco.model import Loaded, quiet
-from p2p.envs.shot import FIELD_OF_VIEW, CameraPath, Shot, camera_path
+from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path
 from p2p.envs.trajectory import Episode
 
 GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
@@ -18,12 +18,11 @@ SHADOW, FACING, TRAIL, CONTACT = (
     (0.1, 0.35, 0.95, 1),
     (0, 0.8, 0.2, 1),
 )
-TRAIL_SECONDS, TRAIL_SEGMENTS = 2.0, 80
+TRAIL_SEGMENTS = 80
 SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
 MARK = (0.1, 0.1, 0.1, 1)
 MESH_GRAIN = 0.012
 """As a share of the robot's size: about two pixels."""
-SKY = (0.93, 0.95, 0.98)
 
 
 class MujocoRenderer:
@@ -108,8 +107,7 @@ class MujocoRenderer:
         first = max(
             frame - round(TRAIL_SECONDS * (SWIMMING_TRAIL if self._ep.robot.swims else 1) / self._ep.dt), 0
         )
-        roles = self._ep.robot.roles
-        part = self._shot.focus or (roles.get("tip") or roles.get("poles") or roles["torso"])[-1]
+        part = self._shot.trailed(self._ep.robot)
         points = self._ep.pos(part)[np.unique(np.linspace(first, frame, TRAIL_SEGMENTS, dtype=int))]
         for start, end in pairwise(points):
             self._line(GEOM.mjGEOM_CAPSULE, TRAIL, 0.006, start, end)
