@@ -1,10 +1,8 @@
 """Gives a sweep a process: this one, or a detached one."""
 
 import platform
-import subprocess
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
 import psutil
@@ -14,6 +12,7 @@ from p2p.benchmarks.sweep.publishing import Listener, Publisher
 from p2p.errors import InputError
 from p2p.loop.controller import versions
 from p2p.scheduler.slots import usable_cpus
+from p2p.store import lock
 from p2p.store.database import Store
 from p2p.sweeps.entries import Began
 from p2p.sweeps.plan import Controls
@@ -41,18 +40,7 @@ def take_up(record: Record, controls: Controls, detach: bool, on_progress: Liste
         sweep = Publisher(record, on_progress).publish()
         if not detach:
             return carry_on(record, on_progress)
-        with (record.folder / OUTPUT).open("ab") as log:
-            # It inherits the lock, so the sweep is never unheld.
-            command = [sys.executable, "-P", "-m", "p2p.benchmarks.sweep.detached", record.id]
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[held],
-                start_new_session=True,
-            )
-        threading.Thread(target=child.wait, daemon=True).start()  # or it would be left a zombie
+        lock.pass_on(held, "p2p.benchmarks.sweep.detached", record.id, record.folder / OUTPUT)
         return sweep
 
 

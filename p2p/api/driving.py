@@ -1,8 +1,5 @@
 """Opens a session, and gives it a controller: this process, or a detached one."""
 
-import subprocess
-import sys
-import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -15,6 +12,7 @@ from p2p.jobs.lab import Lab
 from p2p.jobs.results import DryRun
 from p2p.loop.controller import drive
 from p2p.scheduler.local import LocalScheduler
+from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.session import Listener, Session
 
@@ -43,17 +41,8 @@ def dry_run(scheduler: LocalScheduler, env: Env, source: str) -> DryRun:
 
 
 def hand_over(session: Session, held: int) -> None:
-    """Start a controller that outlives this process. It inherits the lock, so the session is never unheld."""
-    with (session.folder / LOG).open("ab") as log:
-        child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "p2p.api.detached", session.id],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[held],
-            start_new_session=True,
-        )
-    threading.Thread(target=child.wait, daemon=True).start()  # or it would be left a zombie
+    """Start a controller that outlives this process."""
+    lock.pass_on(held, "p2p.api.detached", session.id, session.folder / LOG)
 
 
 def control(session: Session, held: int, detach: bool) -> None:

@@ -1,6 +1,9 @@
 """One controller at a time holds a session. The kernel lets go for a holder that dies."""
 
 import fcntl
+import subprocess
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +42,20 @@ def hold(folder: Path) -> Iterator[int]:
     raise SessionBusy(
         f"Session {folder.name} is running in another process. `p2p cancel {folder.name}` ends it."
     )
+
+
+def pass_on(held: int, module: str, argument: str, log: Path) -> None:
+    """Run `module` in a process that outlives this one. It inherits the lock, so that is never free."""
+    with log.open("ab") as output:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, argument],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[held],
+            start_new_session=True,
+        )
+    threading.Thread(target=child.wait, daemon=True).start()  # or it would be left a zombie
 
 
 def wait_until_free(folder: Path, seconds: float, give_up: Callable[[], bool] = lambda: False) -> None:

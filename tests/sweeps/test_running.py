@@ -14,6 +14,7 @@ from p2p.errors import InputError
 from p2p.scheduler.lane import Lane
 from p2p.scheduler.local import LocalScheduler
 from p2p.settings import Settings
+from p2p.store import lock
 from p2p.sweeps.record import find, hold
 from tests.scheduler.conftest import PATIENCE, make_job, start
 from tests.sweeps.conftest import ENV
@@ -96,6 +97,13 @@ def test_a_stage_under_the_gate_skips_the_rest_until_the_gate_is_lowered(cli, su
     assert cli(*command, "--gate", "0")[0] == 0
     assert outcomes((tmp_path / "out/results.json").read_text()) == ["refused"] * 3
     assert [sweep["status"] for sweep in json.loads(cli("sweeps", "list", "--json")[1])] == ["finished"]
+
+
+def test_a_detached_sweep_is_held_from_the_start_and_finishes_alone(suite):
+    sweep = p2p.bench(suite(*REFUSED), detach=True)
+    assert sweeps.show(sweep.id).status == "running"
+    lock.wait_until_free(find(sweep.id), PATIENCE)
+    assert [case.outcome for case in sweeps.show(sweep.id).cases] == ["refused"] * 3
 
 
 def test_numbered_stages_each_get_a_like_mix(suite):
