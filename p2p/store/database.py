@@ -35,6 +35,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 DELETED = "coalesce(json_extract(summary, '$.deleted'), 0)"
+Entry = tuple[int, float, Event]
+"""An event after its sequence number and its time."""
 
 
 class UnknownSession(InputError):
@@ -119,7 +121,8 @@ class Store:
             )
             if summary:
                 self._db.execute(
-                    "INSERT INTO sessions VALUES (?, ?) ON CONFLICT DO UPDATE SET summary = excluded.summary",
+                    "INSERT INTO sessions VALUES (?, ?) ON CONFLICT (id) "
+                    "DO UPDATE SET summary = excluded.summary",
                     (session_id, summary.model_dump_json()),
                 )
         return added.lastrowid or 0
@@ -131,15 +134,11 @@ class Store:
             self._db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
         shutil.rmtree(self.folder(session_id))
 
-    def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[tuple[int, float, Event]]:
-        """Each with its sequence number and time."""
+    def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[Entry]:
         query = (
             "SELECT seq, time, data FROM events WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
         )
-        return [
-            (seq, when, EVENT.validate_json(data))
-            for seq, when, data in self._query(query, session_id, after, kind)
-        ]
+        return self._entries(query, session_id, after, kind)
 
     def lessons(self, env: str, count: int) -> list[str]:
         """The newest about this robot, from any session, oldest first."""
@@ -163,14 +162,17 @@ class Store:
     def summaries(self, deleted: bool = False) -> list[Summary]:
         """Newest first: those that are not deleted, or those that are."""
         rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
-        return [self._brought_up_to_date(Summary.model_validate_json(text)) for (text,) in rows]
+        return [self._brought_up_to_date(self._parse(text)) for (text,) in rows]
+
+    def _parse(self, text: str) -> Summary:
+        return Summary.model_validate_json(text)
 
     def _brought_up_to_date(self, kept: Summary) -> Summary:
-        folder = self.folder(kept.id)
-        if kept.folder != folder:  # the store has been moved
-            video = kept.video and folder / kept.video.relative_to(kept.folder)
-            kept = kept.model_copy(update={"folder": folder, "video": video})
-        return self.summary(kept.id) if kept.status == "running" and not lock.is_held(folder) else kept
+        kept = kept.kept_in(self.folder(kept.id))
+        return self.summary(kept.id) if kept.status == "running" and not lock.is_held(kept.folder) else kept
+
+    def _entries(self, query: str, *parameters: object) -> list[Entry]:
+        return [(seq, when, EVENT.validate_json(data)) for seq, when, data in self._query(query, *parameters)]
 
     def _query(self, query: str, *parameters: object) -> list[tuple]:
         with self._lock:

@@ -3,11 +3,9 @@
 from functools import lru_cache
 
 from p2p.store import lock
-from p2p.store.database import DELETED, Store, UnknownSession
-from p2p.store.events import EVENT, Event
+from p2p.store.database import Entry, Store, UnknownSession
 from p2p.store.summary import Summary
 
-Entry = tuple[int, float, Event]
 KEPT_SUMMARIES = 4096
 
 
@@ -17,20 +15,15 @@ def _parsed(text: str) -> Summary:
 
 
 class Feed(Store):
+    """Only summaries that changed are parsed again, so callers share them and must not alter them."""
+
     def summary(self, session_id: str) -> Summary:
         """As its last writer left it."""
         folder = self.folder(session_id)
         held = lock.is_held(folder)
         if not (rows := self._query("SELECT summary FROM sessions WHERE id = ?", session_id)):
             raise UnknownSession(f"There is no session {session_id!r}.")
-        kept = _parsed(rows[0][0])
-        video = kept.video and folder / kept.video.relative_to(kept.folder)
-        return kept.model_copy(update={"folder": folder, "video": video}).as_seen(held)
-
-    def summaries(self, deleted: bool = False) -> list[Summary]:
-        """Only those that changed are parsed again, so callers share them and must not alter them."""
-        rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
-        return [self._brought_up_to_date(_parsed(text)) for (text,) in rows]
+        return _parsed(rows[0][0]).kept_in(folder).as_seen(held)
 
     def latest(self) -> int:
         """The sequence number of the newest event of any session."""
@@ -61,5 +54,5 @@ class Feed(Store):
         """
         return self._entries(query, session_id, after)
 
-    def _entries(self, query: str, *parameters: object) -> list[Entry]:
-        return [(seq, when, EVENT.validate_json(data)) for seq, when, data in self._query(query, *parameters)]
+    def _parse(self, text: str) -> Summary:
+        return _parsed(text)

@@ -85,6 +85,13 @@ class Summary(BaseModel):
     def passed(self) -> bool:
         return self.status == "passed"
 
+    def kept_in(self, folder: Path) -> "Summary":
+        """Its paths are absolute, and the store may have been moved since they were written."""
+        if folder == self.folder:
+            return self
+        video = self.video and folder / self.video.relative_to(self.folder)
+        return self.model_copy(update={"folder": folder, "video": video})
+
     def as_seen(self, held: bool) -> "Summary":
         """`held` is whether a controller has the session's lock."""
         if self.status == "running" and not held:

@@ -9,6 +9,7 @@ from p2p.jobs.results import Reached, Update
 from p2p.store import events as ev
 from p2p.store import lock
 from p2p.store.database import Store
+from p2p.store.feed import Feed
 from p2p.store.history import History
 from p2p.store.request import Budget, Request
 from p2p.store.session import Session
@@ -53,6 +54,8 @@ def test_a_store_that_was_moved_names_its_new_folders(tmp_path):
         Session(store, id).emit(ev.Stopped(status="cancelled"))
     with Store((tmp_path / "old").rename(tmp_path / "new")) as store:
         assert store.summaries()[0].folder == tmp_path / "new" / "sessions" / id
+    with Feed(tmp_path / "new") as feed:
+        assert feed.summary(id).folder == feed.summaries()[0].folder == tmp_path / "new" / "sessions" / id
 
 
 def test_a_newer_or_damaged_store_is_refused_untouched(tmp_path):
