@@ -73,7 +73,7 @@ def run(
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
-            nodes=None if nodes is None else list(nodes),
+            nodes=nodes,
             cluster=cluster,
             intent=intent.strip(),
             model=author,
@@ -118,7 +118,7 @@ def train(
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
-            nodes=None if nodes is None else list(nodes),
+            nodes=nodes,
             cluster=cluster,
             reward=None if reward == "stock" else read_reward(reward),
             steps=steps,
@@ -177,7 +177,7 @@ def resume(
         if (history.status in ("passed", "trained") or spent) and not history.redirected:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
-        moved = Placement(nodes=None if nodes is None else list(nodes), cluster=cluster)
+        moved = Placement(nodes=nodes, cluster=cluster)
         resumed = Resumed(budget=budget, placement=moved if nodes or cluster else None, versions=versions())
         preflight(history.request.model_copy(update=resumed.changes()), session.env)
         session.emit(resumed)

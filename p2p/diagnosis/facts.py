@@ -56,8 +56,7 @@ class Progress:
 
 
 def horizon_steps(trial: Trial, robot: Robot) -> int:
-    dry_run = trial.candidate.dry_run
-    return max(round((dry_run.episode_seconds if dry_run else robot.episode_seconds) / robot.dt), 1)
+    return max(round(trial.candidate.episode_seconds(robot) / robot.dt), 1)
 
 
 def gather(session: Session, robot: Robot, subject: Subject) -> tuple[list[Fact], int, str | None]:

@@ -63,8 +63,7 @@ def _by_criteria(run: Run, trial: Trial, criteria: Criteria) -> Subject:
 
 
 def _by_return(run: Run, trial: Trial) -> Subject:
-    history, dry_run = run.history, trial.candidate.dry_run
-    seconds = dry_run.episode_seconds if dry_run else run.robot.episode_seconds
+    history, seconds = run.history, trial.candidate.episode_seconds(run.robot)
     evaluation, idle = _evaluate(run, trial, seconds, EPISODES), _null(run, trial, "do-nothing", seconds)
     rivals = {"doing nothing": idle, "acting at random": _null(run, trial, "random", seconds)}
     case = history.triage.last

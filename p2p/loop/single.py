@@ -46,9 +46,7 @@ def train_once(run: Run) -> Stopped:
     session.stage("Evaluating")
     seeds, steps = run.seeds("evaluation", EPISODES), trial.rungs[1].steps
     made = Evaluated(id=evaluation_id(TRIAL, 1), trial=TRIAL, rung=1, trained_steps=steps, seeds=seeds)
-    seconds = (
-        trial.candidate.dry_run.episode_seconds if trial.candidate.dry_run else run.robot.episode_seconds
-    )
+    seconds = trial.candidate.episode_seconds(run.robot)
     evaluation = run.evaluate(made, session.trial_folder(TRIAL) / CHECKPOINT, seconds, run.slots)
     if request.reward is not None and not evaluation.replayed:
         [returns] = run.lab.returns(request.reward, [session.trajectory(made.id)])

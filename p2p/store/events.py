@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from p2p.envs.robot import Robot
 from p2p.jobs.faults import FaultKind
 from p2p.jobs.results import DryRun, Mend, Reached, Update
 from p2p.judges.code_judge import CodeReport
@@ -13,7 +14,7 @@ from p2p.judges.synthesis import Verdict
 from p2p.judges.video_report import VideoReport
 from p2p.models.calls import ModelCall
 from p2p.store.episodes import EpisodeEvent
-from p2p.store.request import Budget, Request
+from p2p.store.request import Budget, NodeNames, Request
 from p2p.store.steering import DirectionEvent, Understanding
 from p2p.store.steering import Requested as Requested
 from p2p.store.triage import TriageEvent
@@ -34,7 +35,7 @@ class Started(Record):
 
 
 class Placement(Record):
-    nodes: list[str] | None = None
+    nodes: NodeNames | None = None
     cluster: str | None = None
 
 
@@ -105,6 +106,10 @@ class Candidate(Record):
     edit: Edit | Literal["by_hand"] = "initial"
     rationale: str = ""
     dry_run: DryRun | None = None
+
+    def episode_seconds(self, robot: Robot) -> float:
+        """Of training."""
+        return (self.dry_run or robot).episode_seconds
 
 
 class TrialPlan(Record):

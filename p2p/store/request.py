@@ -1,13 +1,14 @@
 """What a person asked for: everything needed to start a session, or to go on with it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from p2p.judges.criteria import Criteria
 from p2p.models.choice import BUILTIN
 
 MAX_INTENT_CHARACTERS = 2000
+NodeNames = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 class Budget(BaseModel):
@@ -54,7 +55,7 @@ class Request(BaseModel):
     ppo: dict[str, Any] = {}
     """Settings that override both the preset and the reward file."""
     cores: int | None = Field(None, ge=1)
-    nodes: list[str] | None = None
+    nodes: NodeNames | None = None
     """Where its trials run. None: every registered node. `local` is this machine."""
     cluster: str | None = None
     """The address of a Dask scheduler, in place of nodes."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.models.choice import BUILTIN
-from p2p.store.request import Budget
+from p2p.store.request import Budget, NodeNames
 
 DIFFICULTIES = ("easy", "medium", "hard", "very hard")
 DEFAULT_CORES = 4
@@ -68,7 +68,7 @@ class Controls(Frozen):
     max_cost: float | None = Field(None, ge=0)
     gate: float | None = Field(None, ge=0, le=1)
     parallel: int | None = Field(None, ge=1, le=256)
-    nodes: list[str] | None = None
+    nodes: NodeNames | None = None
     cluster: str | None = None
     out: str | None = None
 
