@@ -11,7 +11,8 @@ import numpy as np
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
 from p2p.exports.evidence import write_evidence
-from p2p.exports.policy import BestPolicy
+from p2p.exports.policy import BestPolicy, still_there
+from p2p.judges.criteria import Criteria
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.session import Session
 
@@ -32,7 +33,7 @@ def _sb3(best: BestPolicy, out: Path) -> None:
 
 def _trajectory(best: BestPolicy, out: Path) -> None:
     """Row t holds a state and the action taken in it."""
-    stored = Trajectory.load(best.trajectory)
+    stored = Trajectory.load(still_there(best.trajectory))
     steps = int(stored.length.max())
     valid = (np.arange(steps) < stored.length[:, None])[..., None]
     qpos, qvel = (stored.arrays[name][:, :steps] * valid for name in ("qpos", "qvel"))
@@ -58,7 +59,11 @@ def _reward(best: BestPolicy, out: Path) -> None:
 def _criteria(best: BestPolicy, out: Path) -> None:
     if best.criteria is None:
         raise InputError("A session of `p2p train` has no criteria.")
-    out.write_text(best.criteria.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
+    _write_criteria(best.criteria, out)
+
+
+def _write_criteria(criteria: Criteria, out: Path) -> None:
+    out.write_text(criteria.model_dump_json(indent=2, exclude_defaults=True) + "\n", "utf-8")
 
 
 EVIDENCE, LEROBOT = "evidence", "lerobot"
@@ -97,6 +102,8 @@ def export_session(
 def _export_files(session: Session, format: str, out: Path) -> list[Path]:
     if format.lower() == EVIDENCE:  # a session that failed has evidence too, though no policy
         write = partial(write_evidence, session)
+    elif format.lower() == "criteria" and session.history.version:  # they are reviewed before any training
+        write = partial(_write_criteria, session.history.criteria)
     elif format.lower() in FORMATS:
         write = partial(FORMATS[format.lower()], BestPolicy.of(session))
     else:

@@ -16,6 +16,12 @@ from p2p.store.session import Session
 from p2p.training.checkpoint import Actor, Checkpoint
 
 
+def still_there(file: Path) -> Path:
+    if not file.is_file():
+        raise InputError(f"{file} is missing from the session's folder. Put it back, or train again.")
+    return file
+
+
 @dataclass(frozen=True)
 class BestPolicy:
     env: Env
@@ -38,7 +44,7 @@ class BestPolicy:
         seconds = candidate.dry_run.episode_seconds if candidate.dry_run else None
         return cls(
             session.env,
-            Checkpoint.load(session.policy(evaluation)),
+            Checkpoint.load(still_there(session.policy(evaluation))),
             session.trajectory(evaluation),
             candidate.source,
             criteria,

@@ -1,6 +1,8 @@
 import errno
 import os
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,7 @@ from p2p.errors import InputError
 from p2p.exports.formats import FORMATS
 from p2p.exports.policy import BestPolicy
 from p2p.inputs.files import read_criteria
+from p2p.jobs.names import POLICY, TRAJECTORY
 from p2p.judges.criteria import Criteria, Criterion
 from tests.exports.conftest import OBSERVING
 
@@ -73,6 +76,16 @@ def test_a_format_that_cannot_be_given_says_why(stock, precious, format, message
 def test_a_path_that_cannot_be_written_says_why(stock, precious, name, message):
     with pytest.raises(InputError, match=message):
         p2p.export(stock.id, format="onnx", out=precious.parent / name)
+
+
+@pytest.mark.parametrize(("name", "format"), [(POLICY, "onnx"), (TRAJECTORY, "trajectory")])
+def test_a_file_gone_from_the_session_is_not_blamed_on_out(precious, monkeypatch, name, format):
+    with tarfile.open(Path(__file__).parents[1] / "store/format-1.tar.xz") as archive:
+        kept = [member for member in archive if not member.name.endswith(name)]
+        archive.extractall(home := precious.parent / "home", kept, filter="data")
+    monkeypatch.setenv("P2P_HOME", str(home))
+    with pytest.raises(InputError, match=f"{name} is missing"):
+        p2p.export("last", format=format, out=precious)
 
 
 def test_a_pipe_is_not_replaced_by_a_file(stock, tmp_path):
