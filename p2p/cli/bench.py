@@ -45,7 +45,14 @@ def bench(
     seeds: Annotated[Several, _in(EACH, "Seeds.", "--seeds", "--seed", metavar="0-2,7", default="0")] = None,
     model: Annotated[
         Several,
-        _in(EACH, "builtin or provider:name.", "--model", "--models", metavar="LIST", default="by key"),
+        _in(
+            EACH,
+            "builtin, gemini:NAME or openai:NAME.",
+            "--model",
+            "--models",
+            metavar="LIST",
+            default="by key",
+        ),
     ] = None,
     iterations: Annotated[Several, _in(EACH, "Rounds of rewards.", metavar="LIST", default="5")] = None,
     minutes: Annotated[Several, _in(EACH, "A limit on its time.", metavar="LIST")] = None,

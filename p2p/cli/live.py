@@ -1,13 +1,12 @@
 """Follows a running session: a line for each milestone and, on a terminal, a live panel below them."""
 
 import time
-from typing import Self
 
 from rich.console import Console, Group, RenderableType
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from p2p.cli import text
+from p2p.cli.ticker import Ticker
 from p2p.diagnosis.narration import narrate
 from p2p.judges.synthesis import synthesise
 from p2p.store import events as ev
@@ -20,20 +19,11 @@ from p2p.store.triage import TriageEvent
 QUIET_SECONDS = 15.0
 
 
-class LiveView:
+class LiveView(Ticker):
     def __init__(self, console: Console) -> None:
         self.session: Session | None = None
-        self.ran = False
-        self._console, self._last_event, self._last_line = console, time.monotonic(), time.monotonic()
-        self._live = Live(console=console, get_renderable=self._panel, transient=True, redirect_stdout=False)
-
-    def __enter__(self) -> Self:
-        if self._console.is_terminal:
-            self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._live.stop()
+        self.ran, self._last_event = False, time.monotonic()
+        super().__init__(console)
 
     def on_event(self, session: Session, event: ev.Event) -> None:
         self.session, self._last_event, history = session, time.monotonic(), session.history
@@ -90,17 +80,14 @@ class LiveView:
                     self._say(line)
             case ev.Stage() if not self._console.is_terminal:
                 self._say(event.text)
-            case ev.Progressed() if (
-                not self._console.is_terminal and time.monotonic() - self._last_line > QUIET_SECONDS
-            ):
+            case ev.Progressed() if self._silent_for(QUIET_SECONDS):
                 self._say(
                     f"  trial {event.trial}: "
                     + ", ".join(_progress(history, history.trials[event.trial])[1:])
                 )
 
     def _say(self, line: str, style: str = "") -> None:
-        self._last_line = time.monotonic()
-        self._console.print(text.plain(line, style), soft_wrap=True)
+        self._print(text.plain(line, style))
 
     def _panel(self) -> RenderableType:
         if self.session is None:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 app = Typer(help="Train on other machines, over SSH.", no_args_is_help=True)
 
-Name = Annotated[str, Argument(metavar="NAME")]
-Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", show_default="every node")]
+Name = Annotated[str, Argument(metavar="NAME", help="One of `p2p nodes list`.")]
+Names = Annotated[list[str] | None, Argument(metavar="NAME", help="Which nodes.", show_default="every node")]
 
 
 @app.command()

@@ -50,7 +50,7 @@ def edit(
 
 def overrule(
     session_id: SessionId,
-    ruling: Annotated[Ruling, Argument(case_sensitive=False)],
+    ruling: Annotated[Ruling, Argument(metavar="RULING", case_sensitive=False)],
     iteration: Iteration = None,
     note: Annotated[str, Option(help="Why. The reward's author reads it.")] = "",
     as_json: Json = False,
@@ -69,7 +69,11 @@ def fork(
     report(p2p.fork(session_id, iteration, seed=seed), as_json)
 
 
-def rename(session_id: SessionId, title: str, as_json: Json = False) -> None:
+def rename(
+    session_id: SessionId,
+    title: Annotated[str, Argument(metavar="TITLE", help="An empty one brings the intent back.")],
+    as_json: Json = False,
+) -> None:
     """Give a session a title."""
     report(p2p.rename(session_id, title), as_json)
 

@@ -1,16 +1,14 @@
 """Sweeps as text for a terminal, while they run and when they are done."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Self
 
 from rich.console import Console, Group, RenderableType
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from p2p.cli import text
+from p2p.cli.ticker import Ticker
 from p2p.sweeps.entries import OPEN
 from p2p.sweeps.report import Sweep
 from p2p.sweeps.tally import OUTCOMES, PASSES, Effort, Row, Tally
@@ -21,40 +19,27 @@ TROUBLES = ("false_pass", "miss", "crashed", "unavailable")
 MOST_TROUBLES = 20
 
 
-class Progress:
+class Progress(Ticker):
     """A line for each case that ends and, on a terminal, a live panel below them."""
 
     def __init__(self, console: Console) -> None:
         self.sweep: Sweep | None = None
-        self._console, self._last_line = console, time.monotonic()
-        self._live = Live(console=console, get_renderable=self._panel, transient=True, redirect_stdout=False)
-
-    def __enter__(self) -> Self:
-        if self._console.is_terminal:
-            self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._live.stop()
+        super().__init__(console)
 
     def show(self, sweep: Sweep) -> None:
         before, self.sweep = self.sweep, sweep
         if before is None:
-            self._say(text.plain(f"Sweep {sweep.id} of {sweep.name}: {_standing(sweep)}", "bold"))
+            self._print(text.plain(f"Sweep {sweep.id} of {sweep.name}: {_standing(sweep)}", "bold"))
             return
         pairs = zip(sweep.cases, before.cases, strict=True)
         for row in (row for row, was in pairs if row.status != was.status and row.status not in OPEN):
             if row.session or row.status not in ("gated", "capped"):
-                self._say(
+                self._print(
                     Text.assemble(_outcome(row), text.plain(f"  {_case(sweep, row)}  [{_standing(sweep)}]"))
                 )
-        if not self._console.is_terminal and time.monotonic() - self._last_line > QUIET_SECONDS:
+        if self._silent_for(QUIET_SECONDS):
             running = "; ".join(_case(sweep, row) for row in sweep.cases if row.status == "running")
-            self._say(text.plain(f"running  {running}  [{_standing(sweep)}]"))
-
-    def _say(self, line: Text) -> None:
-        self._console.print(line, soft_wrap=True)
-        self._last_line = time.monotonic()
+            self._print(text.plain(f"running  {running}  [{_standing(sweep)}]"))
 
     def _panel(self) -> RenderableType:
         if (sweep := self.sweep) is None:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -118,12 +117,18 @@ def print_sessions(summaries: Sequence["Summary"]) -> None:
             status(s.status),
             "" if s.score is None else f"{s.score:.2f}",
             s.env.removesuffix("-v5"),
-            shorten(s.title or s.intent or s.reading or "(train)", max(OUT.width - 58, 20), placeholder="…"),
+            _one_line(s.title or s.intent or s.reading or "(train)", max(OUT.width - 58, 20)),
         )
         for s in summaries
     ]
     empty = 'No sessions yet. Try: p2p run "do a backflip" --env HalfCheetah-v5'
     OUT.print(table(("id", "started", "status", "score", "robot", "intent"), rows) if rows else plain(empty))
+
+
+def _one_line(words: str, width: int) -> Text:
+    line = plain(" ".join(words.split()))
+    line.truncate(width, overflow="ellipsis")
+    return line
 
 
 def print_dry_run(result: "DryRun") -> None:

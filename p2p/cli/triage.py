@@ -29,9 +29,11 @@ def triage(
     intent: Annotated[str | None, Option(help="What a session of `p2p train` was meant to do.")] = None,
     criteria: Annotated[Path | None, Option(help="The same, as a JSON file of criteria.")] = None,
     model: Annotated[
-        str | None, Option(help="builtin or provider:name.", show_default="the session's")
+        str | None, Option(help="builtin, gemini:NAME or openai:NAME.", show_default="the session's")
     ] = None,
-    vision_model: Annotated[str | None, Option(help="Shown frames; or none.", show_default="--model")] = None,
+    vision_model: Annotated[
+        str | None, Option(help="The model that is shown frames, or none.", show_default="--model")
+    ] = None,
     max_probes: Annotated[int, Option(help="Run at most this many probes.")] = 64,
     max_retrains: Annotated[int, Option(help="Retrain at most this many times.")] = 3,
     max_cost: MaxCost = None,
@@ -110,7 +112,7 @@ def approve(
 
 
 def verify(
-    bundle: Annotated[Path, Argument(help="A file from `p2p export --format evidence`.")],
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="A file from `p2p export --format evidence`.")],
     as_json: Json = False,
 ) -> None:
     """Check an evidence bundle's hashes, and replay it."""

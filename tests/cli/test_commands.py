@@ -5,8 +5,14 @@ import sys
 import av
 import pytest
 
+import p2p
+from p2p import api
 from p2p.cli.text import OUT, table
 from p2p.scheduler.confinement import Protection
+from p2p.store.database import Store
+from p2p.store.events import Started
+from p2p.store.request import Request
+from p2p.store.session import Session
 from tests.model_servers import OpenAIServer, status
 
 BALANCE = ("run", "keep the pole balanced", "--env", "InvertedPendulum-v5")
@@ -97,6 +103,32 @@ def test_bad_input_exits_2_with_its_cause_before_anything_is_spent(cli, argument
     assert (code, out) == (2, "")
     assert message in err
     assert json.loads(cli("list", "--json")[1]) == []
+
+
+def test_criteria_under_review_are_exported_before_there_is_a_policy(cli, tmp_path):
+    paused = json.loads(cli(*BALANCE, "--review", "--json")[1])
+    assert (paused["status"], paused["iterations"]) == ("paused", 0)
+    assert cli("export", "last", "--format", "criteria", "--out", tmp_path / "criteria.json")[0] == 0
+    assert json.loads((tmp_path / "criteria.json").read_text())["reading"] == paused["reading"]
+
+
+def test_the_list_shortens_an_intent_that_has_no_spaces(cli):
+    with Store() as store:
+        request = Request(kind="run", env="Hopper-v5", intent="前に跳ぶ" * 50)
+        Session(store, store.new_id()).emit(Started(request=request, versions={}))
+    _, row = cli("list")[1].splitlines()
+    assert ("前に跳ぶ" in row, row.rstrip()[-1]) == (True, "…")
+
+
+def test_every_function_of_the_api_is_at_the_top_of_the_package():
+    assert {name for name in api.__all__ if name.islower()} <= set(p2p.__all__)
+    assert all(callable(getattr(p2p, name)) for name in p2p.__all__)
+
+
+def test_one_node_can_be_named_without_a_list():
+    with pytest.raises(p2p.InputError, match="No node is named 'gpu1'"):
+        p2p.train(env="Hopper-v5", reward="stock", nodes="gpu1")
+    assert p2p.bench("quick", nodes="local", dry_run=True).controls.nodes == ["local"]
 
 
 def test_a_store_that_cannot_be_written_is_caught_first(cli, tmp_path, monkeypatch):

@@ -1,0 +1,174 @@
+"""The commands that train, and the dry run of a reward."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import p2p
+from p2p.cli import options, text
+from p2p.cli.following import follow
+from p2p.cli.options import (
+    Cluster,
+    Cores,
+    Detach,
+    EnvId,
+    EnvKwargs,
+    Json,
+    MaxCost,
+    Minutes,
+    Nodes,
+    Seed,
+    SessionId,
+    Set,
+    Steps,
+)
+
+
+def run(
+    env: EnvId,
+    intent: Annotated[
+        str, Argument(metavar="INTENT", help='What the robot should do: "do a backflip".')
+    ] = "",
+    model: Annotated[
+        str | None, Option(help="builtin, gemini:NAME or openai:NAME.", show_default="by the key that is set")
+    ] = None,
+    vision_model: Annotated[
+        str | None, Option(help="The video judge, or none.", show_default="--model")
+    ] = None,
+    iterations: Annotated[int, Option(help="Write at most this many rounds of rewards.")] = 5,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    max_cost: MaxCost = None,
+    seed: Seed = 0,
+    image: Annotated[Path | None, Option(help="A picture of what is wanted.")] = None,
+    video: Annotated[Path | None, Option(help="A video of what is wanted.")] = None,
+    criteria: Annotated[Path | None, Option(help="Judge by this JSON file's criteria.")] = None,
+    pause: Annotated[bool, Option("--pause", help="Pause after every iteration.")] = False,
+    set_: Set = None,
+    env_kwargs: EnvKwargs = None,
+    cores: Cores = None,
+    racing: Annotated[bool, Option(help="Race several rewards and seeds.")] = True,
+    prescreen: Annotated[bool, Option(help="Replay new rewards on stored rollouts first.")] = True,
+    warm_start: Annotated[bool, Option(help="Also train on from the best policy.")] = True,
+    unconfined: Annotated[
+        bool, Option("--unconfined", help="Run model code where files cannot be confined.")
+    ] = False,
+    nodes: Nodes = None,
+    cluster: Cluster = None,
+    triage: Annotated[
+        Literal["auto", "ask", "off"], Option(help="When training fails: mend it, ask first, or do not look.")
+    ] = "auto",
+    review: Annotated[bool, Option("--review", help="Pause once the criteria are written.")] = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Train a policy that does what a sentence says."""
+    follow(
+        lambda listener: p2p.run(
+            intent,
+            env=env,
+            model=model,
+            vision_model=vision_model,
+            iterations=iterations,
+            minutes=minutes,
+            steps=steps,
+            max_cost=max_cost,
+            seed=seed,
+            image=image,
+            video=video,
+            criteria=criteria,
+            pause=pause,
+            ppo=options.ppo_settings(set_),
+            env_kwargs=options.env_kwargs(env_kwargs),
+            cores=cores,
+            racing=racing,
+            prescreen=prescreen,
+            warm_start=warm_start,
+            unconfined=unconfined,
+            nodes=options.names(nodes),
+            cluster=cluster,
+            triage=triage,
+            review=review,
+            detach=detach,
+            on_event=listener,
+        ),
+        as_json,
+    )
+
+
+def train(
+    env: EnvId,
+    reward: Annotated[str, Option(metavar="FILE|stock", help="A reward file, or the environment's own.")],
+    seconds: Annotated[float | None, Option(help="Train for this long.", show_default="60")] = None,
+    steps: Annotated[int | None, Option(help="Or for this many steps, rounded up to whole updates.")] = None,
+    seed: Seed = 0,
+    cores: Cores = None,
+    set_: Set = None,
+    env_kwargs: EnvKwargs = None,
+    nodes: Nodes = None,
+    cluster: Cluster = None,
+    as_json: Json = False,
+) -> None:
+    """Train once, on a reward of your own."""
+    ppo, kwargs = options.ppo_settings(set_), options.env_kwargs(env_kwargs)
+    follow(
+        lambda listener: p2p.train(
+            env=env,
+            reward=reward,
+            seconds=seconds,
+            steps=steps,
+            seed=seed,
+            cores=cores,
+            ppo=ppo,
+            env_kwargs=kwargs,
+            nodes=options.names(nodes),
+            cluster=cluster,
+            on_event=listener,
+        ),
+        as_json,
+    )
+
+
+def resume(
+    session_id: SessionId,
+    iterations: Annotated[int | None, Option(help="Write at most this many rounds of rewards.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    max_cost: MaxCost = None,
+    nodes: Annotated[
+        str | None, Option(metavar="NAMES", help="Move to these, with commas.", show_default="as before")
+    ] = None,
+    cluster: Cluster = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Go on with a session from its last finished step. New limits count from its start."""
+    follow(
+        lambda listener: p2p.resume(
+            session_id,
+            iterations=iterations,
+            minutes=minutes,
+            steps=steps,
+            max_cost=max_cost,
+            nodes=options.names(nodes),
+            cluster=cluster,
+            detach=detach,
+            on_event=listener,
+        ),
+        as_json,
+    )
+
+
+def check(
+    file: Annotated[Path, Argument(metavar="FILE", help="A reward, in Python.")],
+    env: EnvId,
+    env_kwargs: EnvKwargs = None,
+    as_json: Json = False,
+) -> None:
+    """Dry-run a reward file, confined."""
+    result = p2p.check(file, env=env, env_kwargs=options.env_kwargs(env_kwargs))
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        text.print_dry_run(result)
