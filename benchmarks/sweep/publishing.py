@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from p2p.dashboard.sweep_report import as_html
 from p2p.errors import InputError
 from p2p.sweeps.record import Record, UnknownSweep, find, replace
 from p2p.sweeps.report import Sweep, report
@@ -38,6 +37,8 @@ class Publisher:
             replace(sweep.out / JSON, sweep.model_dump_json(indent=2).encode())
             replace(sweep.out / CSV, as_csv(sweep))
         if whole:
+            from p2p.dashboard.sweep_report import as_html  # it is the sweep's page, as one file
+
             replace(sweep.out / HTML, as_html(sweep).encode())
         self._size, self._told = size, time.monotonic()
         if self._listener:
