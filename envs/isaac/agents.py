@@ -8,11 +8,9 @@ import gymnasium
 import torch
 
 from p2p.envs.isaac.building import configure
-from p2p.envs.isaac.options import MOST_ENVS, Options
+from p2p.envs.isaac.options import GPU_MB_PER_ENV, MOST_ENVS, Options
 from p2p.envs.robot import Agent
 
-GPU_MB_PER_ENV = 1.0
-"""A generous guess. A trial may take a quarter of the GPU."""
 CPU_FREEDOMS = 4096
 """On a CPU, about this many degrees of freedom in all cost twice the fixed overhead of a step."""
 
@@ -105,7 +103,8 @@ def observation_groups(cfg: Mapping[str, Any]) -> list[str]:
 def read_agent(library: str, own_envs: int, cfg: Any, kwargs: Mapping[str, Any], freedoms: int) -> Agent:
     values = _USUAL | (READERS[library](cfg, own_envs) if library else {})
     values |= {
-        "learning_rate": float(values["learning_rate"]),  # YAML reads 5e-4 as text
+        # YAML reads 5e-4 as text, and SB3's configurations may name a schedule before it.
+        "learning_rate": float(str(values["learning_rate"]).removeprefix("lin_")),
         "minibatches": max(values["minibatches"], 1),
         "net_arch": tuple(values["net_arch"]),
     }

@@ -61,8 +61,12 @@ class Mirror:
                 raise Absent(f"{source} was not among the assets that the task loaded when it was prepared.")
             copy.parent.mkdir(parents=True, exist_ok=True)
             self._copy(_real(source), copy)
-            if copy.suffix.lower() in LAYERS:
-                self._follow(source, copy)
+            try:
+                if copy.suffix.lower() in LAYERS:
+                    self._follow(source, copy)
+            except NotFetched:
+                copy.unlink()  # or the next request would take it for whole
+                raise
         return copy
 
     def _copy(self, origin: str, copy: Path) -> None:

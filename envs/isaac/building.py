@@ -34,7 +34,7 @@ def configure(id: str, kwargs: Mapping[str, Any], agent: str | None = None) -> t
 
     options = Options.of(kwargs)
     cfg, agent_cfg = resolve_task_config(id, agent, overrides=options.presets)
-    if "physics" not in kwargs and not isinstance(cfg.sim.physics, NewtonCfg):
+    if not kwargs.get("physics") and not isinstance(cfg.sim.physics, NewtonCfg):
         with suppress(ValueError):  # it has no such preset
             cfg, agent_cfg = resolve_task_config(id, agent, overrides=[*options.presets, NEWTON])
     for path, value in options.values.items():
@@ -75,13 +75,12 @@ def walk(cfg: Any) -> Iterator[Any]:
 
 
 def _set(cfg: Any, path: str, value: Any) -> None:
-    *steps, last = path.split(".")
-    for step in (*steps, last):
+    for step in path.split("."):
         fields = cfg if isinstance(cfg, dict) else vars(cfg) if next(walk(cfg), None) is cfg else {}
         if step not in fields:
             raise EnvError(f"The task has no setting {path!r}. In place of {step!r}: {', '.join(fields)}.")
         cfg = fields[step]
-    fields[last] = tuple(value) if isinstance(value, list) and isinstance(cfg, tuple) else value
+    fields[step] = tuple(value) if isinstance(value, list) and isinstance(cfg, tuple) else value
 
 
 def _undecorate(cfg: Any) -> None:

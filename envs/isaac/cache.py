@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,7 +13,6 @@ from filelock import FileLock
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
 
-FORMAT_VERSION = 1
 SOURCES = "sources.json"
 """In each answer's folder: the files that it was made from, with their sizes and times."""
 _VARIABLES = (
@@ -23,7 +23,7 @@ _VARIABLES = (
 
 def answer(errand: str, *arguments: str, notice: str) -> Path:
     """The folder that the errand filled. It runs again once any of its sources has changed."""
-    facts = [FORMAT_VERSION, str(install.interpreter()), arguments, [os.environ.get(v) for v in _VARIABLES]]
+    facts = [_own_code(), str(install.interpreter()), arguments, [os.environ.get(v) for v in _VARIABLES]]
     folder = install.cache() / f"{errand}-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]}"
     if _fresh(folder):
         return folder
@@ -37,6 +37,14 @@ def answer(errand: str, *arguments: str, notice: str) -> Path:
     except OSError as error:
         raise EnvError(f"{folder} cannot be written: {error.strerror}. Set P2P_ISAAC_CACHE.") from error
     return folder
+
+
+@cache
+def _own_code() -> str:
+    """Another release may describe a task differently. By content, so that a reinstall costs nothing."""
+    here = Path(__file__).parent
+    files = [*sorted(here.glob("*.py")), here.parent / "robot.py"]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _fill(folder: Path, errand: str, arguments: tuple[str, ...]) -> None:

@@ -50,7 +50,7 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> Dossier:
         objects=tuple(part.name for part in (*parts[len(anatomy.own) :], *targets)),
         observation=words.observation(driver, groups),
         notes=words.notes(driver, stand_in),
-        commands=words.commands(driver),
+        commands=words.commands(driver, [part.name for part in targets]),
         agent=agents.read_agent(library, own_envs, agent_cfg, kwargs, len(freedoms) + len(joints)),
     )
     widest = max(1, *map(len, anatomy.hulls))  # a hull is padded by repeating balls, which changes no extent

@@ -9,6 +9,8 @@ from typing import Any
 from p2p.envs.errors import EnvError
 
 MOST_ENVS = 8192
+GPU_MB_PER_ENV = 1
+"""A generous guess."""
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from PIL import Image, ImageDraw
 from scipy.spatial.transform import Rotation
 
 from p2p.envs.isaac.stage import Picture
-from p2p.envs.shot import FIELD_OF_VIEW, CameraPath, Shot
+from p2p.envs.shot import FIELD_OF_VIEW, TRAIL_SECONDS, CameraPath, Shot
 from p2p.envs.trajectory import Episode
 from p2p.envs.video import INK, SMALL_FONT
 
 FACING, TRAIL, CONTACT, TARGET = (230, 25, 25), (25, 90, 242), (0, 204, 50), (200, 30, 200)
 SQUARES = np.array([(175, 184, 194), (196, 203, 212), (186, 194, 203)], np.float32)
 """Dark, light, and their mean for where they would be too small to tell apart."""
-SQUARE, TRAIL_SECONDS = 0.5, 2.0
+SQUARE = 0.5
 
 
 class Lens:
@@ -71,10 +71,8 @@ def annotate(image: Image.Image, lens: Lens, ep: Episode, frame: int, shot: Shot
                 pen.circle(place, 3, INK)
                 pen.text((place[0] + 5, place[1]), f"{metre} m", INK, SMALL_FONT)
     if "trail" in shot.overlays:
-        part = shot.focus or (robot.roles.get("tip") or robot.roles.get("poles") or robot.roles["torso"])[-1]
-        pen.line(
-            lens.pixels(ep.pos(part)[max(frame - round(TRAIL_SECONDS / ep.dt), 0) : frame + 1]), TRAIL, 3
-        )
+        first = max(frame - round(TRAIL_SECONDS / ep.dt), 0)
+        pen.line(lens.pixels(ep.pos(shot.trailed(robot))[first : frame + 1]), TRAIL, 3)
     if "contacts" in shot.overlays:
         touching = ep.contact[frame] | ep.grazed[frame]
         for place in lens.pixels(ep.part_pos[frame, touching]):

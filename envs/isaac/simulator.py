@@ -16,6 +16,7 @@ from p2p.envs.simulator import Step
 
 ANGLES = ("roll", "pitch", "yaw")
 BLOWN_UP = 1e6
+POSE_AS_WXYZ = [0, 1, 2, 6, 3, 4, 5]
 
 
 class IsaacSimulator:
@@ -145,10 +146,12 @@ class IsaacSimulator:
             case "grazed":
                 return self._contacts.touched & (force == 0)
             case "commands":
-                rows = [row.reshape(len(row), -1).float() for row in self._driver.commands().values()]
-                return torch.cat(
-                    [row[:, [0, 1, 2, 6, 3, 4, 5]] if row.shape[1] == 7 else row for row in rows], 1
+                poses = self._dossier.layout.targets
+                rows = (
+                    row[:, POSE_AS_WXYZ] if name in poses else row.reshape(len(row), -1)
+                    for name, row in self._driver.commands().items()
                 )
+                return torch.cat([row.float() for row in rows], 1)
         return getattr(self._now, field)
 
     def _floats(self, values: Any) -> Tensor:

@@ -12,10 +12,9 @@ import torch
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac import building
 from p2p.envs.isaac.discovery import obstacle
-from p2p.envs.shot import FIELD_OF_VIEW, Shot
+from p2p.envs.shot import FIELD_OF_VIEW, SKY, Shot
 
 CAMERA = LABEL = "p2p_camera"
-SKY = (0.93, 0.95, 0.98)
 FOCAL_LENGTH, FARTHEST = 24.0, 200.0
 
 

@@ -27,15 +27,14 @@ def observation(driver: Driver, groups: list[str]) -> str:
     return f"the task's own {size} numbers: {', '.join(terms)}"
 
 
-def commands(driver: Driver) -> tuple[Command, ...]:
-    def meaning(name: str, size: int) -> str:
-        if size == 7:
-            return "A pose: a position in m, then a wxyz quaternion."
+def commands(driver: Driver, poses: list[str]) -> tuple[Command, ...]:
+    def meaning(name: str) -> str:
+        if name in poses:
+            return "A pose in the frame of the robot's base: a position in m, then a wxyz quaternion."
         term = driver.env.command_manager.get_term(name) if driver.managed else None
         return _summary(type(term).command) if term else "As the task observes it."
 
-    sizes = {name: value[0].numel() for name, value in driver.commands().items()}
-    return tuple(Command(name, size, meaning(name, size)) for name, size in sizes.items())
+    return tuple(Command(name, rows[0].numel(), meaning(name)) for name, rows in driver.commands().items())
 
 
 def notes(driver: Driver, stand_in: str) -> tuple[str, ...]:

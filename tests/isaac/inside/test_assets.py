@@ -50,5 +50,7 @@ def test_a_failed_download_names_the_file_and_the_cause(site, tmp_path, name, wo
     (root / "needs_more.usda").write_text(layer("leg.usda"))
     (root / "login.usda").write_text("<html>Sign in to this network</html>")
     (root / "nosy.usda").write_text(layer(texture=f"file://{root}/login.usda"))
-    with pytest.raises(NotFetched, match=words):
-        Mirror(tmp_path / "mirror", fetching=True).fetch(f"{url}/robots/{name}")
+    mirror = Mirror(tmp_path / "mirror", fetching=True)
+    for _ in range(2):
+        with pytest.raises(NotFetched, match=words):
+            mirror.fetch(f"{url}/robots/{name}")
