@@ -134,6 +134,7 @@ def test_quick_physics_takes_the_same_time_in_fewer_substeps(tmp_path):
         ({"toml": "home.joints.FL_hip = 45"}, "FL_hip at 45, outside -1 to 2"),
         ({"toml": "randomise.mass = [2, 1]"}, "randomise: mass: give the least and the most"),
         ({"toml": "roles.tip = 'nose'"}, "Unknown part 'nose'"),
+        ({"toml": "roles.torso = []"}, "roles.torso is empty"),
         ({"toml": "action_scale.tail = 1"}, "Unknown actuator 'tail'"),
         ({"toml": "feet = FL"}, "not valid TOML.*line 1"),
         ({"toml": "root = 'é'".encode("utf-16")}, "Save it as UTF-8"),
@@ -142,6 +143,15 @@ def test_quick_physics_takes_the_same_time_in_fewer_substeps(tmp_path):
 def test_a_bad_model_or_toml_file_gets_its_cause(tmp_path, options, message):
     with pytest.raises(EnvError, match=message):
         Env.named(str(write_dog(tmp_path, **options))).describe()
+
+
+@pytest.mark.parametrize("name", ["scene.mjcf", "dog.mjcf", "SCENE.XML"])
+def test_a_model_file_with_another_ending_finds_its_includes_and_meshes(tmp_path, name):
+    scene = write_dog(tmp_path)
+    env = Env.named(str(scene.rename(scene.with_name(name)))).keep(tmp_path)
+    assert env.describe().feet == tuple(FEET)
+    with pytest.raises(EnvError, match=r"ends in \.mjz"):
+        Env.named(str(env.files[0].rename(tmp_path / "ROBOT.MJZ"))).describe()
 
 
 @pytest.mark.parametrize("lost", ["meshes/shell.obj", "dog.xml", "scene.xml"])

@@ -27,7 +27,7 @@ def read(file: Path) -> mujoco.MjSpec:
     toml = file.with_suffix(".toml")
     try:
         with quiet():
-            spec = mujoco.MjSpec.from_file(str(file))
+            spec = _parse(file)
             if Setup.stored_in(spec) is None:
                 _name_everything(spec)
                 _check(spec.compile(), file)  # first: `bare` drops whatever names a thing that is not there
@@ -50,6 +50,16 @@ def pack(spec: mujoco.MjSpec, out: Path) -> None:
         spec.encode(str(out), spec.compile())
     if out.stat().st_size > MAX_FILE_MB * 1e6:
         raise EnvError(f"With its assets, the robot is over the limit of {MAX_FILE_MB} MB. Simplify them.")
+
+
+def _parse(file: Path) -> mujoco.MjSpec:
+    if file.suffix in (".xml", ".mjz"):
+        return mujoco.MjSpec.from_file(str(file))
+    if file.suffix.lower() == ".mjz":
+        raise EnvError(f"MuJoCo opens an archive only if its name ends in .mjz. Rename {file}.")
+    # MuJoCo knows no other ending. In the same folder, the alias finds the same includes and meshes.
+    alias = f"{file}.xml"
+    return mujoco.MjSpec.from_file(alias, include={alias: file.read_bytes()})
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:
@@ -91,6 +101,8 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
     for name in (name for parts in asked.roles.values() for name in parts if name not in names):
         raise UnknownName("part", name, "The model", names)
     given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
+    if lacking := [role for role in ("torso", "whole_body") if given.get(role) == []]:
+        raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
     controls = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
     substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
     keys = [posing.keyframe(model, name) for name in asked.start.keyframes]
