@@ -69,12 +69,15 @@ class Handle(Pending):
     def _book(self, held: ExitStack) -> bookings.Booking | None:
         """None if it is stopped while it waits for a GPU."""
         folder, waits = self._slots.folder, self._job.profile.waits_for_gpu
+
+        def worth_waiting() -> bool:
+            return waits and any(other.gpu for other in bookings.running(folder))
+
         while True:
-            worth_waiting = waits and any(other.gpu for other in bookings.running(folder))
+            before = worth_waiting()  # and after, since another job may end or book during the attempt
             with ExitStack() as attempt:
                 booking = attempt.enter_context(bookings.book(folder, self._job))
-                worth_waiting = waits and (worth_waiting or any(b.gpu for b in bookings.running(folder)))
-                if booking.gpu or not worth_waiting:
+                if booking.gpu or not (before or worth_waiting()):
                     held.enter_context(attempt.pop_all())
                     return booking
             if self._stopped.wait(_GPU_POLL_SECONDS):

@@ -10,8 +10,4 @@ class Lane(LocalScheduler):
         vars(self).update(vars(shared), _handles=[])
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-        self.cancel_all()
-        for handle in self._handles:
-            handle.wait()
+        self._end_jobs()

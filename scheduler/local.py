@@ -56,11 +56,7 @@ class LocalScheduler:
 
     def close(self) -> None:
         """Kill every job and launcher, and wait until they are gone."""
-        with self._lock:
-            self._closed = True
-        self.cancel_all()
-        for handle in self._handles:
-            handle.wait()
+        self._end_jobs()
         with self._lock:
             for launcher in (*self._launchers.values(), *self._dead):
                 launcher.close()
@@ -70,6 +66,13 @@ class LocalScheduler:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _end_jobs(self) -> None:
+        with self._lock:
+            self._closed = True
+        self.cancel_all()
+        for handle in self._handles:
+            handle.wait()
 
     def _require_open(self) -> None:
         if self._closed:

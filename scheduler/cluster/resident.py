@@ -34,9 +34,8 @@ async def _work(name: str, cores: int, scheduler: str, contact: str, credentials
     logging.getLogger("distributed").setLevel(logging.WARNING)
     logging.getLogger("distributed.worker").setLevel(logging.ERROR)  # its warnings quote whole checkpoints
     worker = await private.start_worker(scheduler, private.security(*credentials), name, cores, contact)
-    port = worker.listeners[0].listen_address.rpartition(":")[
-        2
-    ]  # `worker.port` is that of the contact address
+    # `worker.port` is that of the contact address.
+    port = worker.listeners[0].listen_address.rpartition(":")[2]
     os.write(1, f"\n{LISTENING}{port}\n".encode())
     await worker.finished()
 
