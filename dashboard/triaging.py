@@ -1,12 +1,12 @@
 """Triage as the dashboard has it: where a case stands, and a process that outlives the server to run one."""
 
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
 
 from p2p.api.driving import LOG
+from p2p.dashboard import commands
 from p2p.dashboard.outcome import Outcome
 from p2p.dashboard.views import SessionView
 from p2p.errors import InputError
@@ -15,7 +15,7 @@ from p2p.store.feed import Feed
 from p2p.store.lock import SessionBusy
 from p2p.store.triage import Case, Pending, Round, TriageDecided
 
-POLL_SECONDS, STARTING_SECONDS, REFUSED = 0.1, 60, 2
+POLL_SECONDS, STARTING_SECONDS, REFUSED = 0.1, 60, commands.REFUSED
 ENDINGS = {
     "recovered": ("Recovered", "good"),
     "not_recovered": ("Not recovered", "bad"),
@@ -81,7 +81,7 @@ def start(feed: Feed, session: SessionView, options: Sequence[str]) -> None:
     with (session.summary.folder / LOG).open("a+b") as log:
         earlier, after = log.tell(), feed.latest()
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "p2p", "triage", session.id, *options],
+            [*commands.PROGRAM, "triage", session.id, *options],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -97,5 +97,4 @@ def start(feed: Feed, session: SessionView, options: Sequence[str]) -> None:
                 return
             if ended:
                 log.seek(earlier)
-                said = f"\n{log.read().decode(errors='replace')}".rpartition("\nError: ")[2].strip()
-                raise (InputError if child.returncode == REFUSED else RuntimeError)(said)
+                raise commands.failure(child.returncode, log.read().decode(errors="replace"))

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, File, Form, HTTPException, Query, UploadFile
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 import p2p
 from p2p.dashboard.api.bodies import NewSession, Title
+from p2p.dashboard.api.uploads import parse_request
 from p2p.dashboard.library import SessionId, TheFeed, TheSession
 from p2p.dashboard.searching import Filters, page_of
-from p2p.errors import InputError, first_problem
+from p2p.errors import InputError
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES, MAX_VIDEO_SECONDS
 from p2p.models.calls import ModelCall
 from p2p.store.summary import Summary
@@ -53,10 +54,7 @@ def start_with_references(
     ] = None,
 ) -> Summary:
     """Start a session with an image or a video of what is wanted."""
-    try:
-        parsed = NewSession.model_validate_json(request)
-    except ValidationError as error:
-        raise HTTPException(422, f"request: {first_problem(error)}") from error
+    parsed = parse_request(NewSession, request)
     uploads = {kind: upload for kind, upload in (("image", image), ("video", video)) if upload}
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
         return _start(parsed, Path(folder), uploads)

@@ -1,8 +1,8 @@
 """Sweeps. Each runs in a `p2p bench` process of its own, which outlives the server."""
 
+import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -13,21 +13,23 @@ import anyio
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, File, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import ValidationError
 
 from p2p import sweeps
 from p2p.dashboard.api.events import RETRY_MS
 from p2p.dashboard.api.sweep_bodies import NewSweep, SweepControls
+from p2p.dashboard.api.uploads import parse_request
+from p2p.dashboard.commands import PROGRAM, failure
 from p2p.dashboard.sweep_report import as_html
 from p2p.dashboard.sweep_views import rows_of_side
-from p2p.errors import InputError, first_problem
+from p2p.errors import InputError
+from p2p.settings import Settings
 from p2p.sweeps import keeping, record
 from p2p.sweeps.comparing import Comparison, compare
 from p2p.sweeps.report import Brief, Sweep
 from p2p.sweeps.table import as_csv
 
 router = APIRouter(prefix="/sweeps", tags=["Sweeps"])
-POLL_SECONDS, BEAT_SECONDS, REFUSED = 0.5, 3, 2
+POLL_SECONDS, BEAT_SECONDS = 0.5, 3
 Side = Annotated[str, Query(description="A sweep's id, or `ID.N` for its Nth arm.")]
 
 
@@ -58,10 +60,7 @@ def start_sweep_with_csv(
     csv: Annotated[UploadFile, File(description="env_id,instruction,category,difficulty")],
 ) -> Sweep:
     """Start a sweep of your own intents."""
-    try:
-        parsed = NewSweep.model_validate_json(request)
-    except ValidationError as error:
-        raise HTTPException(422, f"request: {first_problem(error)}") from error
+    parsed = parse_request(NewSweep, request)
     if parsed.suite:
         raise InputError("Give a bundled suite or a CSV file, not both.")
     stem = re.sub(r"[^\w ()-]", "_", PureWindowsPath(csv.filename or "").stem)[:60].lstrip("- ")
@@ -127,9 +126,11 @@ def delete_sweep(id: str) -> None:
 
 def _bench(arguments: Sequence[str], folder: str | None = None) -> Sweep:
     """It returns once the sweep has been checked and handed over. Its refusal is raised here."""
-    command = [sys.executable, "-P", "-m", "p2p", "bench", *arguments, "--detach", "--json"]
-    ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=folder)
+    command = [*PROGRAM, "bench", *arguments, "--detach", "--json"]
+    env = os.environ | {"P2P_HOME": str(Settings().home)}  # a relative one would lie in `folder`
+    ran = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=folder, env=env
+    )
     if ran.returncode:
-        said = f"\n{ran.stderr}".rpartition("\nError: ")[2].strip()
-        raise (InputError if ran.returncode == REFUSED else RuntimeError)(said)
+        raise failure(ran.returncode, ran.stderr)
     return Sweep.model_validate_json(ran.stdout)

@@ -5,15 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from p2p import nodes
 from p2p.dashboard.api.sessions import UPLOAD_LIMITS
 from p2p.dashboard.library import TheFeed
+from p2p.dashboard.pages.offers import models_and_nodes
 from p2p.dashboard.robots import cards
 from p2p.dashboard.searching import Filters, page_of
 from p2p.dashboard.templating import render
 from p2p.inputs.references import MAX_VIDEO_SECONDS
-from p2p.models.choice import BUILTIN, DEFAULT_MODELS, configured_providers, resolve_model
-from p2p.models.errors import ModelSetupError
 from p2p.store.request import MAX_INTENT_CHARACTERS
 
 router = APIRouter()
@@ -41,22 +39,17 @@ def sessions(request: Request, feed: TheFeed, filters: Annotated[Filters, Query(
 @router.get("/new")
 def new(request: Request, intent: str = "", env: str = "") -> Response:
     robots = cards()
-    try:
-        default_model = resolve_model(None)
-    except ModelSetupError:  # a server of the person's own is set, and only they know its models
-        default_model = ""
+    listed = any(robot.id == env for robot in robots)
     return render(
         request,
         "new.html",
         parts=FORM_PARTS,
         intent=intent,
         robots=robots,
-        chosen=env if any(robot.id == env for robot in robots) else robots[0].id,
-        other="" if any(robot.id == env for robot in robots) else env,
-        default_model=default_model,
-        models=[BUILTIN, *(f"{name}:{DEFAULT_MODELS[name]}" for name in configured_providers())],
-        nodes=nodes.list(),
+        chosen=env if listed else robots[0].id,
+        other="" if listed else env,
         upload_limits=UPLOAD_LIMITS,
         most_video_seconds=MAX_VIDEO_SECONDS,
         most_characters=MAX_INTENT_CHARACTERS,
+        **models_and_nodes(),
     )

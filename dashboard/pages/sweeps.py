@@ -6,16 +6,15 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 
-from p2p import nodes, sweeps
+from p2p import sweeps
 from p2p.dashboard import sweep_views
 from p2p.dashboard.api.sweeps import TheSweep
 from p2p.dashboard.guard import MAX_BODY_BYTES
 from p2p.dashboard.library import TheFeed
+from p2p.dashboard.pages.offers import models_and_nodes
 from p2p.dashboard.searching import page_of
 from p2p.dashboard.sweep_views import CaseFilters
 from p2p.dashboard.templating import render
-from p2p.models.choice import BUILTIN, DEFAULT_MODELS, configured_providers, resolve_model
-from p2p.models.errors import ModelSetupError
 from p2p.store.database import UnknownSession
 from p2p.sweeps.comparing import GROUPINGS, compare
 from p2p.sweeps.keeping import is_stopping
@@ -35,17 +34,12 @@ def listing(request: Request, page: Annotated[int, Query(ge=1)] = 1) -> Response
 
 @router.get("/new")
 def new_sweep(request: Request) -> Response:
-    default_model = ""
-    with suppress(ModelSetupError):  # a server of the person's own is set, and only they know its models
-        default_model = resolve_model(None)
     return render(
         request,
         "sweeps/new.html",
-        default_model=default_model,
-        models=[BUILTIN, *(f"{name}:{DEFAULT_MODELS[name]}" for name in configured_providers())],
-        nodes=nodes.list(),
         default_cores=DEFAULT_CORES,
         most_bytes=MAX_BODY_BYTES,
+        **models_and_nodes(),
     )
 
 

@@ -104,3 +104,13 @@ def test_the_api_refuses_with_a_cause_and_names_none_of_the_servers_files(client
         assert client.post(f"/api/sweeps/{record.id}/resume").status_code == 409
         assert client.delete(f"/api/sweeps/{record.id}").status_code == 409
     assert "no arm '2'" in client.get("/api/sweeps/comparison?a=last&b=last.2").json()["detail"]
+
+
+def test_an_uploaded_sweep_lands_in_the_servers_store_when_that_has_a_relative_path(
+    client, store, monkeypatch
+):
+    monkeypatch.chdir(store.home.parent)
+    monkeypatch.setenv("P2P_HOME", store.home.name)
+    csv = ("mine.csv", f"env_id,instruction\n{ENV},juggle\n")  # refused, so nothing trains
+    started = client.post("/api/sweeps/with-csv", data={"request": "{}"}, files={"csv": csv}).json()
+    assert [(sweep.id, sweep.suite) for sweep in sweeps.list()] == [(started["id"], "mine.csv")]
