@@ -4,23 +4,22 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import FileResponse
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from p2p.console import reviewing
+from p2p.console import replaying, reviewing
 from p2p.console.backlog import Standing
 from p2p.console.messages import Address
-from p2p.console.recording import Recording, actuator_names, read_terms
+from p2p.console.replaying import Timeline
 from p2p.dashboard.api.bodies import Body, Switch
 from p2p.dashboard.desk import Desk
 from p2p.dashboard.library import SessionId, TheSession
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
-from p2p.store.episodes import EpisodeDeleted, SavedEpisode, Segment, StartsSet
+from p2p.store.episodes import EpisodeDeleted, SavedEpisode, StartsSet
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 from p2p.store.summary import EpisodeSummary, summarise_episode
 
 router = APIRouter(prefix="/sessions/{id}", tags=["Episodes"])
-DECIMALS = 4
 
 
 async def _desk(request: Request) -> Desk:
@@ -53,17 +52,6 @@ class DatasetChoice(Body):
     """Null: the saved ones, or if there are none, the evaluation's."""
 
 
-class Timeline(BaseModel):
-    """Item t of every list is of step t: the state before it, its action, and what that earned."""
-
-    dt: float
-    steps: int
-    segments: list[Segment]
-    actions: dict[str, list[float]]
-    states: dict[str, dict[str, list[float]]]
-    terms: dict[str, list[float]]
-
-
 @router.get("/episodes")
 def episodes(session: TheSession) -> list[EpisodeSummary]:
     """Those that are not deleted, oldest first."""
@@ -73,35 +61,7 @@ def episodes(session: TheSession) -> list[EpisodeSummary]:
 @router.get("/episodes/{number}")
 def timeline(desk: TheDesk, session_id: SessionId, episode: TheEpisode) -> Timeline:
     """Its actions, states and reward terms, step by step."""
-    folder = desk.session(session_id).episode_folder(episode.number)
-    ep = Recording.load(folder).episode()
-    joints = [joint.name for joint in ep.robot.joints]
-    root = {
-        name: ep.root_pos[:, "xyz".index(name)] if len(name) == 1 else ep.arrays[name]
-        for name in ep.robot.freedoms
-    }
-    speeds = {name: ep.com_vel[:, "xyz".index(name)] for name in ep.robot.freedoms if len(name) == 1}
-    states = {
-        "Joint positions, rad or m": dict(zip(joints, ep.joint_pos.T, strict=True)),
-        "Joint velocities, rad/s or m/s": dict(zip(joints, ep.joint_vel.T, strict=True)),
-        "Root pose, m and rad": root,
-        "Centre of mass velocity, m/s": speeds,
-    }
-    actions = ep.action[1:].astype(float).round(DECIMALS).T.tolist()
-    return Timeline(
-        dt=ep.dt,
-        steps=episode.saved.steps,
-        segments=episode.saved.segments,
-        actions=dict(zip(actuator_names(ep.robot), actions, strict=True)),
-        states={
-            title: {
-                name: values[:-1].astype(float).round(DECIMALS).tolist() for name, values in lines.items()
-            }
-            for title, lines in states.items()
-            if lines
-        },
-        terms=read_terms(folder),
-    )
+    return replaying.timeline(desk.session(session_id).episode_folder(episode.number))
 
 
 @router.post("/episodes/{number}/critic")
@@ -110,7 +70,7 @@ def critic(
 ) -> list[float | None]:
     """A critic's value before each step, computed now. A server is asked every 0.1 s, with null between."""
     try:
-        return reviewing.critic_values(desk.kit(session_id), episode.number, body.critic, body.pictures)
+        return replaying.critic_values(desk.kit(session_id), episode.number, body.critic, body.pictures)
     except JobFailed as error:
         raise InputError(str(error)) from error
 

@@ -3,7 +3,7 @@
 import json
 import math
 
-from p2p.store.episodes import Contrast, Difference, Judged, SavedEpisode
+from p2p.store.episodes import Contrast, Difference, Figure, Judged, SavedEpisode
 from p2p.store.history import History
 
 MOST_EPISODES, MOST_SEGMENTS, MOST_ACTUATORS = 6, 3, 6
@@ -14,7 +14,7 @@ def episodes_text(history: History) -> str:
     examples = history.examples
     telling = [e for e in history.episodes.kept if e.differences or e.note or e in examples]
     blocks = [
-        "\n".join([_heading(history, episode), *_takeovers(history, episode)])
+        "\n".join([_heading(history, episode), *_figures(history, episode)])
         for episode in telling[-MOST_EPISODES:]
     ]
     if history.episodes.as_starts and history.episodes.taken_over:
@@ -30,18 +30,24 @@ def verdicts_text(history: History) -> str:
 
 
 def _heading(history: History, episode: SavedEpisode) -> str:
-    saved = episode.saved
-    driver = "an outside policy" if saved.server else f"iteration {saved.iteration}'s policy"
-    parts = [f"Saved episode {saved.number}: {saved.seconds:.3g} s of {driver}."]
+    saved, count = episode.saved, len(episode.saved.segments)
+    driver = "An outside policy" if saved.server else f"The policy of iteration {saved.iteration}"
+    helped = f"but for {count} takeover{'s' * (count > 1)} by the person" if count else "alone"
+    parts = [f"Saved episode {saved.number}, of {saved.seconds:.3g} s. {driver} drove, {helped}."]
     if episode in history.examples:
-        parts.append(f"The person marked it a {'pass' if episode.passed else 'fail'}.")
+        whole = "the result of both together" if count else "it"
+        parts.append(f"The person marked {whole} a {'pass' if episode.passed else 'fail'}.")
     elif episode.passed:
-        parts.append("They marked it a pass, but have changed the criteria since.")
+        parts.append("The person marked it a pass, but has changed the criteria since.")
+    else:
+        parts.append("The person gave it no verdict.")
     if episode.note:
         parts.append(f"Their note: {json.dumps(episode.note, ensure_ascii=False)}")
     if judged := episode.judged(history.version):
         but = "The code judge disagrees: it" if episode in history.misjudged else "The code judge"
         parts.append(f"{but} {_finding(judged)}.")
+    elif history.version and not saved.lasts(history.criteria.seconds):
+        parts.append(f"The code judge has no verdict, since it needs {history.criteria.seconds:.3g} s.")
     return " ".join(parts)
 
 
@@ -50,31 +56,38 @@ def _finding(judged: Judged) -> str:
     return ("passes it" if judged.passed else f"fails it on {', '.join(judged.missed)}") + f" ({values})"
 
 
-def _takeovers(history: History, episode: SavedEpisode) -> list[str]:
-    longest = sorted(episode.differences, key=lambda d: d.segment.start - d.segment.end)[:MOST_SEGMENTS]
-    lines = [line for d in episode.differences if d in longest for line in _difference(episode, d)]
+def _figures(history: History, episode: SavedEpisode) -> list[str]:
+    if not (measured := episode.measured):
+        return ["  It has not been measured yet."]
+    paid = f"Paid in all by the reward of iteration {episode.saved.iteration}"
+    rows = {"Outcome": measured.outcomes, paid: measured.terms}
+    lines = ["  The whole episode:", *(f"    {title}: {_listed(row)}" for title, row in rows.items() if row)]
+    longest = sorted(measured.differences, key=lambda d: d.segment.start - d.segment.end)[:MOST_SEGMENTS]
+    for number, difference in enumerate(measured.differences, 1):
+        if difference in longest:
+            lines += _difference(number, difference, episode.saved.dt, paid)
     if (scored := episode.scores.get(history.version)) and scored.alone:
-        lines.append(f"  With no takeover, the code judge {_finding(scored.alone)}.")
-    return lines + [f"  Not measured: {gap}" for gap in (episode.measured.gaps if episode.measured else ())]
+        lines.append(f"  Run again with no takeover, the code judge {_finding(scored.alone)}.")
+    return lines + [f"  Not measured: {gap}" for gap in measured.gaps]
 
 
-def _difference(episode: SavedEpisode, difference: Difference) -> list[str]:
-    saved, segment = episode.saved, difference.segment
+def _difference(number: int, difference: Difference, dt: float, paid: str) -> list[str]:
+    start, end = difference.segment.start * dt, difference.segment.end * dt
     largest = sorted(difference.actions, key=lambda c: -abs(c.person - c.policy))[:MOST_ACTUATORS]
-    rows = {
-        "Mean action, against what the policy proposed meanwhile": largest,
-        "Outcome": difference.outcomes,
-        f"Paid by iteration {saved.iteration}'s reward": difference.terms,
-    }
+    rows = {"Mean action": largest, "Outcome": difference.outcomes, paid: difference.terms}
     return [
-        f"  They took over from {segment.start * saved.dt:.2f} s to {segment.end * saved.dt:.2f} s.",
-        *(f"    {title}: {text}" for title, contrasts in rows.items() if (text := _contrasts(contrasts))),
+        f"  Takeover {number}, from {start:.2f} s to {end:.2f} s, against the policy from the same state:",
+        *(f"    {title}: {_contrasts(row) or 'no difference'}" for title, row in rows.items() if row),
     ]
+
+
+def _listed(figures: list[Figure]) -> str:
+    return "; ".join(f"{figure.name} {figure.value:.3g} {figure.unit}".rstrip() for figure in figures)
 
 
 def _contrasts(contrasts: list[Contrast]) -> str:
     return "; ".join(
-        f"{c.name} {c.person:.3g} / {c.policy:.3g} {c.unit}".rstrip()
+        f"{c.name}: person {c.person:.3g}, policy {c.policy:.3g} {c.unit}".rstrip()
         for c in contrasts
         if not math.isclose(c.person, c.policy, rel_tol=0.01, abs_tol=1e-4)
     )

@@ -9,7 +9,6 @@ from p2p.agents import reflection
 from p2p.agents.asking import ask, judge_manual, prompt
 from p2p.agents.episode_text import verdicts_text
 from p2p.agents.watcher import Watcher
-from p2p.console.reviewing import judge_episode
 from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.jobs.faults import JobFailed
@@ -147,16 +146,3 @@ class Inquiry:
             self._lab.judge(answer.repaired, self._session.trajectory(self._evaluation.id))
         except JobFailed as error:
             raise Rejected(str(error)) from error
-        self._check_examples(answer.repaired)
-
-    def _check_examples(self, repaired: Criteria) -> None:
-        """A repair may not part from the person where the judge now agrees with them."""
-        history = self._session.history
-        for episode in history.examples:
-            if (now := episode.judged(history.version)) and now.passed == episode.passed:
-                then = judge_episode(self._session, self._lab, repaired, episode)
-                if not then or then.passed != episode.passed:
-                    raise Rejected(
-                        f"The person marked saved episode {episode.number} a "
-                        f"{'pass' if episode.passed else 'fail'}. The present criteria agree; yours do not."
-                    )

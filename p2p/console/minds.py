@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from safetensors import SafetensorError
 
 from p2p.console.recording import Frame
 from p2p.envs.robot import Robot
@@ -38,8 +39,10 @@ class Mind(Protocol):
 def trained(lab: Lab, robot: Robot, policy: Path, reward: str | None) -> Mind:
     try:
         networks = Networks(policy)
-    except OSError as error:
-        raise InputError(f"The policy at {policy} cannot be read. Choose another iteration.") from error
+    except (OSError, SafetensorError, ValueError) as error:
+        raise InputError(
+            f"The policy at {policy} cannot be read ({error}). Choose another iteration."
+        ) from error
     return Observing(lab, robot, policy, reward) if networks.header.inputs else Plain(networks)
 
 

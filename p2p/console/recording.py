@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from p2p.envs.readings import FIELDS
 from p2p.envs.robot import Robot
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Episode, Trajectory
+from p2p.errors import InputError
 from p2p.jobs.names import TERMS, TRAJECTORY
 from p2p.store.episodes import Segment
 from p2p.training.tensors import nest, section
 
 STEPS = "steps.npz"
+BRANCHES = "branches.npz"
+"""In an episode's folder: for each segment, the episode had the policy kept control."""
 BY_POLICY = -1
 """The segment index of a step whose action the policy chose."""
 
@@ -55,10 +59,13 @@ def segment_indexes(steps: int, segments: Sequence[Segment]) -> np.ndarray:
     return indexes
 
 
-def write_terms(folder: Path, dt: float, terms: Mapping[str, Sequence[float] | np.ndarray]) -> None:
+def write_terms(
+    folder: Path, dt: float, terms: Mapping[str, Sequence[float] | np.ndarray], episode: int = 0
+) -> None:
+    """Whole or not at all, since a page may be reading it."""
     rounded = {name: np.round(np.asarray(values, float), 6).tolist() for name, values in terms.items()}
     draft = folder / f"{TERMS}.draft"
-    draft.write_text(json.dumps({"episode": 0, "dt": dt, "terms": rounded}))
+    draft.write_text(json.dumps({"episode": episode, "dt": dt, "terms": rounded}))
     draft.replace(folder / TERMS)
 
 
@@ -102,9 +109,14 @@ class Recording:
 
     @classmethod
     def load(cls, folder: Path) -> "Recording":
-        trajectory = Trajectory.load(folder / TRAJECTORY)
-        with np.load(folder / STEPS) as file:
-            kept = dict(file)
+        try:
+            trajectory = Trajectory.load(folder / TRAJECTORY)
+            with np.load(folder / STEPS) as file:
+                kept = dict(file)
+        except (OSError, EOFError, BadZipFile, ValueError) as error:
+            raise InputError(
+                f"The episode in {folder} cannot be read ({error}). Delete it on the Rollout page."
+            ) from error
         columns = trajectory.episode(0).arrays | {"observation": kept["observation"]}
         frames = [
             {name: values[index : index + 1] for name, values in columns.items()}

@@ -1,10 +1,8 @@
 """A person's verdicts on saved episodes, and the code judge's beside them."""
 
-from contextlib import closing
 from pathlib import Path
 
-from p2p.console.kit import Kit, Source
-from p2p.console.recording import Recording
+from p2p.console.recording import BRANCHES
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab
@@ -13,9 +11,6 @@ from p2p.judges.criteria import Criteria
 from p2p.store.episodes import EpisodeReviewed, EpisodeScored, Judged, SavedEpisode
 from p2p.store.history import History
 from p2p.store.session import Session
-
-BRANCHES = "branches.npz"
-"""In an episode's folder: for each segment, the episode had the policy kept control."""
 
 
 class UnknownEpisode(InputError):
@@ -54,7 +49,7 @@ def score_episodes(session: Session, lab: Lab) -> None:
 
 
 def _judged(lab: Lab, criteria: Criteria, episode: SavedEpisode, trajectory: Path) -> Judged | None:
-    if episode.saved.steps < round(criteria.seconds / episode.saved.dt):
+    if not episode.saved.lasts(criteria.seconds):
         return None
     try:
         report = lab.judge(criteria, trajectory)
@@ -69,17 +64,3 @@ def _judged(lab: Lab, criteria: Criteria, episode: SavedEpisode, trajectory: Pat
         values={measured.name: measured.values[0] for measured in report.measured},
         missed=[m.name for m in report.measured if m.scores[0] < 1 and m.name in required],
     )
-
-
-def critic_values(kit: Kit, number: int, source: Source, pictures: bool) -> list[float | None]:
-    """A critic's value in the state before each step. A server is not asked about every one."""
-    kit.session.catch_up()
-    saved_episode(kit.session.history, number)
-    frames, values = Recording.load(kit.session.episode_folder(number)).frames, []
-    with (
-        closing(kit.viewfinder()) as viewfinder,
-        closing(kit.mind(source, viewfinder if pictures else None, acts=False, values=True)) as critic,
-    ):
-        for index in range(1, len(frames)):
-            values.append(critic.opinion(frames[:index]).value)
-    return values

@@ -8,7 +8,9 @@ from p2p.agents.watcher import Watcher
 from p2p.console.reviewing import score_episodes
 from p2p.jobs.faults import JobFailed
 from p2p.judges import hacks
+from p2p.judges.criteria import Criteria
 from p2p.judges.synthesis import Verdict, synthesise
+from p2p.loop.examples import check_agreement
 from p2p.loop.freezing import check_criteria
 from p2p.loop.run import Run
 from p2p.models.errors import BudgetSpent, ModelError
@@ -61,9 +63,7 @@ class Bench:
             first = synthesise(self._history.criteria, finalist.report, self._watched(finalist)[0].report)
             if first.disagreements and not any(d.version == version for d in finalist.diagnoses):
                 session.stage("The judges disagree: gathering evidence")
-                inquiry = Inquiry(
-                    session, self._run.lab, self._watcher, finalist, lambda c: check_criteria(self._run, c)
-                )
+                inquiry = Inquiry(session, self._run.lab, self._watcher, finalist, self.check_repair)
                 session.emit(inquiry.conduct(self._reasoner, self._run.robot, first))
         except BudgetSpent as error:
             if not self._watched(finalist):
@@ -81,6 +81,10 @@ class Bench:
                         version=version + 1, criteria=diagnosed.repaired, reason=diagnosed.diagnosis
                     )
                 )
+
+    def check_repair(self, repaired: Criteria) -> None:
+        check_criteria(self._run, repaired)
+        check_agreement(self._run, repaired)
 
     def rescore(self) -> None:
         """Bring everything stored up to the current criteria."""

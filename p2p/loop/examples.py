@@ -1,4 +1,4 @@
-"""What training takes from the console: verdicts for the pre-screen, and states to start from."""
+"""What the loop takes from the console: verdicts that rewards and criteria must meet, and start states."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from p2p.console.earnings import earnings
+from p2p.console.reviewing import judge_episode
 from p2p.envs.trajectory import Trajectory
 from p2p.jobs.names import TRAJECTORY
+from p2p.judges.criteria import Criteria
 from p2p.loop.freezing import NULL_POLICIES
 from p2p.loop.run import Run
+from p2p.models.errors import Rejected
 from p2p.store.episodes import SavedEpisode
 from p2p.store.events import Candidate
 from p2p.store.history import Evaluation
@@ -81,6 +84,20 @@ def _evaluated(run: Run, evaluation: Evaluation, title: str) -> Example:
 def _account(example: Example, returns: dict[str, float]) -> str:
     terms = ", ".join(f"{name} {value:.3g}" for name, value in returns.items())
     return f"{example.title}, earns {sum(returns.values()):.3g} ({terms})"
+
+
+def check_agreement(run: Run, repaired: Criteria) -> None:
+    """Raises `Rejected` if they part from the person where the present criteria agree with them."""
+    history = run.history
+    for episode in history.examples:
+        if (now := episode.judged(history.version)) and now.passed == episode.passed:
+            then = judge_episode(run.session, run.lab, repaired, episode)
+            if not then or then.passed != episode.passed:
+                raise Rejected(
+                    f"The person marked saved episode {episode.number} a "
+                    f"{'pass' if episode.passed else 'fail'}. The present criteria agree; "
+                    + ("yours do not." if then else "your code raises an error on it.")
+                )
 
 
 def write_starts(run: Run, name: str, candidate: Candidate) -> str | None:

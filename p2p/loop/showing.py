@@ -1,12 +1,11 @@
 """Makes, in the background, what a person looks at: videos, previews, and the reward's terms over time."""
 
-import json
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
+from p2p.console.recording import write_terms
 from p2p.jobs.faults import JobCancelled, JobFailed
-from p2p.jobs.names import TERMS
 from p2p.jobs.results import Result
 from p2p.loop.run import Run
 from p2p.store.history import Evaluation
@@ -64,6 +63,4 @@ def show(run: Run, evaluation: Evaluation) -> None:
     # Training never met the states past its own episode length, so the reward may fail on them.
     with suppress(JobFailed, JobCancelled):
         series = run.lab.run(Series, "reward:series", spec, read=[trajectory], cores=0)
-        draft = trajectory.with_name(f"{TERMS}.draft")
-        draft.write_text(json.dumps({"episode": episode, "dt": run.robot.dt, "terms": series.terms}))
-        draft.replace(trajectory.with_name(TERMS))
+        write_terms(trajectory.parent, run.robot.dt, series.terms, episode)

@@ -19,6 +19,12 @@ class Segment(Entry):
     end: int
 
 
+class Figure(Entry):
+    name: str
+    unit: str = ""
+    value: float
+
+
 class Contrast(Entry):
     """One figure, under the person's control and under the policy's."""
 
@@ -69,10 +75,17 @@ class EpisodeSaved(Entry):
     def seconds(self) -> float:
         return self.steps * self.dt
 
+    def lasts(self, seconds: float) -> bool:
+        return self.steps >= round(seconds / self.dt)
+
 
 class EpisodeMeasured(Entry):
     kind: Literal["episode_measured"] = "episode_measured"
     number: int
+    outcomes: list[Figure] = []
+    """Of the whole episode."""
+    terms: list[Figure] = []
+    """What each term of the reward paid in all."""
     differences: list[Difference]
     gaps: list[str] = []
     """What could not be measured, and why."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.helpers import kit_of, unpack_balancer
+from tests.console.helpers import be_patient, kit_of, unpack_balancer
 
 
 @pytest.fixture
@@ -8,5 +8,6 @@ def kit(tmp_path, monkeypatch):
     """Of a trained session in a store of its own. It draws nothing."""
     monkeypatch.setenv("P2P_HOME", str(unpack_balancer(tmp_path / "home")))
     monkeypatch.setenv("MUJOCO_GL", "disable")
+    be_patient(monkeypatch)
     with kit_of() as kit:
         yield kit

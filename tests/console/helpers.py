@@ -8,26 +8,38 @@ from pathlib import Path
 
 import msgpack
 import numpy as np
+import pytest
 from websockets.sync.server import serve
 
 from p2p.api import driving
+from p2p.console import reviewing, saving
 from p2p.console.cockpit import Cockpit, first_setup
 from p2p.console.drive import Hand
 from p2p.console.kit import Kit
 from p2p.console.messages import Begin, Move, Press
+from p2p.errors import InputError
 from p2p.jobs.lab import Lab
+from p2p.loop.control import Control
+from p2p.loop.run import Run
 from p2p.store.database import Store
 from p2p.store.session import Session
 
 ENV, STEPS = "InvertedPendulum-v5", 50
+PATIENCE_SECONDS = 120
 SHOVE = Hand(mode="absolute", values=[3.0])
 
 
-def unpack_balancer(home):
+def unpack_balancer(home, format=2):
     """A store whose one session passed "keep the pole balanced for 2 seconds"."""
-    with tarfile.open(Path(__file__).parents[1] / "store" / "format-2.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / "store" / f"format-{format}.tar.xz") as archive:
         archive.extractall(home, filter="data")
     return home
+
+
+def be_patient(monkeypatch):
+    """On a loaded machine, a page or a server that is merely slow must not count as gone."""
+    for limit in ("live.SILENCE_SECONDS", "openpi.CONNECT_SECONDS", "openpi.REPLY_SECONDS"):
+        monkeypatch.setattr(f"p2p.console.{limit}", PATIENCE_SECONDS)
 
 
 @contextmanager
@@ -58,6 +70,19 @@ def saved(kit, *script, **changes):
     cockpit = act(begun(kit, **changes), *script, "save")
     cockpit.rest()
     return cockpit.saved[0]
+
+
+def run_of(kit):
+    return Run(kit.session, kit.lab, kit.studio, Control(kit.session, kit.lab), kit.robot)
+
+
+def measured(kit, *script, passed=None, note="", **changes):
+    number = saved(kit, *script, **changes)
+    with pytest.raises(InputError, match="No OpenGL"):
+        saving.finish(kit, number)
+    if passed is not None:
+        reviewing.review(kit.session, number, passed, note)
+    return kit.session.history.episodes.by_number[number]
 
 
 def _pack(value):

@@ -7,42 +7,27 @@ import p2p
 from p2p.agents.leaning import lean
 from p2p.agents.model_author import ModelAuthor
 from p2p.agents.synthesizer import Diagnosis, Inquiry
-from p2p.console import reviewing, saving
+from p2p.console import reviewing
 from p2p.console.drive import Hand
-from p2p.console.recording import Recording
+from p2p.console.recording import BRANCHES, Recording, read_terms
 from p2p.envs.trajectory import Trajectory
-from p2p.errors import InputError
-from p2p.loop.control import Control
+from p2p.loop.deciding import Bench
 from p2p.loop.prescreen import misranking
 from p2p.loop.proposing import draft_rewards
-from p2p.loop.run import Run
 from p2p.models.client import Client
 from p2p.models.errors import Rejected
 from p2p.store.episodes import EpisodeDeleted, StartsSet
 from p2p.store.events import CriteriaFrozen
-from tests.console.helpers import SHOVE, STEPS, saved
+from tests.console.helpers import SHOVE, STEPS, measured, run_of, saved
 from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
 
 UPRIGHT = 'def reward(s, p, mem):\n    return {"upright": s.joint("hinge").cos()}\n'
 TOPPLE = (10, "intervene", SHOVE, 10, "accept", STEPS - 20)
 
 
-def run_of(kit):
-    return Run(kit.session, kit.lab, kit.studio, Control(kit.session, kit.lab), kit.robot)
-
-
-def measured(kit, *script, passed=None, note="", **changes):
-    number = saved(kit, *script, **changes)
-    with pytest.raises(InputError, match="No OpenGL"):
-        saving.finish(kit, number)
-    if passed is not None:
-        reviewing.review(kit.session, number, passed, note)
-    return kit.session.history.episodes.by_number[number]
-
-
 def test_a_takeover_is_measured_against_the_policy_from_the_same_state(kit):
     episode, untouched = measured(kit, *TOPPLE), saved(kit, STEPS)
-    others = Trajectory.load(kit.session.episode_folder(1) / reviewing.BRANCHES)
+    others = Trajectory.load(kit.session.episode_folder(1) / BRANCHES)
     np.testing.assert_array_equal(
         others.arrays["qpos"][0], Recording.load(kit.session.episode_folder(untouched)).column("qpos")
     )
@@ -62,12 +47,18 @@ def test_verdicts_screen_rewards_and_check_the_judge(kit):
     for episode in (toppled, balanced):
         reviewing.review(session, episode.number, not episode.passed, "")
     assert not history.misjudged and misranking(run_of(kit), UPRIGHT) is None
-    loose = [c.model_copy(update={"at_least": -1e9, "at_most": None}) for c in history.criteria.criteria]
-    inquiry = Inquiry(
-        session, kit.lab, None, history.evaluations[history.best.evaluation], lambda criteria: None
+    # No null rollout meets these, so only the person's verdict stands against them.
+    shoves = {"measure": "shoves", "args": {}, "start": 0.0, "at_least": 10.0}
+    repaired = history.criteria.model_copy(
+        update={
+            "criteria": [criterion.model_copy(update=shoves) for criterion in history.criteria.criteria],
+            "code": "def shoves(ep):\n    return float((ep.action == 3).sum())",
+        }
     )
+    bench, best = Bench(run_of(kit), None, None), history.evaluations[history.best.evaluation]
+    bench.check_repair(history.criteria)
+    inquiry = Inquiry(session, kit.lab, None, best, bench.check_repair)
     inquiry.measure("nothing", "def measure(ep):\n    return 0")
-    repaired = history.criteria.model_copy(update={"criteria": loose})
     with pytest.raises(Rejected, match="marked saved episode 1 a fail"):
         inquiry._check(Diagnosis(finding="code_judge_wrong", diagnosis="", repaired=repaired))
 
@@ -119,13 +110,23 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(kit, serve
     cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
     author = ModelAuthor(Client(serve(cast).model, kit.session), kit.session, kit.robot)
     measured(kit, STEPS, passed=False)
+    measured(kit, 5, passed=False)
     [candidate] = draft_rewards(run_of(kit), author)
     first, second = cast.asked["reward"]
-    told = (
-        "took over from 0.40 s to 0.80 s",
-        "slider 3 / ",
+    _, toppled, balanced, short = first.split("Saved episode ")
+    for text in (
+        "The person marked the result of both together a pass.",
         "Let it fall.",
         "The code judge disagrees: it fails",
-    )
-    assert all(text in first for text in (*told, "With no takeover, the code judge passes it"))
+        "Takeover 1, from 0.40 s to 0.80 s",
+        "slider: person 3, policy ",
+        "with no takeover, the code judge passes it",
+    ):
+        assert text in toppled
+    assert "drove, alone. The person marked it a fail. The code judge disagrees: it passes" in balanced
+    # With neither a takeover nor a score, a fail still comes with figures.
+    folder = kit.session.episode_folder(3)
+    hinge, effort = Recording.load(folder).episode().joint("hinge")[-1], sum(read_terms(folder)["effort"])
+    for text in ("since it needs 2 s", f"joint hinge at the end {hinge:.3g} rad", f"effort {effort:.3g}"):
+        assert text in short
     assert "Worse: saved episode 2, which the person marked a fail" in second and candidate.source == pushing

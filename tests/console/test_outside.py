@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from p2p.console import openpi, reviewing
+from p2p.console import openpi, replaying
 from p2p.console.messages import Begin
 from p2p.console.openpi import ServerFault, checked_address
 from tests.console.helpers import SHOVE, act, begun, openpi_server
@@ -87,7 +87,7 @@ def test_an_outside_critic_is_asked_ten_times_a_second_and_its_failure_stops_not
         positions, values = cockpit.drive.recording.column("qpos")[:, 0], cockpit.drive.values
         assert values[::2] == pytest.approx(positions[::2]) and values[1::2] == [None, None]
         expected = values[:-1]
-        assert reviewing.critic_values(kit, act(cockpit, "save").saved[0], address, False) == expected
+        assert replaying.critic_values(kit, act(cockpit, "save").saved[0], address, False) == expected
     assert "closed the connection" in act(cockpit, 4).drive.critic_fault
 
 

@@ -1,5 +1,4 @@
 import queue
-import shutil
 import time
 
 import gymnasium
@@ -9,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import p2p
-from p2p.console import live, reviewing
+from p2p.console import live, replaying
 from p2p.console.drive import Hand
 from p2p.console.live import Live
 from p2p.console.messages import Move, Pace, Press, Seen
@@ -17,7 +16,7 @@ from p2p.console.recording import Recording, read_terms
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
-from tests.console.helpers import ENV, SHOVE, STEPS, act, begun, kit_of, saved
+from tests.console.helpers import ENV, PATIENCE_SECONDS, SHOVE, STEPS, act, begun, kit_of, saved
 
 # Its input counts the frames that it has seen, and it tries to harm what it should not reach.
 REMEMBERING = """
@@ -99,7 +98,7 @@ def test_the_critic_is_in_the_reward_s_units_and_falls_with_the_pole(kit):
     best = sum(term.max for term in trial.updates[-1].terms.values()) / (1 - trial.plan.ppo.gamma)
     assert 0.4 * best < live_values[20] < 1.2 * best and live_values[-1] < live_values[20] / 2
     act(cockpit, "save")
-    assert reviewing.critic_values(kit, 1, 1, False) == live_values[:-1]
+    assert replaying.critic_values(kit, 1, 1, False) == live_values[:-1]
 
 
 def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeover(kit, tmp_path):
@@ -142,7 +141,7 @@ class Screen:
         self.dismissed = replaced
 
     def until(self, console, wanted):
-        while not wanted(status := self.updates.get(timeout=30)):
+        while not wanted(status := self.updates.get(timeout=PATIENCE_SECONDS)):
             console.send(self, Seen())
         console.send(self, Seen())
         return status
@@ -174,10 +173,17 @@ def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(ki
     assert (second.dismissed, third.dismissed) == (True, False) and console._cockpit.drive.takeover
 
 
-def test_a_policy_whose_file_is_gone_is_a_clear_error(kit):
-    number = saved(kit, 2)
-    shutil.rmtree(kit.session.evaluation_folder("1.1-rung1-confirm"))
-    with pytest.raises(InputError, match="cannot be read"):
-        reviewing.critic_values(kit, number, 1, False)
+def test_a_file_that_is_damaged_or_gone_is_a_clear_error(kit):
+    number, policy = saved(kit, 2), kit.session.policy("1.1-rung1-confirm")
     with pytest.raises(InputError, match="These have one: 1"):
-        reviewing.critic_values(kit, number, 7, False)
+        replaying.critic_values(kit, number, 7, False)
+    for file, cause in (
+        (policy, "policy at .* cannot be read"),
+        (kit.session.episode_folder(number) / "steps.npz", "episode in .* cannot be read"),
+    ):
+        file.write_bytes(file.read_bytes()[:100])
+        with pytest.raises(InputError, match=cause):
+            replaying.critic_values(kit, number, 1, False)
+        file.unlink()
+        with pytest.raises(InputError, match=cause):
+            replaying.critic_values(kit, number, 1, False)

@@ -128,15 +128,13 @@ def _evaluated(
     states, rewards = _observed(kit.lab.env, stored)
     if source := kit.reward_of(evaluation.id):
         try:
-            rewards = np.sum(
-                [*earnings(kit.lab, source, [kit.session.trajectory(evaluation.id)])[0].terms.values()], 0
-            )
+            [paid] = earnings(kit.lab, source, [kit.session.trajectory(evaluation.id)])
+            rewards = np.sum(list(paid.terms.values()), 0)
         except JobFailed as error:
             if error.kind != "code":
                 raise
-            rewards = np.full_like(
-                rewards, np.nan
-            )  # training never met the states past its own episode length
+            # Training never met the states past its own episode length, so the reward may fail on them.
+            rewards = np.full_like(rewards, np.nan)
     for index, folder in folders.items():
         episode, steps = stored.episode(index), stored.length[index]
         yield Clip(
