@@ -70,7 +70,8 @@ class Job:
             k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()
         }
         profile = Profile(**data["profile"] | {"read": tuple(map(Path, data["profile"]["read"]))})
-        return cls(**data | {"folder": Path(data["folder"]), "profile": profile})
+        data.update(folder=Path(data["folder"]), profile=profile)
+        return cls(**data)
 
 
 @dataclass(frozen=True)
