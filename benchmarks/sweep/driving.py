@@ -36,7 +36,8 @@ def take_up(record: Record, controls: Controls, detach: bool, on_progress: Liste
     with hold(record.folder) as held:
         record.catch_up()
         (record.folder / STOP).unlink(missing_ok=True)
-        record.add(Began(controls=controls, machine=_machine(), versions=versions()))
+        robots = {intent.robot for intent in record.plan.intents}
+        record.add(Began(controls=controls, machine=_machine(), versions=versions(*robots)))
         sweep = Publisher(record, on_progress).publish()
         if not detach:
             return carry_on(record, on_progress)

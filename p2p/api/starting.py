@@ -12,10 +12,10 @@ from p2p.errors import InputError
 from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.jobs.results import DryRun
-from p2p.loop.controller import drive, versions
+from p2p.loop.controller import drive, resuming, versions
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Placement, Resumed, Started
+from p2p.store.events import Placement, Started
 from p2p.store.request import Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.summary import Summary
@@ -140,7 +140,7 @@ def _start(request: Request, on_event: Listener | None, files: Path, detach: boo
                 files, store.folder(session_id), dirs_exist_ok=True, copy_function=shutil.copyfile
             )
             session = Session(store, session_id, on_event)
-            session.emit(Started(request=request, versions=versions()))
+            session.emit(Started(request=request, versions=versions(request.env)))
             if env.is_own:
                 session.notice(" ".join(env.describe().notes))
             if detach:
@@ -178,7 +178,7 @@ def resume(
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
         moved = Placement(nodes=nodes, cluster=cluster)
-        resumed = Resumed(budget=budget, placement=moved if nodes or cluster else None, versions=versions())
+        resumed = resuming(history, budget, moved if nodes or cluster else None)
         preflight(history.request.model_copy(update=resumed.changes()), session.env)
         session.emit(resumed)
         control(session, held, detach)

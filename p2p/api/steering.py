@@ -10,13 +10,13 @@ from p2p.inputs.files import MAX_TEXT_BYTES, read_criteria, read_reward
 from p2p.inputs.preflight import preflight
 from p2p.jobs.results import DryRun
 from p2p.judges.criteria import Criteria
-from p2p.loop.controller import drive, reopening, versions
+from p2p.loop.controller import drive, reopening, resuming
 from p2p.loop.rejudging import replace_criteria
 from p2p.loop.run import Run
 from p2p.models.choice import BUILTIN
 from p2p.models.errors import Rejected
 from p2p.store import lock
-from p2p.store.events import Resumed, Stopped
+from p2p.store.events import Stopped
 from p2p.store.session import Listener, Session
 from p2p.store.steering import MAX_REMARK_CHARACTERS, Overruled, RewardEdited, Steered
 from p2p.store.summary import Summary
@@ -83,7 +83,7 @@ def edit_criteria(session_id: str, criteria: Criteria | str | Path) -> Summary:
                 refusals.append(f"The edited criteria cannot be used. {error}")
             return Stopped(status=before.status, reason=before.reason)
 
-        session.emit(Resumed(budget=session.history.request.budget, versions=versions()))
+        session.emit(resuming(session.history))
         drive(session, scheduler, replace)
         if not session.history.version or session.history.criteria != criteria:
             raise InputError(refusals[0] if refusals else session.history.reason)

@@ -3,9 +3,9 @@
 from typing import Literal
 
 from p2p.api.driving import opened
-from p2p.loop.controller import versions
+from p2p.loop.controller import resuming
 from p2p.store import lock
-from p2p.store.events import Resumed, Stopped
+from p2p.store.events import Stopped
 from p2p.store.steering import PauseSet, Requested
 from p2p.store.summary import Summary
 
@@ -37,6 +37,6 @@ def _ask_to_stop(session_id: str, action: Literal["cancel", "pause"], wait: bool
         if action == "cancel" and session.seen().status in ("interrupted", "paused"):
             lock.wait_until_free(session.folder, STOPPING_SECONDS)
             with lock.hold(session.folder):
-                session.emit(Resumed(budget=session.history.request.budget, versions=versions()))
+                session.emit(resuming(session.history))
                 session.emit(Stopped(status="cancelled", reason="It was cancelled."))
         return session.seen()

@@ -6,6 +6,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac.dossier import VARIABLE, dossier_folder
 from p2p.envs.isaac.install import task_modules
+from p2p.envs.isaac.options import GPU_MB_PER_ENV
 from p2p.jobs.faults import JobFailed
 from p2p.scheduler.job import Job
 
@@ -24,7 +25,6 @@ WITHOUT_SIMULATOR = (
 )
 PATIENCE, MEMORY = 6, 2
 """As multiples of the usual limits. Building a scene shows no progress, and CUDA's libraries are large."""
-GPU_MB_PER_ENV = 1
 
 
 def in_isaac_lab(job: Job, env: Env) -> Job:

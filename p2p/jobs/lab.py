@@ -117,8 +117,8 @@ class Lab:
         with self._lock:
             if self._closed:
                 raise JobCancelled
-            relay = on_update and (lambda metric: on_update(Update(**metric)))
-            handle = self.scheduler.submit(job, relay or on_metric)
+            relay: OnMetric | None = (lambda metric: on_update(Update(**metric))) if on_update else on_metric
+            handle = self.scheduler.submit(job, relay)
             if on_update:
                 self._training = {other for other in self._training if not other.done()} | {handle}
         return handle

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from p2p.diagnosis.facts import Crash
 from p2p.jobs.faults import JobFailed
 from p2p.judges.criteria import Criteria
-from p2p.loop.controller import drive, versions
+from p2p.loop.controller import drive, resuming
 from p2p.loop.examining import examine, foremost
 from p2p.loop.retraining import plan_retraining, retrain
 from p2p.loop.run import Run
 from p2p.loop.triaging import casework
 from p2p.scheduler.local import LocalScheduler
-from p2p.store.events import Resumed, Stopped
+from p2p.store.events import Stopped
 from p2p.store.findings import Oversight
 from p2p.store.history import History
 from p2p.store.session import Session
@@ -38,7 +38,7 @@ def consult(session: Session, scheduler: LocalScheduler, asked: Consultation) ->
     iterations, unfinished = len(history.iterations), _unfinished(history, asked)
     standing = unfinished and unfinished.examined.standing
     criteria = asked.criteria or (standing.criteria if standing else None)
-    session.emit(Resumed(budget=history.request.budget, versions=versions()))
+    session.emit(resuming(history))
     session.emit(TriageOpened(case=len(history.triage.cases) + (not unfinished), oversight=asked.oversight))
 
     def task(run: Run) -> Stopped:

@@ -4,6 +4,8 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
+from p2p.envs.catalog import Env
+from p2p.envs.isaac import install
 from p2p.errors import InputError
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.lab import Lab
@@ -17,15 +19,24 @@ from p2p.nodes.placement import scheduler_for
 from p2p.reward_templates.intent import Refusal
 from p2p.scheduler.confinement import protections
 from p2p.scheduler.local import LocalScheduler
-from p2p.store.events import Resumed, Stopped
+from p2p.store.events import Placement, Resumed, Stopped
 from p2p.store.history import History
+from p2p.store.request import Budget
 from p2p.store.session import Session
 
 PACKAGES = ("p2p-rl", "mujoco", "gymnasium", "stable-baselines3", "torch", "numpy")
 
 
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+def versions(*env_ids: str) -> dict[str, str]:
+    """Isaac Lab's is among them if one of these environments is its task."""
+    found = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+    return found | install.versions() if any(Env(id).simulator == "isaac" for id in env_ids) else found
+
+
+def resuming(history: History, budget: Budget | None = None, placement: Placement | None = None) -> Resumed:
+    """As it was, but for what is given."""
+    request = history.request
+    return Resumed(budget=budget or request.budget, placement=placement, versions=versions(request.env))
 
 
 def reopening(history: History) -> Resumed:
@@ -35,7 +46,7 @@ def reopening(history: History) -> Resumed:
         "minutes": first.minutes and history.running_seconds / 60 + first.minutes,
         "steps": first.steps and history.env_steps + first.steps,
     }
-    return Resumed(budget=history.request.budget.model_copy(update=more), versions=versions())
+    return resuming(history, history.request.budget.model_copy(update=more))
 
 
 def drive(session: Session, scheduler: LocalScheduler, task: Callable[[Run], Stopped] | None = None) -> None:
