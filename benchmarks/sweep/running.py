@@ -147,7 +147,7 @@ class Runner:
 
     def _logged(self, case: Case, error: Exception) -> str:
         redact, trace = load_settings().redact, "".join(traceback.format_exception(error))
-        with (file := self._record.folder / ERRORS).open("a") as log:
+        with (file := self._record.folder / ERRORS).open("a", encoding="utf-8") as log:
             log.write(redact(f"{time.ctime()}, case {case.number}\n{trace}\n"))
         return redact(
             f"{type(error).__name__}: {error} (see sweeps/{self._record.id}/{file.name} in the store)"

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
 
 from typer import Typer
 
@@ -37,6 +38,8 @@ app.add_typer(nodes.app, name="nodes", rich_help_panel="Robots and machines")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8, and an ASCII locale cannot hold every intent
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name="p2p")
     except InputError as error:

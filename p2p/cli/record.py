@@ -12,11 +12,11 @@ from p2p.store.summary import Summary
 
 def print_record(summary: Summary, as_json: bool) -> None:
     with Store() as store:
-        events, history = store.events(summary.id), store.history(summary.id)
-    if as_json:
-        log = [{"time": time, **event.model_dump(mode="json")} for _, time, event in events]
-        print(json.dumps(summary.model_dump(mode="json") | {"events": log}, indent=2))
-        return
+        if as_json:
+            log = [{"time": when, **it.model_dump(mode="json")} for _, when, it in store.events(summary.id)]
+            print(json.dumps(summary.model_dump(mode="json") | {"events": log}, indent=2))
+            return
+        history = store.history(summary.id)
     sections = {
         f"Criteria, version {v.version}": f"{v.reason}\n{reflection.criteria_text(v.criteria)}"
         for v in history.versions

@@ -55,7 +55,7 @@ def save(node: Node) -> None:
     draft = path.with_name(f"{uuid.uuid4().hex}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text)
+        draft.write_text(text, "utf-8")
         draft.replace(path)
     except OSError as error:
         raise InputError(f"The node cannot be saved in {path.parent}: {error.strerror}.") from error

@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from io import BytesIO, TextIOWrapper
 
 import av
 import pytest
@@ -118,6 +120,13 @@ def test_the_list_shortens_an_intent_that_has_no_spaces(cli):
         Session(store, store.new_id()).emit(Started(request=request, versions={}))
     _, row = cli("list")[1].splitlines()
     assert ("前に跳ぶ" in row, row.rstrip()[-1]) == (True, "…")
+
+
+def test_json_is_utf_8_under_any_locale(cli, tmp_path):
+    (tmp_path / "suite.csv").write_text("env_id,instruction\nAnt-v5,turn 90°\n", "utf-8")
+    with redirect_stdout(TextIOWrapper(written := BytesIO(), "ascii", write_through=True)):
+        assert cli("bench", tmp_path / "suite.csv", "--dry-run", "--json")[0] == 0
+        assert json.loads(written.getvalue())["cases"][0]["instruction"] == "turn 90°"
 
 
 def test_every_function_of_the_api_is_at_the_top_of_the_package():
