@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -14,12 +15,12 @@ from p2p.jobs.faults import JobCancelled
 
 Report = Callable[[int], None]
 """Is told how many pictures have been drawn so far. Drawing is nearly all of any chore."""
+State = Literal["waiting", "working", "done", "failed"]
 FIRST_RATE, STARTING_SECONDS, ENOUGH_PICTURES = 60.0, 3.0, 20
 
 
 class Standing(BaseModel):
-    state: str
-    """`waiting`, `working`, `done` or `failed`."""
+    state: State
     share: float
     seconds_left: float
     """Including the chores ahead of it."""
@@ -34,7 +35,7 @@ class Standing(BaseModel):
 class _Chore:
     pictures: int
     drawn: int = 0
-    state: str = "waiting"
+    state: State = "waiting"
     error: str = ""
 
 
@@ -58,9 +59,8 @@ class Backlog:
         with self._lock:
             for other, chore in self._chores.items():
                 if chore.state in ("waiting", "working"):
-                    seconds += (chore.pictures - chore.drawn) / self._rate + STARTING_SECONDS * (
-                        not chore.drawn
-                    )
+                    seconds += (chore.pictures - chore.drawn) / self._rate
+                    seconds += 0 if chore.drawn else STARTING_SECONDS
                 if other == key:
                     share = 1.0 if chore.state == "done" else chore.drawn / max(chore.pictures, 1)
                     return Standing(state=chore.state, share=share, seconds_left=seconds, error=chore.error)

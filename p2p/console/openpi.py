@@ -69,7 +69,8 @@ class Server:
                 )
                 self._socket = self._held.enter_context(connecting)
             except (OSError, WebSocketException, ValueError) as error:
-                raise ServerFault(f"{self.name} cannot be reached: {error}. Is it running?") from error
+                cause = getattr(error, "strerror", None) or error
+                raise ServerFault(f"{self.name} cannot be reached: {cause}. Is it running?") from error
             self._metadata = self._exchange(None, CONNECT_SECONDS)
         return self._metadata
 

@@ -1,10 +1,14 @@
-"""Where a dataset may be written. What it holds is checked by LeRobot itself, in tests/lerobot."""
+"""Where a dataset may be written, and what goes into it. LeRobot itself reads one in tests/lerobot."""
 
+import gymnasium
+import numpy as np
 import pytest
 
 import p2p
+from p2p.console.recording import read_terms
 from p2p.errors import InputError
-from tests.console.helpers import saved
+from p2p.exports.lerobot import clips
+from tests.console.helpers import ENV, STEPS, saved
 
 
 def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(kit, tmp_path, monkeypatch):
@@ -31,3 +35,17 @@ def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(kit, tmp_pat
     monkeypatch.delenv("MUJOCO_GL")
     assert export(tmp_path / "out") == [tmp_path / "out"] and kit.session.id in earlier.read_text()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "out"]
+
+
+def test_evaluation_episodes_carry_their_observations_and_their_own_reward(kit, tmp_path, monkeypatch):
+    monkeypatch.setattr(clips, "film", lambda *arguments: None)  # 3,200 pictures, which are not looked at
+    selection = clips.Selection.of(kit.session.history, None)
+    found, best = list(clips.gather(kit, selection, tmp_path, lambda drawn: None)), selection.evaluation
+    assert [clip.seed for clip in found] == best.made.seeds and selection.pictures == 2 * 32 * STEPS
+    assert [clip.judge_passed for clip in found] == best.report.passes
+
+    clip, env = found[best.rendered.episode], gymnasium.make(ENV).unwrapped
+    states = [env.reset(seed=clip.seed)[0], *(env.step(action)[0] for action in clip.policy_action)]
+    np.testing.assert_allclose(clip.state, states[:-1], atol=1e-6)
+    shown = read_terms(kit.session.evaluation_folder(best.id))
+    np.testing.assert_allclose(clip.reward, np.sum(list(shown.values()), 0), atol=1e-4)

@@ -4,7 +4,9 @@ import io
 import json
 import re
 import socket
+import threading
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -15,15 +17,18 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import p2p
+from p2p.console import saving
 from p2p.console.recording import Recording
 from p2p.dashboard.app import create_app
 from p2p.dashboard.guard import Access
 from p2p.envs.catalog import Env
 from p2p.store.database import Store
+from p2p.store.events import Raced
 from p2p.store.feed import Feed
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
-from tests.console.helpers import STEPS, act, begun, kit_of, openpi_server, saved, unpack_balancer
+from tests.console.helpers import STEPS, act, be_patient, begun, kit_of, openpi_server, saved, unpack_balancer
+from tests.own.models import write_dog
 
 GAMEPAD = """() => {
     window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({})) };
@@ -31,6 +36,20 @@ GAMEPAD = """() => {
     dispatchEvent(new Event("gamepadconnected"));
 }"""
 FRAMES = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    be_patient(monkeypatch)
+
+
+@pytest.fixture
+def filming(monkeypatch):
+    """A saved episode's videos wait for this to be set, so that its progress is on the page to be seen."""
+    allowed, film = threading.Event(), saving.film
+    monkeypatch.setattr(saving, "film", lambda *arguments: allowed.wait() and film(*arguments))
+    yield allowed
+    allowed.set()
 
 
 @pytest.fixture
@@ -73,7 +92,9 @@ def points(plot):
     return plot.locator("polyline").first.get_attribute("points").split()
 
 
-def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks(page, client, session):
+def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks(
+    page, client, session, filming
+):
     me, critic = Person(page, session), page.locator("#live .critic")
     me.step(5)
     before = me.picture()
@@ -111,7 +132,8 @@ def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks
     me.is_at(0, "Policy")
     assert len(points(critic)) == 1
     tile = page.locator("#episode-1")
-    expect(tile).to_contain_text(re.compile(r"Saving, \d+% · about \d+ s left"))
+    expect(tile).to_contain_text(re.compile(r"Saving, 0% · about (\d+ min )?\d+ s left"))
+    filming.set()
     expect(tile.locator("img")).to_be_visible()
 
     with np.load(session.episode_folder(1) / "steps.npz") as stored:
@@ -231,6 +253,60 @@ def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, ses
     assert (
         p2p.show(session.id).saved_episodes and Session(session.store, session.id).history.episodes.as_starts
     )
+
+
+def test_the_critic_s_axis_grows_with_a_long_episode(page, session):
+    me, last_tick = Person(page, session), page.locator("#live .critic .x").last
+    page.get_by_label("Seconds").fill("8")
+    me.button("New episode").click()
+    expect(last_tick).to_have_text("5 s")
+    me.button("Play").click()
+    expect(page.locator(".elapsed")).to_have_text("8.00 of 8 s")
+    expect(last_tick).to_have_text("8 s")
+
+
+def test_an_iteration_that_ends_while_the_page_is_open_can_be_chosen(page, session):
+    Person(page, session).step(1)
+    first, policy = session.history.iterations[0], page.locator("#live [data-source=policy] select")
+    session.emit(first.proposed.model_copy(update={"iteration": 2, "trials": []}))
+    session.emit(Raced(iteration=2, finalist=first.raced.finalist))
+    expect(policy.locator("option")).to_have_text(["Iteration 2", "Iteration 1 (best)", "openpi server"])
+    expect(policy).to_have_value("1")
+    policy.select_option("2")
+    page.get_by_role("button", name="New episode").click()
+    expect(page.locator("#live .phase")).to_have_text("Paused · Iteration 2")
+
+
+def test_a_person_s_own_robot_is_driven_before_any_training_and_can_be_used_again(page, client, tmp_path):
+    (folder := tmp_path / ("a long way down " * 12).strip()).mkdir()
+    scene = str(write_dog(folder))
+    session = p2p.run("walk forward for 3 seconds", env=scene, model="builtin", cores=1, review=True)
+    page.goto(f"/sessions/{session.id}/rollout")
+    expect(page.locator(".curtain")).to_contain_text("Choose a policy")
+    count = page.locator(".actuators li").count()
+    with openpi_server(lambda observation: {"actions": np.full(count, 0.25)}) as address:
+        page.get_by_label("Policy server").fill(address)
+        page.get_by_role("button", name="New episode").click()
+        for button in ("Single step", "Intervene", "Single step", "Accept", "Save episode"):
+            page.get_by_role("button", name=button).click()
+        expect(page.locator("#episode-1 img")).to_be_visible()
+    timeline = client.get(f"/api/sessions/{session.id}/episodes/1").json()
+    assert timeline["segments"] == [{"start": 1, "end": 2}] and timeline["actions"]["FL_hip"] == [0.25] * 2
+
+    page.goto(f"/sessions/{session.id}")
+    page.get_by_label("More actions").click()
+    page.get_by_role("link", name="Start another like it").click()
+    expect(page.get_by_label("An MJCF file")).to_have_value(scene)
+    refusal = client.post("/api/sessions", json={"intent": "walk", "env": scene.replace("scene.", "gone.")})
+    assert "is not a file" in refusal.text
+
+
+def test_the_page_and_the_navigation_fit_a_phone(page, session):
+    page.set_viewport_size({"width": 390, "height": 800})
+    Person(page, session)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    boxes = [item.bounding_box() for item in page.locator(".bar :is(a, button):visible").all()]
+    assert all(left["x"] + left["width"] <= right["x"] + 0.5 for left, right in pairwise(boxes))
 
 
 def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):

@@ -5,11 +5,12 @@ import { refresh } from "../live.js";
 import { bands } from "../time-plot.js";
 import "./hand-controls.js";
 import { Link } from "./link.js";
-import { chooseSource, chosenSource, indicate } from "./sources.js";
+import { chooseSource, chosenSource, indicate, offerIterations } from "./sources.js";
 
 // Pictures come first: without a GPU, drawing the rest for each one would delay them.
 const PLOT_MS = 200;
 const PACE_MS = 2000;
+const FIRST_PLOT_SECONDS = 5;
 const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
 
 class LiveConsole extends HTMLElement {
@@ -39,7 +40,12 @@ class LiveConsole extends HTMLElement {
     this.#find("[name=view]").onchange = ({ target }) => this.#takeKeys(send({ do: "look", view: target.value }));
     this.#find(".curtain button").onclick = () => this.#link.open();
     this.#form.onsubmit = (event) => this.#begin(event.preventDefault());
-    for (const name of ["policy", "critic"]) this.#find(`[data-source=${name}] select`).onchange = () => this.#chose(name);
+    const iterations = document.querySelector("#iterations");
+    for (const name of ["policy", "critic"]) {
+      this.#find(`[data-source=${name}] select`).onchange = () => this.#chose(name);
+      const offer = () => offerIterations(this.#form, name, iterations.options);
+      new MutationObserver(offer).observe(iterations, { subtree: true, childList: true, characterData: true });
+    }
     document.addEventListener("visibilitychange", () => document.hidden && send({ do: "pause" }));
     const iteration = Number(new URLSearchParams(location.search).get("iteration"));
     this.#link.open(Number.isInteger(iteration) && iteration > 0 ? `?iteration=${iteration}` : "");
@@ -173,7 +179,11 @@ class LiveConsole extends HTMLElement {
     this.#find(".strip").replaceChildren(...bands(segments, steps, total));
     if ((this.#find(".critic").hidden = episode.setup.critic === null)) return;
     const plot = this.#find("time-plot");
-    plot.show({ value: this.#values }, { dt, steps: total, fromZero: false, background: bands(segments, steps, total) });
+    // The axis doubles as it fills, or the start of a long episode would be a sliver.
+    let span = FIRST_PLOT_SECONDS / dt;
+    while (span < steps) span *= 2;
+    span = Math.min(span, total);
+    plot.show({ value: this.#values }, { dt, steps: span, fromZero: false, background: bands(segments, steps, span) });
     plot.showTime(steps * dt);
   }
 }

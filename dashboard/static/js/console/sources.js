@@ -13,11 +13,19 @@ export function chosenSource(form, name) {
 export function chooseSource(form, name, source) {
   const [select, address] = fields(form, name);
   if (typeof source === "string") address.value = source;
-  // An iteration may have ended since the page was drawn.
+  // An iteration may have ended since the page was last refreshed.
   if (typeof source === "number" && ![...select.options].some(({ value }) => value === `${source}`)) {
     select.add(new Option(`Iteration ${source}`, source), 0);
   }
   select.value = typeof source === "string" ? "server" : source ?? "none";
+}
+
+/** Replaces the iterations to choose from, and keeps the choice. */
+export function offerIterations(form, name, options) {
+  const [[select], chosen] = [fields(form, name), chosenSource(form, name)];
+  for (const option of [...select.options]) if (Number(option.value)) option.remove();
+  select.prepend(...[...options].map(({ text, value }) => new Option(text, value)));
+  chooseSource(form, name, chosen);
 }
 
 /** Says who is in control, in words and in the colour of the frame round the picture. */
