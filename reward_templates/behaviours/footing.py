@@ -119,7 +119,8 @@ def low(stage: Stage) -> None:
     stage.require(robot.feet, "has no legs to crouch on")
     stage.require_standing()
     limit = CROUCH * robot.standing_height
-    stage.term("low", 1.0, f"terms.near(terms.height(s), {stage.param('crouch_height', CROUCH - 0.08)}, 0.1)")
+    aim = stage.param("crouch_height", CROUCH - 0.08)
+    stage.term("low", 1.5, f"terms.toward(1 - terms.height(s), 1 - {aim})")
     stage.term("upright", 0.3, "terms.upright(s)")
     stage.failure = "terms.fallen(s, tilt=0.8, low=0.3)"
     stage.criterion(

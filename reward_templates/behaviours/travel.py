@@ -148,23 +148,23 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
     stage.term(
         "stepping", 0.6, f"terms.stepping(s, {period}, {stage.param('step_lift', 0.1 * height + 0.02)})"
     )
-    # A biped that can topple would rather shuffle, and stiff servos creep along on exploration noise alone.
-    if topples or any(a.kind == "position" for a in robot.actuators):
+    # A slow or wary biped would rather shuffle, and stiff servos creep along on exploration noise alone.
+    shuffles = topples or (biped and gait == "walk")
+    if shuffles or any(a.kind == "position" for a in robot.actuators):
         stage.term("lifting", 1.2, f'terms.lifting(s, {period}, 0.5 * p["step_lift"])')
         stage.remedies["steps"] = ("lifting",)
     if biped and velocity:
         stride = stage.param("stride", 0.4 * min(abs(velocity) * stage.params["step_period"], 1.4 * height))
         rhythm = f"(s, {period}, {'-' * (velocity < 0)}{stride})"
         stage.term("striding", 0.6, f"terms.striding{rhythm}")
-        if topples:  # asked for from the start, full strides keep it from ever finding its balance
-            balanced = f"terms.during(s, {stage.start + 2.5:g})"
-            stage.term("even", 1.0, f"{balanced} * (1 - terms.misstep{rhythm} / 2)")
-        sentence = "Puts one foot in front of the other."
-        stage.criterion(
-            "alternates", sentence, "lead_changes", "striding", *["even"] * topples, at_least=0.8, **window
-        )
+        if shuffles:  # lifting its feet, it would limp
+            # Asked for from the start, full strides keep one that can topple from ever finding its balance.
+            balanced = f"terms.during(s, {stage.start + 2.5:g}) * " * topples
+            stage.term("even", 1.0, f"{balanced}(1 - terms.misstep{rhythm} / 2)")
+        sentence, remedies = "Puts one foot in front of the other.", ["striding", *["even"] * shuffles]
+        stage.criterion("alternates", sentence, "lead_changes", *remedies, at_least=0.8, **window)
     if gait == "walk":
-        stage.term("grounded", -0.3, "terms.airborne(s)")
+        stage.term("grounded", -1.0 if biped and not topples else -0.3, "terms.airborne(s)")
         sentence = "Walks rather than leaps: a foot is nearly always down."
         stage.criterion("grounded", sentence, "airborne", "grounded", at_most=0.15, scale=0.6, **window)
 
