@@ -58,5 +58,5 @@ def prepare(controls: Controls) -> None:
 def _machine() -> str:
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     model = info.partition("model name")[2].partition("\n")[0].strip("\t: ") or platform.machine()
-    memory = psutil.virtual_memory().total / 2**30
-    return f"{len(usable_cpus())} cores of {model}, {memory:.0f} GB, {platform.system()}"
+    memory, cores = psutil.virtual_memory().total / 2**30, len(usable_cpus())
+    return f"{cores} core{'s' * (cores > 1)} of {model}, {memory:.0f} GB, {platform.system()}"
