@@ -31,7 +31,7 @@ def during(s: State, start: float, end: float = math.inf) -> Tensor:
 
 
 def gain(mem: Memory, name: str, value: Tensor) -> Tensor:
-    """How much `value` just beat its best of the episode. Sums to the rise, so it cannot be farmed."""
+    """How much `value` just beat its best of the episode; 0 at first. It sums to the rise, so no farming."""
     before = mem.get(name, value)
     mem[name] = torch.maximum(before, value)
     return mem[name] - before
@@ -88,7 +88,7 @@ def still(s: State, width: float = 0.3) -> Tensor:
 
 
 def over(s: State, support: str, width: float = 0.25) -> Tensor:
-    """1 with the centre of mass right above a part, 0.5 when it is `width` standing heights to one side."""
+    """1 with the centre of mass right above a part's centre, 0.5 at `width` standing heights aside."""
     return near((s.com_pos - s.pos(support))[:, :2].norm(dim=1), 0, width * s.robot.standing_height)
 
 

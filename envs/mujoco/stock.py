@@ -221,7 +221,7 @@ class InvertedDoublePendulum(Task):
 
 
 class Reacher(Task):
-    sees = "its joints' angles and velocities, the target, and the offset from the fingertip to the target"
+    sees = "its joints' sines, cosines and velocities, the target, and the fingertip's offset from the target"
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("fingertip",), "target": ("target",)}
 

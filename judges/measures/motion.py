@@ -52,14 +52,14 @@ def drift(ep: Episode) -> float:
 
 @measure("turns")
 def turns(ep: Episode, axis: str) -> float:
-    """Net signed turns of roll, pitch or yaw, in the air or not. A backflip is -1 of pitch."""
+    """The root's net signed turns of roll, pitch or yaw, in the air or not. A backflip is -1 of pitch."""
     angle = getattr(ep, choose("axis", axis, AXES))
     return float(angle[-1] - angle[0]) / (2 * np.pi)
 
 
 @measure("rad/s")
 def turn_rate(ep: Episode, axis: str = "yaw") -> float:
-    """Mean signed rate of roll, pitch or yaw. Turning left is positive."""
+    """The root's mean signed rate of roll, pitch or yaw. Turning left is positive."""
     return turns(ep, axis) * 2 * np.pi / ep.seconds
 
 
@@ -96,7 +96,7 @@ def heading_error(ep: Episode) -> float:
 
 @measure("m/s")
 def motion(ep: Episode) -> float:
-    """Root-mean-square speed of all its parts. Under about 0.15 looks still."""
+    """Root-mean-square speed of all its parts. Under about a tenth of its length a second looks still."""
     return float(np.sqrt(np.square(ep.part_vel[:, ep.robot.index("whole_body")]).sum(2).mean()))
 
 

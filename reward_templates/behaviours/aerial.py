@@ -58,7 +58,8 @@ def jump(action: Action, stage: Stage) -> None:
     )
     # A bare "30 cm" is the length of a jump that has a direction, and the height of any other.
     length = action.take("distance", 0.4 * standing) if direction else 0.0
-    height = (0.3 if action.take("high") else 0.12) * standing
+    # Beside a low, wide body, a share of its height would hardly show.
+    height = (0.3 if action.take("high") else 0.12) * max(standing, 0.6 * stage.robot.size)
     height = action.take("height" if action.has("height") else "distance", height)
     stage.require(0.01 <= height <= 2 * standing, f"can be asked to jump 0.01 to {2 * standing:.1f} m high")
     stage.require(
@@ -82,6 +83,10 @@ def jump(action: Action, stage: Stage) -> None:
     stage.term("wind_up", 2.0, f"{phase(0, 0.5)} * terms.upright(s, 0.6) * {dip}")
     stage.term("rise", 4.0, f"{phase(0.5, 1.2)} * terms.upright(s, 0.6) * {rise}")
     stage.term("height", 1.0, leapt)
+    if len(stage.robot.feet) > 2:  # splayed legs raise it that far by stretching, and then it bounces on
+        clear = f'(s.clearance("whole_body") / {aim}).clamp(0, 1)'
+        stage.term("flight", 6.0, f"{phase(0.5, 1.2)} * terms.upright(s, 0.6) * {clear}")
+        stage.term("rebound", -3.0, f"~{phase(0.5, 1.2)} * {clear}")
     stage.term("upright", 0.5, f"{leapt} * terms.upright(s) * terms.height(s).clamp(max=1)")
     stage.term("settle", 1.0, f"{leapt} * terms.during(s, {end:g}) * {_settled(stage)}")
     stage.inputs |= {f"leap_{index + 1}": leap for index, leap in enumerate(leaps)}
@@ -99,6 +104,8 @@ def jump(action: Action, stage: Stage) -> None:
     stage.criterion("count", sentence, "jumps", "height", args=args, at_least=count, at_most=count)
     sentence, deep = "Never falls.", {"min_height": 0.4}
     stage.criterion("stays_up", sentence, "upright", "upright", args=deep, at_least=1.0)
+    if "flight" in stage.terms:
+        stage.remedies |= {"height": ("flight", "height"), "count": ("rebound",)}
     if direction:
         speed = f'(terms.speed(s, "{direction}") / {0.5 * stage.natural_speed:.2f}).clamp(-1, 1)'
         stage.term("length", 1.5, f"terms.during(s, {stage.start:g}, {end:g}) * terms.airborne(s) * {speed}")

@@ -145,6 +145,9 @@ def on_limbs(action: Action, stage: Stage, name: str) -> None:
         action.accept("upright")  # reared up, which is as upright as it gets
     elif action.has("upright"):
         stage.term("upright", 0.3, "terms.upright(s)")
+    if side == "front":  # a mere lean would lift the back feet, and is no handstand
+        stage.term("steep", 1.0, 'terms.toward(s.tilt("torso"), 0.95)')
+        stage.criterion("steep", "Tips its torso 45° or more.", "tilt", "steep", at_least=45.0, start=2.0)
     lifted = [foot for foot in robot.feet if foot not in support]
     # The ankle may rest on the floor, as a heel does.
     allowed = {*support, *(part.parent for part in robot.parts if part.name in support)}

@@ -110,19 +110,19 @@ def _advance(action: Action, stage: Stage, gait: str) -> float:
         )
     elif "yaw" not in robot.freedoms:
         action.take("straight")  # it can do nothing else
-    elif not turning and action.take("straight"):
-        _keep_straight(stage, direction, aim)
+    elif not turning and ((strict := action.take("straight")) or stage.course.turned):
+        _keep_straight(stage, direction, aim, 20.0 if strict else 30.0)
     if own:
         stage.inputs["own_frame"] = "terms.own_frame(s)"
     return {"forward": aim, "backward": -aim}.get(direction, 0.0)
 
 
-def _keep_straight(stage: Stage, direction: str, aim: float) -> None:
+def _keep_straight(stage: Stage, direction: str, aim: float, degrees: float) -> None:
     if stage.course.turned:
         turned = f'terms.since(s, mem, "yaw_{stage.start:g}", s.yaw, {stage.start:g})'
         stage.inputs["veered"] = turned
         stage.term("heading", 0.3, f"terms.near({turned}, 0, 0.3)")
-        measure, args, limit = "turns", {"axis": "yaw"}, 20 / 360
+        measure, args, limit = "turns", {"axis": "yaw"}, degrees / 360
     else:
         # A swimmer's heading swings with every stroke, so it is held to its course instead.
         across = "forward" if direction in ("left", "right") else "left"
@@ -164,7 +164,9 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
         sentence, remedies = "Puts one foot in front of the other.", ["striding", *["even"] * shuffles]
         stage.criterion("alternates", sentence, "lead_changes", *remedies, at_least=0.8, **window)
     if gait == "walk":
-        stage.term("grounded", -1.0 if biped and not topples else -0.3, "terms.airborne(s)")
+        # A planar biped leaps by choice, and so does any robot that an earlier step has set going.
+        eager = not topples and (biped or stage.start)
+        stage.term("grounded", -1.0 if eager else -0.3, "terms.airborne(s)")
         sentence = "Walks rather than leaps: a foot is nearly always down."
         stage.criterion("grounded", sentence, "airborne", "grounded", at_most=0.15, scale=0.6, **window)
 

@@ -8,7 +8,7 @@ from p2p.reward_templates.behaviours.travel import SETTLE, SPEED_TOLERANCE, span
 from p2p.reward_templates.intent import TRAVELS, Action
 from p2p.reward_templates.stage import Stage
 
-TURN_TOLERANCE = math.radians(20)
+TURN_TOLERANCE, BEND = math.radians(20), math.radians(15)
 MAX_TURNS = 9
 
 
@@ -104,6 +104,8 @@ def _turn_through(stage: Stage, side: str, angle: float, rate: float, pace: str 
         scale=angle / (2 * math.pi),
         weight=3,
     )
+    if stage.robot.swims:
+        _end_uncurled(stage, f"terms.near({turned}, {aim}, 0.5)")
     due, turns = max(angle / rate, 0.5), goal / (2 * math.pi)
     onward, short = ("at_least", "at_most") if goal > 0 else ("at_most", "at_least")
     fields: dict[str, Any] = {"args": {"axis": "yaw"}, "scale": abs(turns)}
@@ -118,3 +120,14 @@ def _turn_through(stage: Stage, side: str, angle: float, rate: float, pace: str 
     if pace in ("fast", "flat out", "exact"):
         sentence, nearly = f"Has made the turn after {due + 1:.1f} s.", low if goal > 0 else high
         stage.criterion("prompt", sentence, "turns", "turn", end=due + 1, **fields, **{onward: nearly})
+
+
+def _end_uncurled(stage: Stage, arrived: str) -> None:
+    """A swimmer's root is its head, which can face any way by bending alone."""
+    stage.term("uncurled", 1.5, f"{arrived} * terms.home_pose(s, 0.5)")
+    for index, joint in enumerate(stage.robot.joints, 1):
+        sentence, args = f"Ends with {joint.name} straight, within 15°.", {"joint": joint.name}
+        bounds = {"at_least": joint.home - BEND, "at_most": joint.home + BEND, "scale": 1.5}
+        stage.criterion(
+            f"uncurled{index}", sentence, "joint_position", "uncurled", args=args, start=-1.0, **bounds
+        )
