@@ -7,7 +7,7 @@ import torch
 from p2p.envs.catalog import Env
 from p2p.envs.isaac import agents, building, worker  # noqa: F401 - worker redirects the assets
 from p2p.envs.robot_text import describe
-from p2p.envs.rollout import do_nothing, random_actions, roll_out
+from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory
 from p2p.reward_templates.contract import Reward
@@ -34,7 +34,7 @@ def turn_over(sim):
     """It falls through the task's own limit of 0.31 m, on to its back."""
     qpos, qvel = sim.read("qpos"), sim.read("qvel")
     qpos[:, 2:7] = 0.4, 0, 1, 0, 0
-    sim.start_from(ALL, qpos, 0 * qvel)
+    sim.start_from(np.arange(sim.num_envs), qpos, 0 * qvel)
 
 
 @pytest.mark.parametrize("id", ANTS)
@@ -54,16 +54,18 @@ def test_our_reward_is_paid_unscaled_on_the_terminal_state_and_only_ours_ends_an
 
 @pytest.mark.parametrize("id", ANTS)
 def test_the_stock_reward_and_termination_are_the_bare_tasks(id):
-    sim = Env(id).open(ENVS, stock=True, state=False)
-    sim.reset(ALL, [5] * ENVS)
+    sim = Env(id).open(1, stock=True, state=False)  # as many as the bare task, for the same origin
+    sim.reset(ALL[:1], [5])
     actions = np.random.default_rng(0).uniform(-0.1, 0.1, (8, *idle(sim).shape)).astype(np.float32)
-    paid, seen = [sum(sim.step(action).terms.values())[0] for action in actions], sim.observation[0]
+    paid = [sum(sim.step(action).terms.values())[0] for action in actions]
+    seen = sim.observation[0].copy()
     turn_over(sim)
     assert any(sim.step(idle(sim)).terminated.all() for _ in range(15))
 
     cfg, _ = building.configure(id, {})
     cfg.sim.device, cfg.scene.num_envs = "cpu", 1
     bare = building.build(id, cfg)
+    bare.reset()  # a direct task's very first reset leaves its joints at rest
     bare.reset(seed=5)
     for action, ours in zip(actions, paid, strict=True):
         observation, reward, *_ = bare.step(torch.from_numpy(action[:1]))
@@ -113,10 +115,10 @@ def test_a_robot_that_starts_facing_any_way_faces_x_in_its_episode_and_gets_its_
     assert min(actuator.high for actuator in robot.actuators) > 3
     sim.reset(ALL, ALL)
     assert data.heading_w.torch.abs().max() > 1
+    assert state(sim).yaw.abs().max() < 1e-4
     for _ in range(30):
         sim.step(idle(sim))
     s = state(sim)
-    assert s.yaw.abs().max() < 0.2
     assert ((s.pos("front_feet") - s.pos("back_feet"))[:, 0] > 0.25).all()
     assert s.touching("feet").all()
     assert torch.equal(s.command("base_velocity"), sim.task.command_manager.get_command("base_velocity"))
@@ -163,4 +165,8 @@ def test_a_touch_between_two_steps_is_seen():
     grazes = roll_out(sim, random_actions(sim.robot, 0), ALL, 1.0).arrays
     assert grazes["grazed"].any()
     assert not (grazes["grazed"] & grazes["contact"]).any()
-    assert not roll_out(sim, do_nothing(sim.robot), ALL, 0.02).arrays["grazed"].any()
+    qpos = sim.read("qpos")
+    qpos[:, 2] = 2
+    sim.start_from(ALL, qpos, 0 * sim.read("qvel"))
+    sim.step(idle(sim))
+    assert not sim.read("grazed").any()

@@ -15,6 +15,7 @@ def crate():
     from isaaclab.assets import RigidObjectCfg
     from isaaclab.envs import mdp
     from isaaclab.managers import EventTermCfg, SceneEntityCfg
+    from isaaclab.utils import configclass
     from isaaclab_tasks.core.cartpole.cartpole_manager_env_cfg import CartpoleEnvCfg
 
     cfg = CartpoleEnvCfg()
@@ -37,10 +38,13 @@ def crate():
         params={"pose_range": {}, "velocity_range": {}, "asset_cfg": SceneEntityCfg("crate")},
     )
     ranges = mdp.UniformPoseCommandCfg.Ranges((0.1, 0.1), (-1, 1), (0.8, 0.8), (0, 0), (0, 0), (1, 1))
-    cfg.commands = {
-        "goal": mdp.UniformPoseCommandCfg(
+
+    @configclass
+    class Commands:
+        goal = mdp.UniformPoseCommandCfg(
             asset_name="robot", body_name="pole", resampling_time_range=(9, 9), ranges=ranges
         )
-    }
+
+    cfg.commands = Commands()
     cfg.observations.policy.joint_pos_rel.history_length = 3
     return cfg
