@@ -70,7 +70,8 @@ class VideoJudge:
             f"The sentence: {self._intent or '(none: see the reference)'}",
             f"It was understood as: {self._criteria.reading}",
             f"The robot: {robot.id}, {robot.size:.2f} m at its longest. Its parts: {bodies}.",
-            f"The episode lasts {ep.seconds:g} s. The criteria, with the times that each is about:",
+            f"The episode lasts {ep.seconds:g} s, in steps of {ep.dt:g} s.",
+            "The criteria, with the times that each is about:",
             *(f"- {c.name} ({self._span(c.start, c.end)}): {c.sentence}" for c in self._criteria.criteria),
         ]
         if self._projector.takes_video:
@@ -110,7 +111,8 @@ class VideoJudge:
             zoom: From 0.3 (wide) to 4 (close).
             overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
                 a green ball in the middle of each part that touched the floor in the last step;
-                joint_angles prints each joint's angle from its parent, counting whole turns.
+                joint_angles prints each joint's angle from its parent, counting whole turns, and a
+                slide's position in metres, which is the way to tell where a cart is on its rail.
         """
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")
@@ -124,6 +126,8 @@ class VideoJudge:
         self, question: str, start: float, end: float, camera: Camera = "default"
     ) -> Sequence[Any]:
         """See a window of this episode beside the same window of the best earlier attempt. Each is labelled.
+
+        It is for a sentence that compares, such as "faster" or "softer".
 
         Args:
             question: What you want to find out.

@@ -199,7 +199,7 @@ def effort(s: State) -> Tensor:
 
 
 def jerk(s: State) -> Tensor:
-    """A cost: the mean squared change of action in one step, as a share of the limits."""
+    """A cost: the mean squared change of action in one step, as a share of the limits: (2 action_change)²."""
     return ((s.action - s.prev_action) / _limits(s)).square().mean(1)
 
 

@@ -221,7 +221,7 @@ class InvertedDoublePendulum(Task):
 
 
 class Reacher(Task):
-    sees = "its joints' sines, cosines and velocities, the target, and the fingertip's offset from the target"
+    sees = "its joints' sines, cosines and speeds, the random target, and the fingertip's offset from it"
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("fingertip",), "target": ("target",)}
 
