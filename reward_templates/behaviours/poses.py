@@ -57,7 +57,7 @@ def _stay_put(action: Action, stage: Stage, still: bool) -> None:
         )
     else:
         stay_in_place(stage, weight=0.3, settle=settle)
-        # Distance alone tells too late of a slow creep.
-        stage.term("rooted", 0.7, f"terms.near(terms.drift(s), 0, {0.1 * stage.natural_speed:.2f})")
-        stage.remedies["in_place"] += ("rooted",)
+        if stage.support == "front_feet":  # nose down, it creeps, which distance alone tells too late
+            stage.term("rooted", 0.7, f"terms.near(terms.drift(s), 0, {0.1 * stage.natural_speed:.2f})")
+            stage.remedies["in_place"] += ("rooted",)
     hold_posture(action, stage)

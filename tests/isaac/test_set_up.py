@@ -109,7 +109,8 @@ def test_a_reward_runs_confined_on_assets_that_were_fetched_before(tmp_path, mon
 
 
 @needs_sshd
-def test_trials_go_only_to_the_node_that_has_isaac_lab(tmp_path):
+def test_trials_go_only_to_the_node_that_has_isaac_lab(tmp_path, monkeypatch):
+    monkeypatch.delenv("P2P_ISAAC_TASKS")  # a node must have these modules too, and this one has none
     (tmp_path / "reward.py").write_text(SHORT)
     arguments = {"env": "Isaac-Cartpole-Direct", "reward": tmp_path / "reward.py", "steps": 1}
     with ssh_hosts(tmp_path, "with", "without") as hosts, LocalScheduler() as local:
