@@ -83,12 +83,14 @@ def jump(action: Action, stage: Stage) -> None:
     stage.term("wind_up", 2.0, f"{phase(0, 0.5)} * terms.upright(s, 0.6) * {dip}")
     stage.term("rise", 4.0, f"{phase(0.5, 1.2)} * terms.upright(s, 0.6) * {rise}")
     stage.term("height", 1.0, leapt)
-    if len(stage.robot.feet) > 2:  # splayed legs raise it that far by stretching, and then it bounces on
-        clear = f'(s.clearance("whole_body") / {aim}).clamp(0, 1)'
-        stage.term("flight", 6.0, f"{phase(0.5, 1.2)} * terms.upright(s, 0.6) * {clear}")
+    # Splayed legs raise the root that far by stretching. Once they do jump, they tend to flip or bounce on.
+    splayed = len(stage.robot.feet) > 2
+    if splayed:
+        clear = f'(s.clearance("whole_body") / (0.7 * {aim})).clamp(0, 1)'
+        stage.term("flight", 5.0, f"{phase(0.5, 1.2)} * terms.upright(s) * {clear}")
         stage.term("rebound", -3.0, f"~{phase(0.5, 1.2)} * {clear}")
-    stage.term("upright", 0.5, f"{leapt} * terms.upright(s) * terms.height(s).clamp(max=1)")
-    stage.term("settle", 1.0, f"{leapt} * terms.during(s, {end:g}) * {_settled(stage)}")
+    stage.term("upright", 0.5 + 1.5 * splayed, f"{leapt} * terms.upright(s) * terms.height(s).clamp(max=1)")
+    stage.term("settle", 1.0 + splayed, f"{leapt} * terms.during(s, {end:g}) * {_settled(stage)}")
     stage.inputs |= {f"leap_{index + 1}": leap for index, leap in enumerate(leaps)}
     stage.inputs["jump_clock"] = f"terms.clock(s, {JUMP_SECONDS:g}) * {phase(0, JUMP_SECONDS)}[:, None]"
     stage.inputs["winding_up"] = phase(0, 0.5)
@@ -104,7 +106,7 @@ def jump(action: Action, stage: Stage) -> None:
     stage.criterion("count", sentence, "jumps", "height", args=args, at_least=count, at_most=count)
     sentence, deep = "Never falls.", {"min_height": 0.4}
     stage.criterion("stays_up", sentence, "upright", "upright", args=deep, at_least=1.0)
-    if "flight" in stage.terms:
+    if splayed:
         stage.remedies |= {"height": ("flight", "height"), "count": ("rebound",)}
     if direction:
         speed = f'(terms.speed(s, "{direction}") / {0.5 * stage.natural_speed:.2f}).clamp(-1, 1)'
