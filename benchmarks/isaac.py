@@ -54,7 +54,7 @@ def _bare(env: Env, reward: str, count: int) -> Stepper:
 
 
 def _ours(env: Env, reward: str, count: int) -> Stepper:
-    return BatchVecEnv(env.open(count), Reward(reward)).step
+    return BatchVecEnv(env.open(count, training=True), Reward(reward)).step
 
 
 def _serve(make: Callable[..., Stepper], pipe: Connection, *arguments: Any) -> None:

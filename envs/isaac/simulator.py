@@ -23,8 +23,17 @@ class IsaacSimulator:
     """See `p2p.envs.simulator.OnDevice`. Displaced by another task, it comes back when it is used."""
 
     def __init__(
-        self, dossier: Dossier, num_envs: int, seed: int, stock: bool, state: bool = True, device: str = "cpu"
+        self,
+        dossier: Dossier,
+        num_envs: int,
+        seed: int,
+        stock: bool,
+        state: bool = True,
+        device: str = "cpu",
+        training: bool = False,
     ) -> None:
+        """With `training`, contacts are followed only from their first use."""
+        self._training = training
         self.robot, self.num_envs, self.device = dossier.robot, num_envs, torch.device(device)
         self._dossier, self._seed, self._stock, self._state = dossier, seed, stock, state
         self._all = torch.arange(num_envs, device=device)
@@ -45,6 +54,8 @@ class IsaacSimulator:
         env.reset()
         self._driver, self._bodies = Driver(env, layout.groups, self._stock), Bodies(env, layout)
         self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._state else None
+        if self._contacts and not self._training:
+            self._contacts.watch()
         self._now = Kinematics(self._bodies)
 
     def _park(self) -> None:
@@ -137,6 +148,8 @@ class IsaacSimulator:
             raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
         if field in ANGLES:
             return self._angles[:, ANGLES.index(field)]
+        if field in ("contact_force", "contact", "grazed"):
+            self._contacts.watch(catch_up=True)
         force = self._contacts.force
         match field:
             case "contact_force":

@@ -71,7 +71,7 @@ def open_task(
     from p2p.envs.isaac.simulator import IsaacSimulator
 
     device = "cuda:0" if training and torch.cuda.is_available() else "cpu"
-    return IsaacSimulator(_dossier(id, kwargs), num_envs, seed, stock, state, device)
+    return IsaacSimulator(_dossier(id, kwargs), num_envs, seed, stock, state, device, training)
 
 
 def renderer(id: str, kwargs: Mapping[str, Any], ep: Episode, shot: Shot) -> Renderer:

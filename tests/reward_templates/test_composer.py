@@ -143,7 +143,6 @@ def test_limbs_are_named_in_words_or_as_in_the_model(name, one, other):
         ("Ant", "turn right", "slowly", "unhurried"),
         ("Ant", "turn left", "quickly", "prompt"),
         ("Ant", "turn right 90 degrees", "at 1 rad/s", "prompt"),
-        ("Ant", "turn left, then walk for 3 s", "straight", "heading_2"),
         ("Ant", "walk for 3 s", "while crouching", "low"),
         ("HalfCheetah", "jump", "without moving", "in_place"),
         ("HalfCheetah", "jump", "and land softly", "soft"),
@@ -251,6 +250,19 @@ def test_only_a_biped_that_can_topple_sideways_is_shown_where_its_feet_belong():
     for intent in ("walk backward", "turn left while walking", "stand still", "spin"):
         assert "balance" in plan_of("Humanoid", intent).weights()
         assert_usable("Humanoid", plan_of("Humanoid", intent))
-    assert "forward=-0.65" in plan_of("Humanoid", "walk backward").stages[0].terms["balance"][1]
+    assert "forward=-0.75" in plan_of("Humanoid", "walk backward").stages[0].terms["balance"][1]
     for name, intent in [("Humanoid", "hop"), ("Humanoid", "crouch"), ("Walker2d", "walk"), ("Ant", "walk")]:
         assert "balance" not in plan_of(name, intent).weights()
+
+
+def test_a_walk_after_a_turn_keeps_its_new_heading_and_more_closely_if_straight():
+    for modifier, degrees in (("", 30), (" straight", 20)):
+        intent = f"turn left, then walk for 3 s{modifier}"
+        assert criteria_of("Ant", intent)["heading_2"].at_most == pytest.approx(degrees / 360, abs=1e-3)
+        assert_usable("Ant", plan_of("Ant", intent))
+
+
+def test_a_swimmer_cannot_turn_by_its_neck_alone_nor_a_lean_be_a_handstand():
+    assert {"uncurled1", "uncurled2"} <= criteria_of("Swimmer", "turn right").keys()
+    assert criteria_of("HalfCheetah", "do a handstand")["steep"].at_least == 45
+    assert "steep" not in criteria_of("HalfCheetah", "stand on the back leg")

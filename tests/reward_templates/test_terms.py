@@ -114,6 +114,7 @@ def test_feet_take_turns_by_the_clock(env_id, first):
     script.part_clearance[:, script.robot.index(*first)] = 0.1
     close(terms.clock(script.state(), 2), [[1, 0], [-1, 0]])
     close(terms.stepping(script.state(), 2, 0.1), [1, 0.2])
+    close(terms.lifting(script.state(), 2, 0.1), [1, -1])
 
 
 @pytest.mark.parametrize("stride", [0.4, -0.4])
@@ -123,6 +124,7 @@ def test_the_left_foot_moves_the_way_of_travel_while_it_is_lifted(stride):
     script.part_pos[:, script.column("foot_left"), 0] += [-stride, 0, stride]
     close(terms.striding(script.state(), 2, stride), [1, 1, 1])
     close(terms.striding(script.state(), 2, -stride), [1 / 17, 1, 1 / 17])
+    close(terms.misstep(script.state(), 2, -stride), [2, 0, 2])
 
 
 def test_a_biped_is_balanced_with_its_feet_under_where_it_is_falling():

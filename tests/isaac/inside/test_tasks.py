@@ -170,3 +170,15 @@ def test_a_touch_between_two_steps_is_seen():
     sim.start_from(ALL, qpos, 0 * sim.read("qvel"))
     sim.step(idle(sim))
     assert not sim.read("grazed").any()
+
+
+def test_training_finds_the_contacts_that_it_first_asks_for_late():
+    forces = []
+    for training in (False, True):
+        sim = Env(ANTS[0]).open(ENVS, training=training)
+        sim.reset(ALL, ALL)
+        for _ in range(20):
+            sim.step(idle(sim))
+        forces.append(sim.read("contact_force"))
+    assert forces[0].any()
+    np.testing.assert_allclose(*forces, rtol=1e-3, atol=1e-3)
