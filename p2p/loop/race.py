@@ -206,7 +206,7 @@ def _lives_longer(trial: Trial, rung: int) -> bool:
     """A robot that is still finding its balance falls later and later, long before its score shows it."""
 
     def lengths(number: int) -> list[float]:
-        start, end = trial.rungs[number - 1].steps, trial.rungs[number].steps
+        start, end = trial.rungs[number - 1].steps if number > 1 else 0, trial.rungs[number].steps
         return [u.episode_steps for u in trial.updates if start < u.steps <= end and u.episode_steps]
 
     before, now = lengths(rung - PATIENCE), lengths(rung)
