@@ -24,10 +24,8 @@ def add_sensors(cfg: Any, layout: Layout) -> None:
 
 
 class Contacts:
-    """Reading the sensors costs a tenth of a small task's step, so nothing is read until `watch`."""
-
     def __init__(self, env: Any, layout: Layout, parts: int) -> None:
-        self._sensors, self._watched, first = [], False, 0
+        self._sensors, first = [], 0
         for index, name in enumerate(layout.assets):
             sensor, bodies = env.scene[SENSOR.format(index)], env.scene[name].body_names
             columns = [first + bodies.index(body) for body in sensor.body_names]
@@ -41,21 +39,11 @@ class Contacts:
         def update_and_read(dt: float) -> None:
             """After every substep, or a head could bounce off the floor between two steps unseen."""
             update(dt)
-            if self._watched:
-                self._read()
+            for sensor, columns in self._sensors:
+                self.force[:, columns] = sensor.data.net_forces_w.torch.norm(dim=2)
+            self.touched |= self.force > 0
 
         env.scene.update = update_and_read
-
-    def watch(self, catch_up: bool = False) -> None:
-        """`catch_up` reads the last substep, if a step may have gone by unwatched."""
-        if catch_up and not self._watched:
-            self._read()
-        self._watched = True
-
-    def _read(self) -> None:
-        for sensor, columns in self._sensors:
-            self.force[:, columns] = sensor.data.net_forces_w.torch.norm(dim=2)
-        self.touched |= self.force > 0
 
     def clear(self, ids: Tensor) -> None:
         self.force[ids], self.touched[ids] = 0, False

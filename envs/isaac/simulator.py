@@ -32,8 +32,8 @@ class IsaacSimulator:
         device: str = "cpu",
         training: bool = False,
     ) -> None:
-        """With `training`, contacts are followed only from their first use."""
-        self._training = training
+        # Sensors cost a tenth of a small task's step. With nothing to touch, training waits until it asks.
+        self._sensing = state and (not training or bool(dossier.robot.freedoms or dossier.robot.objects))
         self.robot, self.num_envs, self.device = dossier.robot, num_envs, torch.device(device)
         self._dossier, self._seed, self._stock, self._state = dossier, seed, stock, state
         self._all = torch.arange(num_envs, device=device)
@@ -48,14 +48,12 @@ class IsaacSimulator:
         dossier, layout = self._dossier, self._dossier.layout
         cfg, _ = building.configure(dossier.id, dossier.kwargs)
         cfg.sim.device, cfg.scene.num_envs, cfg.seed = str(self.device), self.num_envs, self._seed
-        if self._state:
+        if self._sensing:
             add_sensors(cfg, layout)
         self.task = env = building.build(dossier.id, cfg, self._park)
         env.reset()
         self._driver, self._bodies = Driver(env, layout.groups, self._stock), Bodies(env, layout)
-        self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._state else None
-        if self._contacts and not self._training:
-            self._contacts.watch()
+        self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._sensing else None
         self._now = Kinematics(self._bodies)
 
     def _park(self) -> None:
@@ -144,20 +142,17 @@ class IsaacSimulator:
             return self.task.episode_length_buf * self.robot.dt
         if field in ("action", "prev_action"):
             return getattr(self, f"_{field}")
-        if self._contacts is None:
+        if not self._state:
             raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
         if field in ANGLES:
             return self._angles[:, ANGLES.index(field)]
-        if field in ("contact_force", "contact", "grazed"):
-            self._contacts.watch(catch_up=True)
-        force = self._contacts.force
         match field:
             case "contact_force":
-                return force
+                return self._sensed().force
             case "contact":
-                return force > 0
+                return self._sensed().force > 0
             case "grazed":
-                return self._contacts.touched & (force == 0)
+                return self._sensed().touched & (self._sensed().force == 0)
             case "commands":
                 poses = self._dossier.layout.targets
                 rows = (
@@ -166,6 +161,14 @@ class IsaacSimulator:
                 )
                 return torch.cat([row.float() for row in rows], 1)
         return getattr(self._now, field)
+
+    def _sensed(self) -> Contacts:
+        if not self._sensing:
+            self._sensing = True
+            building.close()  # which parks it, to be built again with sensors
+            self._wake()
+        assert self._contacts
+        return self._contacts
 
     def _floats(self, values: Any) -> Tensor:
         return torch.tensor(np.asarray(values, np.float32), device=self.device)

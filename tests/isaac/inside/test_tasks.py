@@ -172,13 +172,12 @@ def test_a_touch_between_two_steps_is_seen():
     assert not sim.read("grazed").any()
 
 
-def test_training_finds_the_contacts_that_it_first_asks_for_late():
-    forces = []
-    for training in (False, True):
-        sim = Env(ANTS[0]).open(ENVS, training=training)
-        sim.reset(ALL, ALL)
-        for _ in range(20):
-            sim.step(idle(sim))
-        forces.append(sim.read("contact_force"))
-    assert forces[0].any()
-    np.testing.assert_allclose(*forces, rtol=1e-3, atol=1e-3)
+def test_a_cart_trains_without_contact_sensors_until_it_asks_and_then_goes_on_where_it_was():
+    sim = Env("Isaac-Cartpole-Direct").open(ENVS, training=True)
+    sim.step(idle(sim) + 0.5)
+    where, sensors = sim.read("qpos"), len(sim.task.scene.sensors)
+    assert not sim.read("contact").any()
+    assert len(sim.task.scene.sensors) == sensors + 1
+    np.testing.assert_allclose(sim.read("qpos"), where, atol=1e-5)
+    sim.step(idle(sim))
+    np.testing.assert_allclose(sim.read("time"), 2 * sim.robot.dt, atol=1e-6)
