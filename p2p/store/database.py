@@ -21,7 +21,7 @@ from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 
 # Each format has the tables of format 1, and kinds of event that earlier readers do not know.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE events (
