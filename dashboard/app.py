@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from p2p.dashboard.access import Access
 from p2p.dashboard.api import (
     console,
     episodes,
@@ -25,7 +26,7 @@ from p2p.dashboard.api import (
 )
 from p2p.dashboard.desk import Desk
 from p2p.dashboard.fleet import Fleet
-from p2p.dashboard.guard import Access, Guard
+from p2p.dashboard.guard import Guard
 from p2p.dashboard.library import Library
 from p2p.dashboard.pages import editors, home, panels, reference, rollout, session
 from p2p.dashboard.pages import nodes as nodes_page

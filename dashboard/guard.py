@@ -1,9 +1,6 @@
 """Who may talk to the server. It can run code, so every request passes through here first."""
 
-import secrets
-from dataclasses import dataclass
-from ipaddress import ip_address
-from typing import Self
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -13,13 +10,14 @@ from starlette.status import WS_1008_POLICY_VIOLATION as POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from p2p.dashboard.access import TOKEN_FILE, VARIABLE, Access
 from p2p.dashboard.problems import refusal
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES
 
 MAX_BODY_BYTES = 1_000_000
 MAX_UPLOAD_BYTES = MAX_IMAGE_BYTES + MAX_VIDEO_BYTES + MAX_BODY_BYTES
 UPLOAD_PATH = "/api/sessions/with-references"
-COOKIE_SECONDS = 30 * 24 * 3600
+COOKIE_SECONDS = 365 * 24 * 3600
 HEADERS = {
     # Plotly writes styles inline. No script is inline, and nothing comes from another host.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -29,27 +27,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-@dataclass(frozen=True)
-class Access:
-    token: str | None = None
-    """None: there is no token, and the server answers only to loopback names."""
-
-    @classmethod
-    def on(cls, address: str, token: bool = False) -> Self:
-        """`token` asks for one on loopback too."""
-        return cls(None if is_loopback(address) and not token else secrets.token_urlsafe(24))
-
-    def accepts(self, given: str | None) -> bool:
-        return bool(self.token and given and secrets.compare_digest(given.encode(), self.token.encode()))
 
 
 class Guard:
@@ -77,7 +54,7 @@ class Guard:
         # Styles and the logo hold no secret, and the page that asks for the token needs them.
         public = scope["path"].startswith("/static/")
         answer = (
-            self._check_host(request)
+            _check_host(request)
             or _check_origin(request)
             or (None if public else self._check_token(request))
             or _check_size(request)
@@ -88,38 +65,42 @@ class Guard:
         """Any site may open a websocket to any server, so its handshake is checked as a request would be."""
         request = Request({**scope, "type": "http", "method": "POST"})
         return scope["path"].startswith("/api/") and not (
-            self._check_host(request) or _check_origin(request) or self._check_token(request)
+            _check_host(request) or _check_origin(request) or self._check_token(request)
         )
-
-    def _check_host(self, request: Request) -> Response | None:
-        """A site can point its own name at 127.0.0.1. The port is free, so that `ssh -L` works."""
-        host = request.headers.get("host", "")
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-        except ValueError:
-            name = ""
-        if name and (self._access.token or is_loopback(name)):
-            return None
-        return refusal(request, 403, f"The host {host!r} is not this server's. Open it as localhost.")
 
     def _check_token(self, request: Request) -> Response | None:
-        if not (token := self._access.token):
+        access = self._access
+        if request.method == "GET" and access.accepts(request.query_params.get("token", "")):
+            return self._sign_in(request)
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and access.accepts(bearer):
             return None
-        # Cookies are shared among a host's ports.
-        cookie = f"p2p-token-{request.scope['server'][1]}"
-        if request.method == "GET" and self._access.accepts(request.query_params.get("token")):
-            rest = request.url.remove_query_params("token")
-            response = RedirectResponse(f"/{rest.path.lstrip('/')}?{rest.query}".rstrip("?"), 303)
-            response.set_cookie(cookie, token, COOKIE_SECONDS, httponly=True, samesite="lax")
-            return response
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if self._access.accepts(bearer) or self._access.accepts(request.cookies.get(cookie)):
+        if access.accepts_cookie(request.cookies.get(access.cookie_name, "")):
             return None
         cause = (
-            "This server needs the token that `p2p serve` printed when it started. Open the address "
-            "that it printed, or send `Authorization: Bearer TOKEN`."
+            "This server needs its token. Open the address that `p2p serve` printed, or send "
+            f"`Authorization: Bearer TOKEN`. The token is {VARIABLE} if the server was started with it, "
+            f"or else in the file {TOKEN_FILE} in the store's folder."
         )
         return refusal(request, 401, cause, {"WWW-Authenticate": "Bearer"})
+
+    def _sign_in(self, request: Request) -> Response:
+        """Redirects, so that no page has the token in its address, for Back or a Referer to repeat."""
+        rest = request.url.remove_query_params("token")
+        address = f"/{rest.path.lstrip('/')}?{rest.query}".rstrip("?")
+        response = RedirectResponse(address, 303, {"Cache-Control": "no-store"})
+        name, cookie = self._access.cookie_name, self._access.cookie()
+        response.set_cookie(name, cookie, COOKIE_SECONDS, httponly=True, samesite="lax")
+        return response
+
+
+def _check_host(request: Request) -> Response | None:
+    """Any name will do: a site that points its own at this server gets neither the token nor the cookie."""
+    host = request.headers.get("host", "")
+    with suppress(ValueError):
+        if urlsplit(f"//{host}").hostname:
+            return None
+    return refusal(request, 400, f"The Host header, {host!r}, names no host.")
 
 
 def _check_origin(request: Request) -> Response | None:

@@ -2,11 +2,13 @@
 
 import socket
 from ipaddress import ip_address
+from urllib.parse import urlencode
 
 import uvicorn
 
+from p2p.dashboard.access import Access
 from p2p.dashboard.app import create_app
-from p2p.dashboard.guard import MAX_BODY_BYTES, Access
+from p2p.dashboard.guard import MAX_BODY_BYTES
 from p2p.errors import InputError
 from p2p.store.feed import Feed
 
@@ -14,7 +16,7 @@ CLOSING_SECONDS = 3
 
 
 class Server:
-    def __init__(self, feed: Feed, host: str, port: int, token: bool = False) -> None:
+    def __init__(self, feed: Feed, host: str, port: int, token: str) -> None:
         """Binds at once, so that a port in use is a clear error and port 0 has a number."""
         try:
             family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -25,8 +27,8 @@ class Server:
             ) from error
         # Without this, each small response waits 40 ms for an acknowledgement.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.access = Access.on(self._socket.getsockname()[0], token)
-        app = create_app(feed, self.access, lambda: self._server.should_exit)
+        self._token = token
+        app = create_app(feed, Access(token), lambda: self._server.should_exit)
         # An access log would hold the token.
         config = uvicorn.Config(
             app,
@@ -45,7 +47,15 @@ class Server:
         host = (
             socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
         )
-        return f"http://{host}:{port}/" + (f"?token={self.access.token}" if self.access.token else "")
+        return f"http://{host}:{port}"
+
+    @property
+    def sign_in_url(self) -> str:
+        return f"{self.url}/?{urlencode({'token': self._token})}"
+
+    @property
+    def on_loopback(self) -> bool:
+        return ip_address(self._socket.getsockname()[0]).is_loopback
 
     def run(self) -> None:
         with self._socket:

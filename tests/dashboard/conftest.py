@@ -18,17 +18,19 @@ from p2p.store.session import Session
 
 ENV = "InvertedPendulum-v5"
 PATIENCE_MS = 90_000
+TOKEN = "made-up-token"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
-def serving(port=0):
+def serving(port=0, token=TOKEN):
     with Feed() as feed:
-        server = Server(feed, "127.0.0.1", port)
+        server = Server(feed, "127.0.0.1", port, token)
         thread = threading.Thread(target=server.run)
         thread.start()
         try:
-            yield server.url.rstrip("/")
+            yield server.url
         finally:
             server.stop()
             thread.join()
@@ -65,7 +67,7 @@ def url(store):
 
 @pytest.fixture(scope="package")
 def client(url):
-    with httpx.Client(base_url=url, timeout=PATIENCE_MS / 1000, trust_env=False) as client:
+    with httpx.Client(base_url=url, headers=BEARER, timeout=PATIENCE_MS / 1000, trust_env=False) as client:
         yield client
 
 
@@ -78,6 +80,7 @@ def context(url):
         # With reduced motion a video waits for a click, and burns no time meanwhile.
         context = browser.new_context(base_url=url, reduced_motion="reduce")
         context.set_default_timeout(PATIENCE_MS)
+        context.request.get(f"/api/robots?token={TOKEN}")  # signs it in, on every port
         yield context
 
 

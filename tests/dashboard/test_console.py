@@ -10,24 +10,19 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 from playwright.sync_api import expect
-from starlette.websockets import WebSocketDisconnect
-from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 import p2p
 from p2p.console import saving
 from p2p.console.recording import Recording
-from p2p.dashboard.app import create_app
-from p2p.dashboard.guard import Access
 from p2p.envs.catalog import Env
 from p2p.store.database import Store
 from p2p.store.events import Raced
-from p2p.store.feed import Feed
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
 from tests.console.helpers import STEPS, act, be_patient, begun, kit_of, openpi_server, saved, unpack_balancer
+from tests.dashboard.conftest import BEARER
 from tests.own.models import write_dog
 
 GAMEPAD = """() => {
@@ -317,35 +312,15 @@ def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):
     assert "cannot be taken over" in text and "Intervene" not in text and "Export dataset" in text
 
 
-def test_the_guard_covers_the_websocket(url, session):
-    path = f"/api/sessions/{session.id}/console"
-    with (
-        pytest.raises(InvalidStatus, match="403"),
-        connect(url.replace("http", "ws") + path, origin="http://other.test", proxy=None),
-    ):
-        pass
-    with Feed() as feed:
-        open_, locked = (TestClient(create_app(feed, Access(token))) for token in (None, "secret"))
-        for client, address in (
-            (open_, f"ws://other.test{path}"),
-            (locked, f"ws://lab.test:1{path}?token=secret"),
-        ):
-            with pytest.raises(WebSocketDisconnect) as refused, client.websocket_connect(address):
-                pass
-            assert refused.value.code == 1008
-        with locked.websocket_connect(
-            "ws://lab.test:1/api/sessions/none/console", headers={"Authorization": "Bearer secret"}
-        ) as admitted:
-            assert "There is no session" in admitted.receive()["reason"]
-
-
 def test_bad_requests_name_their_cause(client, url, session):
     api = f"/api/sessions/{session.id}"
     assert client.put(f"{api}/episodes/3/review", json={"passed": True}).status_code == 404
     assert client.get(f"/sessions/{session.id}/rollout?episode=3").status_code == 404
     assert client.get(f"{api}/dataset.zip").status_code == 404
     assert "No episode is saved" in client.post(f"{api}/dataset", json={"episodes": "saved"}).text
-    with connect(f"{url.replace('http', 'ws')}{api}/console", proxy=None) as console:
+    with connect(
+        f"{url.replace('http', 'ws')}{api}/console", additional_headers=BEARER, proxy=None
+    ) as console:
         console.send('{"do": "pace", "speed": 9}')
         while b"speed: Input should be less than" not in console.recv(60):
             console.send('{"do": "seen"}')

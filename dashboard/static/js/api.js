@@ -13,6 +13,7 @@ export async function call(method, url, body) {
     throw new Error("The server does not answer. Is `p2p serve` still running?");
   }
   if (response.ok) return response;
+  if (response.status === 401) throw new Error("This browser is signed out. Open the address that `p2p serve` printed.");
   const problem = await response.json().catch(() => ({}));
   throw new Error(problem.detail ?? `The server answered ${response.status}. Its terminal has the cause.`);
 }
