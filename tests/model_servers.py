@@ -18,7 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal, Self
 
 KEY = "sk-loopback-0123456789abcdef"
-INPUT_TOKENS, OUTPUT_TOKENS = 1000, 200  # the usage that every reply reports
+INPUT_TOKENS, OUTPUT_TOKENS = 1000, 200  # the usage that a reply reports by default
 SIGNATURE = base64.b64encode(b"a thought signature").decode()
 
 
@@ -33,6 +33,9 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     body: dict | None = None
     """Sent as it is, in place of a body built from the other fields."""
+    reason: str | None = None
+    """The provider's own word for why it finished, in place of that for `finish`."""
+    tokens: tuple[int, int] = (INPUT_TOKENS, OUTPUT_TOKENS)
 
 
 def answer(fields: dict) -> Reply:
@@ -166,12 +169,12 @@ class OpenAIServer(ModelServer):
                 for number, (name, arguments) in enumerate(reply.calls)
             ]
         body = {"id": "loopback", "object": "chat.completion", "created": 1, "model": request["model"]}
-        body["choices"] = [{"index": 0, "message": message, "finish_reason": reason}]
+        body["choices"] = [{"index": 0, "message": message, "finish_reason": reply.reason or reason}]
         if self._usage:
             body["usage"] = {
-                "prompt_tokens": INPUT_TOKENS,
-                "completion_tokens": OUTPUT_TOKENS,
-                "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+                "prompt_tokens": reply.tokens[0],
+                "completion_tokens": reply.tokens[1],
+                "total_tokens": sum(reply.tokens),
             }
         return body
 
@@ -191,8 +194,13 @@ class GeminiServer(ModelServer):
                 {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": SIGNATURE}
                 for name, arguments in reply.calls
             ]
-        reason = {"stop": "STOP", "blocked": "SAFETY", "truncated": "MAX_TOKENS"}[reply.finish]
+        reason = (
+            reply.reason or {"stop": "STOP", "blocked": "SAFETY", "truncated": "MAX_TOKENS"}[reply.finish]
+        )
         body = {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}
         if self._usage:
-            body["usageMetadata"] = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+            body["usageMetadata"] = {
+                "promptTokenCount": reply.tokens[0],
+                "candidatesTokenCount": reply.tokens[1],
+            }
         return body

@@ -69,13 +69,15 @@ def ask(
 ) -> Answer:
     """Stored replies are replayed. A stored conversation that came to nothing gives way to a new one."""
     for attempt in itertools.count(1):
-        calls = len(session.history.calls)
+        if session.find(f"{key}/{attempt + 1}", 0):
+            continue
+        stored, calls = session.find(f"{key}/{attempt}", 0), len(session.history.calls)
         try:
             return client.ask(
                 key=f"{key}/{attempt}", purpose=key.partition("/")[0], output=output, check=check, **rest
             )
         except ModelError as error:
-            replayed = len(session.history.calls) == calls
+            replayed = stored and len(session.history.calls) == calls
             if not (replayed and error.kind in ("blocked", "empty", "truncated", "invalid")):
                 raise
     raise AssertionError("unreachable")

@@ -9,7 +9,7 @@ class ModelCall(BaseModel):
     """One request to a model and the response to it."""
 
     key: str
-    """Names the conversation."""
+    """Names the conversation. An attempt that it could not use has `#unused-N` added."""
     index: int
     """Position in the conversation, from 0."""
     purpose: str
@@ -19,13 +19,13 @@ class ModelCall(BaseModel):
     reply: str
     """The response, for people to read."""
     response: str
-    """The response, serialised for replay with its thought signatures."""
+    """The response, serialised for replay with its thought signatures. Empty for an unused attempt."""
     input_tokens: int | None = None
     """None if the server reported no usage."""
     output_tokens: int | None = None
     """Thinking included. None if the server reported no usage."""
     cost_usd: float | None = None
-    """None if the model's price is unknown. From estimated tokens if the server reported no usage."""
+    """None if the model's price is unknown. An estimate if the server reported no usage or sent no reply."""
     seconds: float
 
 

@@ -2,23 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from pydantic import TypeAdapter
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.usage import RequestUsage
-
+from p2p.models.billing import RESPONSE, Bill
 from p2p.models.calls import Ledger, ModelCall
 from p2p.models.choice import BUILTIN, resolve_model
 from p2p.models.content import Content
 from p2p.models.conversation import Conversation
-from p2p.models.costs import cost_usd, estimate_tokens, is_priced, require_price
-from p2p.models.errors import BudgetSpent, ModelSetupError
+from p2p.models.costs import is_priced, require_price
+from p2p.models.errors import ModelSetupError
 from p2p.models.functions import Functions, T, ToolFunction
 from p2p.models.limits import LIMITS
-from p2p.models.replies import readable
 from p2p.models.settings import load_settings
 from p2p.models.transport import Transport
-
-_RESPONSE = TypeAdapter(ModelResponse)
 
 
 class Client:
@@ -92,7 +86,7 @@ class Client:
 
         Raises:
             ModelError: No usable answer came.
-            BudgetSpent: The next request would pass the cost cap.
+            BudgetSpent: The cost cap leaves too little for the next request or its reply.
         """
         functions = Functions(output, check, tools, max_tool_calls)
         conversation = Conversation(
@@ -102,50 +96,14 @@ class Client:
         while answer is None:
             call = self._ledger.find(key, index) or self._pay_for(conversation, key, index, purpose)
             # A live response is read back from its record too, so a replay cannot differ from it.
-            answer = conversation.hear(_RESPONSE.validate_json(call.response))
+            answer = conversation.hear(RESPONSE.validate_json(call.response))
             index += 1
         return answer
 
     def _pay_for(self, conversation: Conversation[T], key: str, index: int, purpose: str) -> ModelCall:
-        content = conversation.content
-        self._limits.enforce(self.model, content)
-        self._enforce_budget(content)
-        calls: list[ModelCall] = []
-
-        def keep(response: ModelResponse, seconds: float) -> None:
-            usage, reply = response.usage, readable(response)
-            counted = usage.input_tokens > 0  # servers that do not count send zeros, or no usage at all
-            if not counted and self.priced:
-                usage = RequestUsage(
-                    input_tokens=estimate_tokens(content), output_tokens=estimate_tokens([reply])
-                )
-            call = ModelCall(
-                key=key,
-                index=index,
-                purpose=purpose,
-                model=self.model,
-                prompt=self._settings.redact(conversation.newest),
-                reply=self._settings.redact(reply),
-                response=self._settings.redact(_RESPONSE.dump_json(response).decode()),
-                input_tokens=usage.input_tokens if counted else None,
-                output_tokens=usage.output_tokens if counted else None,
-                cost_usd=cost_usd(self.model, usage, self._settings),
-                seconds=seconds,
-            )
-            self._ledger.record(call)
-            calls.append(call)
-
-        self._transport.send(conversation.messages, conversation.parameters, keep)
-        return calls[0]
-
-    def _enforce_budget(self, content: Sequence[Content]) -> None:
-        if self._max_cost is None:
-            return
-        spent = self._ledger.spent()
-        estimate = cost_usd(self.model, RequestUsage(input_tokens=estimate_tokens(content)), self._settings)
-        assert estimate is not None  # a cap without a price was refused at construction
-        if spent + estimate > self._max_cost:
-            raise BudgetSpent(
-                f"${spent:.4f} is spent and the next request would cost about ${estimate:.4f} to send, "
-                f"which passes --max-cost {self._max_cost:g}."
-            )
+        self._limits.enforce(self.model, conversation.content)
+        bill = Bill(
+            self.model, self._settings, self._ledger, self._max_cost, conversation, key, index, purpose
+        )
+        self._transport.send(conversation.messages, conversation.parameters, bill)
+        return bill.result()

@@ -13,9 +13,9 @@ from p2p.models.errors import ModelSetupError
 from p2p.models.settings import Settings, load_settings
 
 # Rough, and on the high side, so that a cost cap bites early rather than late.
-CHARACTERS_PER_TOKEN = 3
-TOKENS_PER_IMAGE = 1100
-TOKENS_PER_VIDEO_FRAME = 260
+BYTES_PER_TOKEN = 3
+TOKENS_PER_IMAGE = 2500
+TOKENS_PER_VIDEO_FRAME = 300
 
 
 def cost_usd(model: str, usage: RequestUsage, settings: Settings) -> float | None:
@@ -34,6 +34,16 @@ def cost_usd(model: str, usage: RequestUsage, settings: Settings) -> float | Non
     return (usage.input_tokens * per_input + usage.output_tokens * per_output) / 1e6
 
 
+def highest_cost_usd(model: str, input_tokens: int, output_tokens: int, settings: Settings) -> float | None:
+    """Some providers write a prompt to their cache unasked, and charge more for that."""
+    usages = [
+        RequestUsage(input_tokens=input_tokens, output_tokens=output_tokens, cache_write_tokens=written)
+        for written in (0, input_tokens)
+    ]
+    costs = [cost for usage in usages if (cost := cost_usd(model, usage, settings)) is not None]
+    return max(costs, default=None)
+
+
 def estimate_tokens(content: Iterable[Content]) -> int:
     return math.ceil(sum(map(_tokens, content)))
 
@@ -43,7 +53,8 @@ def _tokens(item: Content) -> float:
         return TOKENS_PER_IMAGE
     if isinstance(item, Video):
         return _seconds(item) * item.fps * TOKENS_PER_VIDEO_FRAME
-    return len(item) / CHARACTERS_PER_TOKEN
+    digits = sum(map(str.isdigit, item))  # many tokenizers give each a token of its own
+    return digits + (len(item.encode()) - digits) / BYTES_PER_TOKEN
 
 
 def _seconds(video: Video) -> float:

@@ -15,7 +15,7 @@ class ModelError(Exception):
     Attributes:
         kind: `blocked` by the provider's content filter; still `empty`, `truncated` or `invalid` when the
             corrections ran out; `unavailable` when the retries ran out; `refused` for a reason that a retry
-            cannot fix; `too_large` for the provider to take.
+            cannot fix; `too_large` for the provider to take, or to read whole.
     """
 
     def __init__(self, kind: ErrorKind, message: str = "") -> None:
@@ -28,7 +28,7 @@ class ModelError(Exception):
 
 
 class BudgetSpent(Exception):
-    """The next request would take the session past its cost cap, so it was not sent."""
+    """The cost cap leaves too little for the next request, or for the whole of its reply."""
 
 
 class Rejected(Exception):

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 from string import Template
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_ai import JsonSchemaTransformer
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import Tool, ToolDefinition
 
@@ -18,6 +19,34 @@ T = TypeVar("T", bound=BaseModel)
 ToolFunction = Callable[..., Content | Sequence[Content]]
 
 _MANUAL = Template(files("p2p.models").joinpath("text_tools.md").read_text(encoding="utf-8"))
+_BOUNDS = {
+    "minItems": "At least {} item(s).",
+    "maxItems": "At most {} item(s).",
+    "uniqueItems": "No item twice.",
+    "minProperties": "At least {} key(s).",
+    "maxProperties": "At most {} key(s).",
+    "minLength": "At least {} character(s).",
+    "maxLength": "At most {} character(s).",
+    "pattern": "Must match {}",
+    "minimum": "At least {}.",
+    "maximum": "At most {}.",
+    "exclusiveMinimum": "More than {}.",
+    "exclusiveMaximum": "Less than {}.",
+    "multipleOf": "A multiple of {}.",
+}
+
+
+class _BoundsInWords(JsonSchemaTransformer):
+    """Moves a schema's bounds into its descriptions.
+
+    Gemini, also behind a Chat Completions gateway, compiles bounds into a grammar and refuses the request if
+    that grows too large. Replies are validated here, so the model only has to read them.
+    """
+
+    def transform(self, schema: dict[str, Any]) -> dict[str, Any]:
+        if bounds := [words.format(schema.pop(name)) for name, words in _BOUNDS.items() if name in schema]:
+            schema["description"] = " ".join([schema.get("description", ""), *bounds]).strip()
+        return schema
 
 
 class Functions(Generic[T]):
@@ -36,7 +65,10 @@ class Functions(Generic[T]):
         self._tools = {tool.name: tool.function_schema for tool in described}
         schema = output.model_json_schema()
         self._answer = ToolDefinition(
-            name=ANSWER_TOOL, description="Give your answer.", parameters_json_schema=schema, kind="output"
+            name=ANSWER_TOOL,
+            description="Give your answer.",
+            parameters_json_schema=_BoundsInWords(schema).walk(),
+            kind="output",
         )
         self.tool_names = set(self._tools)
         self.field_names = {*output.model_fields, *schema.get("properties", ())}
@@ -91,7 +123,11 @@ class Functions(Generic[T]):
 
     def _offered(self) -> list[ToolDefinition]:
         return [
-            ToolDefinition(name=name, description=tool.description, parameters_json_schema=tool.json_schema)
+            ToolDefinition(
+                name=name,
+                description=tool.description,
+                parameters_json_schema=_BoundsInWords(tool.json_schema).walk(),
+            )
             for name, tool in self._tools.items()
             if self.calls_left > 0
         ]

@@ -1,4 +1,4 @@
-"""How much each provider takes in one request. Every request carries the whole conversation so far."""
+"""How much a provider takes and gives in one request. Each request carries the whole conversation so far."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,11 @@ from p2p.models.content import Content, Image, Video
 from p2p.models.errors import ModelError
 
 MEGABYTE = 1_000_000
+# The range of the output limit under a cost cap, in tokens, thinking included.
+SHORTEST_REPLY, LONGEST_REPLY = 256, 32_768
+CONTEXT_ADVICE = (
+    "Use a model or a server with a larger context. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
+)
 
 
 @dataclass(frozen=True)

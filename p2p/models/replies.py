@@ -49,12 +49,21 @@ def readable(response: ModelResponse) -> str:
         lines.append(f"[blocked: {block_reason(response)}]")
     elif response.finish_reason == "length":
         lines.append("[cut off]")
+    elif reason := abnormal_stop(response):
+        lines.append(f"[stopped: {reason}]")
     return "\n\n".join(lines).strip() or "[empty]"
 
 
 def block_reason(response: ModelResponse) -> str:
     details = response.provider_details or {}
     return str(details.get("refusal") or details.get("block_reason") or details.get("finish_reason"))
+
+
+def abnormal_stop(response: ModelResponse) -> str | None:
+    """Return the provider's word for why a reply ended, unless the model itself ended it."""
+    if response.finish_reason in ("stop", "tool_call"):
+        return None
+    return (response.provider_details or {}).get("finish_reason")
 
 
 def _as_json(arguments: Any) -> str:

@@ -1,10 +1,13 @@
 """From a reply to a validated answer, with a bounded number of corrections."""
 
 import json
+from dataclasses import replace
+from typing import Annotated
 
 import pytest
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from p2p.judges.criteria import Criteria
 from p2p.models.errors import ModelError, Rejected
 from tests.model_servers import Reply, answer, blocked, empty, text, truncated
 from tests.models.conftest import GOOD, Verdict, ask, gemini_only, openai_only
@@ -86,6 +89,87 @@ def test_a_blocked_prompt_names_its_reason(connect):
     with pytest.raises(ModelError, match="PROHIBITED_CONTENT") as raised:
         ask(client)
     assert raised.value.kind == "blocked"
+
+
+@gemini_only
+@pytest.mark.parametrize(
+    ("reason", "kind", "feedback"),
+    [
+        ("MALFORMED_FUNCTION_CALL", "invalid", "valid JSON"),
+        ("UNEXPECTED_TOOL_CALL", "invalid", "on offer"),
+        ("RECITATION", "blocked", "own words"),
+        ("LANGUAGE", "blocked", "English"),
+        ("OTHER", "invalid", "again"),
+    ],
+)
+def test_a_reply_that_gemini_withheld_is_asked_again_with_the_cause(connect, ledger, reason, kind, feedback):
+    server, client = connect([Reply(reason=reason), GOOD, Reply(reason=reason)])
+    assert ask(client).score == 0.5
+    assert feedback in json.dumps(server.requests[1])
+    assert reason in ledger.calls[0].reply
+    with pytest.raises(ModelError, match=reason) as raised:
+        ask(client, key="other", max_corrections=0)
+    assert raised.value.kind == kind
+
+
+def keywords(schema):
+    if isinstance(schema, dict):
+        return set(schema).union(*map(keywords, schema.values()))
+    return set().union(*map(keywords, schema)) if isinstance(schema, list) else set()
+
+
+def test_bounds_are_sent_in_words_and_enforced_here(connect):
+    class Plan(BaseModel):
+        criteria: Criteria | None = None
+        pattern: list[Annotated[int, Field(lt=917)]] = Field(max_length=2)
+
+    def look(second: Annotated[float, Field(le=733)], span: tuple[float, float]) -> str:
+        """Look at the video."""
+        return "seen"
+
+    server, client = connect([answer({"pattern": [1, 2, 3]}), answer({"pattern": [1]})])
+    assert ask(client, output=Plan, tools=[look], max_tool_calls=1).pattern == [1]
+    tools = server.requests[0]["tools"]
+    assert not keywords(tools) & {
+        "maxItems",
+        "minItems",
+        "maxLength",
+        "minLength",
+        "maximum",
+        "exclusiveMinimum",
+    }
+    sent = json.dumps(tools)
+    assert sent.count('"pattern":') == 1  # the field of that name
+    assert all(limit in sent for limit in ("917", "733", "a-z0-9_", "At most 2 "))
+
+
+def counted(reply, tokens):
+    return replace(reply, tokens=(tokens, 200))
+
+
+@openai_only
+@pytest.mark.parametrize(("words", "tokens"), [(20_000, 4096), (3500, 4096), (3500, 2050), (9000, 3000)])
+def test_a_prompt_that_the_server_cut_is_paid_for_but_not_used(connect, ledger, words, tokens):
+    prompt = ["step " * words]
+    _, client = connect([counted(answer({"score": 0}), tokens), counted(GOOD, words + 200)])
+    with pytest.raises(ModelError, match="OLLAMA_CONTEXT_LENGTH") as raised:
+        ask(client, prompt=prompt)
+    assert (raised.value.kind, ledger.spent() > 0) == ("too_large", True)
+    assert ask(client, prompt=prompt).score == 0.5
+
+
+@openai_only
+def test_a_conversation_that_shrinks_has_lost_its_first_message(connect):
+    _, client = connect([counted(answer({}), 3900), counted(GOOD, 3300)])
+    with pytest.raises(ModelError, match="cut the prompt"):
+        ask(client, prompt=["step " * 3000])
+
+
+@openai_only
+def test_whitespace_and_dropped_thinking_are_not_taken_for_a_cut(connect):
+    thinking = text(f"<think>{'hmm ' * 20_000}</think>Not yet.")
+    _, client = connect([counted(thinking, 2048), counted(GOOD, 2000)])
+    assert ask(client, prompt=[f"step{' ' * 20}" * 1200]).score == 0.5
 
 
 def test_a_response_with_no_candidate_counts_as_empty(connect, ledger):

@@ -2,12 +2,15 @@
 
 import logging
 import socket
+import ssl
 import time
 import traceback
+from dataclasses import replace
 
 import pytest
 
 from p2p.models.errors import ModelError
+from p2p.scheduler.cluster import private
 from tests.model_servers import KEY, Reply, answer, hang, status
 from tests.models.conftest import GOOD, ask, gemini_only, openai_only
 
@@ -70,7 +73,7 @@ def test_a_request_that_hangs_times_out_and_is_retried(connect):
     assert 1 <= len(server.requests) <= 2  # on a busy machine, time may run out before a request is sent
 
 
-def test_a_server_that_is_down_is_unavailable(connect):
+def test_a_server_that_is_down_is_unavailable_and_costs_nothing(connect, ledger):
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # held but not listening, so the port is nobody else's
         url = f"http://127.0.0.1:{ours.getsockname()[1]}"
@@ -79,6 +82,7 @@ def test_a_server_that_is_down_is_unavailable(connect):
     assert error.kind == "unavailable"
     assert "2 attempts" in str(error)
     assert "BASE_URL" in str(error)
+    assert not ledger.calls
 
 
 @pytest.mark.parametrize(
@@ -90,6 +94,24 @@ def test_a_server_that_is_down_is_unavailable(connect):
         (status(400, "No images, please"), "refused", "No images, please"),
         (status(400, "llava does not support tools"), "refused", "P2P_MODEL_TEXT_TOOLS"),
         (status(413), "too_large", "too large"),
+        (
+            status(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 90000."),
+            "too_large",
+            "rate limit",
+        ),
+        (status(400, "User location is not supported for the API use."), "refused", "region that"),
+        (status(403, "Country, region, or territory not supported"), "refused", "region that"),
+        (status(429, "Quota exceeded for metric: free_tier_requests, limit: 0"), "refused", "billing"),
+        (status(400, "API key expired. Please renew the API key."), "refused", "_API_KEY"),
+        (status(400, "the request exceeds the available context size"), "too_large", "larger context"),
+        (status(400, "Request payload size exceeds the limit"), "too_large", "smaller images"),
+        (status(400, "Your prompt was flagged as violating our usage policy."), "blocked", "Reword"),
+        (status(400, "The schema has too many states for serving"), "refused", "P2P_MODEL_TEXT_TOOLS"),
+        (status(404, "No endpoints found that support image input"), "refused", "vision model"),
+        (status(500, "image input is not supported"), "refused", "vision model"),
+        (status(500, "tools param requires --jinja flag"), "refused", "P2P_MODEL_TEXT_TOOLS"),
+        (status(500, "model requires more system memory (21 GiB)"), "refused", "smaller model"),
+        (status(501), "refused", "BASE_URL"),
     ],
 )
 def test_a_refusal_names_its_fix_and_is_not_retried(connect, reply, kind, advice):
@@ -97,6 +119,44 @@ def test_a_refusal_names_its_fix_and_is_not_retried(connect, reply, kind, advice
     error = failure(client)
     assert (error.kind, len(server.requests)) == (kind, 1)
     assert advice in str(error)
+
+
+def test_a_refusal_of_no_known_kind_is_quoted_and_not_guessed_at(connect):
+    error = str(failure(connect([status(400, "Your organization must be verified.")])[1]))
+    assert "must be verified" in error
+    assert "vision" not in error
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        status(429, "Rate limit reached for gpt-4-vision on tokens per min: Limit 30000, Requested 900."),
+        status(500, "context deadline exceeded"),
+        status(503, "Overloaded. Contact support if the image tool is still down."),
+    ],
+)
+def test_a_passing_failure_is_retried_whatever_it_mentions(connect, reply):
+    assert ask(connect([reply, GOOD])[1]).score == 0.5
+
+
+@openai_only
+def test_a_failure_inside_a_200_is_taken_at_its_own_status(connect):
+    script = [replace(status(429), status=200), replace(status(402, "Out of credit"), status=200), GOOD]
+    server, client = connect(script)
+    assert "billing" in str(failure(client))
+    assert len(server.requests) == 2
+
+
+def test_an_untrusted_certificate_is_named_and_not_retried(connect, ledger, tmp_path, waits):
+    server, _ = connect([GOOD])
+    (tmp_path / "both.pem").write_text("".join(private.make_credentials()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "both.pem")
+    server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
+    url = server.url.replace("http:", "https:")
+    error = failure(connect([], env={"OPENAI_BASE_URL": url, "GOOGLE_GEMINI_BASE_URL": url})[1])
+    assert "SSL_CERT_FILE" in str(error)
+    assert (error.kind, waits, ledger.calls) == ("refused", [], [])
 
 
 @openai_only

@@ -39,7 +39,8 @@ def test_the_checkpoint_ends_a_wait(connect, ledger, reply):
     with pytest.raises(TimeIsUp):
         ask(client)
     assert time.monotonic() - started < 10
-    assert not ledger.calls
+    assert [call.cost_usd > 0 for call in ledger.calls] == [True] * (reply.finish == "hang")
+    assert ask(connect([GOOD])[1]).score == 0.5
 
 
 @openai_only
