@@ -1,18 +1,22 @@
 """Core slots shared by all of a user's processes. Each is a lock file, so a dead holder frees it."""
 
 import itertools
+import math
 import os
+import re
 import socket
 import threading
 import zlib
 from collections import deque
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import filelock
 import platformdirs
 
 _POLL_SECONDS = 0.05
+_PROC = Path("/proc/self")
 
 
 def default_folder() -> Path:
@@ -21,9 +25,40 @@ def default_folder() -> Path:
 
 
 def usable_cpus() -> list[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return sorted(os.sched_getaffinity(0))
-    return list(range(os.cpu_count() or 1))
+    """The CPUs that this process may run on, and no more of them than its cgroups' quotas can keep busy."""
+    cpus = sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+    return cpus[: min(map(math.ceil, _cpu_quotas()), default=None)]
+
+
+def _cpu_quotas() -> Iterator[float]:
+    """In cores. dask and loky each read one cgroup, and so miss a quota on a pod, a slice or a batch job."""
+    for folder in _cgroup_folders():
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # v2, v1
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                quota, period = (int(word) for name in names for word in (folder / name).read_text().split())
+                if quota > 0:
+                    yield quota / period
+
+
+def _cgroup_folders() -> Iterator[Path]:
+    """This process's CPU cgroup and its ancestors, as far up as they are mounted."""
+    try:
+        groups, mounts = (os.fsdecode((_PROC / name).read_bytes()) for name in ("cgroup", "mountinfo"))
+    except OSError:  # not Linux
+        return
+    paths = {}
+    for controllers, path in re.findall(r"^\d+:([^:]*):(.*)", groups, re.MULTILINE):
+        paths |= dict.fromkeys(controllers.split(","), Path(path))  # v2 lists no controller
+    for fields, kind, options in re.findall(r"^(.*) - (cgroup2?) \S* (\S*)", mounts, re.MULTILINE):
+        root, mount = (
+            Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field))
+            for field in fields.split(" ")[3:5]
+        )
+        group = (
+            paths.get("") if kind == "cgroup2" else paths.get("cpu") if "cpu" in options.split(",") else None
+        )
+        if group and group.is_relative_to(root) and ".." not in (inside := group.relative_to(root)).parts:
+            yield from (mount / level for level in (inside, *inside.parents))
 
 
 class Slots:

@@ -7,6 +7,7 @@ import pytest
 from p2p.scheduler.job import Job
 from p2p.scheduler.local import LocalScheduler
 from p2p.scheduler.slots import default_folder
+from p2p.scheduler.survey import Software, survey
 from tests.scheduler.conftest import PATIENCE, make_job, start
 
 
@@ -66,6 +67,45 @@ def test_the_default_core_count_honours_affinity(tmp_path):
         "from p2p.scheduler.local import LocalScheduler; print(LocalScheduler(pathlib.Path()).cores)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "1\n"
+
+
+V2 = "/ {} rw shared:4 - cgroup2 cgroup2 rw"
+V1 = "/ {} rw - cgroup cgroup rw,cpu,cpuacct"
+PERIOD = {"cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "mount", "files", "cores"),
+    [
+        ("0::/", V2, {"cpu.max": "200000 100000"}, 2),
+        ("0::/", V2, {"cpu.max": "max 100000"}, 64),
+        ("0::/", V2, {"cpu.max": "10000 100000"}, 1),
+        ("0::/", V2, {"cpu.max": "125000 50000"}, 3),
+        ("0::/", V2, {"cpu.max": "9900000 100000"}, 64),
+        ("0::/pod/a:b/job", V2, {"pod/cpu.max": "300000 100000", "pod/a:b/cpu.max": "800000 100000"}, 3),
+        ("0::/mine", V2, {"other/cpu.max": "100000 100000"}, 64),
+        ("0::/../outside", V2, {"cpu.max": "100000 100000"}, 64),
+        (
+            "3:cpuset:/\n2:cpu,cpuacct:/a/b\n0::/",
+            V1,
+            {"a/cpu.cfs_quota_us": "400000", "a/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        ("2:cpu,cpuacct:/", V1, {"cpu.cfs_quota_us": "-1"} | PERIOD, 64),
+        ("2:cpu,cpuacct:/docker/1", "/docker/1" + V1[1:], {"cpu.cfs_quota_us": "200000"} | PERIOD, 2),
+    ],
+)
+def test_the_core_count_honours_cgroup_quotas(tmp_path, monkeypatch, groups, mount, files, cores):
+    escaped = str(tmp_path / "sys fs").replace(" ", r"\040")
+    files = {f"sys fs/{name}": content for name, content in files.items()}
+    for name, content in (
+        files | {"cgroup": groups, "mountinfo": f"36 27 0:32 {mount.format(escaped)}"}
+    ).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    monkeypatch.setattr("p2p.scheduler.slots._PROC", tmp_path, raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    assert LocalScheduler(tmp_path / "slots").cores == survey(Software()).cores == cores
 
 
 def test_slots_do_not_move_with_the_store(tmp_path, monkeypatch):
