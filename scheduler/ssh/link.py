@@ -1,6 +1,7 @@
 """One SSH connection: commands, and tunnels between the two machines' loopback addresses."""
 
 import logging
+import os
 import shlex
 import socket
 import subprocess
@@ -11,13 +12,12 @@ from typing import Self
 
 import paramiko
 
-from p2p.scheduler.host import HostError, Refused
+from p2p.scheduler.host import HostError
 from p2p.scheduler.ssh.config import Route, find_route
 from p2p.scheduler.ssh.trust import KnownKeys, log_in
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15.0
-_MOST_JUMPS = 8
 _BROKEN = (OSError, EOFError, paramiko.SSHException)
 
 Stream = socket.socket | paramiko.Channel
@@ -125,31 +125,28 @@ class Link:
         threading.Thread(target=accept, daemon=True).start()
         return int(listener.getsockname()[1])
 
-    def _connect(self, route: Route, hops: int = 0) -> paramiko.Transport:
-        if hops > _MOST_JUMPS:
-            raise Refused(
-                f"The ProxyJump lines of {self.destination} go round in a circle. Mend ~/.ssh/config."
-            )
-        if not route.jumps:
-            return self._shake_hands(self._dial(route), route)
-        first, *later = map(find_route, route.jumps)
-        transport = self._connect(first, hops + 1)
-        for hop in (*later, route):
-            transport = self._shake_hands(_open(transport, hop.hostname, hop.port), hop)
-        return transport
+    def _connect(self, route: Route) -> paramiko.Transport:
+        if route.jump:
+            return self._shake_hands(_open(self._connect(route.jump), route.hostname, route.port), route)
+        return self._shake_hands(self._dial(route), route)
 
     def _dial(self, route: Route) -> socket.socket:
-        if route.proxy_command:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                command, end = f"exec {route.proxy_command}", theirs.fileno()
-                proxy = subprocess.Popen(command, shell=True, stdin=end, stdout=end, start_new_session=True)
-            self._parts.callback(proxy.wait)
-            self._parts.callback(proxy.kill)
-        else:
-            ours = socket.create_connection((route.hostname, route.port), CONNECT_SECONDS)
-            ours.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if not route.proxy_command:
+            self._sockets.append(ours := _connect_tcp(route))
+            return ours
+        ours, theirs = socket.socketpair()
         self._sockets.append(ours)
+        with theirs:
+            command = [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {route.proxy_command}"]
+            end = theirs.fileno()
+            proxy = subprocess.Popen(command, stdin=end, stdout=end, start_new_session=True)
+        self._parts.callback(proxy.wait)
+        self._parts.callback(proxy.kill)
+        if route.proxy_passes_socket:
+            if not (passed := socket.recv_fds(ours, 1, 1)[1]):
+                raise OSError("its ProxyCommand passed no connection")
+            self._sockets.append(ours := socket.socket(fileno=passed[0]))
+            ours.set_inheritable(False)
         return ours
 
     def _shake_hands(self, stream: Stream, route: Route) -> paramiko.Transport:
@@ -160,6 +157,22 @@ class Link:
         known.verify(transport.get_remote_server_key())
         log_in(transport, route)
         return transport
+
+
+def _connect_tcp(route: Route) -> socket.socket:
+    """`socket.create_connection` cannot be given an address family."""
+    source = (route.bind_address, 0) if route.bind_address else None
+    failure = OSError("it has no address")
+    for *_, address in socket.getaddrinfo(route.hostname, route.port, route.family, socket.SOCK_STREAM):
+        try:
+            numeric = socket.getnameinfo(address, socket.NI_NUMERICHOST)[0]  # type: ignore[arg-type]
+            connection = socket.create_connection((numeric, route.port), CONNECT_SECONDS, source)
+        except OSError as error:
+            failure = error
+        else:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return connection
+    raise failure
 
 
 def _open(transport: paramiko.Transport, host: str, port: int) -> paramiko.Channel:
