@@ -6,15 +6,14 @@ from pathlib import Path
 from p2p.benchmarks.suite import acrobatics, balance, gait, pose, reaching, sequence, style
 from p2p.benchmarks.suite.checking import Finding, Reference
 
-__all__ = ["REFERENCES", "SUITES", "Finding", "Reference", "reference"]
+__all__ = ["CATEGORIES", "REFERENCES", "SUITES", "Finding", "Reference", "reference"]
 
 _FOLDER = Path(str(files(__name__)))
 SUITES: dict[str, Path] = {"full": _FOLDER / "suite.csv", "quick": _FOLDER / "quick.csv"}
+_MODULES = (gait, style, pose, balance, acrobatics, sequence, reaching)
+CATEGORIES = frozenset(module.__name__.rpartition(".")[2] for module in _MODULES)
 REFERENCES = tuple(
-    value
-    for category in (gait, style, pose, balance, acrobatics, sequence, reaching)
-    for value in vars(category).values()
-    if isinstance(value, Reference)
+    value for module in _MODULES for value in vars(module).values() if isinstance(value, Reference)
 )
 
 

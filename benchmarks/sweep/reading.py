@@ -2,43 +2,66 @@
 
 import csv
 import io
-import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
+from p2p.benchmarks.suite import CATEGORIES
 from p2p.envs.catalog import MODEL_FILES, Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError
 from p2p.inputs.files import existing
 from p2p.store.request import MAX_INTENT_CHARACTERS
-from p2p.sweeps.plan import Intent
+from p2p.sweeps.plan import DIFFICULTIES, Intent
 
 MAX_BYTES, MAX_ROWS, MAX_LABEL_CHARACTERS = 2_000_000, 5000, 80
 COLUMNS = ("env_id", "instruction", "category", "difficulty")
+NEEDED = COLUMNS[:2]
 OTHER_NAMES = {"env": "env_id", "envid": "env_id", "robot": "env_id", "intent": "instruction"}
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-DELIMITERS = ",;\t|"
+DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+SEPARATORS = "".join(DELIMITERS)
+END = "\0"
+"""Follows the last line. A cell that holds it has a quote that never closed."""
 LINES_BEFORE_HEADER, MOST_PROBLEMS = 20, 10
 INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 # What a spreadsheet leaves in place of a formula that failed, or of text that it took for one.
 ERROR_VALUE = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+CLAUSE = re.compile(r"(?i)(then|and|but|or|while|until|without|before|after)\s")
 
 
 class BadRow(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    names: list[str]
+    width: int
+    """With the empty cells that may end it."""
+    spaced: bool
+    """A space follows its delimiters, so a space in a row says nothing."""
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    text: str
+    """As it is in the file, with its quotes and spaces."""
+    cells: list[str]
+    named: dict[str, str]
+
+
 def read_intents(path: str | Path) -> list[Intent]:
     """Every bad row is named by its line, in one error."""
     file = existing(path, "suite", MAX_BYTES)
-    lines = io.StringIO(_text(file), newline=None).readlines()
-    start, delimiter, header = _header(file, lines)
-    rows = [(line, cells) for line, cells in _rows(file, lines, start, delimiter) if _names(cells) != header]
+    header, rows = _table(file, io.StringIO(_text(file), newline=None).readlines())
     if not rows:
         raise InputError(
             f"The suite {file} has a header and no rows. Add one, such as: Hopper-v5,hop forward"
@@ -48,11 +71,14 @@ def read_intents(path: str | Path) -> list[Intent]:
             f"The suite {file} has {len(rows):,} rows, over the limit of {MAX_ROWS:,}. Split it."
         )
     intents, problems, folder = [], [], file.absolute().parent
-    for line, cells in rows:
+    ambiguous = _ambiguous_lines(header, rows)
+    for row in rows:
         try:
-            intents.append(_intent(line, header, cells, folder))
+            if row.line in ambiguous or any(map(_clean, row.cells[len(header.names) :])):
+                raise BadRow(_how_to_quote(header, row))
+            intents.append(_intent(row, folder))
         except (BadRow, EnvError) as error:
-            problems.append(f"{file}, line {line}: {error}")
+            problems.append(f"{file}, line {row.line}: {error}")
     if more := problems[MOST_PROBLEMS:]:
         problems[MOST_PROBLEMS:] = [f"There are {len(more):,} more bad rows."]
     if problems:
@@ -76,30 +102,57 @@ def _env(name: str, folder: Path) -> tuple[str, str]:
 
 def _text(file: Path) -> str:
     try:
-        data = file.read_bytes()
+        text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     except OSError as error:
         raise InputError(f"The suite {file} cannot be read: {error.strerror}.") from error
-    # By the order of ENCODINGS: the library's own ranking takes some short UTF-8 for Windows-1252.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf)
-    decoded = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
-    if decoded is None or "\0" in str(decoded):
+    if not text or "\0" in text:
         raise InputError(f"The suite {file} is not text. In a spreadsheet, save it as CSV UTF-8.")
-    return str(decoded)
+    return text
 
 
-def _header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """Its line, the delimiter that it uses, and its columns. A title may stand above it."""
-    for number, line in enumerate(lines[:LINES_BEFORE_HEADER], 1):
-        for delimiter in DELIMITERS:
-            header = _names(next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)))
-            if {"env_id", "instruction"} <= set(header):
-                if twice := [name for name in COLUMNS if header.count(name) > 1]:
-                    raise InputError(f"{file}, line {number}: two columns are {twice[0]}. Remove one.")
-                return number, delimiter, header
+def _header_line(file: Path, lines: list[str]) -> tuple[int, str]:
+    """How many lines stand above the header, and one of its names with the delimiter before it."""
+    for above, line in enumerate(lines[:LINES_BEFORE_HEADER]):
+        words = re.split(f"(?=[{SEPARATORS}])", line[:10_000].replace('"', ""))
+        names = _names([word.lstrip(SEPARATORS) for word in words])
+        if set(NEEDED) <= set(names):
+            return above, words[max(map(names.index, NEEDED))]
     raise InputError(
         f"{file}, line 1: there is no header with env_id and instruction, but {lines[0].strip()[:100]!r}. "
         f"Start the file with: {','.join(COLUMNS)}"
     )
+
+
+def _table(file: Path, lines: list[str]) -> tuple[Header, list[Row]]:
+    """The rows are those with anything in them."""
+    above, sample = _header_line(file, lines)  # a title, a sentence or another name may hold any punctuation
+    lines, delimiter = [*lines[above:], "\n", END], csv.Sniffer().sniff(sample, SEPARATORS).delimiter
+    reader, read, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0, []
+    try:
+        names = _names(first := next(reader))
+        read = reader.line_num
+        for cells in reader:
+            if cells == [END]:
+                break
+            if END in "".join(cells):
+                raise csv.Error
+            text, cleaned = "".join(lines[read : reader.line_num]), [_clean(cell) for cell in cells]
+            remark = cells and cleaned[0].startswith(("#", "```")) and not ERROR_VALUE.fullmatch(cleaned[0])
+            if any(cleaned) and not remark and _names(cells) != names:
+                named = dict.fromkeys(COLUMNS, "") | dict(zip(names, cleaned, strict=False))
+                rows.append(Row(above + read + 1, text, cells, named))
+            read = reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"{file}, line {above + read + 1}: a quote opens and never closes. Close it."
+        ) from None
+    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+        raise InputError(f"{file}, line {above + 1}: two columns are {twice[0]}. Remove one.")
+    if not set(NEEDED) <= set(names):
+        raise InputError(
+            f"{file}, line {above + 1}: the header cannot be read. Write it as: {','.join(COLUMNS)}"
+        )
+    return Header(delimiter, names, len(first), spaced=sample[1] == " "), rows
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -109,49 +162,75 @@ def _names(cells: list[str]) -> list[str]:
     return [name if OTHER_NAMES.get(name) in names else OTHER_NAMES.get(name, name) for name in names]
 
 
-def _rows(file: Path, lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Those with anything in them, each with the line that it starts on."""
-    reader = csv.reader([*lines[start:], "\n", "\0"], delimiter=delimiter, skipinitialspace=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            if cells != ["\0"] and "\0" in "".join(cells):  # the end of the file has been read into a cell
-                raise csv.Error
-            cells = [_clean(cell) for cell in cells]
-            remark = cells and cells[0].startswith(("#", "```")) and not ERROR_VALUE.fullmatch(cells[0])
-            if any(cells) and not remark and cells != ["\0"]:
-                yield line, cells
-            line = start + reader.line_num + 1
-    except csv.Error:
-        raise InputError(f"{file}, line {line}: a quote opens and never closes. Close it.") from None
-
-
 def _clean(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", cell)).split())
 
 
-def _intent(line: int, header: list[str], cells: list[str], folder: Path) -> Intent:
-    if any(cells[len(header) :]):
-        raise BadRow(
-            f"it has more cells than the header's {len(header)}. Put an instruction with a comma in quotes."
-        )
-    row = dict(zip(header, cells, strict=False))
+def _ambiguous_lines(header: Header, rows: list[Row]) -> set[int]:
+    """A label is surely one if the bundled suites have it, or a row that is not in doubt."""
+    uses = Counter(label(row.named["difficulty"]) for row in rows)
+    levels = {"", *(level for level, count in uses.items() if count > 1)}
+    known = {"category": CATEGORIES, "difficulty": frozenset(DIFFICULTIES)}
+    clear = [row for row in rows if not _may_be_cut(header, row, known, levels)]
+    known = {
+        name: labels | {label(row.named[name]) for row in clear} - {""} for name, labels in known.items()
+    }
+    return {row.line for row in rows if _may_be_cut(header, row, known, levels)}
+
+
+def _may_be_cut(header: Header, row: Row, known: Mapping[str, frozenset[str]], levels: Set[str]) -> bool:
+    """Whether the cell after the instruction could be the rest of it. `levels` are those that recur."""
+    at, delimiter = header.names.index("instruction"), re.escape(header.delimiter)
+    columns, cells = header.names[at + 1 :], [_clean(cell) for cell in row.cells[at + 1 :]]
+    instruction = re.escape("".join(row.cells[at : at + 1]))
+    unquoted = rf'(?:^|{delimiter})( *){instruction}{delimiter}(\s*)(?=[^\s"])'
+    if not (columns and cells and cells[0] and (gaps := re.search(unquoted, row.text))):
+        return False
+    difficulty, has_difficulty = label(row.named["difficulty"]), "difficulty" in columns
+    # The columns have not moved if a later one holds what only it could.
+    in_place = "env_id" in columns or (has_difficulty and difficulty in known["difficulty"])
+    as_in_prose = bool(gaps[2]) and not header.spaced and not (gaps[1] and in_place)
+    if columns[0] == "env_id":  # the rest of a sentence names no robot
+        return bool(CLAUSE.match(cells[0]))
+    if label(cells[0]) in known.get(columns[0], ()):
+        return as_in_prose and not in_place
+    in_a_number = header.delimiter == "," and re.match(r"\d,\d", row.text[gaps.start(2) - 2 :])
+    if as_in_prose or CLAUSE.match(cells[0]) or (in_a_number and columns[0] == "category"):
+        return True
+    if in_place:
+        return False
+    moved = difficulty in known["category"] or not known["difficulty"].isdisjoint(map(label, cells[1:]))
+    odd = has_difficulty and (moved or (bool(gaps[2]) and difficulty not in levels))
+    return odd or len(row.cells) != header.width
+
+
+def _how_to_quote(header: Header, row: Row) -> str:
+    at, name, width = header.names.index("instruction"), DELIMITERS[header.delimiter], len(header.names)
+    if any(map(_clean, row.cells[width:])):
+        return f"it has more cells than the header's {width}. Put an instruction with a {name} in quotes."
+    first, rest = (_clean(cell)[:200] for cell in row.cells[at : at + 2])
+    joint = header.delimiter + " " * (f"{header.delimiter} {rest[0]}" in row.text)
+    return (
+        f"it is ambiguous whether {rest!r} is its {header.names[at + 1] or 'next cell'}, or more of its "
+        f'instruction after a {name}. Put the instruction in quotes: "{first}{joint}{rest}" or "{first}".'
+    )
+
+
+def _intent(row: Row, folder: Path) -> Intent:
     for name in COLUMNS:
-        value, most = row.setdefault(name, ""), MAX_LABEL_CHARACTERS
-        if name in ("env_id", "instruction"):
-            most = MAX_INTENT_CHARACTERS
-            if not value:
-                raise BadRow(f"its {name} is empty. Fill it in, or remove the row.")
+        value, most = row.named[name], MAX_INTENT_CHARACTERS if name in NEEDED else MAX_LABEL_CHARACTERS
+        if name in NEEDED and not value:
+            raise BadRow(f"its {name} is empty. Fill it in, or remove the row.")
         if len(value) > most:
             raise BadRow(f"its {name} has {len(value):,} characters, over the limit of {most:,}.")
         if ERROR_VALUE.fullmatch(value):
             raise BadRow(f"its {name} is the spreadsheet's error {value}. Type the text again.")
-    env_id, robot = _env(row["env_id"], folder)
+    env_id, robot = _env(row.named["env_id"], folder)
     return Intent(
-        line=line,
+        line=row.line,
         env_id=env_id,
         robot=robot,
-        instruction=row["instruction"],
-        category=label(row["category"]),
-        difficulty=label(row["difficulty"]),
+        instruction=row.named["instruction"],
+        category=label(row.named["category"]),
+        difficulty=label(row.named["difficulty"]),
     )

@@ -64,6 +64,58 @@ def test_every_bad_row_is_named_by_the_line_that_it_starts_on(suite):
         assert cause in problem
 
 
+CUT = [
+    (HEADER, "Ant-v5,turn around, then walk"),
+    (HEADER, "Ant-v5,turn around,walk"),
+    (HEADER, "Ant-v5,stand up, balance"),
+    (HEADER, "Ant-v5,turn around, walk,"),
+    (HEADER, "Ant-v5,turn around,walk,,"),
+    (HEADER, "Ant-v5,turn around, walk, stop"),
+    (HEADER, "Ant-v5, turn around, walk, stop"),
+    (HEADER, "Ant-v5,turn around,then walk,hard"),
+    (HEADER, "Ant-v5,turn around, walk back,hard"),
+    (HEADER, "Ant-v5,turn around,walk,sequence"),
+    (HEADER + ",notes", "Ant-v5,turn around,walk,tricks,hard"),
+    ("env_id, instruction, category, difficulty", "Ant-v5, turn around, walk, stop"),
+    ("env_id,instruction,notes", "Ant-v5,turn around, walk"),
+    ("env_id,instruction,difficulty", "Ant-v5,turn around, walk"),
+    ("instruction,env_id,category", "turn around, then walk,Ant-v5"),
+]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize(("header", "row"), CUT)
+def test_a_row_whose_instruction_may_go_on_past_a_delimiter_is_refused(suite, header, row, delimiter):
+    file = suite("", row.replace(",", delimiter), header=header.replace(",", delimiter))
+    with pytest.raises(InputError, match=r"line 3: it is ambiguous.* in quotes"):
+        read_intents(file)
+
+
+def test_a_decimal_comma_does_not_shorten_an_instruction_and_either_fix_is_taken(suite):
+    with pytest.raises(InputError, match=r'line 2: .*"walk at 1,5 m/s" or "walk at 1"'):
+        read_intents(suite("Ant-v5,walk at 1,5 m/s,easy"))
+    assert as_read(suite('Ant-v5,"walk at 1,5 m/s"', 'Ant-v5,"walk at 1",5 m/s')) == [
+        ("Ant-v5", "walk at 1,5 m/s", "", ""),
+        ("Ant-v5", "walk at 1", "5 m/s", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "last"),
+    [
+        (HEADER, ["Ant-v5,walk,Gait"], ("walk", "gait", "")),
+        (HEADER, ["Ant-v5,run,my own,easy", "Ant-v5,walk,my own"], ("walk", "my own", "")),
+        (HEADER, ["Ant-v5,walk,my own,"], ("walk", "my own", "")),
+        (HEADER, ["Ant-v5,walk,my own,level 1"], ("walk", "my own", "level 1")),
+        (HEADER, ["Ant-v5, walk, my own, easy"], ("walk", "my own", "easy")),
+        (HEADER + ",notes; more", ["Ant-v5,walk,my own,easy"], ("walk", "my own", "easy")),
+        ("notes, more;env_id;instruction", ["x;Ant-v5;turn, then walk"], ("turn, then walk", "", "")),
+    ],
+)
+def test_a_row_that_can_be_read_in_one_way_only_needs_no_quotes(suite, header, rows, last):
+    assert as_read(suite(*rows, header=header))[-1][1:] == last
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
