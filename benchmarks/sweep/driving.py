@@ -18,6 +18,7 @@ from p2p.sweeps.entries import Began
 from p2p.sweeps.plan import Controls
 from p2p.sweeps.record import STOP, Record, hold
 from p2p.sweeps.report import Sweep
+from p2p.sweeps.revisions import keep_revisions
 
 OUTPUT = "bench.log"
 
@@ -28,6 +29,7 @@ def carry_on(record: Record, on_progress: Listener | None = None) -> Sweep:
     try:
         running.run(record, publisher.tick)
     finally:
+        keep_revisions(record)
         sweep = publisher.publish()
     return sweep
 

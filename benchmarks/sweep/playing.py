@@ -1,5 +1,6 @@
 """Runs one case as an ordinary session, then puts its best policy to the reference check."""
 
+import math
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from p2p.store.summary import Summary
 from p2p.sweeps.entries import CaseStatus, Result
 from p2p.sweeps.plan import Case
 from p2p.sweeps.record import Record
+from p2p.sweeps.revisions import measured
 
 STATUSES: dict[str, CaseStatus] = {"passed": "passed", "not_passed": "not_passed", "failed": "crashed"}
 # After these the record is brought up to date, so that a kill loses neither the session nor its cost.
@@ -65,10 +67,10 @@ def train(record: Record, case: Case, limit: float | None) -> Result:
             return changed(record, case, "refused", str(error).partition("\n")[0])
         return changed(record, case, "unavailable", str(error))
     status = "capped" if _cut(case, summary) else STATUSES.get(summary.status, "interrupted")
-    return _result(case, summary, status)
+    return _result(case, summary, status).model_copy(update={"steered": _steered(case, summary)})
 
 
-def check(result: Result, case: Case, scheduler: Scheduler) -> Result:
+def check(record: Record, result: Result, case: Case, scheduler: Scheduler) -> Result:
     """Only after the session has ended, and nothing of it is written to the session."""
     reference = suite.reference(case.intent.env_id, case.intent.instruction)
     if reference is None:
@@ -76,7 +78,7 @@ def check(result: Result, case: Case, scheduler: Scheduler) -> Result:
     if not result.session or result.status not in ("passed", "not_passed"):
         return result
     with opened(result.session) as session, tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
-        history = session.history
+        history, _ = measured(session.store, session.id, record.settled_at.get(case.number, math.inf))
         if not (history.best and history.best.evaluation):
             return result
         best = history.evaluations[history.best.evaluation]
@@ -90,6 +92,7 @@ def check(result: Result, case: Case, scheduler: Scheduler) -> Result:
         finding = reference.check(trajectory)
     found = {
         "reference": "passed" if finding.passed else "failed",
+        "evaluation": best.id,
         "reference_episodes": finding.episodes,
         "reference_passes": finding.passes,
         "reference_reasons": finding.reasons,
@@ -103,9 +106,10 @@ def changed(record: Record, case: Case, status: CaseStatus, reason: str = "") ->
 
 
 def _earlier(record: Record, case: Case) -> Summary | None:
-    with suppress(UnknownSession):  # it was deleted for good
+    with suppress(UnknownSession):  # a case whose session was deleted starts afresh
         if session_id := record.results[case.number].session:
-            return p2p.show(session_id)
+            summary = p2p.show(session_id)
+            return None if summary.deleted else summary
     return None
 
 
@@ -115,6 +119,18 @@ def _cut(case: Case, summary: Summary) -> bool:
         return False
     with opened(summary.id) as session:
         return session.history.request.budget.max_cost != case.arm.budget.max_cost
+
+
+def _steered(case: Case, summary: Summary) -> bool:
+    with opened(summary.id) as session:
+        history = session.history
+    budget = history.request.budget.model_copy(update={"max_cost": case.arm.budget.max_cost})
+    return bool(
+        history.corrections
+        or budget != case.arm.budget
+        or any(criteria.by_person for criteria in history.versions)
+        or any(it.overrule or it.proposed.candidates[0].edit == "by_hand" for it in history.iterations)
+    )
 
 
 def _result(case: Case, summary: Summary, status: CaseStatus) -> Result:
@@ -130,5 +146,4 @@ def _result(case: Case, summary: Summary, status: CaseStatus) -> Result:
         iterations=summary.iterations,
         session=summary.id,
         video=summary.video.relative_to(summary.folder).as_posix() if summary.video else None,
-        steered=bool(summary.corrections or summary.overruled),
     )

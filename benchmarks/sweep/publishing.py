@@ -3,12 +3,16 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from p2p.errors import InputError
-from p2p.sweeps.record import Record, UnknownSweep, find, replace
+from p2p.store import lock
+from p2p.sweeps.record import LOG, Record, UnknownSweep, find, folders, hold, replace
 from p2p.sweeps.report import Sweep, report
+from p2p.sweeps.revisions import keep_revisions
 from p2p.sweeps.table import as_csv
+from p2p.sweeps.tally import Tally
 
 JSON, CSV, HTML = FILES = "results.json", "results.csv", "report.html"
 QUIET_SECONDS, REST = 5.0, 20
@@ -19,6 +23,7 @@ class Publisher:
     def __init__(self, record: Record, listener: Listener | None = None) -> None:
         self._record, self._listener = record, listener
         self._size, self._told, self._took = -1, 0.0, 0.0
+        self._total: Tally | None = None
 
     def tick(self) -> None:
         quiet = time.monotonic() - self._told
@@ -31,19 +36,51 @@ class Publisher:
     def publish(self, whole: bool = True) -> Sweep:
         """The report holds the videos, so it is written only when the sweep starts and stops."""
         size, sweep = self._record.size, report(self._record, held=True)
-        assert sweep.out is not None
-        if whole or size != self._size:
-            sweep.out.mkdir(parents=True, exist_ok=True)
-            replace(sweep.out / JSON, sweep.model_dump_json(indent=2).encode())
-            replace(sweep.out / CSV, as_csv(sweep))
-        if whole:
-            from p2p.dashboard.sweep_report import as_html  # it is the sweep's page, as one file
-
-            replace(sweep.out / HTML, as_html(sweep).encode())
-        self._size, self._told = size, time.monotonic()
+        if whole or size != self._size or sweep.total != self._total:
+            _write(sweep, whole)
+        self._size, self._total, self._told = size, sweep.total, time.monotonic()
         if self._listener:
             self._listener(sweep)
         return sweep
+
+
+def refresh(sweep_id: str) -> None:
+    """Bring the log and the files of a sweep at rest up to date with its sessions.
+
+    Files that have been moved, replaced or made read-only are left so.
+    """
+    folder = find(sweep_id)
+    with suppress(InputError, OSError):
+        if lock.is_held(folder):
+            return
+        with hold(folder):
+            keep_revisions(record := Record.read(folder))
+            sweep = report(record, held=False)
+            assert sweep.out is not None
+            if occupant(sweep.out) == folder and (sweep.out / JSON).read_bytes() != _as_json(sweep):
+                _write(sweep, whole=True)
+
+
+def refresh_sweeps_of(session_id: str) -> None:
+    for folder in folders():
+        with suppress(OSError):
+            if f'"session":"{session_id}"'.encode() in (folder / LOG).read_bytes():
+                refresh(folder.name)
+
+
+def _write(sweep: Sweep, whole: bool) -> None:
+    assert sweep.out is not None
+    sweep.out.mkdir(parents=True, exist_ok=True)
+    replace(sweep.out / JSON, _as_json(sweep))
+    replace(sweep.out / CSV, as_csv(sweep))
+    if whole:
+        from p2p.dashboard.sweep_report import as_html  # it is the sweep's page, as one file
+
+        replace(sweep.out / HTML, as_html(sweep).encode())
+
+
+def _as_json(sweep: Sweep) -> bytes:
+    return sweep.model_dump_json(indent=2).encode()
 
 
 def occupant(out: Path) -> Path | None:

@@ -21,6 +21,7 @@ from p2p.sweeps.entries import OPEN, SETTLED, Ended, Result, Sized
 from p2p.sweeps.plan import Case, Controls
 from p2p.sweeps.record import STOP, Record
 from p2p.sweeps.report import rows_of
+from p2p.sweeps.revisions import current
 from p2p.sweeps.tally import passing
 
 TICK_SECONDS = 0.5
@@ -62,7 +63,8 @@ class Runner:
         record = self._record
         for stage, cases in groupby(record.plan.cases, lambda case: case.stage):
             self._apply_gate(stage - 1)
-            self._side_by_side([case for case in cases if not record.results[case.number].settled])
+            results = current(record)
+            self._side_by_side([case for case in cases if not results[case.number].settled])
             if self._stopping.is_set():
                 break
         statuses = {result.status for result in record.results.values()}
@@ -122,7 +124,7 @@ class Runner:
             except Exception as error:  # noqa: BLE001 - the case shows as crashed, and the rest go on
                 result = playing.changed(record, case, "crashed", self._logged(case, error))
             try:
-                result = playing.check(result, case, lane)
+                result = playing.check(record, result, case, lane)
             except Exception as error:  # noqa: BLE001 - the same, for a check that breaks
                 broken = {"reference": "error", "reference_reasons": (self._logged(case, error),)}
                 result = result.model_copy(update=broken)

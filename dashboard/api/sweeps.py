@@ -73,12 +73,13 @@ def start_sweep_with_csv(
 async def follow_sweeps(request: Request) -> AsyncIterator[ServerSentEvent]:
     """A message whenever a sweep changes, and every few seconds while one runs."""
     yield ServerSentEvent(comment="open", retry=RETRY_MS)
-    seen = None
+    seen, revised, looked = None, None, None
     while not request.app.state.stopping():
         marks = await run_sync(lambda: [keeping.mark(folder) for folder in record.folders()])
-        beat = time.monotonic() // BEAT_SECONDS if any(held for held, _ in marks) else None
-        if seen != (marks, beat):
-            seen = marks, beat
+        if looked != (beat := time.monotonic() // BEAT_SECONDS):
+            looked, revised = beat, await run_sync(keeping.revised)
+        if seen != (state := (marks, revised, beat if any(held for held, _ in marks) else None)):
+            seen = state
             yield ServerSentEvent(id=str(now := time.time_ns()), data=now)
         await anyio.sleep(POLL_SECONDS)
 

@@ -19,7 +19,7 @@ from p2p.store.database import UnknownSession
 from p2p.sweeps.comparing import GROUPINGS, compare
 from p2p.sweeps.keeping import is_stopping
 from p2p.sweeps.plan import DEFAULT_CORES
-from p2p.sweeps.tally import OUTCOMES, PASSES, Grouping, tallies, tally
+from p2p.sweeps.tally import OUTCOMES, PASSES, RATE_NAMES, Grouping, tallies, tally
 
 router = APIRouter(prefix="/sweeps")
 SWEEPS_PER_PAGE, CASES_PER_PAGE, PAIRS_PER_PAGE = 50, 60, 50
@@ -60,6 +60,7 @@ def comparison(request: Request, a: str = "", b: str = "", page: Annotated[int, 
         comparison=compared,
         sides=sides,
         passes=PASSES,
+        rate_name=RATE_NAMES[compared.basis],
         chosen={"a": a, "b": b},
         page=page_of(compared.intents, page, PAIRS_PER_PAGE),
         clips=[sweep_views.clips_of(side) for side in rows],

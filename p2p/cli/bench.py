@@ -181,10 +181,12 @@ def list_(as_json: Json = False) -> None:
 
 @app.command()
 def show(sweep_id: SweepId, as_json: Json = False) -> None:
-    """Show a sweep's results so far."""
+    """Show a sweep's results so far, and bring its files up to date."""
     from p2p import sweeps
+    from p2p.benchmarks.sweep.publishing import refresh
     from p2p.cli.sweep_text import print_sweep
 
+    refresh(sweep_id)
     print_sweep(sweeps.show(sweep_id), as_json)
 
 

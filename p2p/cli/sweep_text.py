@@ -67,7 +67,7 @@ def print_sweeps(sweeps: Sequence[Sweep]) -> None:
             f"{s.created.astimezone():%m-%d %H:%M}",
             _status(s),
             f"{s.total.done}/{s.total.cases}",
-            f"{s.total.headline(s.checked) or ''}{' unchecked' * (not s.checked)}",
+            f"{s.total.passed}{_unchecked(s.total)}" if s.total.passed else "",
             s.name,
         )
         for s in sweeps
@@ -113,16 +113,17 @@ def _print_results(sweep: Sweep) -> None:
     out.print(
         Text.assemble(_status(sweep), text.plain(f"  {sweep.name}  (sweep {sweep.id}, {_standing(sweep)})"))
     )
+    checked_passes = (false := total.outcomes["false_pass"]) + total.outcomes["true_pass"]
     counts = (f"{OUTCOMES[name][0].lower()}: {count}" for name, count in total.outcomes.items() if count)
     rows = [
         ("reason", sweep.reason),
-        (
-            "true pass rate",
-            total.true_pass if sweep.checked else "not known: no intent has a reference check",
-        ),
-        ("said passed", total.said_passed),
+        (total.rate_name, total.passed),
+        ("of those accepted", total.outcomes["refused"] and total.passed_accepted),
+        ("of those checked", total.basis == "mixed" and total.true_pass),
+        ("reference checks", total.passed and _checks(total)),
+        ("said passed", total.basis != "sessions" and total.said_passed),
         ("cases", "; ".join(counts)),
-        ("false passes", str(total.outcomes["false_pass"]) * bool(total.true_pass)),
+        ("false passes", checked_passes and f"{false} of {checked_passes} checked"),
         ("median pass", _effort(total.to_pass)),
         ("all, per pass", _effort(total.per_pass)),
         ("spent", _effort(total.spent.model_copy(update={"seconds": sweep.seconds}))),
@@ -130,8 +131,10 @@ def _print_results(sweep: Sweep) -> None:
     out.print(text.table(("", ""), [(text.plain(name, "dim"), value) for name, value in rows if value]))
     for grouping, groups in sweep.by.items():
         if len(groups) > 1 and total.said_passed:
-            headers = (grouping, "truly passed" if sweep.checked else "said passed", "of those accepted")
-            out.print("", text.table(headers, [_rates(group, sweep.checked) for group in groups]))
+            headers = (grouping, total.rate_name, "of those accepted")
+            out.print("", text.table(headers, [_rates(group, total) for group in groups]))
+    for remark in sweep.remarks:
+        out.print(text.plain(remark, "yellow"), soft_wrap=True)
     if troubled := [row for row in sweep.cases if row.outcome in TROUBLES or row.reference == "error"]:
         out.print()
         for row in troubled[:MOST_TROUBLES]:
@@ -142,15 +145,24 @@ def _print_results(sweep: Sweep) -> None:
         if more := troubled[MOST_TROUBLES:]:
             out.print(f"The report has {len(more):,} more like these.")
     out.print(text.plain(f"Results: {sweep.out}/report.html, results.json and results.csv"), soft_wrap=True)
-    if sweep.status != "running" and (not sweep.ok or total.outcomes["unavailable"]):
+    if sweep.status != "running" and (not sweep.ok or sweep.unfinished):
         change = {"capped": " --max-cost USD", "gated": " --gate 0"}.get(sweep.status, "")
         out.print(text.plain(f"Go on: p2p bench --resume {sweep.id}{change}"))
 
 
-def _rates(group: Tally, checked: bool) -> tuple[object, ...]:
-    accepted = group.true_pass_accepted if checked else group.said_passed_accepted
-    missing = "no reference check" if group.said_passed else "not measured"
-    return group.name or "(none)", group.headline(checked) or missing, accepted or ""
+def _rates(group: Tally, total: Tally) -> tuple[object, ...]:
+    rate = f"{group.passed}{_unchecked(group) * (total.basis == 'mixed')}" if group.passed else "not measured"
+    return group.name or "(none)", rate, group.passed_accepted or ""
+
+
+def _unchecked(group: Tally) -> str:
+    return f", {group.unchecked} unchecked" if group.unchecked else ""
+
+
+def _checks(total: Tally) -> str:
+    if total.basis == "sessions":
+        return "none, so the true pass rate is not known"
+    return f"none for {total.unchecked} of these, which count by their sessions' word" * bool(total.unchecked)
 
 
 def _standing(sweep: Sweep) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from p2p.sweeps.entries import ATTEMPTED
-from p2p.sweeps.tally import PASSES, Grouping, Row, Tally, tallies, tally
+from p2p.sweeps.tally import PASSES, Basis, Grouping, Row, Tally, basis_of, tallies, tally
 
 GROUPINGS: tuple[Grouping, ...] = ("difficulty", "category", "robot")
 
@@ -22,12 +22,17 @@ class Pair(BaseModel):
 
 class Comparison(BaseModel):
     checked: bool
+    """Whether any of these cases has a reference check."""
+    basis: Basis
+    """Of both sides together."""
     total: tuple[Tally, Tally]
     by: dict[Grouping, list[tuple[Tally, Tally]]]
     intents: list[Pair]
     """The greatest change first."""
     unshared: tuple[int, int]
     """How many intents only that side has attempted."""
+    steered: tuple[int, int]
+    """In how many of each side's cases a person had a hand."""
 
 
 def compare(a: Sequence[Row], b: Sequence[Row]) -> Comparison:
@@ -39,11 +44,13 @@ def compare(a: Sequence[Row], b: Sequence[Row]) -> Comparison:
         pairs.append(Pair(a=sides[0], b=sides[1], change=_share(sides[1]) - _share(sides[0])))
     left, right = [row for pair in pairs for row in pair.a], [row for pair in pairs for row in pair.b]
     return Comparison(
-        checked=any(row.has_reference for row in left),
+        checked=any(row.has_reference for row in left + right),
+        basis=basis_of(left + right),
         total=(tally("A", left), tally("B", right)),
         by={by: list(zip(tallies(left, by), tallies(right, by), strict=True)) for by in GROUPINGS},
         intents=sorted(pairs, key=lambda pair: (-abs(pair.change), pair.change)),
         unshared=(len(first) - len(pairs), len(second) - len(pairs)),
+        steered=(sum(row.steered for row in left), sum(row.steered for row in right)),
     )
 
 

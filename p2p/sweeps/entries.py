@@ -20,7 +20,7 @@ CaseStatus = Literal[
     "running",
     "pending",
 ]
-Checked = Literal["passed", "failed", "not_run", "error", "none"]
+Checked = Literal["passed", "failed", "not_run", "error", "outdated", "none"]
 SETTLED = ("passed", "not_passed", "refused")
 """A sweep that goes on runs every other case again."""
 ATTEMPTED = (*SETTLED, "crashed")
@@ -62,7 +62,8 @@ class Result(Frozen):
     """`passed` and `not_passed` are the session's own word."""
     reason: str = ""
     reference: Checked = "none"
-    """`not_run`: there is a check, but no policy for it. `error`: the check itself broke."""
+    """`not_run`: there is a check, but no policy for it. `error`: the check itself broke.
+    `outdated`: it checked another policy than the one that an overrule has made the best."""
     reference_episodes: int | None = None
     reference_passes: int | None = None
     reference_reasons: tuple[str, ...] = ()
@@ -74,12 +75,16 @@ class Result(Frozen):
     session: str | None = None
     video: str | None = None
     """Relative to the session's folder."""
+    evaluation: str | None = None
+    """That of the policy which the reference check read."""
     steered: bool = False
-    """A person corrected or overruled its session."""
+    """A person had a hand in this result: a correction, an edit, another budget or an overrule."""
+    later: Literal["continued", "deleted"] | None = None
+    """What became of its session once the case was settled. Neither changes the result."""
 
     @property
     def settled(self) -> bool:
-        return self.status in SETTLED and self.reference != "error"
+        return self.status in SETTLED and self.reference not in ("error", "outdated")
 
 
 class Reached(Entry):
@@ -87,5 +92,12 @@ class Reached(Entry):
     result: Result
 
 
-AnyEntry = Began | Sized | Reached | Ended
+class Revised(Entry):
+    """A settled case after an overrule, kept here because its session may be deleted."""
+
+    kind: Literal["revised"] = "revised"
+    result: Result
+
+
+AnyEntry = Began | Sized | Reached | Revised | Ended
 ENTRY: TypeAdapter[AnyEntry] = TypeAdapter(Annotated[AnyEntry, Field(discriminator="kind")])

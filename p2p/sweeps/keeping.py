@@ -7,8 +7,10 @@ from pathlib import Path
 
 from p2p.errors import InputError
 from p2p.store import lock
+from p2p.sweeps.entries import Result
 from p2p.sweeps.record import LOG, STOP, Record, find, folders, hold
 from p2p.sweeps.report import Sweep, report
+from p2p.sweeps.revisions import revisions
 
 STOPPING_SECONDS = 120.0
 KEPT_REPORTS = 128
@@ -52,12 +54,29 @@ def mark(folder: Path) -> tuple[bool, int]:
     return held, log.stat().st_size if log.exists() else 0
 
 
+def revised() -> list[tuple[Result, ...]]:
+    """It changes whenever a sweep at rest does through one of its sessions, which `mark` cannot see."""
+    found = []
+    for folder in folders():
+        with suppress(InputError):
+            held, size = mark(folder)
+            found.append(() if held else revisions(_record(folder, size)))
+    return found
+
+
 def _read(folder: Path) -> Sweep:
     held, size = mark(folder)
-    return report(Record.read(folder), held) if held else _at_rest(folder, size)
+    if held:
+        return report(Record.read(folder), held)
+    return _at_rest(record := _record(folder, size), revisions(record))
 
 
 @lru_cache(KEPT_REPORTS)
-def _at_rest(folder: Path, size: int) -> Sweep:
+def _record(folder: Path, size: int) -> Record:
+    return Record.read(folder)
+
+
+@lru_cache(KEPT_REPORTS)
+def _at_rest(record: Record, revised: tuple[Result, ...]) -> Sweep:
     """Callers share it, and must not alter it."""
-    return report(Record.read(folder), held=False)
+    return report(record, held=False)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from p2p.errors import InputError, first_problem
 from p2p.settings import Settings
 from p2p.store import lock
-from p2p.sweeps.entries import ENTRY, SETTLED, AnyEntry, Began, Ended, Reached, Result, Sized
+from p2p.sweeps.entries import ENTRY, SETTLED, AnyEntry, Began, Ended, Reached, Result, Revised, Sized
 from p2p.sweeps.plan import Controls, Plan
 
 FORMAT_VERSION = 1
@@ -81,6 +81,9 @@ class Record:
         self.ended: Ended | None = None
         self.started: dict[int, float] = {}
         """When each case last began to run."""
+        self.settled_at: dict[int, float] = {}
+        self.revised: dict[int, Result] = {}
+        """As last seen, for the cases that an overrule has changed since their result."""
         self.lanes, self.seconds, self.last_time, self.size = 1, 0.0, 0.0, 0
         self._lock = threading.Lock()
 
@@ -129,6 +132,9 @@ class Record:
         self.add(Reached(result=result))
 
     def _apply(self, entry: AnyEntry) -> None:
+        if isinstance(entry, Revised):  # no running time has passed
+            self.revised[entry.result.case] = entry.result
+            return
         if not isinstance(entry, Began):
             self.seconds += entry.time - self.last_time
         self.last_time = entry.time
@@ -146,7 +152,10 @@ class Record:
                     self.started[result.case] = entry.time - (result.seconds or 0.0)
                 if result.status == "running" and self.worked[-1:] != self.sittings[-1:]:
                     self.worked.append(self.sittings[-1])
+                if result.status in SETTLED:
+                    self.settled_at.setdefault(result.case, entry.time)
                 self.results[result.case] = result
+                self.revised.pop(result.case, None)
             case Ended():
                 self.ended = entry
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from p2p.sweeps.entries import ATTEMPTED, OPEN, Result, SweepStatus
 from p2p.sweeps.plan import Case, Controls
 from p2p.sweeps.record import FORMAT_VERSION, Record
+from p2p.sweeps.revisions import current
 from p2p.sweeps.tally import Grouping, Row, Tally, tallies, tally
 
 
@@ -31,7 +32,7 @@ class Brief(BaseModel):
     machines: list[str]
     versions: dict[str, str]
     checked: bool
-    """Whether any of its intents has a reference check."""
+    """Whether any of its intents has a reference check. `total.basis` says whether all have."""
     arms: list[str]
     seeds: list[int]
     controls: Controls
@@ -52,11 +53,43 @@ class Sweep(Brief):
     def ok(self) -> bool:
         """Every case that can run here was measured, whether or not it passed, and at least one could."""
         broken = any(row.status == "crashed" or row.reference == "error" for row in self.cases)
-        return self.status == "finished" and not broken and self.total.said_passed is not None
+        return self.status == "finished" and not broken and self.total.passed is not None
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether a resume has work to do."""
+        return not all(row.settled for row in self.cases)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of its rates should know."""
+        counts = {
+            "A person had a hand in the result of {}, which is more help than a sweep gives.": [
+                row.steered for row in self.cases
+            ],
+            "In {}, the session has gone on since. What it did after the sweep is in no rate.": [
+                row.later == "continued" for row in self.cases
+            ],
+            "In {}, the session has been deleted. The result still counts.": [
+                row.later == "deleted" for row in self.cases
+            ],
+            "An overrule chose another policy in {}. A resume puts it to the reference check.": [
+                row.reference == "outdated" for row in self.cases
+            ],
+            "The reference check broke in {}. A resume checks again.": [
+                row.reference == "error" for row in self.cases
+            ],
+        }
+        return [
+            remark.format(f"{count:,} case{'s' * (count > 1)}")
+            for remark, marks in counts.items()
+            if (count := sum(marks))
+        ]
 
 
 def rows_of(record: Record) -> list[Row]:
-    return [_row(case, record.results[case.number]) for case in record.plan.cases]
+    results = current(record)
+    return [_row(case, results[case.number]) for case in record.plan.cases]
 
 
 def report(record: Record, held: bool) -> Sweep:

@@ -32,6 +32,9 @@ OUTCOMES = {
     "pending": ("Waiting", "It has not had its turn."),
 }
 PASSES = ("true_pass", "unchecked_pass")
+Basis = Literal["reference", "mixed", "sessions"]
+# What a pass rate may be called, by whose word it rests on.
+RATE_NAMES: dict[Basis, str] = {"reference": "truly passed", "mixed": "passed", "sessions": "said passed"}
 
 
 class Row(Result, Intent):
@@ -73,8 +76,14 @@ class Tally(BaseModel):
     done: int
     outcomes: dict[str, int]
     """How many cases have each of `OUTCOMES`, zeros included."""
+    passed: Rate | None
+    """Of every case attempted: by the reference check where there is one, else by the session's word."""
+    passed_accepted: Rate | None
+    """The same without the refusals."""
+    basis: Basis
+    """Whether a reference check stands behind all of `passed`, some of it or none."""
     true_pass: Rate | None
-    """Of the cases with a reference check. Refusals and crashes count as failures."""
+    """Of the cases with a reference check only. Refusals and crashes count as failures."""
     true_pass_accepted: Rate | None
     """The same without the refusals."""
     said_passed: Rate | None
@@ -86,9 +95,14 @@ class Tally(BaseModel):
     """All that was spent, failures included, over the number of those passes."""
     spent: Effort
 
-    def headline(self, checked: bool) -> Rate | None:
-        """`checked` is whether the sweep has reference checks at all."""
-        return self.true_pass if checked else self.said_passed
+    @property
+    def rate_name(self) -> str:
+        return RATE_NAMES[self.basis]
+
+    @property
+    def unchecked(self) -> int:
+        """How many of the cases in `passed` no reference check covers."""
+        return (self.passed.cases if self.passed else 0) - (self.true_pass.cases if self.true_pass else 0)
 
 
 def tally(name: str, rows: Sequence[Row]) -> Tally:
@@ -101,6 +115,9 @@ def tally(name: str, rows: Sequence[Row]) -> Tally:
         cases=len(rows),
         done=sum(row.status in (*ATTEMPTED, "unavailable") for row in rows),
         outcomes={outcome: counts[outcome] for outcome in OUTCOMES},
+        passed=passing(attempted),
+        passed_accepted=passing(accepted),
+        basis=basis_of(attempted),
         true_pass=_truly(attempted),
         true_pass_accepted=_truly(accepted),
         said_passed=_said(attempted),
@@ -122,6 +139,11 @@ def tallies(rows: Sequence[Row], by: Grouping) -> list[Tally]:
 def passing(rows: Sequence[Row]) -> Rate | None:
     """By the reference where there is one, and else by the session's own word."""
     return rate_of((row.key, row.outcome in PASSES) for row in rows if row.status in ATTEMPTED)
+
+
+def basis_of(attempted: Sequence[Row]) -> Basis:
+    checkable = {row.checkable for row in attempted}
+    return "mixed" if len(checkable) != 1 else "reference" if True in checkable else "sessions"
 
 
 def _truly(rows: Sequence[Row]) -> Rate | None:

@@ -6,13 +6,14 @@ from typing import get_args
 import pytest
 from playwright.sync_api import expect
 
+import p2p
 from p2p import sweeps
 from p2p.benchmarks.suite import SUITES
 from p2p.dashboard.api.sweep_bodies import Bundled
 from p2p.sweeps.record import hold
 from tests.dashboard.conftest import ENV
 from tests.dashboard.test_browser import MARKUP
-from tests.sweeps.conftest import made_up_sweep
+from tests.sweeps.conftest import made_up_sweep, mixed_sweep
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +55,7 @@ def test_a_csv_is_swept_stopped_resumed_and_watched(page):
     page.get_by_role("button", name="Resume", exact=True).click()
     expect(page.locator("#status")).to_have_text("Finished")
     expect(page.locator("#grid .pill")).to_have_text(["Refused", "True pass"])
-    expect(page.locator("#by-difficulty tbody tr")).to_contain_text(["100%", "No reference check"])
+    expect(page.locator("#by-difficulty tbody tr")).to_contain_text(["100%", "0/1"])
     expect(page.locator("#case-2 a")).to_have_attribute("href", f"/sessions/{halted}")
 
     page.get_by_role("switch", name="Play the videos").click()
@@ -91,6 +92,27 @@ def test_cases_are_filtered_arms_compared_and_a_sweep_deleted(page):
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page).to_have_url(re.compile("/sweeps$"))
     assert sweeps.list() == []
+
+
+def test_every_page_counts_the_cases_that_have_no_reference_check(page):
+    first, _ = mixed_sweep(), mixed_sweep()
+    page.goto(f"/sweeps/{first.id}")
+    expect(page.locator("#summary .tile b").first).to_have_text("50%")
+    expect(page.locator("#summary")).to_contain_text("67% passed")
+    expect(page.locator("#by-robot tbody td.number")).to_have_text(["50% 2/4", "67% 2/3"])
+    page.goto("/sweeps")
+    expect(page.locator(f"#sweep-{first.id} .measure b").first).to_have_text("50%")
+    page.goto("/sweeps/compare")
+    expect(page.locator("#overall tbody tr").first.locator(".number")).to_have_text(["50% 2/4"] * 2)
+
+
+def test_an_open_page_follows_an_overrule(page, made_up):
+    session = made_up(2.0)
+    page.goto(f"/sweeps/{made_up_sweep(['true_pass'], extra=lambda case: {'session': session.id}).id}")
+    expect(page.locator("#grid .pill")).to_have_text("True pass")
+    p2p.overrule(session.id, None, False)
+    expect(page.locator("#grid .pill")).to_have_text("Miss")
+    expect(page.locator("#summary .tile b").first).to_have_text("0%")
 
 
 def test_the_api_refuses_with_a_cause_and_names_none_of_the_servers_files(client):

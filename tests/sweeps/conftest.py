@@ -43,6 +43,12 @@ def made_up_sweep(outcomes, texts=(), ended="finished", extra=lambda case: {}, *
     return record
 
 
+def mixed_sweep():
+    """Four sentences, of which one is bundled. Two pass, one does not, and one is refused."""
+    outcomes = ["true_pass", "unchecked_pass", "not_passed", "refused"]
+    return made_up_sweep(outcomes, extra=lambda case: {"reference": "none"} if case > 1 else {})
+
+
 def _intent(index, text):
     labels = {"category": "balance", "difficulty": ("hard", "easy")[index % 2], "has_reference": True}
     return Intent(line=index + 2, env_id=ENV, robot=ENV, instruction=text, **labels)

@@ -19,7 +19,7 @@ from p2p.sweeps.rates import rate_of, wilson
 from p2p.sweeps.record import LOG, PLAN, Record, hold
 from p2p.sweeps.table import as_csv
 from p2p.sweeps.tally import OUTCOMES
-from tests.sweeps.conftest import made_up_sweep
+from tests.sweeps.conftest import made_up_sweep, mixed_sweep
 
 
 def counted(rate):
@@ -60,6 +60,17 @@ def test_what_is_missing_is_in_no_rate_and_refusals_and_crashes_are_failures():
         ("easy", (0, 2)),
         ("hard", (1, 4)),
     ]
+
+
+def test_the_headline_is_of_every_case_when_only_some_have_a_reference_check(cli):
+    sweep = sweeps.show(mixed_sweep().id)
+    for command in (["list"], ["show", sweep.id]):
+        assert re.search(r"\d+% \(\d of \d", cli("sweeps", *command)[1])[0] == "50% (2 of 4"
+    assert "67% (2 of 3" in cli("sweeps", "show", sweep.id)[1]
+    assert re.search(r">(\d+%)</b>", as_html(sweep))[1] == "50%"
+    for total in (sweep.total, *compare(sweep.cases, sweep.cases).total):
+        rates = total.passed, total.passed_accepted, total.true_pass
+        assert (total.basis, *map(counted, rates)) == ("mixed", (2, 4), (2, 3), (1, 1))
 
 
 def test_an_unknown_price_is_not_zero_and_a_broken_check_is_not_a_false_pass():

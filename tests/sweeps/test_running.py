@@ -76,7 +76,7 @@ def test_a_case_that_crashes_or_cannot_run_here_stops_no_other_and_is_tried_agai
             raise faults.pop(intent)
         return run(intent, **options)
 
-    monkeypatch.setattr(p2p.api, "run", faulty)
+    monkeypatch.setattr(p2p, "run", faulty)
     code, out, err = cli("bench", suite(*REFUSED), "--json")
     assert (code, outcomes(out)) == (1, ["crashed", "unavailable", "refused"])
     assert json.loads(out)["total"]["said_passed"]["cases"] == 2

@@ -111,9 +111,9 @@ def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite
     assert sweep.total.spent.cost_usd == round(sum(summary.cost_usd for summary in p2p.sessions()), 6)
     # The check had fresh episodes of its own length, of which the session knows nothing.
     steps = round(Stricter.seconds / p2p.robot(ENV).dt)
-    assert {(case.reference_episodes, *case.reference_reasons) for case in sweep.cases} == {
-        (32, f"It lasted {steps} steps.")
-    }
+    for case in sweep.cases:
+        assert case.reference_episodes == len(p2p.show(case.session).evaluation_seeds)
+        assert (case.reference_reasons, case.steered) == ((f"It lasted {steps} steps.",), False)
     with Store() as store:
         history = store.history(sweep.cases[0].session)
     assert {evaluation.made.seconds for evaluation in history.evaluations.values()} == {CRITERIA["seconds"]}
