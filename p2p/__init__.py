@@ -34,12 +34,13 @@ if TYPE_CHECKING:
         verify,
     )
     from p2p.benchmarks.sweep.starting import bench
-    from p2p.errors import InputError
+    from p2p.errors import InputError, MachineError
     from p2p.health import doctor
     from p2p.store.summary import Summary
 
 __all__ = [
     "InputError",
+    "MachineError",
     "Summary",
     "approve",
     "bench",
@@ -69,7 +70,6 @@ __all__ = [
     "verify",
 ]
 _MODULES = {
-    "InputError": "p2p.errors",
     "Summary": "p2p.store.summary",
     "doctor": "p2p.health",
     "bench": "p2p.benchmarks.sweep.starting",
@@ -78,8 +78,16 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     name = "sessions" if name == "list" else name  # the command's own name works too
+    if name not in (*__all__, "nodes", "sweeps"):
+        raise AttributeError(f"module 'p2p' has no attribute {name!r}")
+    errors = import_module("p2p.errors")
+    if name in ("InputError", "MachineError"):
+        return getattr(errors, name)
+    errors.require_supported_system()
     if name in ("nodes", "sweeps"):
         return import_module(f"p2p.{name}")
-    if name not in __all__:
-        raise AttributeError(f"module 'p2p' has no attribute {name!r}")
-    return getattr(import_module(_MODULES.get(name, "p2p.api")), name)
+    found = getattr(import_module(_MODULES.get(name, "p2p.api")), name)
+    if not isinstance(found, type):
+        found = errors.as_machine_errors()(found)
+        found.__module__, found.__qualname__ = __name__, name  # so that a process pool can pickle it
+    return globals().setdefault(name, found)

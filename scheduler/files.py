@@ -1,9 +1,11 @@
 """The scheduler's files in a job folder. A job can rewrite them all, so they are read as untrusted data."""
 
+import errno
 import json
 import os
 import shutil
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -55,6 +57,40 @@ def discard(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Have a file's contents, or a folder's names, outlast a power failure."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_results(folder: Path) -> None:
+    """What a job left in its folder, and the folder itself."""
+    for path in folder.iterdir():
+        if not path.is_symlink() and path.is_file():
+            with suppress(FileNotFoundError, PermissionError):  # a job can leave a file that nobody may read
+                sync(path)
+    sync(folder)
+    sync(folder.parent)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A kill, a full disk or a power failure leaves the old file or the new one, never half of one."""
+    draft = path.with_suffix(".draft")
+    try:
+        draft.write_bytes(data)
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
 
 
 def child_stacks(folder: Path) -> list[Path]:

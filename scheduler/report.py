@@ -8,6 +8,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
@@ -44,7 +45,8 @@ def run_and_report(function: Callable[[], dict[str, Any]], folder: Path) -> NoRe
             code = request.code if isinstance(request.code, int) else int(request.code is not None)
             raise
         except BaseException as error:  # noqa: BLE001 - it becomes the outcome
-            traceback.print_exc()
+            with suppress(OSError):  # the log may be what could not be written
+                traceback.print_exc()
             data = files.encode(asdict(_describe(error)))
         if os.getpid() == pid:  # a stray fork that returns here has no say
             (folder / files.RESULT).write_bytes(data)

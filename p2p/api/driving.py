@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 from p2p.envs.catalog import Env
-from p2p.errors import InputError
+from p2p.errors import InputError, as_machine_errors
 from p2p.inputs.preflight import as_input_errors
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab
@@ -29,7 +29,7 @@ def local_scheduler() -> AbstractContextManager[LocalScheduler]:
 
 @contextmanager
 def opened(session_id: str, on_event: Listener | None = None) -> Iterator[Session]:
-    with Store() as store, as_input_errors():
+    with as_machine_errors(), Store() as store, as_input_errors():
         yield Session(store, store.find(session_id), on_event)
 
 

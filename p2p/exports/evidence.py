@@ -12,6 +12,7 @@ from pydantic import BaseModel, TypeAdapter
 from p2p.diagnosis.report import Diagnosis, report
 from p2p.envs.catalog import PACKED
 from p2p.errors import InputError
+from p2p.jobs.faults import require_intact
 from p2p.scheduler.files import METRICS
 from p2p.store.events import Event
 from p2p.store.history import History
@@ -84,6 +85,8 @@ def _files(session: Session, history: History) -> dict[str, Path]:
     paths += [session.folder / frame for round in rounds for frame in round.examined.frames]
     if missing := [path for path in paths if not path.is_file()]:
         raise InputError(f"{missing[0]} is missing, so the evidence would be incomplete.")
+    for path in paths:  # or the seal would vouch for a damaged file
+        require_intact(path)
     metrics = [session.trial_folder(round.examined.trial) / METRICS for round in rounds]
     # Reward code can write in a trial's folder, and a link there could point to any file of the person's.
     paths += [path for path in metrics if path.is_file() and not path.is_symlink()]

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from p2p.envs.trajectory import Trajectory
-from p2p.errors import InputError
+from p2p.errors import InputError, out_of_space
 from p2p.exports.evidence import write_evidence
-from p2p.exports.policy import BestPolicy, still_there
+from p2p.exports.policy import BestPolicy
+from p2p.jobs.faults import require_intact
 from p2p.judges.criteria import Criteria
+from p2p.scheduler.files import sync
 from p2p.scheduler.local import LocalScheduler
 from p2p.store.session import Session
 
@@ -33,7 +35,8 @@ def _sb3(best: BestPolicy, out: Path) -> None:
 
 def _trajectory(best: BestPolicy, out: Path) -> None:
     """Row t holds a state and the action taken in it."""
-    stored = Trajectory.load(still_there(best.trajectory))
+    require_intact(best.trajectory)
+    stored = Trajectory.load(best.trajectory)
     steps = int(stored.length.max())
     valid = (np.arange(steps) < stored.length[:, None])[..., None]
     qpos, qvel = (stored.arrays[name][:, :steps] * valid for name in ("qpos", "qvel"))
@@ -93,10 +96,24 @@ def export_session(
         if episodes is not None:
             raise InputError(f"--episodes is only for --format {LEROBOT}.")
         return _export_files(session, format, out)
-    except OSError as error:
+    except InputError:
+        raise
+    except Exception as error:
+        best = session.history.best
+        if format.lower() == LEROBOT and episodes != "saved" and best and best.evaluation:
+            require_intact(session.trajectory(best.evaluation))  # NumPy raises many things at a damaged one
+        if not isinstance(error, OSError) or _reads(session, error, out):
+            raise
+        remedy = "Free some space, or give" if out_of_space(str(error)) else "Give"
         raise InputError(
-            f"{out} cannot be written: {error.strerror or error}. Give --out another path."
+            f"{out} cannot be written: {error.strerror or error}. {remedy} --out another path."
         ) from error
+
+
+def _reads(session: Session, error: OSError, out: Path) -> bool:
+    """Whether the error is about one of the session's files, and so no fault of `out`."""
+    file = Path(str(error.filename))
+    return file.is_relative_to(session.folder) and not out.absolute().is_relative_to(session.folder)
 
 
 def _export_files(session: Session, format: str, out: Path) -> list[Path]:
@@ -118,6 +135,7 @@ def _export_files(session: Session, format: str, out: Path) -> list[Path]:
         drafts = sorted(Path(staging).iterdir(), key=lambda file: (file.name != out.name, file.name))
         for draft in drafts:
             _require_replaceable(out.with_name(draft.name))
+            sync(draft)
         return [draft.replace(out.with_name(draft.name)) for draft in drafts]
 
 

@@ -9,17 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from p2p.envs.catalog import PACKED, Env
-from p2p.errors import InputError
+from p2p.errors import DamagedFile, InputError
 from p2p.exports.standalone import observation_script
 from p2p.judges.criteria import Criteria
 from p2p.store.session import Session
 from p2p.training.checkpoint import Actor, Checkpoint
 
 
-def still_there(file: Path) -> Path:
-    if not file.is_file():
-        raise InputError(f"{file} is missing from the session's folder. Put it back, or train again.")
-    return file
+def _judged_checkpoint(session: Session, evaluation: str) -> Checkpoint:
+    try:
+        return Checkpoint.load(session.policy(evaluation))
+    except DamagedFile as error:
+        made = session.history.evaluations[evaluation].made
+        if copy := session.intact_policies(made.trial or "").get(made.trained_steps):
+            raise DamagedFile(error.path, error.cause, f"Replace it with its intact copy, {copy}") from error
+        raise
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class BestPolicy:
         seconds = candidate.dry_run.episode_seconds if candidate.dry_run else None
         return cls(
             session.env,
-            Checkpoint.load(still_there(session.policy(evaluation))),
+            _judged_checkpoint(session, evaluation),
             session.trajectory(evaluation),
             candidate.source,
             criteria,

@@ -1,5 +1,6 @@
 """`p2p verify`: checks a bundle's every byte, then has its contents replayed."""
 
+import errno
 import hashlib
 import tempfile
 import zipfile
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel, ValidationError, computed_field
 
-from p2p.errors import InputError
+from p2p.errors import InputError, MachineError, out_of_space, with_remedy
 from p2p.exports.evidence import FORMAT_VERSION, MANIFEST, SEAL_BYTES, Manifest, seal_of
 from p2p.exports.replaying import Check, replay_bundle
 from p2p.scheduler.local import LocalScheduler
@@ -72,6 +73,8 @@ def verify_bundle(
                 raise
             checks.append(Check(name="hashes", status="failed", detail="Its manifest cannot be used."))
         except (*DAMAGE, ValidationError) as error:
+            if isinstance(error, OSError) and (out_of_space(str(error)) or error.errno == errno.EFBIG):
+                raise MachineError(with_remedy(f"{path} cannot be unpacked: {error.strerror}")) from error
             checks.append(Check(name="hashes", status="failed", detail=f"It cannot be unpacked: {error}"))
         else:
             session, good = manifest.session, f"All {len(manifest.sha256)} files match the manifest."

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from p2p.envs.catalog import Env
-from p2p.jobs.faults import JobCancelled, JobFailed, WorkerLost, explain
+from p2p.jobs.faults import JobCancelled, JobFailed, WorkerLost, explain, require_intact
 from p2p.jobs.isaac import in_isaac_lab
 from p2p.jobs.names import CHECKPOINT
 from p2p.jobs.results import DryRun, Mend, Reached, Replays, Rollout, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
+from p2p.scheduler.files import sync_results
 from p2p.scheduler.interface import OnMetric, Pending, Scheduler
 from p2p.scheduler.job import Job, Profile
 from p2p.settings import Settings
@@ -71,12 +72,8 @@ class Lab:
         return self.run(Replays, "reward:returns", spec, read=trajectories, cores=0).returns
 
     def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
-        """A worker that is killed from outside gets one more try, from its last checkpoint."""
-        job = (Reached, "train:main", training.spec(), folder, training.files, training.threads, on_update)
-        try:
-            return self.run(*job)
-        except WorkerLost:
-            return self.run(*job)
+        spec = training.spec()
+        return self.run(Reached, "train:main", spec, folder, training.files, training.threads, on_update)
 
     def evaluate(
         self,
@@ -123,6 +120,27 @@ class Lab:
                 self._training = {other for other in self._training if not other.done()} | {handle}
         return handle
 
+    def complete(
+        self,
+        job: Job,
+        on_update: Callable[[Update], None] | None = None,
+        on_metric: OnMetric | None = None,
+        sources: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """The job's result. A worker that is killed from outside gets one more try, from any checkpoint.
+
+        `sources` holds the text of its generated files, by name.
+        """
+        outcome = self.submit(job, on_update, on_metric).result()
+        if outcome.result is None and isinstance(explain(outcome, sources or {}), WorkerLost):
+            outcome = self.submit(job, on_update, on_metric).result()
+        if outcome.result is not None:
+            return outcome.result
+        if outcome.status == "error":
+            for path in job.profile.read:
+                require_intact(Path(path))
+        raise explain(outcome, sources or {})
+
     def run(
         self,
         result: type[Model],
@@ -154,9 +172,9 @@ class Lab:
                 profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
                 job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))
             try:
-                outcome = self.submit(job, on_update).result()
-                if outcome.status == "done":
-                    return result.model_validate(outcome.result)
+                reported = result.model_validate(self.complete(job, on_update, sources=sources))
             except ValidationError as error:
                 raise JobFailed("code", f"The job reported figures that make no sense: {error}") from error
-        raise explain(outcome, sources)
+        if folder:  # before the log says that its files exist
+            sync_results(folder)
+        return reported

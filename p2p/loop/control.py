@@ -1,10 +1,12 @@
 """Watches for what should stop training: a cancel, pause or correction from elsewhere, or the budget."""
 
+import logging
 import math
 import threading
 import time
 from typing import Self
 
+from p2p.errors import MachineError
 from p2p.jobs.lab import Lab
 from p2p.models.errors import BudgetSpent
 from p2p.store.events import Status
@@ -62,13 +64,25 @@ class Control:
             raise BudgetSpent(f"The {spent} are used up.")
 
     def _watch(self) -> None:
+        """Nothing else stops the session, so no error ends this, and the budget holds without the log."""
+        reported = set()
         while not self._ended.wait(POLL_SECONDS):
-            self._session.catch_up()
-            history, self._out_of_steps = self._session.history, self._steps_are_spent()
-            if "cancel" in history.requested:
-                self._halt = Halted("cancelled", "It was cancelled.")
-                self._lab.abandon()
-            elif "pause" in history.requested:
-                self._halt = self._halt or Halted("paused", "It was paused.")
-            if self._halt or self.out_of_time or history.redirected:
-                self._lab.stop_training()
+            for step in (self._session.catch_up, self._enforce):
+                try:
+                    step()
+                except MachineError:
+                    pass  # if it lasts, the session's next write meets it too
+                except BaseException as error:  # noqa: BLE001 - `on_event` runs here, and may even exit
+                    if (text := repr(error)) not in reported:
+                        reported.add(text)
+                        logging.getLogger(__name__).warning("While watching for a stop: %s", text)
+
+    def _enforce(self) -> None:
+        history, self._out_of_steps = self._session.history, self._steps_are_spent()
+        if "cancel" in history.requested:
+            self._halt = Halted("cancelled", "It was cancelled.")
+            self._lab.abandon()
+        elif "pause" in history.requested:
+            self._halt = self._halt or Halted("paused", "It was paused.")
+        if self._halt or self.out_of_time or history.redirected:
+            self._lab.stop_training()

@@ -1,17 +1,22 @@
 """Holds a session while it runs, and records however it ends."""
 
+import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from pathlib import Path
 
 from p2p.envs.catalog import Env
+from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
-from p2p.errors import InputError
+from p2p.errors import InputError, MachineError, as_machine_errors
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.lab import Lab
 from p2p.jobs.studio import Studio
 from p2p.loop.control import Control, Halted
 from p2p.loop.main import pursue
+from p2p.loop.recovery import recover
 from p2p.loop.run import Run
 from p2p.loop.single import train_once
 from p2p.models.errors import ModelError, Rejected
@@ -25,6 +30,7 @@ from p2p.store.request import Budget
 from p2p.store.session import Session
 
 PACKAGES = ("p2p-rl", "mujoco", "gymnasium", "stable-baselines3", "torch", "numpy")
+RESERVE, RESERVE_BYTES = "controller.reserve", 256 << 10
 
 
 def versions(*env_ids: str) -> dict[str, str]:
@@ -68,23 +74,42 @@ def drive(session: Session, scheduler: LocalScheduler, task: Callable[[Run], Sto
         session.emit(reopening(history))
 
 
+@contextmanager
+def _reserving_space(folder: Path) -> Iterator[None]:
+    """If the disk fills up, this leaves room to record why the session stopped."""
+    try:
+        (folder / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))  # zeros may be compressed away
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / RESERVE).unlink()
+
+
 def _attempt(session: Session, local: LocalScheduler, task: Callable[[Run], Stopped] | None) -> Stopped:
     request = session.history.request
     env, work = session.env, task or (pursue if request.kind == "run" else train_once)
     try:
-        with scheduler_for(request, local, session.notice) as scheduler:
+        with (
+            as_machine_errors(),
+            _reserving_space(session.folder),
+            scheduler_for(request, local, session.notice) as scheduler,
+        ):
             lab = Lab(scheduler, env)
             with Control(session, lab, timed=task is None) as control:
                 try:
-                    return work(Run(session, lab, Studio(lab), control, env.describe()))
+                    recover(run := Run(session, lab, Studio(lab), control, env.describe()))
+                    return work(run)
                 except JobCancelled:
                     control.check()
                     raise
     except Halted as halt:
         return Stopped(status=halt.status, reason=str(halt))
+    except MachineError as error:
+        again = "try again" if task else f"`p2p resume {session.id}` goes on from the last finished step"
+        return Stopped(status="failed", reason=f"{error} After that, {again}.")
     except (JobFailed, ModelError, Rejected) as error:
         return Stopped(status="failed", reason=str(error))
-    except (InputError, Refusal) as error:
+    except (InputError, Refusal, EnvError) as error:
         session.emit(Stopped(status="failed", reason=str(error)))
         raise InputError(str(error)) from error
     except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 import time
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from p2p.envs.robot import Robot
 from p2p.envs.shot import Shot
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab, Training
-from p2p.jobs.results import Reached, Update
+from p2p.jobs.results import Reached, Rollout, Update
 from p2p.jobs.studio import NoRenderer, Studio, Take
 from p2p.judges.code_judge import CodeReport
 from p2p.loop.control import Control
@@ -80,26 +81,35 @@ class Run:
                 last = time.monotonic()
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
+        training = self.training(trial, steps, seconds, threads)
+        return self.lab.train(self.session.trial_folder(plan.id), training, report)
+
+    def training(
+        self, trial: Trial, steps: int | None, seconds: float | None = None, threads: int = 1
+    ) -> Training:
+        plan = trial.plan
         parent = self.session.policy(plan.warm_from) if plan.warm_from else None
-        starts = self.session.starts(plan)
-        training = Training(
+        if (starts := self.session.starts(plan)) and not zipfile.is_zipfile(starts):
+            self.session.notice(f"{starts} is missing or damaged, so no episode starts from a takeover.")
+            starts = None
+        return Training(
             trial.candidate.source, plan.ppo, plan.seed, steps, seconds, parent, threads, plan.mends, starts
         )
-        return self.lab.train(self.session.trial_folder(plan.id), training, report)
 
     def evaluate(self, made: Evaluated, policy: Path | str, seconds: float, threads: int = 1) -> Evaluation:
         """Record the episodes that `made` describes."""
         if made.id not in self.history.evaluations:
-            trial = self.history.trials[made.trial] if made.trial else None
-            reward, stock = (
-                trial.candidate.source if trial else None,
-                bool(trial and trial.candidate.source is None),
-            )
-            folder = self.session.evaluation_folder(made.id)
-            rollout = self.lab.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
+            rollout = self.roll_out(self.session.evaluation_folder(made.id), made, policy, seconds, threads)
             recorded = {"seconds": seconds, "steps": rollout.steps, "stock_returns": rollout.returns}
             self.session.emit(made.model_copy(update=recorded))
         return self.history.evaluations[made.id]
+
+    def roll_out(
+        self, folder: Path, made: Evaluated, policy: Path | str, seconds: float, threads: int = 1
+    ) -> Rollout:
+        reward = self.history.trials[made.trial].candidate.source if made.trial else None
+        stock = reward is None if made.trial else bool(made.stock_returns)
+        return self.lab.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
 
     def covering(self, evaluation: Evaluation, seconds: float | None = None) -> Evaluation:
         """It, or the same policy from the same start states again if its episodes are too short."""
@@ -107,7 +117,7 @@ class Run:
             return evaluation
         seconds = seconds or self.history.criteria.seconds
         made = evaluation.made.model_copy(
-            update={"id": f"{self.history.original(evaluation).id}{LONGER}{seconds:g}s"}
+            update={"id": f"{self.history.original(evaluation).id}{LONGER}{seconds:g}s", "attempt": 0}
         )
         return self.evaluate(made, self.session.policy(evaluation.id), seconds)
 

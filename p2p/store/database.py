@@ -1,19 +1,23 @@
-"""The store: SQLite in WAL mode and a folder per session, shared by any number of processes."""
+"""The store: SQLite and a folder per session, shared by any number of one person's processes.
+
+SQLite keeps a rollback journal. WAL would save a millisecond per event, but it needs shared memory, which a
+network file system lacks, and it must write in order to read, which a full or read-only disk refuses.
+"""
 
 import secrets
-import shutil
 import sqlite3
-import tempfile
+import stat
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock
+from pydantic import ValidationError
 
-from p2p.errors import InputError
+from p2p.errors import InputError, MachineError, describe_os_error, first_problem
+from p2p.scheduler.files import discard
 from p2p.settings import Settings
 from p2p.store import lock
 from p2p.store.events import EVENT, Event
@@ -22,18 +26,34 @@ from p2p.store.summary import Summary, summarise
 
 # Each format has the tables of format 1, and kinds of event that earlier readers do not know.
 FORMAT_VERSION = 4
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE events (
+DATABASE = "store.sqlite"
+BUSY_SECONDS = 30.0
+SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS events (
     seq INTEGER PRIMARY KEY, session TEXT NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL
-);
-CREATE INDEX events_by_session ON events (session, seq);
-CREATE INDEX lessons ON events (seq) WHERE kind = 'learned';
--- Derived from the events, so that listing sessions need not read them all.
-CREATE TABLE sessions (id TEXT PRIMARY KEY, summary TEXT NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+    )""",
+    "CREATE INDEX IF NOT EXISTS events_by_session ON events (session, seq)",
+    "CREATE INDEX IF NOT EXISTS lessons ON events (seq) WHERE kind = 'learned'",
+    # Derived from the events, so that listing sessions need not read them all.
+    "CREATE TABLE IF NOT EXISTS sessions (id TEXT PRIMARY KEY, summary TEXT NOT NULL)",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+_UNWRITABLE = "Make it writable, or set P2P_HOME to a folder that you can write to."
+_DAMAGED = (
+    f"{DATABASE} is damaged, and the sessions' own files are untouched. Restore it from a backup, or replace "
+    f"it with what `sqlite3 {DATABASE} .recover | sqlite3 new.sqlite` saves. To start afresh, move it away."
+)
+_REMEDIES = {
+    sqlite3.SQLITE_BUSY: f"Another program holds {DATABASE}. Close it, or continue it if it is suspended.",
+    sqlite3.SQLITE_FULL: "No space is left on its disk. Free some.",
+    sqlite3.SQLITE_IOERR: "Check that its disk works, has space and file locks, and that no quota or "
+    "`ulimit -f` is reached.",
+    sqlite3.SQLITE_READONLY: _UNWRITABLE,
+    sqlite3.SQLITE_CANTOPEN: f"Check that its disk has space. {_UNWRITABLE}",
+    sqlite3.SQLITE_PERM: _UNWRITABLE,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+}
 DELETED = "coalesce(json_extract(summary, '$.deleted'), 0)"
 Entry = tuple[int, float, Event]
 """An event after its sequence number and its time."""
@@ -43,30 +63,80 @@ class UnknownSession(InputError):
     """No session has that id."""
 
 
+def make_private(path: Path) -> None:
+    """Only its owner may use it. A folder like /tmp, which is there to be shared, is left as it is."""
+    with suppress(OSError):  # it is absent, on a read-only disk, or another person's to decide on
+        mode = stat.S_IMODE(path.stat().st_mode)
+        if mode & 0o077 and not mode & stat.S_ISVTX:
+            path.chmod(mode & ~0o077)
+
+
+def _code(error: sqlite3.Error) -> int:
+    """Its primary result code. Python's own errors have none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 class Store:
-    """Thread-safe."""
+    """Thread-safe. It can be read on a full or read-only disk. A failure is a `MachineError`."""
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or Settings().home
         self._lock = threading.RLock()
+        file, sessions = self.home / DATABASE, self.home / "sessions"
         try:
-            (self.home / "sessions").mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.home / "sessions").close()
-            with FileLock(self.home / "store.lock"):
-                self._db = sqlite3.connect(self.home / "store.sqlite", timeout=30, check_same_thread=False)
-                if (version := self._db.execute("PRAGMA user_version").fetchone()[0]) == 0:
-                    self._db.execute("PRAGMA journal_mode = WAL")
-                    self._db.executescript(SCHEMA)
-                elif version < FORMAT_VERSION:
-                    self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        except (OSError, sqlite3.Error) as error:
-            raise InputError(
-                f"The store at {self.home} cannot be used: {error}. "
-                "Set P2P_HOME to a folder that you can write to."
-            ) from error
-        if version > FORMAT_VERSION:
+            self.home.mkdir(0o700, parents=True, exist_ok=True)
+            sessions.mkdir(0o700, exist_ok=True)
+            # SQLite would take an empty file for a new database. One is made before any session is.
+            emptied = any(sessions.iterdir()) and file.is_file() and not file.stat().st_size
+        except OSError as error:
+            remedy = "Or set P2P_HOME to a folder that you can write to."
+            raise self._failure(f"{describe_os_error(error)} {remedy}") from error
+        if emptied:
+            raise self._failure(f"it is empty. {_DAMAGED}")
+        with self._explaining():
+            self._db = sqlite3.connect(file, timeout=BUSY_SECONDS, check_same_thread=False)
+        for path in (self.home, file, sessions, self.home / "sweeps", self.home / "nodes"):
+            make_private(path)
+        try:
+            self._upgrade()
+        except InputError:
             self._db.close()
+            raise
+
+    def _upgrade(self) -> None:
+        [(version,)] = self._query("PRAGMA user_version")
+        if version > FORMAT_VERSION:
             raise InputError(f"The store at {self.home} was written by a newer p2p. Upgrade p2p to open it.")
+        # Formats 1 to 3 used WAL. While another process has such a store open, a later one will switch it.
+        with self._explaining():
+            try:
+                self._db.execute("PRAGMA journal_mode = DELETE")
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+        if version < FORMAT_VERSION:
+            with self.writing():
+                for statement in SCHEMA:
+                    self._db.execute(statement)
+
+    def _failure(self, cause: str) -> MachineError:
+        return MachineError(f"The store at {self.home} cannot be used: {cause}")
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.ProgrammingError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise self._failure(f"{error}. {_REMEDIES.get(_code(error), _DAMAGED)}") from error
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as error:
+            raise self._failure(f"a record makes no sense ({first_problem(error)}). {_DAMAGED}") from error
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +172,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction, during which no other process writes. It may be nested."""
-        with self._lock:
+        with self._lock, self._explaining():
             if self._db.in_transaction:
                 yield
                 return
@@ -114,7 +184,12 @@ class Store:
         self, session_id: str, event: Event, when: float | None = None, summary: Summary | None = None
     ) -> int:
         """Returns the event's sequence number."""
-        row = (session_id, when or time.time(), event.kind, event.model_dump_json())
+        try:
+            EVENT.validate_json(data := event.model_dump_json())  # or its session could never be opened
+        except ValueError as error:
+            cause = first_problem(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"A value is nested too deeply, or cannot be kept as JSON: {cause}") from error
+        row = (session_id, when or time.time(), event.kind, data)
         with self.writing():
             added = self._db.execute(
                 "INSERT INTO events (session, time, kind, data) VALUES (?, ?, ?, ?)", row
@@ -128,11 +203,14 @@ class Store:
         return added.lastrowid or 0
 
     def purge(self, session_id: str) -> None:
-        """Remove a session and its files for good."""
+        """Remove a session for good. Its files go first, since on a full disk that makes room to write."""
+        for path in list(self.folder(session_id).iterdir()):
+            discard(path)
+        with suppress(OSError):  # NFS keeps the open lock file under another name
+            self.folder(session_id).rmdir()
         with self.writing():
             self._db.execute("DELETE FROM events WHERE session = ?", (session_id,))
             self._db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
-        shutil.rmtree(self.folder(session_id))
 
     def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[Entry]:
         query = (
@@ -140,13 +218,14 @@ class Store:
         )
         return self._entries(query, session_id, after, kind)
 
-    def lessons(self, env: str, count: int) -> list[str]:
-        """The newest about this robot, from any session, oldest first."""
+    def lessons(self, scope: str, count: int) -> list[str]:
+        """The newest of this scope, from any session that is not deleted, oldest first."""
         query = (
             "SELECT json_extract(data, '$.lesson') FROM events WHERE kind = 'learned' "
-            "AND json_extract(data, '$.env') = ? GROUP BY 1 ORDER BY max(seq) DESC LIMIT ?"
+            f"AND session IN (SELECT id FROM sessions WHERE NOT {DELETED}) "
+            "AND json_extract(data, '$.scope') = ? GROUP BY 1 ORDER BY max(seq) DESC LIMIT ?"
         )
-        return [lesson for (lesson,) in reversed(self._query(query, env, count))]
+        return [lesson for (lesson,) in reversed(self._query(query, scope, count))]
 
     def history(self, session_id: str) -> History:
         history = History()
@@ -162,7 +241,8 @@ class Store:
     def summaries(self, deleted: bool = False) -> list[Summary]:
         """Newest first: those that are not deleted, or those that are."""
         rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
-        return [self._brought_up_to_date(self._parse(text)) for (text,) in rows]
+        with self._parsing():
+            return [self._brought_up_to_date(self._parse(text)) for (text,) in rows]
 
     def _parse(self, text: str) -> Summary:
         return Summary.model_validate_json(text)
@@ -172,8 +252,10 @@ class Store:
         return self.summary(kept.id) if kept.status == "running" and not lock.is_held(kept.folder) else kept
 
     def _entries(self, query: str, *parameters: object) -> list[Entry]:
-        return [(seq, when, EVENT.validate_json(data)) for seq, when, data in self._query(query, *parameters)]
+        rows = self._query(query, *parameters)
+        with self._parsing():
+            return [(seq, when, EVENT.validate_json(data)) for seq, when, data in rows]
 
     def _query(self, query: str, *parameters: object) -> list[tuple]:
-        with self._lock:
+        with self._lock, self._explaining():
             return self._db.execute(query, parameters).fetchall()

@@ -23,7 +23,8 @@ class Feed(Store):
         held = lock.is_held(folder)
         if not (rows := self._query("SELECT summary FROM sessions WHERE id = ?", session_id)):
             raise UnknownSession(f"There is no session {session_id!r}.")
-        return _parsed(rows[0][0]).kept_in(folder).as_seen(held)
+        with self._parsing():
+            return _parsed(rows[0][0]).kept_in(folder).as_seen(held)
 
     def latest(self) -> int:
         """The sequence number of the newest event of any session."""

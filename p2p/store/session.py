@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from p2p.envs.catalog import Env
-from p2p.jobs.names import POLICY, TRAJECTORY
+from p2p.jobs.names import CHECKPOINT, POLICY, TRAJECTORY
 from p2p.models.calls import ModelCall
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Event, ModelCalled, Notice, Stage, TrialPlan
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
+from p2p.training.checkpoint import stored_steps
 
 Listener = Callable[["Session", Event], None]
 
@@ -23,6 +24,11 @@ class Session:
     def __init__(self, store: Store, session_id: str, listener: Listener | None = None) -> None:
         self.store, self.id, self.folder = store, session_id, store.folder(session_id)
         self.history, self._seq = History(), 0
+        # `emit` needs the summary before it commits. It takes that from a second history, so that a write
+        # that fails leaves nothing in the first that the log lacks.
+        self._log: list[tuple[Event, float]] = []
+        self._draft: History | None = None
+        self._drafted = 0
         self._listener, self._lock = listener, threading.RLock()
         self._read()
 
@@ -36,8 +42,14 @@ class Session:
         with self._lock:
             with self.store.writing():
                 news, now = self._read(), time.time()
-                self.history.apply(event, now)
-                self._seq = self.store.append(self.id, event, now, self.summary())
+                draft, self._draft = self._draft, None
+                if draft is None:
+                    draft, self._drafted = History(), 0
+                for entry in (*self._log[self._drafted :], (event, now)):
+                    draft.apply(*entry)
+                seq = self.store.append(self.id, event, now, summarise(self.id, draft, self.folder))
+            self._apply(seq, now, event)
+            self._draft, self._drafted = draft, len(self._log)
             self._tell([*news, event])
 
     def catch_up(self) -> None:
@@ -47,10 +59,14 @@ class Session:
 
     def _read(self) -> list[Event]:
         news = self.store.events(self.id, self._seq)
-        for seq, when, event in news:
-            self.history.apply(event, when)
-            self._seq = seq
+        for entry in news:
+            self._apply(*entry)
         return [event for *_, event in news]
+
+    def _apply(self, seq: int, when: float, event: Event) -> None:
+        self.history.apply(event, when)
+        self._log.append((event, when))
+        self._seq = seq
 
     def _tell(self, events: list[Event]) -> None:
         if self._listener:
@@ -92,6 +108,12 @@ class Session:
 
     def policy(self, evaluation: str) -> Path:
         return self.evaluation_folder(evaluation) / POLICY
+
+    def intact_policies(self, trial: str) -> dict[int, Path]:
+        """By steps trained. Every evaluation keeps a copy of the whole checkpoint that it rolled out."""
+        paths = [self.trial_folder(trial) / CHECKPOINT]
+        paths += [self.policy(e.id) for e in self.history.evaluations.values() if e.made.trial == trial]
+        return {steps: path for path in paths if (steps := stored_steps(path)) is not None}
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()

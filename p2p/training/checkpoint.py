@@ -1,13 +1,18 @@
 """A checkpoint: one safetensors file with a JSON header. It is data, and is never unpickled."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
-from safetensors import safe_open
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from p2p.errors import DamagedFile, InputError
+from p2p.scheduler.files import write_atomically
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import section
 
@@ -27,23 +32,39 @@ class Header(BaseModel):
     """The names and widths of what `observe` adds after them."""
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Header, Any]]:
+    try:
+        Path(path).open("rb").close()  # safetensors reports any file that it cannot open as missing
+        with safe_open(path, "numpy") as file:
+            header = Header.model_validate_json((file.metadata() or {}).get("header", ""))
+            if header.format_version > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer p2p. Upgrade p2p to read it.")
+            yield header, file
+    except (FileNotFoundError, SafetensorError) as error:
+        raise DamagedFile(path, error) from error
+    except ValidationError as error:
+        raise DamagedFile(path, "its header makes no sense") from error
+
+
+def stored_steps(path: Path) -> int | None:
+    """How far the checkpoint at `path` was trained. None if it is missing or damaged."""
+    with suppress(DamagedFile), _opened(path) as (header, _):
+        return header.steps
+    return None
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     header: Header
     arrays: dict[str, np.ndarray]
 
     def save(self, path: Path) -> None:
-        """A kill leaves the old file or the new one, never half of one."""
-        draft = path.with_suffix(".draft")
-        draft.write_bytes(save(self.arrays, {"header": self.header.model_dump_json()}))
-        draft.replace(path)
+        write_atomically(path, save(self.arrays, {"header": self.header.model_dump_json()}))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        with safe_open(path, "numpy") as file:
-            header = Header.model_validate_json(file.metadata()["header"])
-            if header.format_version > FORMAT_VERSION:
-                raise ValueError(f"{path} was written by a newer p2p. Upgrade p2p to read it.")
+        with _opened(path) as (header, file):
             return cls(header, {key: file.get_tensor(key).copy() for key in file.keys()})  # noqa: SIM118
 
     def actor(self) -> "Actor":

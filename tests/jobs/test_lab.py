@@ -1,18 +1,21 @@
 """Reward code in real, confined workers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from p2p.envs.catalog import Env
 from p2p.envs.trajectory import Trajectory
+from p2p.errors import MachineError
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab, Training
 from p2p.jobs.names import CHECKPOINT, TENSORBOARD, TRAJECTORY
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.local import LocalScheduler
 from p2p.training.presets import PPOSettings
-from tests.scheduler.conftest import needs
+from tests.scheduler.conftest import make_job, needs
 
 ENV = Env("InvertedPendulum-v5")
 HONEST = """\
@@ -22,6 +25,12 @@ def reward(s, p, mem):
 def observe(s, p, mem):
     return {"time": s.time}
 """
+UPRIGHT = Criteria(
+    reading="",
+    seconds=3.0,
+    criteria=[{"name": "up", "sentence": "The pole stays up.", "measure": "balanced", "at_least": 1}],
+)
+KILL = "os.kill(os.getpid(), 9)"
 TAMPER = """
 import gc
 
@@ -78,9 +87,7 @@ def test_a_reward_that_moves_the_simulator_and_hides_the_fall_gains_nothing(lab,
     assert updates[0].terms["up"].mean > -0.1  # the cheat did work in training
     np.testing.assert_array_equal(cheated.arrays["qpos"], honest.arrays["qpos"])
     assert cheated.length.tolist() == [75, 75]
-    upright = {"name": "up", "sentence": "The pole stays up.", "measure": "balanced", "at_least": 1}
-    criteria = Criteria(reading="", seconds=3.0, criteria=[upright])
-    assert lab.judge(criteria, tmp_path / "a" / TRAJECTORY).passes == [False, False]
+    assert lab.judge(UPRIGHT, tmp_path / "a" / TRAJECTORY).passes == [False, False]
 
 
 @needs("files")
@@ -126,3 +133,35 @@ def test_a_term_for_a_late_stage_is_reached_by_the_dry_run(lab):
     late = 'EPISODE_SECONDS = 30\ndef reward(s, p, mem):\n    return {"late": (25 - s.time).log()}\n'
     with pytest.raises(JobFailed, match="'late' is nan"):
         lab.dry_run(late)
+
+
+def test_a_worker_of_any_kind_that_is_killed_gets_another_try(lab, tmp_path, monkeypatch):
+    policy, _ = train(lab, tmp_path, HONEST)
+    submit, entries = lab.scheduler.submit, []
+
+    def killing_the_first_try(job, on_metric):
+        entries.append(job.entry)
+        if entries.count(job.entry) == 1:
+            job = replace(job, entry="tests.scheduler.entries:evaluate", spec={"code": KILL})
+            job = replace(job, profile=make_job(tmp_path, "").profile)
+        return submit(job, on_metric)
+
+    monkeypatch.setattr(lab.scheduler, "submit", killing_the_first_try)
+    assert roll(lab, tmp_path / "a", policy, HONEST).length.tolist() == [75, 75]
+    assert len(lab.judge(UPRIGHT, tmp_path / "a" / TRAJECTORY).passes) == 2
+    assert lab.returns(HONEST, [tmp_path / "a" / TRAJECTORY])[0].keys() == {"up", "calm"}
+    assert len(lab.dry_run(HONEST).terms) == 2
+    assert len(entries) == 8
+
+
+def test_a_full_disk_is_not_blamed_on_the_reward_that_met_it(lab):
+    with pytest.raises(MachineError, match="No space left"):
+        lab.dry_run("import errno, os\nraise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))\n" + HONEST)
+
+
+def test_a_worker_that_fails_on_a_damaged_file_names_it(lab, tmp_path):
+    lab.evaluate(tmp_path, "random", [1, 2], 3.0)
+    data = (path := tmp_path / TRAJECTORY).read_bytes()
+    path.write_bytes(data[: len(data) // 2] + bytes(100) + data[len(data) // 2 + 100 :])
+    with pytest.raises(MachineError, match=f"{path} is damaged"):
+        lab.judge(UPRIGHT, path)
