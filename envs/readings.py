@@ -36,6 +36,7 @@ FIELDS = {
 }
 
 METHODS = {
+    "height(*names)": "(N,) a part's centre above the ground, which may be uneven; with no name, the root's",
     "pos(*names)": "(N, 3) the centre of a part; of several or a role, their mean",
     "vel(*names)": "(N, 3) its velocity",
     "tilt(*names)": "(N,) rad from upright; of several, the largest",
@@ -51,8 +52,8 @@ METHODS = {
 
 
 def fields_of(robot: Robot) -> tuple[str, ...]:
-    """A task that gives commands has them all, side by side, in one more field."""
-    return (*FIELDS, "commands") if robot.commands else tuple(FIELDS)
+    """Some have more: a task's `commands`, and on terrain the z of the `ground` under each part."""
+    return (*FIELDS, *["commands"] * bool(robot.commands), *["ground"] * robot.on_terrain)
 
 
 def reference(variable: str) -> str:
@@ -92,6 +93,13 @@ class Readings(Generic[Array]):
 
     def pos(self, *names: str) -> Array:
         return self.part_pos[:, self._columns(names)].mean(1)
+
+    def height(self, *names: str) -> Array:
+        z = (self.pos(*names) if names else self.root_pos)[:, 2]  # type: ignore[index]
+        if not self.robot.on_terrain:
+            return z * 1.0
+        # The root is measured from the ground at its feet, as it may stand astride a gap or a rock.
+        return z - self.ground[:, self._columns(names or self.robot.feet or ("torso",))].mean(1)
 
     def vel(self, *names: str) -> Array:
         return self.part_vel[:, self._columns(names)].mean(1)

@@ -53,6 +53,8 @@ class Actuator:
     offset: float = 0.0
     scale: float = 1.0
     """The actuator is given `offset + scale * action`."""
+    negative_scale: float | None = None
+    """Takes the place of `scale` for an action below 0, where the two limits are not equally far."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,8 @@ class Robot:
     commands: tuple[Command, ...] = ()
     agent: Agent | None = None
     """Only an Isaac Lab task has one."""
+    on_terrain: bool = False
+    """The ground is not one level floor, so heights are measured from whatever is underneath."""
 
     @property
     def feet(self) -> tuple[str, ...]:

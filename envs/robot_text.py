@@ -24,9 +24,10 @@ def _overview(robot: Robot) -> list[str]:
     else:
         lines.append("Its base is fixed: it cannot travel, jump or fall over.")
     if robot.feet:
-        lines.append(
-            f"Standing, the root is {robot.standing_height:.2f} m above the floor, which is at z = 0."
-        )
+        floor = "the ground" if robot.on_terrain else "the floor, which is at z = 0"
+        lines.append(f"Standing, the root is {robot.standing_height:.2f} m above {floor}.")
+    if robot.on_terrain:
+        lines.append("The ground is raised or uneven, so z is not a height: use height() and clearance().")
     if robot.swims:
         lines.append("It moves through a viscous fluid and touches nothing.")
     if not robot.starts_upright:
@@ -67,11 +68,12 @@ def _joints(robot: Robot) -> list[str]:
 
 
 def _actions(robot: Robot) -> list[str]:
-    if all((a.kind, a.offset, a.scale) == ("torque", 0, 1) for a in robot.actuators):
+    if all((a.kind, a.offset, a.scale, a.negative_scale) == ("torque", 0, 1, None) for a in robot.actuators):
         columns = ", ".join(f"{a.joint} [{a.low:g}, {a.high:g}]" for a in robot.actuators)
         return [f"Actions, in order: {columns}"]
     return ["Actions, in order, with what each sets:"] + [
         f"  {a.joint} [{a.low:g}, {a.high:g}]: {a.kind} = {round(a.offset, 3):g} + {a.scale:.3g} * action"
+        + (f" ({a.negative_scale:.3g} * action below 0)" if a.negative_scale else "")
         for a in robot.actuators
     ]
 

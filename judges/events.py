@@ -43,5 +43,5 @@ def flights(ep: Episode) -> list[Flight]:
 
 def fallen(ep: Episode, max_tilt: float = 50.0, min_height: float = 0.6) -> np.ndarray:
     """Per frame: leaning past `max_tilt` degrees, too low, or with the torso on the floor."""
-    low = ep.root_pos[:, 2] < min_height * ep.robot.standing_height
+    low = ep.height() < min_height * ep.robot.standing_height
     return (np.degrees(ep.tilt("torso")) > max_tilt) | low | ep.touched("torso")

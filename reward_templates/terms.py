@@ -68,7 +68,7 @@ def displacement(s: State, mem: Memory, start: float = 0.0) -> Tensor:
 
 def height(s: State) -> Tensor:
     """The root's height as a share of its standing height."""
-    return s.root_pos[:, 2] / s.robot.standing_height
+    return s.height() / s.robot.standing_height
 
 
 def upright(s: State, width: float = 0.3) -> Tensor:
@@ -125,7 +125,7 @@ def leap(s: State, mem: Memory, height: float, start: float, end: float) -> Tens
     """
     push = (s.com_vel[:, 2] / math.sqrt(2 * GRAVITY * height)).clamp(0, 1)
     # Tucking the legs clears the floor without lifting the root, and stretching does the opposite.
-    clear = torch.minimum(s.clearance("whole_body"), s.root_pos[:, 2] - s.robot.standing_height)
+    clear = torch.minimum(s.clearance("whole_body"), s.height() - s.robot.standing_height)
     clear = (clear / height).clamp(0, 1)
     now = during(s, start, end) * upright(s, 0.8)
     return 0.4 * best(mem, f"push_{start:g}", now * push) + 0.6 * best(mem, f"clear_{start:g}", now * clear)

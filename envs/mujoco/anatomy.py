@@ -34,7 +34,36 @@ def within_limits(model: mujoco.MjModel, qpos: np.ndarray, joints: Iterable[int]
     return qpos
 
 
+def rise(model: mujoco.MjModel, data: mujoco.MjData, carrying: list[int]) -> np.ndarray:
+    """The change of qpos that lifts the robot by 1 m: zeros if it cannot move up and down."""
+    change = np.zeros(model.nq)
+    for joint in carrying:
+        if model.jnt_type[joint] == JOINT.mjJNT_FREE:
+            change[model.jnt_qposadr[joint] + 2] = 1
+        elif model.jnt_type[joint] == JOINT.mjJNT_SLIDE and abs(data.xaxis[joint, 2]) > 0.9:
+            change[model.jnt_qposadr[joint]] = 1 / data.xaxis[joint, 2]
+    return change
+
+
+def body_centres(model: mujoco.MjModel) -> np.ndarray:
+    """In each body's frame: its centre of mass. One without mass has its geoms' middle, or its origin."""
+    centres, solid = model.body_ipos.copy(), (model.geom_contype | model.geom_conaffinity) != 0
+    for body in np.flatnonzero(model.body_mass < mujoco.mjMINVAL)[1:]:
+        geoms = model.geom_bodyid == body
+        geoms = geoms & solid if (geoms & solid).any() else geoms
+        centres[body] = model.geom_pos[geoms].mean(0) if geoms.any() else 0
+    return centres
+
+
+def in_world(offsets: np.ndarray, xpos: np.ndarray, xmat: np.ndarray) -> np.ndarray:
+    """Points given in the frames of bodies, which are the last axis but one."""
+    return xpos + np.einsum("...bij,bj->...bi", xmat.reshape(*xpos.shape, 3), offsets)
+
+
 class Anatomy:
+    terrain: tuple[int, ...] = ()
+    """The geoms of the ground, unless that is one level floor."""
+
     def __init__(self, model: mujoco.MjModel, upright: tuple[float, ...]) -> None:
         self.model, self.shapes, self.upright = model, Shapes(model), np.array(upright)
         self.driven = self._find_driven()
@@ -47,6 +76,8 @@ class Anatomy:
         self.freedoms = self._freedoms(self.carrying)
         self.floor = self._find_floor()
         self.home = self._stand(self.carrying)
+        self.centres = self._find_centres()
+        self.home_centres = in_world(self.centres, self.home.xpos, self.home.xmat)
         self.feet = self._find_feet() if "z" in self.freedoms else []
         self.sides = self._sides()
         self.pieces, self.aliases = self._divide()
@@ -69,6 +100,25 @@ class Anatomy:
 
     def foot_name(self, body: int) -> str:
         return self.body_name(body)
+
+    def rise(self) -> np.ndarray:
+        return rise(self.model, self.home, self.carrying)
+
+    def forward_dof(self) -> int:
+        """The column of qvel that moves the root most nearly along x; the first, for a fixed base."""
+        model, axes = self.model, self.home.xaxis
+        ahead = {
+            int(model.jnt_dofadr[j]): 1 if model.jnt_type[j] == JOINT.mjJNT_FREE else abs(axes[j, 0])
+            for j in self.carrying
+            if model.jnt_type[j] != JOINT.mjJNT_HINGE
+        }
+        return max(ahead, key=ahead.__getitem__, default=0)
+
+    def standing_height(self) -> float:
+        return float(self.home.xpos[self.root, 2] - self.floor)
+
+    def _find_centres(self) -> np.ndarray:
+        return body_centres(self.model)
 
     def _find_driven(self) -> list[int]:
         return [int(joint) for joint in self.model.actuator_trnid[:, 0]]
@@ -128,7 +178,7 @@ class Anatomy:
         sides: dict[int, list[str]] = {foot: [] for foot in self.feet}
         if len(self.feet) < 2:
             return sides
-        offsets = self.home.xipos[self.feet] - self.home.xipos[self.feet].mean(0)
+        offsets = self.home_centres[self.feet] - self.home_centres[self.feet].mean(0)
         named_left = ["left" in self.model.body(foot).name.lower() for foot in self.feet]
         for foot, (x, y, _), left in zip(self.feet, offsets, named_left, strict=True):
             if abs(x) > 0.02:

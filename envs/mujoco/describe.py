@@ -38,7 +38,7 @@ def describe_body(
         dt=round(dt, 9),
         episode_seconds=round(episode_seconds, 9),
         mass=float(model.body_subtreemass[anatomy.root]),
-        standing_height=round(float(home.xpos[anatomy.root, 2] - anatomy.floor), 3) if anatomy.feet else 0.0,
+        standing_height=round(anatomy.standing_height(), 3) if anatomy.feet else 0.0,
         size=round(float(box.max()), 3),
         freedoms=anatomy.freedoms,
         swims=bool(model.opt.density > 0 and not anatomy.feet),
@@ -50,6 +50,7 @@ def describe_body(
         aliases=anatomy.aliases,
         objects=tuple(piece.name for piece in anatomy.pieces if piece.body not in anatomy.bodies),
         observation=observation,
+        on_terrain=bool(anatomy.terrain),
     )
 
 
@@ -60,7 +61,7 @@ def _triple(values: np.ndarray) -> tuple[float, float, float]:
 
 def _part(piece: Piece, anatomy: Anatomy) -> Part:
     home = anatomy.home
-    centres = {"body": home.xipos, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
+    centres = {"body": anatomy.home_centres, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
     parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body
     collides = any(anatomy.collides(geom) for geom in piece.geoms)
     parent_name = anatomy.body_name(parent) if parent else ""

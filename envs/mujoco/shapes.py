@@ -28,6 +28,10 @@ class Shapes:
         self._meshes = np.flatnonzero(model.geom_type == GEOM.mjGEOM_MESH.value)
         self._extremes = np.array([_extremes(model, mesh) for mesh in model.geom_dataid[self._meshes]])
 
+    def vertices(self, geom: int) -> np.ndarray | None:
+        """A mesh's extremes, in its geom's frame."""
+        return self._extremes[self._meshes == geom][0] if geom in self._meshes else None
+
     def reach(self, geom_xmat: np.ndarray, axis: int = 2) -> np.ndarray:
         """(..., geoms): how far each geom goes from its centre, down a world axis."""
         row = geom_xmat[..., 3 * axis : 3 * axis + 3]

@@ -11,6 +11,7 @@ from mujoco.batch import Batch, SimulationError
 from p2p.envs import rotation
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import Loaded
+from p2p.envs.mujoco.stock import START_FIELDS
 from p2p.envs.simulator import Step
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
@@ -33,6 +34,7 @@ class MujocoSimulator:
         training: bool = False,
     ) -> None:
         self.robot, self.num_envs = loaded.robot, num_envs
+        self.anatomy = loaded.anatomy
         self._env, self._stock, self._state = loaded.env, stock, state
         self._env.np_random = np.random.default_rng(seed)
         self._forces = stock and loaded.task.needs_forces
@@ -40,8 +42,8 @@ class MujocoSimulator:
         self._substeps = loaded.task.quicken(self._env, model) if quick else self._env.frame_skip
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
-        if training:
-            self._task.randomise()
+        varied = self._task.randomise() if training else []
+        self._drawn = {name: self.batch.expand(name).copy() for name in varied}
         self._kinematics = Kinematics(loaded.anatomy, self.batch)
         self._ours = slice(loaded.env.model.nsensordata, None)
         self._sensors = self.batch.bind("sensordata")[:, self._ours]
@@ -56,13 +58,14 @@ class MujocoSimulator:
         self.observation = np.zeros_like(self._observe())
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
-        qpos, qvel = [], []
+        data = self._env.data
+        fields: dict[str, list[np.ndarray]] = {name: [] for name in START_FIELDS if getattr(data, name).size}
         for index in range(len(ids)):
             # Gymnasium draws the start state, so a seed gives the same episode here as there.
             self._env.reset(seed=None if seeds is None else int(seeds[index]))
-            qpos.append(self._env.data.qpos.copy())
-            qvel.append(self._env.data.qvel.copy())
-        self.start_from(ids, np.array(qpos), np.array(qvel), clock)
+            for name, rows in fields.items():
+                rows.append(getattr(data, name).copy())
+        self._begin(ids, fields, clock)
 
     def start_from(
         self,
@@ -72,10 +75,15 @@ class MujocoSimulator:
         clock: Any = 0.0,
         angles: np.ndarray | None = None,
     ) -> None:
+        self._begin(ids, {"qpos": qpos, "qvel": qvel} | self._task.rest(qpos), clock, angles)
+
+    def _begin(
+        self, ids: np.ndarray, fields: dict[str, Any], clock: Any, angles: np.ndarray | None = None
+    ) -> None:
         batch = self.batch
         batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
-        batch.qpos[ids], batch.qvel[ids], batch.time[ids] = qpos, qvel, clock
-        self._task.rest(ids)
+        for name, values in (fields | {"time": clock}).items():
+            batch.bind(name)[ids] = values
         batch.forward(ids)
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
@@ -108,6 +116,19 @@ class MujocoSimulator:
         if self._state:
             self._catch_up()
         return Step(diverged, terms, terminated)
+
+    def applied_action(self) -> np.ndarray:
+        """The action that the actuators' controls stand for, whatever was sent."""
+        return self._task.action()
+
+    def restore_model(self, *fields: str) -> None:
+        """Puts these fields of the model back as they were built, with any randomisation."""
+        batch = self.batch
+        for name in fields:
+            if batch.expanded(name) is not None:
+                owner = batch.model.opt if name.startswith("opt.") else batch.model
+                batch.expand(name)[:] = self._drawn.get(name, getattr(owner, name.removeprefix("opt.")))
+        batch.set_const()
 
     def _simulate(self) -> None:
         if not len(self._sensor_parts):

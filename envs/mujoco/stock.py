@@ -10,6 +10,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+START_FIELDS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat")
+"""What an episode starts from: all of a keyframe but its time."""
 Outcome = tuple[dict[str, np.ndarray], np.ndarray]
 
 
@@ -49,11 +51,17 @@ class Task:
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         return env.frame_skip
 
-    def randomise(self) -> None:
-        """Called once, for training. Gymnasium's tasks vary nothing but their start states."""
+    def randomise(self) -> list[str]:
+        """Called once, for training. Returns the model's fields that it varied."""
+        return []
 
-    def rest(self, ids: np.ndarray) -> None:
-        """Sets the controls for an action of zero, after a reset."""
+    def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
+        """The rest of the state, by field, for episodes of which only qpos and qvel are given."""
+        return {}
+
+    def action(self) -> np.ndarray:
+        """The action that the present controls stand for."""
+        return self.batch.ctrl.copy()
 
     def drive(self, action: np.ndarray) -> None:
         self.batch.ctrl = action

@@ -35,8 +35,8 @@ def angle(ep: Episode, axis: str, stat: str = "mean") -> float:
 
 @measure("m")
 def height(ep: Episode, part: str = "", stat: str = "mean") -> float:
-    """The height of a part's centre, or with no part named, of the root."""
-    return _summary((ep.pos(part) if part else ep.root_pos)[:, 2], stat)
+    """The height above the ground of a part's centre, or with no part named, of the root."""
+    return _summary(ep.height(part) if part else ep.height(), stat)
 
 
 @measure("m")

@@ -55,7 +55,7 @@ class Play:
     age: np.ndarray
     """Steps since the episode began."""
     speed: np.ndarray
-    """The rate of the first coordinate, which for a robot that travels is its forward speed."""
+    """Forward, for a robot that travels. Otherwise the rate of its first joint."""
     effort: np.ndarray
 
     @property
@@ -125,6 +125,8 @@ def play(
     groups = {name: slice(i * third, (i + 1) * third) for i, name in enumerate(("idle", "noise", "policy"))}
     actor = checkpoint.actor() if checkpoint else None
     observation, age, rows = env.reset(), np.zeros(env.num_envs, int), []
+    # A stock reward's simulator has no State, but Gymnasium's robots all have x as their first coordinate.
+    speeds = "root_lin_vel" if env.reward and env.sim.robot.freedoms else "qvel"
     for _ in range(PLAY_STEPS):
         action = rng.normal(0, math.exp(log_std), (env.num_envs, len(low)))
         action[groups["idle"]] = 0
@@ -132,7 +134,7 @@ def play(
             action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]]))
         action = np.clip(action, low, high).astype(np.float32)
         observation, _, done, _ = env.step(action)  # type: ignore[assignment]
-        rows.append((age + 1, env.sim.read("qvel")[:, 0], np.square(action).sum(1)))
+        rows.append((age + 1, env.sim.read(speeds)[:, 0], np.square(action).sum(1)))
         age = (age + 1) * ~done
         beat()
     terms, done, ended, _ = zip(*steps, strict=True)

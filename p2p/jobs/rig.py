@@ -43,11 +43,13 @@ class Rig:
         return assemble(self.job, self.settings.changed({"n_envs": envs, "n_steps": 16}))
 
     def twin(self) -> Simulator:
-        """The simulator of `small`, straight from the robot's model file."""
+        """The simulator of `small`, straight from the robot's model file. Its seed draws the same masses."""
         stock = self.job.spec["reward"] is None
         quick = self.settings.quick_physics and not stock
         env = Env(**self.job.spec["env"])
-        return env.open(SMALL_ENVS, stock=stock, state=not stock, quick=quick, training=True)
+        return env.open(
+            SMALL_ENVS, self.job.spec["seed"], stock=stock, state=not stock, quick=quick, training=True
+        )
 
     @cached_property
     def update(self) -> Recording:

@@ -54,3 +54,29 @@ def write_dog(folder, heading=0.0, floor=None, actuator=SERVO, toml=None):
     if toml is not None:
         (folder / "scene.toml").write_bytes(toml if isinstance(toml, bytes) else toml.encode())
     return folder / "scene.xml"
+
+
+STILT = """<body name="{name}_leg" pos="{x} {y} 0">
+  <joint name="{name}_hip" axis="0 1 0" range="-60 60" damping="1" armature="0.02"/>
+  <geom type="capsule" size="0.012" fromto="0 0 0 0 0 -0.2"/>
+  <body name="{name}_foot" pos="0 0 -0.25"><geom size="0.02" mass="0"/></body>
+</body>"""
+STANDING = 0.27
+
+
+def write_model(folder, text, toml=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "bot.xml").write_text(f"<mujoco>{text}</mujoco>")
+    if toml is not None:
+        (folder / "bot.toml").write_text(toml)
+    return folder / "bot.xml"
+
+
+def write_stool(folder, scenery, z, more="", toml=None, pose=""):
+    """Four straight legs on servos, whose feet have no mass. Its trunk is drawn at height `z`."""
+    legs = "".join(STILT.format(name=name, x=x, y=y) for name, (x, y) in FEET.items())
+    servos = "".join(f'<position joint="{name}_hip" kp="40"/>' for name in FEET)
+    text = f"""<worldbody>{scenery}<body name="trunk" pos="0 0 {z}" {pose}>
+      <freejoint/><geom type="box" size="0.2 0.07 0.03" mass="4"/>{legs}
+    </body></worldbody><actuator>{servos}</actuator>{more}"""
+    return write_model(folder, text, toml)

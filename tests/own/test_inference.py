@@ -125,6 +125,8 @@ def test_quick_physics_takes_the_same_time_in_fewer_substeps(tmp_path):
     [
         ({"actuator": ""}, "has no actuators"),
         ({"actuator": '<motor joint="elbow"/>'}, "MuJoCo cannot load .*elbow"),
+        ({"actuator": '<pid joint="{joint}" kp="9"/>'}, "does not take exactly one control"),
+        ({"actuator": '<dcmotor joint="{joint}" motorconst="1" resistance="1"/>'}, "Give it a ctrlrange"),
         ({"actuator": "<motor"}, "MuJoCo cannot load .*scene.xml"),
         ({"toml": "feet = ['paw']"}, "scene.toml: Unknown foot 'paw'. The robot has: trunk, FL_thigh"),
         ({"toml": "root = 'FL_shin'"}, "Unknown top-level body 'FL_shin'. The model has: trunk"),
@@ -137,6 +139,10 @@ def test_quick_physics_takes_the_same_time_in_fewer_substeps(tmp_path):
         ({"toml": "roles.torso = []"}, "roles.torso is empty"),
         ({"toml": "action_scale.tail = 1"}, "Unknown actuator 'tail'"),
         ({"toml": "feet = FL"}, "not valid TOML.*line 1"),
+        ({"toml": "feet = " + "[" * 5000 + "]" * 5000}, "scene.toml is nested too deeply"),
+        ({"toml": "roles = " + "{a = " * 5000 + "1" + "}" * 5000}, "scene.toml is nested too deeply"),
+        ({"toml": "roles" + ".a" * 3000 + " = 1"}, "scene.toml"),
+        ({"toml": "step_seconds = " + "9" * 5000}, "scene.toml is not valid TOML"),
         ({"toml": "root = 'é'".encode("utf-16")}, "Save it as UTF-8"),
     ],
 )
@@ -184,3 +190,24 @@ def test_a_thinned_mesh_has_fewer_faces_and_nearly_its_volume(ball):
     thin_meshes(ball, 0.15)
     assert ball.mesh_facenum[0] < faces / 5
     assert volume() == pytest.approx(before, rel=0.12)
+
+
+@pytest.mark.parametrize(
+    "name", ["scene.TOML", "Scene.toml", "scene.toml.txt", "scene.xml.toml", "scene.toml.toml", "scene .toml"]
+)
+def test_the_toml_file_is_found_as_people_name_it_and_two_are_refused(tmp_path, name):
+    scene = write_dog(tmp_path)
+    scene.with_name(name).write_text("episode_seconds = 4")
+    scene.with_name("scene.toml.bak").write_text("episode_seconds = 5")
+    assert Env.named(str(scene)).describe().episode_seconds == 4
+    scene.with_name("scene.toml~").write_text("episode_seconds = 6")
+    scene.with_name("scene.xml.toml.txt").write_text("episode_seconds = 7")
+    with pytest.raises(EnvError, match="Keep one"):
+        Env.named(str(scene)).describe()
+
+
+def test_a_link_to_a_toml_file_that_is_gone_is_not_taken_for_no_file(tmp_path):
+    scene = write_dog(tmp_path)
+    scene.with_suffix(".toml").symlink_to(tmp_path / "moved.toml")
+    with pytest.raises(EnvError, match=r"scene\.toml must be a file"):
+        Env.named(str(scene)).describe()

@@ -2,12 +2,14 @@
 
 from dataclasses import asdict
 
+import numpy as np
 import pytest
 
 from p2p.benchmarks.triage import faults
 from p2p.benchmarks.triage.tasks import TASKS
 from p2p.envs.catalog import Env
 from p2p.jobs import probe
+from p2p.jobs.assembly import assemble
 from p2p.jobs.lab import Training
 from p2p.jobs.probes import CAUSES, PROBES
 from p2p.jobs.probes.registry import Patient
@@ -15,6 +17,7 @@ from p2p.jobs.results import Brief, Mend, Reading
 from p2p.scheduler.context import JobContext, Pulse
 from p2p.scheduler.job import Profile
 from p2p.training.presets import PPOSettings
+from tests.own.models import write_dog
 
 PPO = PPOSettings(n_envs=8, n_steps=16, batch_size=32, n_epochs=2)
 RUN = TASKS["cheetah"].reward
@@ -34,9 +37,9 @@ NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
 def measure(tmp_path, monkeypatch):
     monkeypatch.setattr("p2p.jobs.experiments.PLAY_STEPS", 30)
 
-    def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, **brief):
+    def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
-        spec = Training(reward, ppo, seed=0, mends=mends).spec() | {"env": asdict(Env(env))}
+        spec = Training(reward, ppo, seed=seed, mends=mends).spec() | {"env": asdict(Env.named(env))}
         spec |= {"probes": names, "brief": Brief(preset=PPO, **brief).model_dump()}
         return [Reading(**r) for r in probe.main(JobContext(tmp_path, spec, Profile(), Pulse()))["readings"]]
 
@@ -161,6 +164,42 @@ def shuffle_actions(trial):
 )
 def test_broken_wiring_is_confirmed(confirm_and_correct, plugin, cause):
     confirm_and_correct(cause, plugin=plugin)
+
+
+STAND = "def reward(s, p, mem):\n    return {'upright': -s.tilt('torso')}\n"
+RANDOMISED = "[randomise]\nmass = [0.5, 2]\nfriction = [0.3, 1.2]\npush = 2\npush_every = 0.1\n"
+PHYSICS = ["action_path", "observation_path", "time_step", "friction", "free_motion"]
+
+
+@pytest.mark.parametrize("toml", [None, RANDOMISED, "home.joints.FL_knee = -0.2"])
+def test_a_healthy_robot_on_servos_is_found_healthy(measure, tmp_path, toml):
+    readings = measure(PHYSICS, str(write_dog(tmp_path, toml=toml)), STAND, seed=7)
+    assert [(r.probe, r.status) for r in readings] == [(name, "normal") for name in PHYSICS]
+
+
+@pytest.mark.parametrize(
+    ("plugin", "cause"),
+    [
+        (faults.ice, "wrong_friction"),
+        (weaken_gravity, "wrong_dynamics"),
+        (faults.weak_actions, "wrong_action_scale"),
+    ],
+)
+def test_its_real_faults_are_still_confirmed_and_corrected(confirm_and_correct, tmp_path, plugin, cause):
+    confirm_and_correct(cause, STAND, env=str(write_dog(tmp_path, toml=RANDOMISED)), plugin=plugin, seed=7)
+
+
+def test_a_correction_of_the_physics_keeps_the_randomisation(tmp_path):
+    env = asdict(Env.named(str(write_dog(tmp_path, toml=RANDOMISED))))
+
+    def drawn(*corrections):
+        mends = [Mend(correction=name, value=1) for name in corrections]
+        spec = Training(STAND, PPO, seed=7, mends=mends).spec() | {"env": env}
+        batch = assemble(JobContext(tmp_path, spec, Profile(), Pulse()), PPO).env.sim.batch
+        return np.stack([batch.expand("geom_friction")[:, 0, 0], batch.expand("body_mass")[:, 1]])
+
+    assert drawn().std(1).min() > 0.1
+    assert np.array_equal(drawn("restore_friction", "restore_dynamics"), drawn())
 
 
 def test_every_cause_has_a_probe_and_a_way_forward():

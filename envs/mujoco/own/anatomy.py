@@ -8,6 +8,8 @@ import numpy as np
 from p2p.envs.errors import UnknownName
 from p2p.envs.mujoco.anatomy import JOINT, Anatomy, Piece
 from p2p.envs.mujoco.own.frame import carrying_joints, driven_joints, floor_height, words
+from p2p.envs.mujoco.own.setup import FORMAT_VERSION, Keyframe, restore
+from p2p.envs.mujoco.terrain import Terrain
 
 GENERATED = "p2p_"
 TIP_WORDS = ("tcp", "tip", "fingertip", "pinch", "grasp", "gripper", "attachment", "ee", "finger", "hand")
@@ -16,16 +18,32 @@ TARGET_WORDS = {"target", "goal"}
 
 class OwnAnatomy(Anatomy):
     def __init__(
-        self, model: mujoco.MjModel, root: str, home: Sequence[float], feet: Sequence[str] | None = None
+        self,
+        model: mujoco.MjModel,
+        root: str,
+        home: Keyframe,
+        feet: Sequence[str] | None,
+        terrain: Sequence[str],
+        format_version: int = FORMAT_VERSION,
     ) -> None:
-        """`home` is a qpos. `feet` are bodies or geoms, and are inferred if not given."""
-        self._root_name, self.named_feet = root, feet
+        """`feet` are bodies or geoms, and are inferred if None. The rest are as in `Setup`."""
+        self._root_name, self.named_feet, self._format_version = root, feet, format_version
+        self.terrain = tuple(model.geom(name).id for name in terrain)
         self._pose = mujoco.MjData(model)
-        self._pose.qpos = home
+        restore(self._pose, home)
         mujoco.mj_forward(model, self._pose)
         self._soles: dict[int, tuple[int, ...]] = {}
         """For a leg's last body, the geoms of a foot that is only a part of it."""
         super().__init__(model, tuple(self._pose.xquat[model.body(root).id]))
+
+    def standing_height(self) -> float:
+        if not self.terrain:
+            return super().standing_height()
+        soles = [self._bottom(self.home, foot) for foot in self.feet]  # on a slope they are not level
+        return float(self.home.xpos[self.root, 2] - np.mean(soles))
+
+    def _find_centres(self) -> np.ndarray:
+        return self.model.body_ipos if self._format_version == 1 else super()._find_centres()
 
     def _find_driven(self) -> list[int]:
         return [joint for actuator in range(self.model.nu) for joint in driven_joints(self.model, actuator)]
@@ -37,7 +55,9 @@ class OwnAnatomy(Anatomy):
         return carrying_joints(self.model, self.root)
 
     def _find_floor(self) -> float:
-        return floor_height(self.model, self._pose) or 0.0
+        if self.terrain:
+            return self._bottom(self._pose, *self.bodies)
+        return 0.0 if self.carrying else floor_height(self.model, self._pose) or 0.0
 
     def _axis(self, joint: int) -> np.ndarray:
         return self._pose.xaxis[joint]
@@ -69,7 +89,15 @@ class OwnAnatomy(Anatomy):
         inner = {ancestor for body in solid for ancestor in self._ancestors(body)}
         height = self.home.xpos[self.root, 2] - self.floor
         ends = [body for body in solid if body not in inner and body != self.root]
-        return [body for body in ends if self._bottom(self.home, body) - self.floor < 0.25 * height]
+        gaps = [self._bottom(self.home, body) - self.floor for body in ends]
+        if self.terrain:  # a foot may be up a slope or a step
+            terrain, home = Terrain(self.model, self.shapes, self.terrain, 1), self.home
+            terrain.place(home.xpos[None], home.xquat[None])
+            poses = home.geom_xpos[None], home.geom_xmat[None]
+            gaps = np.minimum(
+                gaps, [terrain.clearance(self.geoms_of(b), *poses).min() for b in ends]
+            ).tolist()
+        return [body for body, gap in zip(ends, gaps, strict=True) if gap < 0.25 * height]
 
     def _ancestors(self, body: int) -> list[int]:
         parent = int(self.model.body_parentid[body])
@@ -91,7 +119,8 @@ class OwnAnatomy(Anatomy):
         """Of a shin that ends in a ball, only the ball is the foot, or a robot could walk on its knees."""
         geoms, height = np.array(self.geoms_of(body)), self.home.xpos[self.root, 2] - self.floor
         bottoms = (self.home.geom_xpos[:, 2] - self.shapes.reach(self.home.geom_xmat))[geoms]
-        tall = (2 * self.home.geom_xpos[geoms, 2] - bottoms).max() - self.floor > 0.3 * height
+        floor = bottoms.min() if self.terrain else self.floor
+        tall = (2 * self.home.geom_xpos[geoms, 2] - bottoms).max() - floor > 0.3 * height
         lowest = geoms[bottoms < bottoms.min() + 0.02 * height]
         names = [self.model.geom(geom).name for geom in lowest]
         distinct = not set(names) & set(map(self.body_name, self.bodies))

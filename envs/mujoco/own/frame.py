@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import UnknownName
+from p2p.envs.mujoco.anatomy import body_centres, in_world
 
 JOINT, TRANSMISSION, GEOM = mujoco.mjtJoint, mujoco.mjtTrn, mujoco.mjtGeom
 HEADINGS = {"+x": 0.0, "+y": np.pi / 2, "-x": np.pi, "-y": -np.pi / 2}
@@ -63,7 +64,7 @@ def find_forward(model: mujoco.MjModel, data: mujoco.MjData, root: int) -> tuple
         return "+x", "assumed"
     pull = np.zeros(2)
     for count, element, places, owners in (
-        (model.nbody, model.body, data.xipos, range(model.nbody)),
+        (model.nbody, model.body, in_world(body_centres(model), data.xpos, data.xmat), range(model.nbody)),
         (model.ngeom, model.geom, data.geom_xpos, model.geom_bodyid),
         (model.nsite, model.site, data.site_xpos, model.site_bodyid),
     ):
@@ -80,10 +81,15 @@ def find_forward(model: mujoco.MjModel, data: mujoco.MjData, root: int) -> tuple
     return "+x" if free[0] else "+y", "assumed" if free.all() else "from its plane"
 
 
-def floor_height(model: mujoco.MjModel, data: mujoco.MjData) -> float | None:
-    """Of the level plane or the terrain that is fixed to the world."""
+def floors(model: mujoco.MjModel, data: mujoco.MjData, least_level: float = 0.99) -> np.ndarray:
+    """Per geom: a plane or a heightfield that is fixed to the world, with at least this z in its normal."""
     ground = np.isin(model.geom_type, (GEOM.mjGEOM_PLANE.value, GEOM.mjGEOM_HFIELD.value))
-    ground &= (model.body_weldid[model.geom_bodyid] == 0) & (data.geom_xmat[:, 8] > 0.99)
+    return ground & (model.body_weldid[model.geom_bodyid] == 0) & (data.geom_xmat[:, 8] > least_level)
+
+
+def floor_height(model: mujoco.MjModel, data: mujoco.MjData, among: np.ndarray | bool = True) -> float | None:
+    """Of the highest level one."""
+    ground = floors(model, data) & among
     return float(data.geom_xpos[ground, 2].max()) if ground.any() else None
 
 
@@ -100,10 +106,8 @@ def add_floor(spec: mujoco.MjSpec, height: float) -> None:
     )
 
 
-def move_world(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, turn: float, rise: float, *poses: np.ndarray
-) -> None:
-    """Turns the whole scene about z and lifts it, with its keyframes, and with each qpos in `poses`."""
+def move_world(spec: mujoco.MjSpec, model: mujoco.MjModel, turn: float, rise: float) -> None:
+    """Turns the whole scene about z and lifts it, with its keyframes, its gravity and its wind."""
     quat = np.array([np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
     world = spec.worldbody
     elements = [*world.frames, *world.bodies, *world.geoms, *world.sites]
@@ -111,14 +115,21 @@ def move_world(
     for element in elements:
         if element.frame is None:
             element.set_frame(frame)
+
+    def rotate(vector: np.ndarray) -> None:
+        mujoco.mju_rotVecQuat(vector, vector.copy(), quat)
+
+    rotate(spec.option.gravity)
+    rotate(spec.option.wind)
     free = model.jnt_type == JOINT.mjJNT_FREE.value
-    key_qpos, key_qvel = model.key_qpos.copy(), model.key_qvel.copy()
-    for qpos in (*poses, *key_qpos):
-        for at in model.jnt_qposadr[free]:
-            mujoco.mju_rotVecQuat(qpos[at : at + 3], qpos[at : at + 3].copy(), quat)
-            mujoco.mju_mulQuat(qpos[at + 3 : at + 7], quat, qpos[at + 3 : at + 7].copy())
-            qpos[at + 2] += rise
-    for key, qpos, qvel in zip(spec.keys, key_qpos, key_qvel, strict=True):
+    for index, key in enumerate(spec.keys):
+        arrays = model.key_qpos, model.key_qvel, model.key_mpos, model.key_mquat
+        qpos, qvel, mpos, mquat = (array[index].copy() for array in arrays)
+        poses = [(qpos[at : at + 3], qpos[at + 3 : at + 7]) for at in model.jnt_qposadr[free]]
+        for place, orientation in (*poses, *zip(mpos.reshape(-1, 3), mquat.reshape(-1, 4), strict=True)):
+            rotate(place)
+            place[2] += rise
+            mujoco.mju_mulQuat(orientation, quat, orientation.copy())
         for at in model.jnt_dofadr[free]:
-            mujoco.mju_rotVecQuat(qvel[at : at + 3], qvel[at : at + 3].copy(), quat)
-        key.qpos, key.qvel = qpos, qvel
+            rotate(qvel[at : at + 3])
+        key.qpos, key.qvel, key.mpos, key.mquat = qpos, qvel, mpos, mquat

@@ -11,8 +11,9 @@ from p2p.envs.mujoco.describe import describe_body
 from p2p.envs.mujoco.model import Loaded, quiet
 from p2p.envs.mujoco.own.anatomy import OwnAnatomy
 from p2p.envs.mujoco.own.frame import driven_joints
+from p2p.envs.mujoco.own.ground import lowest_point
 from p2p.envs.mujoco.own.physics import bare
-from p2p.envs.mujoco.own.setup import Setup
+from p2p.envs.mujoco.own.setup import Setup, Start, restore
 from p2p.envs.mujoco.own.task import OwnEnv, OwnTask
 from p2p.envs.robot import Actuator, Robot
 
@@ -33,7 +34,9 @@ def load_own(env_id: str, file: Path) -> OwnLoaded:
         spec = _read(file)
         model, setup = bare(spec).compile(), Setup.stored_in(spec)
     assert setup
-    env = OwnEnv(OwnAnatomy(model, setup.root, setup.home, setup.feet), setup)
+    env = OwnEnv(
+        OwnAnatomy(model, setup.root, setup.home, setup.feet, setup.terrain, setup.format_version), setup
+    )
     return OwnLoaded(env, OwnTask, env.anatomy, _describe(env_id, env), spec)
 
 
@@ -59,9 +62,8 @@ def _describe(env_id: str, env: OwnEnv) -> Robot:
     for index, control in enumerate(setup.controls):
         joints = driven_joints(env.model, index)
         name = names.get(joints[0], control.name) if len(joints) == 1 else control.name
-        actuators.append(
-            Actuator(name, -1.0, 1.0, control.strength, control.kind, control.offset, control.scale)
-        )
+        mapping = control.offset, control.scale, control.negative_scale
+        actuators.append(Actuator(name, -1.0, 1.0, control.strength, control.kind, *mapping))
     roles = robot.roles | {role: tuple(parts) for role, parts in setup.roles.items()}
     return replace(
         robot,
@@ -72,9 +74,10 @@ def _describe(env_id: str, env: OwnEnv) -> Robot:
     )
 
 
-def _stands(env: OwnEnv, robot: Robot, start: list[float]) -> bool:
+def _stands(env: OwnEnv, robot: Robot, start: Start) -> bool:
     data, home, root = env.data, env.anatomy.home, env.anatomy.root
-    data.qpos = start[: env.model.nq]
+    restore(data, start.state)
     mujoco.mj_kinematics(env.model, data)
     level = np.dot(data.xmat[root, 6:], home.xmat[root, 6:]) > 0.7
-    return bool(level and data.xpos[root, 2] > 0.7 * robot.standing_height)
+    floor = lowest_point(env.model, data, root) if robot.on_terrain else 0.0
+    return bool(level and data.xpos[root, 2] - floor > 0.7 * robot.standing_height)

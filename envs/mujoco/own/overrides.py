@@ -1,6 +1,8 @@
 """The optional TOML file beside a model."""
 
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -88,20 +90,45 @@ class Overrides(Table):
     randomise: Randomise = Field(Randomise(), validation_alias=AliasChoices("randomise", "randomize"))
 
 
-def read_overrides(file: Path) -> Overrides:
-    if not file.exists():
-        return Overrides()
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def find_overrides(model: Path) -> Path | None:
+    """The file named after `model`, in any letter case, and with the endings that editors add."""
+    stem, suffix = (re.escape(_plain(part)) for part in (model.stem, model.suffix))
+    pattern = re.compile(rf"{stem}({suffix})? *(\.toml)+(\.txt)?[ .]*")
     try:
-        if not file.is_file() or file.stat().st_size > MAX_BYTES:
-            raise EnvError(f"{file} must be a file of at most {MAX_BYTES // 1000} KB.")
+        beside = sorted(model.parent.iterdir())
+    except PermissionError:  # its files can be opened but not listed
+        beside = [file for file in (model.with_suffix(".toml"),) if file.exists()]
+    # Where Bot.xml and bot.xml are two robots, each has the file that is spelled as it is.
+    others = tuple(f"{f.stem}." for f in beside if f.suffix == model.suffix and f.stem != model.stem)
+    found = [f for f in beside if pattern.fullmatch(_plain(f.name))]
+    found = [f for f in found if f.name.startswith(f"{model.stem}.") or not f.name.startswith(others)]
+    if len(found) > 1:
+        raise EnvError(
+            f"{' and '.join(file.name for file in found)} could each set up {model}. Keep one of them."
+        )
+    return found[0] if found else None
+
+
+def read_overrides(file: Path | None) -> Overrides:
+    if file is None:
+        return Overrides()
+    if not file.is_file() or file.stat().st_size > MAX_BYTES:
+        raise EnvError(f"{file} must be a file of at most {MAX_BYTES // 1000} KB.")
+    try:
         return Overrides.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
     except OSError as error:
         raise EnvError(f"{file} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise EnvError(f"{file} cannot be read: {error}. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise EnvError(f"{file} is not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise EnvError(f"{file} is nested too deeply. No key takes more than a table of lists.") from error
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{key}: " for key in first["loc"] if str(key).isidentifier())
         raise EnvError(f"{file}: {where}{first['msg'].removeprefix('Value error, ')}") from error
+    except ValueError as error:  # also a number with thousands of digits
+        raise EnvError(f"{file} is not valid TOML: {error}") from error

@@ -10,9 +10,11 @@ from p2p.envs.mujoco.model import quiet
 from p2p.envs.mujoco.own import frame, posing
 from p2p.envs.mujoco.own.anatomy import GENERATED, OwnAnatomy
 from p2p.envs.mujoco.own.controls import infer_controls
-from p2p.envs.mujoco.own.overrides import Overrides, read_overrides
+from p2p.envs.mujoco.own.ground import SUPPORTING, Lowering, lowest_point, obstacles, room_below
+from p2p.envs.mujoco.own.overrides import Overrides, find_overrides, read_overrides
 from p2p.envs.mujoco.own.physics import bare, quick_substeps
-from p2p.envs.mujoco.own.setup import Randomisation, Setup
+from p2p.envs.mujoco.own.setup import Randomisation, Setup, Start
+from p2p.envs.mujoco.shapes import Shapes
 
 MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
 GIVEN = "from the TOML file"
@@ -24,11 +26,12 @@ def read(file: Path) -> mujoco.MjSpec:
         raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF file.")
     if file.stat().st_size > MAX_FILE_MB * 1e6:
         raise EnvError(f"The robot {file} is over the limit of {MAX_FILE_MB} MB. Simplify its meshes.")
-    toml = file.with_suffix(".toml")
+    toml = None
     try:
         with quiet():
             spec = _parse(file)
             if Setup.stored_in(spec) is None:
+                toml = find_overrides(file)
                 _name_everything(spec)
                 _check(spec.compile(), file)  # first: `bare` drops whatever names a thing that is not there
                 _settle(spec, bare(spec).compile(), read_overrides(toml)).write_into(spec)
@@ -79,6 +82,11 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
             f"{file} has no {lack}, so a policy could move nothing. Give each joint to drive a <motor> or a "
             "<position> in <actuator>, or name the file that includes them."
         )
+    if (uneven := np.flatnonzero(model.actuator_ctrlnum != 1)).size:
+        raise EnvError(
+            f"In {file}, the actuator {model.actuator(uneven[0]).name!r} does not take exactly one control, "
+            'as an action needs. Give it one input, such as input="pos".'
+        )
     if model.nbody > MAX_BODIES or model.nu > MAX_ACTUATORS:
         raise EnvError(
             f"{file} has {model.nbody} bodies and {model.nu} actuators. The limits are {MAX_BODIES} and "
@@ -88,11 +96,13 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
 
 def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
     root = frame.find_root(model, asked.root)
-    qpos, pose_source = posing.home_pose(model, asked.home)
-    placing = _place(spec, model, root, qpos, asked)
+    placing = _place(spec, model, root, asked)
     model = bare(spec).compile()
-    posing.set_down(model, qpos, root)
-    anatomy = OwnAnatomy(model, model.body(root).name, list(qpos), asked.feet)
+    home, pose_source = posing.home_pose(model, asked.home)
+    lowering = Lowering(model, home, root, frame.carrying_joints(model, root))
+    grounded = lowering.set_down()
+    terrain = _terrain(model, home, lowering.ground()) if lowering.rises else []
+    anatomy = OwnAnatomy(model, model.body(root).name, posing.captured(home), asked.feet, terrain)
     if asked.feet and not anatomy.feet:
         raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
     if asked.randomise.push and not anatomy.freedoms:
@@ -103,10 +113,12 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
     given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
     if lacking := [role for role in ("torso", "whole_body") if given.get(role) == []]:
         raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
-    controls = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
+    controls, estimated = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
     substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
-    keys = [posing.keyframe(model, name) for name in asked.start.keyframes]
-    starts = [[*model.key_qpos[key], *model.key_qvel[key]] for key in keys] or [[*qpos, *np.zeros(model.nv)]]
+    state, home_name = posing.captured(home), posing.home_keyframe(model, asked.home)
+    starts = [
+        posing.start_state(model, name, home, root, name == home_name) for name in asked.start.keyframes
+    ]
     feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
     kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
     notes = [
@@ -116,41 +128,64 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
         f"Home pose: {pose_source}.",
         f"Actions: {len(controls)}, setting {kinds} (scales {GIVEN if asked.action_scale else 'inferred'}).",
     ]
+    if estimated:
+        notes.append(
+            f"The model gives no limit for {', '.join(estimated)}: each range is estimated from what it "
+            "has to move. To use the real one, give it a ctrlrange."
+        )
     if asked.start.keyframes:
         notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
     if varied := asked.randomise.model_dump(exclude_defaults=True):
         notes.append(f"Randomised in training only: {', '.join(f'{k} {v}' for k, v in varied.items())}.")
     return Setup(
         root=model.body(root).name,
-        home=list(qpos),
+        home=state,
         feet=list(anatomy.named_feet or ()),
         roles=anatomy.task_roles() | given,
         controls=controls,
         substeps=substeps,
-        quick_substeps=quick_substeps(model, qpos, controls, substeps) if anatomy.feet else substeps,
+        quick_substeps=quick_substeps(model, state, controls, substeps) if anatomy.feet else substeps,
         episode_seconds=asked.episode_seconds or (10.0 if anatomy.freedoms else 3.0),
-        starts=starts,
+        starts=starts or [Start(state, grounded)],
         joint_noise=asked.start.joint_noise,
         velocity_noise=asked.start.velocity_noise,
         randomisation=Randomisation(**asked.randomise.model_dump()),
         notes=notes,
+        terrain=terrain,
     )
 
 
-def _place(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, qpos: np.ndarray, asked: Overrides
-) -> list[str]:
-    """Makes the robot face +x, over a floor that is at z = 0 if it can travel. Returns what was done."""
-    data, mobile = posing.posed(model, qpos), bool(frame.carrying_joints(model, root))
+def _place(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, asked: Overrides) -> list[str]:
+    """Makes the robot face +x, and moves a level floor to z = 0 if it can travel. Returns what was done."""
+    data, carrying = posing.home_pose(model, asked.home)[0], frame.carrying_joints(model, root)
     forward, source = (asked.forward, GIVEN) if asked.forward else frame.find_forward(model, data, root)
     turned = "; the scene is turned so that it is +x" * (forward != "+x")
     notes = [f"Forward: the model's {forward} ({source}){turned}."]
-    if (floor := frame.floor_height(model, data)) is None:
-        floor = (
-            min(posing.lowest_point(model, data, root), 0) if mobile else posing.room_below(model, data, root)
-        )
-        frame.add_floor(spec, floor)
+    lowering = Lowering(model, data, root, carrying)
+    grounded = lowering.set_down()
+    mujoco.mj_kinematics(model, data)
+    solid = obstacles(model, root) if lowering.falls else np.ones(model.ngeom, bool)
+    floor = frame.floor_height(model, data, solid)
+    if not (frame.floors(model, data, SUPPORTING) & solid).any() or (lowering.falls and not grounded):
+        if grounded:  # on a box or a mesh, which the floor must not cut through
+            bottoms = data.geom_xpos[:, 2] - Shapes(model).reach(data.geom_xmat)
+            height = min(bottoms[lowering.ground()].min(initial=0.0), 0.0)
+        elif carrying:
+            floor = height = min(lowest_point(model, data, root), floor or 0.0, 0.0)
+        else:
+            height = room_below(model, data, root)
+        frame.add_floor(spec, height)
         notes.append("A floor was added.")
-    if forward != "+x" or (mobile and floor):
-        frame.move_world(spec, model, -frame.HEADINGS[forward], -floor * mobile, qpos)
+    rise = -floor if carrying and floor else 0.0
+    if forward != "+x" or rise:
+        frame.move_world(spec, model, -frame.HEADINGS[forward], rise)
     return notes
+
+
+def _terrain(model: mujoco.MjModel, data: mujoco.MjData, ground: list[int]) -> list[str]:
+    """The ground's names, unless it is all level planes of which the top one is at z = 0."""
+    level = (model.geom_type[ground] == frame.GEOM.mjGEOM_PLANE.value) & (
+        data.geom_xmat[ground, 8] > 1 - 1e-9
+    )
+    flat = level.all() and abs(data.geom_xpos[ground, 2].max(initial=-np.inf)) < 1e-9
+    return [] if flat else [model.geom(geom).name for geom in ground]

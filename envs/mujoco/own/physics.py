@@ -6,7 +6,7 @@ import math
 import mujoco
 import numpy as np
 
-from p2p.envs.mujoco.own.setup import Control
+from p2p.envs.mujoco.own.setup import ActionMap, Control, Keyframe, restore
 
 QUICK_TIMESTEP, QUICK_FACTOR = 0.005, 2.5
 SHAKE_STEPS = 100
@@ -35,15 +35,16 @@ def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
         model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
 
-def quick_substeps(model: mujoco.MjModel, home: np.ndarray, controls: list[Control], substeps: int) -> int:
+def quick_substeps(model: mujoco.MjModel, home: Keyframe, controls: list[Control], substeps: int) -> int:
     """How few substeps can stand in for these in training: as many, if a shaking blows the model up."""
     longest = min(QUICK_TIMESTEP, QUICK_FACTOR * model.opt.timestep)
     fewer = min(math.ceil(substeps * model.opt.timestep / longest - 1e-6), substeps)
     model, rng = copy.copy(model), np.random.default_rng(0)
     lengthen_substeps(model, substeps, fewer)
     data = mujoco.MjData(model)
-    data.qpos = home
+    restore(data, home)
+    actions = ActionMap(controls)
     for _ in range(SHAKE_STEPS):
-        data.ctrl = [control.offset + control.scale * rng.uniform(-1, 1) for control in controls]
+        data.ctrl = actions.ctrl(rng.uniform(-1, 1, len(controls)))
         mujoco.mj_step(model, data, nstep=fewer)
     return substeps if data.warning.number.any() else fewer

@@ -5,11 +5,16 @@ import numpy as np
 
 from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.mujoco.anatomy import JOINT, within_limits
+from p2p.envs.mujoco.own import controls
 from p2p.envs.mujoco.own.frame import carrying_joints, words
+from p2p.envs.mujoco.own.ground import Lowering
 from p2p.envs.mujoco.own.overrides import Home
-from p2p.envs.mujoco.shapes import Shapes
+from p2p.envs.mujoco.own.setup import Keyframe, Start
+from p2p.envs.mujoco.stock import START_FIELDS
 
 HOME_WORDS = ("home", "stand", "standing", "default", "init", "initial", "ready", "nominal")
+NEARLY_DOWN = 0.02
+"""A start keyframe that is more than this many m clear of the ground is meant as a drop."""
 
 
 def keyframe(model: mujoco.MjModel, name: str) -> int:
@@ -19,15 +24,28 @@ def keyframe(model: mujoco.MjModel, name: str) -> int:
     return names.index(name)
 
 
-def home_pose(model: mujoco.MjModel, asked: Home) -> tuple[np.ndarray, str]:
-    """A qpos, and where it came from."""
+def home_keyframe(model: mujoco.MjModel, asked: Home) -> str | None:
+    if asked.keyframe is not None:
+        return asked.keyframe
     names = [model.key(key).name for key in range(model.nkey)]
     likely = [name for word in HOME_WORDS for name in names if word in words(name)]
-    chosen = [asked.keyframe] if asked.keyframe is not None else likely or [*filter(None, names)]
-    if chosen:
-        qpos, source = model.key_qpos[keyframe(model, chosen[0])].copy(), f"keyframe {chosen[0]!r}"
+    return next(filter(None, likely or names), None)
+
+
+def home_pose(model: mujoco.MjModel, asked: Home) -> tuple[mujoco.MjData, str]:
+    """The state, with controls that hold it, and where it came from."""
+    data = mujoco.MjData(model)
+    if (chosen := home_keyframe(model, asked)) is not None:
+        mujoco.mj_resetDataKeyframe(model, data, keyframe(model, chosen))
     else:
-        qpos, source = within_limits(model, model.qpos0, range(model.njnt)), "as the model is drawn"
+        data.qpos = within_limits(model, model.qpos0, range(model.njnt))
+    source = "as the model is drawn" if chosen is None else f"keyframe {chosen!r}"
+    # A keyframe's targets may be off its pose, to bear a load. They move with the joints given.
+    servos = controls.servos(model)
+    if not data.ctrl.any():
+        data.ctrl = servos * controls.holding(model, data)
+    lead = data.ctrl - servos * controls.holding(model, data)
+    lead_act = (data.act - controls.steady_activations(model, data)) * data.act.any()
     simple = {
         model.joint(j).name: j for j in range(model.njnt) if model.jnt_type[j] >= JOINT.mjJNT_SLIDE.value
     }
@@ -39,42 +57,29 @@ def home_pose(model: mujoco.MjModel, asked: Home) -> tuple[np.ndarray, str]:
             raise EnvError(
                 f"home.joints puts {name} at {value:g}, outside {low:.3g} to {high:.3g} (rad or m)."
             )
-        qpos[model.jnt_qposadr[simple[name]]] = value
-    return qpos, source + ", with the joints given" * bool(asked.joints)
+        data.qpos[model.jnt_qposadr[simple[name]]] = value
+    limits = np.array([controls.control_range(model, actuator) for actuator in range(model.nu)])
+    data.ctrl = np.clip(lead + servos * controls.holding(model, data), *limits.T)
+    data.act = lead_act + controls.steady_activations(model, data)
+    return data, source + ", with the joints given" * bool(asked.joints)
 
 
-def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
+def captured(data: mujoco.MjData) -> Keyframe:
+    return {name: values.ravel().tolist() for name in START_FIELDS if (values := getattr(data, name)).size}
+
+
+def start_state(model: mujoco.MjModel, name: str, home: mujoco.MjData, root: int, is_home: bool) -> Start:
+    """A keyframe, out of the ground. If it gives no controls, it has those of the home pose."""
     data = mujoco.MjData(model)
-    data.qpos = qpos
+    mujoco.mj_resetDataKeyframe(model, data, keyframe(model, name))
+    if not data.ctrl.any():
+        data.ctrl = home.ctrl
+    if not data.act.any():
+        data.act = controls.steady_activations(model, data)
+    drawn, lowering = data.qpos.copy(), Lowering(model, data, root, carrying_joints(model, root))
+    meant_down = is_home or lowering.supported(-NEARLY_DOWN) or lowering.supported() or lowering.depth() > 0
+    height, grounded = data.xpos[root, 2], lowering.set_down()
     mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    return data
-
-
-def lowest_point(model: mujoco.MjModel, data: mujoco.MjData, root: int) -> float:
-    geoms = np.flatnonzero(model.body_rootid[model.geom_bodyid] == root)
-    bottoms = data.geom_xpos[:, 2] - Shapes(model).reach(data.geom_xmat)
-    solid = geoms[(model.geom_contype | model.geom_conaffinity)[geoms] != 0]
-    return float(bottoms[solid if len(solid) else geoms].min(initial=data.xpos[root, 2]))
-
-
-def room_below(model: mujoco.MjModel, data: mujoco.MjData, root: int) -> float:
-    """Where a floor can go under a fixed base: at its foot, or out of reach if the base itself swings."""
-    if not model.body_jntnum[root]:
-        return min(lowest_point(model, data, root), 0.0)
-    geoms = model.body_rootid[model.geom_bodyid] == root
-    reach = np.linalg.norm(data.geom_xpos[geoms] - data.xpos[root], axis=1) + model.geom_rbound[geoms]
-    return min(data.xpos[root, 2] - 1.1 * reach.max(initial=0.0), 0.0)
-
-
-def set_down(model: mujoco.MjModel, qpos: np.ndarray, root: int) -> None:
-    """Lowers a robot that can fall until it touches the floor at z = 0. One that swims stays."""
-    data = posed(model, qpos)
-    if model.opt.disableflags & (mujoco.mjtDisableBit.mjDSBL_GRAVITY | mujoco.mjtDisableBit.mjDSBL_CONTACT):
-        return
-    for joint in carrying_joints(model, root):
-        at, gap = model.jnt_qposadr[joint], lowest_point(model, data, root)
-        if model.jnt_type[joint] == JOINT.mjJNT_FREE:
-            qpos[at + 2] -= gap
-        elif model.jnt_type[joint] == JOINT.mjJNT_SLIDE and abs(data.xaxis[joint, 2]) > 0.9:
-            qpos[at] -= gap / data.xaxis[joint, 2]
+    if not meant_down and data.xpos[root, 2] < height:
+        data.qpos, grounded = drawn, False
+    return Start(captured(data), grounded)

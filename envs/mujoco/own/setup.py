@@ -2,14 +2,24 @@
 
 import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import mujoco
+import numpy as np
 
 from p2p.envs.errors import EnvError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TEXT = "p2p_setup"
 """The name of the model's custom text that holds it."""
+
+Keyframe = dict[str, list[float]]
+"""MjData's fields by name, flattened. One that is left out has the model's default."""
+
+
+def restore(data: mujoco.MjData, keyframe: Keyframe) -> None:
+    for name, values in keyframe.items():
+        getattr(data, name).flat = values
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,29 @@ class Control:
     scale: float
     strength: float
     """N·m or N at an action of 1."""
+    negative_scale: float | None = None
+    """Takes the place of `scale` for an action below 0."""
+
+
+class ActionMap:
+    """All of a robot's `Control`s at once, in both directions."""
+
+    def __init__(self, controls: list[Control]) -> None:
+        columns = [(c.offset, c.scale, c.negative_scale or c.scale) for c in controls]
+        self._offsets, self._above, self._below = np.array(columns).T
+
+    def ctrl(self, action: np.ndarray) -> np.ndarray:
+        return self._offsets + np.where(action < 0, self._below, self._above) * action
+
+    def action(self, ctrl: np.ndarray) -> np.ndarray:
+        return (ctrl - self._offsets) / np.where(ctrl < self._offsets, self._below, self._above)
+
+
+@dataclass(frozen=True)
+class Start:
+    state: Keyframe
+    grounded: bool
+    """It rests on the ground, and is set down again after each episode's noise."""
 
 
 @dataclass(frozen=True)
@@ -35,22 +68,25 @@ class Randomisation:
 @dataclass(frozen=True)
 class Setup:
     root: str
-    home: list[float]
-    """The standing pose, as qpos."""
+    home: Keyframe
+    """The standing pose."""
     feet: list[str]
     roles: dict[str, list[str]]
     controls: list[Control]
     substeps: int
     quick_substeps: int
     episode_seconds: float
-    starts: list[list[float]]
-    """Each as qpos, then qvel."""
+    starts: list[Start]
     joint_noise: float
     velocity_noise: float
     randomisation: Randomisation
     notes: list[str]
     """Where each choice came from, in words."""
+    terrain: list[str]
+    """The geoms of the ground, unless that is one level floor."""
     format_version: int = FORMAT_VERSION
+    """Policies were trained on what format 1 meant, so it keeps that: start states that may be in the ground,
+    and a body without mass wherever MuJoCo's `xipos` has it."""
 
     def write_into(self, spec: mujoco.MjSpec) -> None:
         spec.add_text(name=TEXT, data=json.dumps(asdict(self)))
@@ -62,5 +98,16 @@ class Setup:
         data = json.loads(text.data)
         if data["format_version"] > FORMAT_VERSION:
             raise EnvError("This robot was packed by a newer p2p. Upgrade p2p to use it.")
+        if data["format_version"] == 1:
+            data |= _from_format_1(data)
         data["controls"] = [Control(**control) for control in data["controls"]]
+        data["starts"] = [Start(**start) for start in data["starts"]]
         return cls(**data | {"randomisation": Randomisation(**data["randomisation"])})
+
+
+def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
+    """There, home is a qpos and a start is a qpos and a qvel."""
+    nq, ctrl = len(data["home"]), [control["offset"] for control in data["controls"]]
+    states = [{"qpos": start[:nq], "qvel": start[nq:], "ctrl": ctrl} for start in data["starts"]]
+    starts = [{"state": state, "grounded": False} for state in states]
+    return {"home": {"qpos": data["home"], "ctrl": ctrl}, "starts": starts, "terrain": []}

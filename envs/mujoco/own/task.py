@@ -8,9 +8,16 @@ from mujoco.batch import Batch
 
 from p2p.envs.mujoco.anatomy import JOINT
 from p2p.envs.mujoco.own.anatomy import OwnAnatomy
+from p2p.envs.mujoco.own.controls import steady_activations
+from p2p.envs.mujoco.own.ground import Lowering
 from p2p.envs.mujoco.own.physics import lengthen_substeps
-from p2p.envs.mujoco.own.setup import Setup
+from p2p.envs.mujoco.own.setup import ActionMap, Setup, Start, restore
 from p2p.envs.mujoco.stock import Outcome, Task
+
+NOISE_SHARES = (1.0, 0.5, 0.25, 0.0)
+"""Noise that would put a limb into a wall or a ceiling is tried smaller."""
+GAP = 2e-4
+"""The most that an episode starts above the ground, in m."""
 
 
 class OwnEnv:
@@ -24,15 +31,35 @@ class OwnEnv:
         self._qpos, self._qvel = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
         self._units = np.where(model.jnt_type[joints] == JOINT.mjJNT_HINGE.value, 1.0, 0.1)
         self._limits = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
+        restore(self.data, setup.home)
+        self._lowering = Lowering(model, self.data, anatomy.root, anatomy.carrying)
+        self._settles = self._lowering.falls and setup.format_version > 1
+        self._overlaps = [self._overlap(start) for start in setup.starts]
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
             self.np_random = np.random.default_rng(seed)
         rng, setup, data = self.np_random, self.setup, self.data
-        data.qpos, data.qvel = np.split(setup.starts[rng.integers(len(setup.starts))], [self.model.nq])
+        start = setup.starts[drawn := rng.integers(len(setup.starts))]
         angles, speeds = rng.uniform(-1, 1, (2, len(self._qpos))) * self._units
-        data.qpos[self._qpos] = np.clip(data.qpos[self._qpos] + setup.joint_noise * angles, *self._limits)
+        for share in NOISE_SHARES:
+            restore(data, start.state)
+            noisy = data.qpos[self._qpos] + share * setup.joint_noise * angles
+            data.qpos[self._qpos] = np.clip(noisy, *self._limits)
+            if not self._settles or self._settle(start, self._overlaps[drawn]):
+                break
         data.qvel[self._qvel] += setup.velocity_noise * speeds
+
+    def _overlap(self, start: Start) -> float:
+        """How far the start itself is in a wall. Noise may add nothing to that."""
+        restore(self.data, start.state)
+        return self._lowering.depth() if self._settles else 0.0
+
+    def _settle(self, start: Start, overlap: float) -> bool:
+        lowering = self._lowering
+        if (start.grounded or lowering.supported()) and not lowering.settle(self.model.stat.extent, GAP):
+            return False
+        return lowering.depth() <= overlap + 1e-4
 
 
 class OwnTask(Task):
@@ -45,7 +72,7 @@ class OwnTask(Task):
     def __init__(self, env: OwnEnv, batch: Batch) -> None:
         super().__init__(env, batch)
         anatomy, model = env.anatomy, env.model
-        self._offsets, self._scales = np.array([(c.offset, c.scale) for c in env.setup.controls]).T
+        self._actions = ActionMap(env.setup.controls)
         self._horizontal = [
             (model.jnt_qposadr[joint] + axis, model.jnt_dofadr[joint] + axis)
             for joint in anatomy.carrying
@@ -67,18 +94,30 @@ class OwnTask(Task):
         return env.setup.quick_substeps
 
     def kinematic(self) -> np.ndarray:
-        angles, action = self.qpos[:, self._turning], (self._ctrl - self._offsets) / self._scales
+        angles, action = self.qpos[:, self._turning], self.action()
         columns = [self.qpos[:, self._shown], np.sin(angles), np.cos(angles), self.qvel, self._act, action]
         return np.concatenate(columns, axis=1)
 
     def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
         return {}, self._never
 
-    def rest(self, ids: np.ndarray) -> None:
-        self._ctrl[ids] = self._offsets
+    def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
+        """As at home, but an integrating servo holds the pose given."""
+        model, home, data = self.batch.model, self.env.anatomy.home, self._scratch
+        fields = {name: getattr(home, name) for name in self.env.setup.home if name not in ("qpos", "qvel")}
+        if "act" in fields:
+            data.ctrl, rows = home.ctrl, []
+            for pose in (home.qpos, *np.atleast_2d(qpos)):
+                data.qpos = pose
+                rows.append(steady_activations(model, data))
+            fields["act"] = home.act + np.array(rows[1:]) - rows[0]
+        return fields
+
+    def action(self) -> np.ndarray:
+        return self._actions.action(self._ctrl)
 
     def drive(self, action: np.ndarray) -> None:
-        self._ctrl[:] = self._offsets + self._scales * action
+        self._ctrl[:] = self._actions.ctrl(action)
         if self._pushed:
             rng, asked = self.env.np_random, self.env.setup.randomisation
             hit = np.flatnonzero(rng.random(len(action)) < self.env.dt / asked.push_every)
@@ -86,7 +125,7 @@ class OwnTask(Task):
             for (_, dof), share in zip(self._horizontal, (np.cos(angles), np.sin(angles)), strict=False):
                 self.qvel[hit, dof] += sizes * share
 
-    def randomise(self) -> None:
+    def randomise(self) -> list[str]:
         """Each simulation keeps its mass and friction, which the seed alone decides."""
         asked, rng, batch = self.env.setup.randomisation, self.env.np_random, self.batch
         self._pushed = asked.push > 0
@@ -99,3 +138,5 @@ class OwnTask(Task):
             factors = rng.uniform(*asked.friction, (batch.nsim, 1, 1))
             batch.expand("geom_friction")[..., :1] *= factors
             batch.expand("pair_friction")[..., :2] *= factors
+        fields = ("body_mass", "body_inertia", "geom_friction", "pair_friction")
+        return [name for name in fields if batch.expanded(name) is not None]

@@ -101,7 +101,8 @@ def action_path(rig: "Rig") -> Reading:
             action = (vigour * rng.uniform(low, high, (trial.env.num_envs, len(low)))).astype(np.float32)
             done = trial.normaliser.step(action)[2]
             sim: Any = trial.env.sim
-            arrived = sim.read("action") if rig.in_isaac_lab else sim.batch.ctrl  # Isaac Lab: at the task
+            # In Isaac Lab, only as far as the task.
+            arrived = sim.read("action") if rig.in_isaac_lab else sim.applied_action()
             pairs.append((action[~done], arrived[~done].copy()))
         sent, got = (np.concatenate(side) for side in zip(*pairs, strict=True))
         return sent, np.clip(got, low, high)

@@ -27,12 +27,7 @@ DYNAMICS_FIELDS = (
 
 
 def _restore(trial: "Trial", *fields: str) -> None:
-    batch = trial.env.sim.batch  # type: ignore[attr-defined]
-    for name in fields:
-        if batch.expanded(name) is not None:
-            owner = batch.model.opt if name.startswith("opt.") else batch.model
-            batch.expand(name)[:] = getattr(owner, name.removeprefix("opt."))
-    batch.set_const()
+    trial.env.sim.restore_model(*fields)  # type: ignore[attr-defined]
 
 
 @correction("the physics time step", restarts=True)
@@ -51,17 +46,17 @@ def _time_step(trial: "Trial", ratio: float) -> None:
 
 @correction("friction", restarts=True)
 def restore_friction(patient: Patient) -> Change:
-    """Take friction from the robot's model file."""
+    """Take friction from the robot's model file, and keep any randomisation."""
     return Change("Take friction from the robot's model file.", mend=1)
 
 
 @correction("gravity, masses, joints and motors", restarts=True)
 def restore_dynamics(patient: Patient) -> Change:
-    """Take gravity, masses, joints and motors from the robot's model file."""
+    """Take gravity, masses, joints and motors from the robot's model file, and keep any randomisation."""
     return Change("Take gravity, masses, joints and motors from the robot's model file.", mend=1)
 
 
-restore_friction.mender(lambda trial, _: _restore(trial, "geom_friction"))
+restore_friction.mender(lambda trial, _: _restore(trial, "geom_friction", "pair_friction"))
 restore_dynamics.mender(lambda trial, _: _restore(trial, *DYNAMICS_FIELDS))
 
 GAP = Sign("eval.transfer_gap", 2, above=0.4)
@@ -98,20 +93,19 @@ def _pair(rig: "Rig") -> tuple[Any, Any]:
 def _moved(pair: tuple[Any, Any], lift: float = 0.0, push: float = 0.0, vigour: float = 0.0) -> np.ndarray:
     """Each simulator's change of velocity, from the same states and under the same motor commands."""
     (live, twin), rng = pair, np.random.default_rng(0)
-    ids, freedoms = np.arange(twin.num_envs), twin.robot.freedoms
+    ids, anatomy = np.arange(twin.num_envs), twin.anatomy
     twin.reset(ids, ids)
     for _ in range(0 if lift else round(SECONDS / twin.robot.dt)):  # to land
         twin.step(np.zeros_like(twin.batch.ctrl))
     qpos, qvel = twin.read("qpos"), twin.read("qvel")
-    if "z" in freedoms:
-        qpos[:, freedoms.index("z")] += lift
-    qvel[:, 0] += push
-    for sim in pair:
-        sim.start_from(ids, qpos, qvel)
+    qpos += lift * anatomy.rise()
+    qvel[:, anatomy.forward_dof()] += push
+    twin.start_from(ids, qpos, qvel)
+    live.restore(twin.snapshot())  # with its random numbers, so that both get the same pushes
     action = vigour * rng.uniform(-1, 1, twin.batch.ctrl.shape)
     for _ in range(max(round(SECONDS / twin.robot.dt), 1)):
         live.step(action)
-        twin.step(live.batch.ctrl)
+        twin.step(live.applied_action())
     return np.array([sim.read("qvel") - qvel for sim in pair])
 
 
