@@ -13,7 +13,7 @@ import typer
 from playwright.sync_api import Page, expect, sync_playwright
 
 import p2p
-from p2p.benchmarks.dashboard.__main__ import PATIENCE_SECONDS, serving
+from p2p.benchmarks.dashboard.__main__ import PATIENCE_SECONDS, TOKEN, serving
 
 # With `observe`, every step makes the trip to a confined worker.
 REWARD = """
@@ -93,7 +93,7 @@ def main(
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
-        page.goto(f"{url}/sessions/{session}/rollout")
+        page.goto(f"{url}/sessions/{session}/rollout?token={TOKEN}")
         page.locator(".curtain").wait_for(state="hidden")
         page.get_by_label("Seconds").fill("120")
         page.get_by_role("button", name="New episode").click()

@@ -10,7 +10,7 @@ from starlette.status import WS_1008_POLICY_VIOLATION as POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
-from p2p.dashboard.access import TOKEN_FILE, VARIABLE, Access
+from p2p.dashboard.access import TOKEN_FILE, VARIABLE, Access, local_user
 from p2p.dashboard.problems import refusal
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES
 
@@ -75,7 +75,9 @@ class Guard:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and access.accepts(bearer):
             return None
-        if access.accepts_cookie(request.cookies.get(access.cookie_name, "")):
+        if (cookie := request.cookies.get(access.cookie_name)) and access.accepts_cookie(
+            cookie, _user(request)
+        ):
             return None
         cause = (
             "This server needs its token. Open the address that `p2p serve` printed, or send "
@@ -89,9 +91,14 @@ class Guard:
         rest = request.url.remove_query_params("token")
         address = f"/{rest.path.lstrip('/')}?{rest.query}".rstrip("?")
         response = RedirectResponse(address, 303, {"Cache-Control": "no-store"})
-        name, cookie = self._access.cookie_name, self._access.cookie()
+        name, cookie = self._access.cookie_name, self._access.cookie(_user(request))
         response.set_cookie(name, cookie, COOKIE_SECONDS, httponly=True, samesite="lax")
         return response
+
+
+def _user(request: Request) -> int | None:
+    client, server = request.scope.get("client"), request.scope.get("server")
+    return local_user(client, server) if client and server else None
 
 
 def _check_host(request: Request) -> Response | None:

@@ -34,6 +34,7 @@ class Server:
             app,
             log_level="warning",
             access_log=False,
+            proxy_headers=False,  # the guard needs the connection's true address
             ws="websockets-sansio",
             ws_max_size=MAX_BODY_BYTES,
             ws_per_message_deflate=False,  # pictures are compressed already

@@ -4,6 +4,7 @@ CPU times are given too, as they depend less on what else the machine does.
 """
 
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 from random import Random
 from statistics import median
 from typing import Annotated
+from urllib.parse import urljoin
 
 import httpx
 import psutil
@@ -28,6 +30,8 @@ from p2p.store.request import Request
 
 SIZES = ((100, 20), (1000, 200))
 REQUESTS, VISITS, PATIENCE_SECONDS = 9, 3, 300
+TOKEN = secrets.token_hex()
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
 NAVIGATION = "performance.getEntriesByType('navigation')[0]"
 REFRESHED = """async () => {
     const { refresh } = await import("/static/js/live.js");
@@ -58,11 +62,11 @@ def fill(home: Path, sessions: int, iterations: int) -> str:
 @contextmanager
 def serving(home: Path) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "p2p", "serve", "--port", "0"]
-    env = os.environ | {"P2P_HOME": str(home)}
+    env = os.environ | {"P2P_HOME": str(home), "P2P_TOKEN": TOKEN}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
-            yield server.stdout.readline().split()[-1].rstrip("/"), psutil.Process(server.pid)
+            yield server.stdout.readline().split()[-1].partition("/?")[0], psutil.Process(server.pid)
         finally:
             server.terminate()
 
@@ -90,6 +94,7 @@ def in_the_browser(browser: Browser, url: str) -> str:
     for _ in range(VISITS):
         with browser.new_context(viewport={"width": 1440, "height": 900}, reduced_motion="reduce") as context:
             context.set_default_timeout(1000 * PATIENCE_SECONDS)
+            context.request.get(urljoin(url, f"/api/robots?token={TOKEN}"))
             page = context.new_page()
             tools = context.new_cdp_session(page)
             tools.send("Performance.enable", {"timeDomain": "threadTicks"})
@@ -110,7 +115,10 @@ def measure(home: Path, sessions: int, iterations: int) -> None:
     pages = {"list": "/", "session": session}
     others = {"search": "/?q=take+7", "lineage": f"{session}?tab=lineage", "calls": f"{session}?tab=calls"}
     print(f"{sessions} sessions, one of {iterations} iterations")
-    with serving(home) as (url, server), httpx.Client(base_url=url, timeout=PATIENCE_SECONDS) as client:
+    with (
+        serving(home) as (url, server),
+        httpx.Client(base_url=url, headers=BEARER, timeout=PATIENCE_SECONDS) as client,
+    ):
         client.get("/static/logo.svg")  # waits until it is up
         for name, path in (pages | others).items():
             print(f"  {name}, server: {on_the_server(client, server, path)}", flush=True)

@@ -1,3 +1,4 @@
+import os
 import re
 import socket
 import stat
@@ -14,7 +15,7 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from p2p.dashboard.access import TOKEN_FILE, take_token
+from p2p.dashboard.access import TOKEN_FILE, Access, take_token
 from p2p.dashboard.app import API, PAGES
 from p2p.dashboard.guard import MAX_UPLOAD_BYTES, UPLOAD_PATH
 from p2p.dashboard.server import Server
@@ -79,6 +80,14 @@ def test_a_browser_stays_signed_in_to_two_dashboards_of_one_host(url, new_browse
         assert page.url == f"{second}/new" and page.goto(url).ok and page.goto(second).ok
     with serving(urlsplit(second).port, "changed"):
         assert page.reload().status == 401
+
+
+def test_a_cookie_holds_only_for_the_user_who_signed_in(stranger):
+    access, me = Access(TOKEN), os.geteuid()
+    for user, status in ((me, 200), (me + 1, 401), (None, 401)):
+        headers = {"Cookie": f"{access.cookie_name}={access.cookie(user)}", "X-Forwarded-For": "192.0.2.1"}
+        assert stranger.get("/api/robots", headers=headers).status_code == status
+    assert stranger.get("/api/robots", params={"token": access.cookie(me)}).status_code == 401
 
 
 def test_no_route_answers_without_the_token(stranger, made_up):
