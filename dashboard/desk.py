@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from fastapi import HTTPException
+
 from p2p.api import driving
 from p2p.console import saving
 from p2p.console.backlog import Backlog, Report, Standing
@@ -23,6 +25,13 @@ from p2p.store.session import Session
 DATASET = "dataset"
 
 
+class Export(Standing):
+    episodes: str
+    """`saved`, `evaluation` or `all`."""
+    outdated: bool
+    """It is done, but its episodes, their verdicts or the task have changed since, so it is not served."""
+
+
 class Desk:
     """Thread-safe. It starts no worker until a console or an export needs one."""
 
@@ -32,6 +41,7 @@ class Desk:
         self._sessions: dict[str, Session] = {}
         self._kits: dict[str, Kit] = {}
         self._consoles: dict[str, Live] = {}
+        self._exported: dict[str, Selection] = {}
         # Apart, so that a long export does not hold up an episode's replay.
         self._saves, self._exports = Backlog(), Backlog()
 
@@ -72,25 +82,41 @@ class Desk:
         from p2p.exports.lerobot.dataset import write_dataset
 
         kit = self.kit(session_id)
-        selection = Selection.of(kit.session.history, episodes)
+        selection = Selection.of(kit.session, episodes)
 
         def work(report: Report) -> None:
             with tempfile.TemporaryDirectory(dir=self._downloads) as scratch:
-                write_dataset(kit, selection, Path(scratch, name := f"{session_id}-lerobot"), report)
+                name = f"{session_id}-lerobot"
+                written = write_dataset(kit, selection, Path(scratch, name), report)
                 zipped = shutil.make_archive(str(Path(scratch, DATASET)), "zip", scratch, name)
                 Path(zipped).replace(self._downloads / f"{name}.zip")
+                self._exported[session_id] = written
 
-        self._exports.add(session_id, selection.pictures, work)
+        with self._lock:
+            if not ((export := self.exporting(session_id)) and export.active):
+                self._exported[session_id] = selection
+                self._exports.add(session_id, selection.pictures, work)
+            elif export.episodes != selection.choice:
+                raise HTTPException(
+                    409, f"A dataset of {export.episodes} episodes is being made. Ask again once it is done."
+                )
 
-    def exporting(self, session_id: str) -> Standing | None:
-        return self._exports.standing(session_id)
+    def exporting(self, session_id: str) -> Export | None:
+        with self._lock:
+            if (standing := self._exports.standing(session_id)) is None:
+                return None
+            held = self._exported[session_id]
+        outdated = standing.state == "done" and not _current(self.session(session_id), held)
+        return Export(**dict(standing), episodes=held.choice, outdated=outdated)
 
-    def dataset(self, session_id: str) -> Path | None:
-        """The zip of its last export, if that is done."""
-        standing = self.exporting(session_id)
-        return (
-            self._downloads / f"{session_id}-lerobot.zip" if standing and standing.state == "done" else None
-        )
+    def dataset(self, session_id: str) -> Path:
+        """The zip of its last export."""
+        export, remedy = self.exporting(session_id), f"POST /api/sessions/{session_id}/dataset makes one."
+        if export is None or export.state != "done":
+            raise HTTPException(404, f"No dataset is ready. {remedy}")
+        if export.outdated:
+            raise HTTPException(409, f"The session has changed since its dataset was made. {remedy}")
+        return self._downloads / f"{session_id}-lerobot.zip"
 
     def close(self) -> None:
         """A save that is cut short has its frames, and is finished when its page is next opened."""
@@ -101,3 +127,10 @@ class Desk:
         self._saves.close()
         self._exports.close()
         self._held.close()
+
+
+def _current(session: Session, selection: Selection) -> bool:
+    try:
+        return Selection.of(session, selection.choice) == selection
+    except InputError:  # none of its episodes is left
+        return False

@@ -1,11 +1,12 @@
 """What to show of an episode, on any simulator, and where to put the camera for it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
-from p2p.envs.robot import Robot
+from p2p.envs.robot import Joint, Robot
 from p2p.envs.trajectory import Episode
 
 Camera = Literal["default", "side", "other_side", "front", "behind", "top", "angled"]
@@ -25,6 +26,9 @@ OVER_A_TABLE = (150, -50)
 FIELD_OF_VIEW = 45.0
 """Vertical, in degrees."""
 SMOOTHING_SECONDS, TRAIL_SECONDS = 0.4, 2.0
+BODY_RADIUS, SLACK = 0.65, 0.25
+"""In robot sizes: how far it reaches from its centre of mass, and rises or sinks before a camera follows."""
+WORKSPACE_POSES = 512
 SKY = (0.93, 0.95, 0.98)
 
 
@@ -38,6 +42,8 @@ class Shot:
     size: tuple[int, int] = (480, 360)
     solids: bool = False
     """Also draw the robot's collision shapes, which Isaac Lab hides."""
+    for_policy: bool = False
+    """Frame each picture by the robot's description and that frame's state alone, with no focus or zoom."""
 
     def trailed(self, robot: Robot) -> str:
         """The part that leaves the trail."""
@@ -56,6 +62,8 @@ class CameraPath:
 
 def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     """Tracks the robot along the floor but not up and down, so that a jump looks like one."""
+    if shot.for_policy:
+        return _policy_path(ep, shot)
     robot, parts = ep.robot, ep.part_pos
     flat = np.ptp(parts[..., 2]) < 0.02 * robot.size
     if shot.camera != "default":
@@ -80,6 +88,68 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     look_at[:, 2] = 0.0 if flat else 0.47 * top
     fit = _distance_to_fit(parts - look_at[:, None], 0.27 * robot.size, angles, shot)
     return CameraPath(*angles, max(1.75 * robot.size, 1.65 * top, fit) / shot.zoom, look_at)
+
+
+def _policy_path(ep: Episode, shot: Shot) -> CameraPath:
+    """A camera fitted to the episode would show its outcome in the first picture, and cannot be had live."""
+    robot = ep.robot
+    if not robot.freedoms:
+        angles, distance, centre = _fixed_view(robot.to_json(), shot)
+        return CameraPath(*angles, distance, np.tile(centre, (len(ep), 1)))
+    usual = "top" if "z" not in robot.freedoms else "side" if "y" not in robot.freedoms else "angled"
+    angles = ANGLES[usual if shot.camera == "default" else shot.camera]
+    heights = [part.home[2] for part in robot.parts if part.name not in robot.objects]
+    slack, look_at = SLACK * robot.size * ("z" in robot.freedoms), ep.com_pos.astype(float)
+    look_at[:, 2] = np.clip((min(heights) + max(heights)) / 2, look_at[:, 2] - slack, look_at[:, 2] + slack)
+    distance = _distance_to_fit(np.zeros((1, 3)), BODY_RADIUS * robot.size + slack, angles, shot)
+    return CameraPath(*angles, distance, look_at)
+
+
+@lru_cache(32)
+def _fixed_view(described: str, shot: Shot) -> tuple[tuple[int, int], float, np.ndarray]:
+    """Takes in all that the robot can reach. Cached by its JSON, as the live view asks at every frame."""
+    points = _workspace(robot := Robot.from_json(described))
+    angles = _facing(points, robot) if shot.camera == "default" else ANGLES[shot.camera]
+    centre = (points.max(0) + points.min(0)) / 2
+    # A pole's far end is half its length from its centre. An arm has parts all along it.
+    margin = (0.5 if "poles" in robot.roles else 0.2) * robot.size
+    return angles, _distance_to_fit(points - centre, margin, angles, shot), centre
+
+
+def _workspace(robot: Robot) -> np.ndarray:
+    """(points, 3): where a fixed robot's parts are, in a fixed sample of poses that its joints allow."""
+    parents = {part.name: part.parent for part in robot.parts if part.kind == "body"}
+    random, moves = np.random.default_rng(0), {}
+    for joint in robot.joints:
+        free = np.pi if joint.kind == "hinge" else robot.size
+        low, high = joint.limits or (joint.home - free, joint.home + free)
+        moves[joint] = low + (high - low) * random.random((WORKSPACE_POSES, 1)) - joint.home
+    found = [np.array([part.home for part in robot.parts])]
+    for part in robot.parts:
+        points, body = (
+            np.tile(part.home, (WORKSPACE_POSES, 1)),
+            part.name if part.kind == "body" else part.parent,
+        )
+        while body:  # from the part to the base, so that each joint is still where it is at home
+            for joint in (joint for joint in reversed(robot.joints) if joint.moves == body):
+                points = _moved(points, joint, moves[joint])
+            body = parents.get(body, "")
+        found.append(points)
+    return np.concatenate(found)
+
+
+def _moved(points: np.ndarray, joint: Joint, by: np.ndarray) -> np.ndarray:
+    axis, arm = np.array(joint.axis), points - joint.anchor
+    if joint.kind == "slide":
+        return points + by * axis
+    across = np.cross(axis, arm)
+    return points + np.sin(by) * across + (1 - np.cos(by)) * np.cross(axis, across)
+
+
+def _facing(points: np.ndarray, robot: Robot) -> tuple[int, int]:
+    """Square on to the plane that the points lie in, if they lie in one."""
+    x, y, z = np.ptp(points, axis=0) < 0.02 * robot.size
+    return ANGLES["top" if z else "side" if y else "front"] if x or y or z else OVER_A_TABLE
 
 
 def _distance_to_fit(offsets: np.ndarray, radius: float, angles: tuple[int, int], shot: Shot) -> float:

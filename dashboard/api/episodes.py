@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -11,7 +11,7 @@ from p2p.console.backlog import Standing
 from p2p.console.messages import Address
 from p2p.console.replaying import Timeline
 from p2p.dashboard.api.bodies import Body, Switch
-from p2p.dashboard.desk import Desk
+from p2p.dashboard.desk import Desk, Export
 from p2p.dashboard.library import SessionId, TheSession
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
@@ -111,21 +111,20 @@ def takeover_starts(desk: TheDesk, session: TheSession, body: Switch) -> None:
 
 
 @router.post("/dataset", status_code=202)
-def make_dataset(desk: TheDesk, session_id: SessionId, body: DatasetChoice | None = None) -> Standing | None:
+def make_dataset(desk: TheDesk, session_id: SessionId, body: DatasetChoice | None = None) -> Export | None:
     """Start on a LeRobot dataset in the background, unless one is being made."""
     desk.export(session_id, body.episodes if body else None)
     return desk.exporting(session_id)
 
 
 @router.get("/dataset")
-def dataset_progress(desk: TheDesk, session_id: SessionId) -> Standing | None:
+def dataset_progress(desk: TheDesk, session_id: SessionId) -> Export | None:
     """How far it is. Null if this server has not been asked for one."""
     return desk.exporting(session_id)
 
 
 @router.get("/dataset.zip", response_class=FileResponse)
 def dataset(desk: TheDesk, session_id: SessionId) -> FileResponse:
-    """The dataset that was made last."""
-    if (file := desk.dataset(session_id)) is None:
-        raise HTTPException(404, f"No dataset is ready. POST /api/sessions/{session_id}/dataset makes one.")
+    """The dataset that was made last, unless it is outdated."""
+    file = desk.dataset(session_id)
     return FileResponse(file, filename=file.name)

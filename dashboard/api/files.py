@@ -36,7 +36,7 @@ def file(feed: TheFeed, session_id: SessionId, path: str) -> FileResponse:
 def poster(feed: TheFeed, session_id: SessionId, path: str) -> Response:
     """A still of an episode's video, as JPEG."""
     jpeg = artefacts.poster(feed.folder(session_id), path)
-    return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=86400"})
+    return Response(jpeg, media_type="image/jpeg")
 
 
 @router.get("/exports/{format}", response_class=Response)

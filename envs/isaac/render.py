@@ -56,7 +56,9 @@ class IsaacRenderer:
         picture = stage.shoot(*(ends + scene.env_origins.numpy()))
         self._drawn += 1
         self._hidden += picture.robot.mean() < LEAST_PIXELS
-        if self._hidden > MOST_HIDDEN * self._drawn:
+        # What happens later in an episode must not change how a policy's pictures are drawn.
+        checked = self._drawn == 1 or not self._shot.for_policy
+        if checked and self._hidden > MOST_HIDDEN * self._drawn:
             raise RobotNotVisible(f"The robot cannot be seen at {frame * self._ep.dt:.2f} s.")
         floor = self._dossier.layout.floor
         image = Image.fromarray(chequer(picture, lens, floor))

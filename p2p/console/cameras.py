@@ -21,6 +21,8 @@ from p2p.scheduler.job import Job, Profile
 LIVE_SIZE, FILM_SIZE = (512, 384), (384, 288)
 CAMERAS = ("main", "second")
 STALL_SECONDS = 120
+FOR_POLICY = "for-policy"
+"""Marks a folder of videos as fit for a dataset. In older stores each is framed by its whole episode."""
 
 
 def film_name(episode: int, camera: str) -> str:
@@ -41,13 +43,14 @@ class Viewfinder:
         self._lab, self._studio = lab, studio
         self._line: Line | None = None
 
-    def picture(self, frame: Frame, view: Camera = "default") -> Image.Image:
+    def picture(
+        self, frame: Frame, view: Camera = "default", size: tuple[int, int] = FILM_SIZE
+    ) -> Image.Image:
+        """By default, what a dataset's main camera shows of this frame."""
         if self._line is None:
-            self._line = Line(
-                self._lab, "filming:live", {"size": LIVE_SIZE}, _profile(self._lab, self._studio)
-            )
-        question = frame | {"view": np.array([VIEWS.index(view)])}
-        return Image.frombytes("RGB", LIVE_SIZE, self._line.ask(question, 3 * LIVE_SIZE[0] * LIVE_SIZE[1]))
+            self._line = Line(self._lab, "filming:live", {}, _profile(self._lab, self._studio))
+        question = frame | {"shot": np.array([VIEWS.index(view), *size])}
+        return Image.frombytes("RGB", size, self._line.ask(question, 3 * size[0] * size[1]))
 
     def close(self) -> None:
         if self._line:
@@ -73,3 +76,4 @@ def film(
     outcome = lab.submit(job, on_metric=lambda metric: on_pictures(metric["pictures"])).result()
     if outcome.status != "done":
         raise explain(outcome, {})
+    (folder / FOR_POLICY).touch()

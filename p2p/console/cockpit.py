@@ -4,6 +4,7 @@ import io
 from typing import assert_never
 
 from p2p.console import saving
+from p2p.console.cameras import LIVE_SIZE
 from p2p.console.drive import Drive, Hand
 from p2p.console.kit import Kit, foremost
 from p2p.console.messages import MAX_SECONDS, Begin, Look, Move, Pace, Press, Progress, Setup
@@ -34,6 +35,7 @@ class Cockpit:
         self.drive: Drive | None = None
         self.playing, self.speed, self.hand, self.serial = False, 1.0, Hand(), 0
         self.view: Camera = "default"
+        self._asked: Setup | None = None
         self.saved: list[int] = []
         self.picture_fault = ""
         self._drawn: tuple[Frame, Camera, bytes] | None = None
@@ -53,10 +55,27 @@ class Cockpit:
             case Look():
                 self.view, self.picture_fault = command.view, ""
 
+    @property
+    def unused(self) -> bool:
+        """Whether another episode could take the live one's place with nothing lost."""
+        return self.drive is None or not (self.drive.recording.steps or self.drive.takeover)
+
+    def new_setup(self, press: Press) -> Setup | None:
+        """The one that the press is meant for, unless the live episode has it."""
+        if press.do not in ("play", "step", "intervene"):
+            return None
+        if self.drive is None:
+            return press.setup or self._asked
+        return press.setup if press.setup != self._setup else None
+
     def _press(self, press: Press) -> None:
         if press.do == "pause":
             self.playing = False
             return
+        if setup := self.new_setup(press):
+            if not self.unused:
+                raise InputError("This episode has other settings. Start a new one with these.")
+            self._begin(setup)
         if (drive := self.drive) is None:
             raise InputError("No episode has started. Choose a policy, and start one.")
         match press.do:
@@ -82,6 +101,10 @@ class Cockpit:
         kit, seeing = self._kit, self._viewfinder if setup.pictures else None
         if self.drive:
             self.drive.require_resolved()
+        if self.drive and self.unused:  # or Play would run it, should the new one fail to start
+            self.drive.close()
+            self.drive = None
+        self._asked = setup
         self.playing, both = False, setup.critic == setup.policy
         kit.session.catch_up()
         iteration = setup.policy if isinstance(setup.policy, int) else foremost(kit.session.history)
@@ -139,7 +162,7 @@ class Cockpit:
         frame = self.drive.recording.frames[-1]
         if not (self._drawn and self._drawn[0] is frame and self._drawn[1] == self.view):
             try:
-                self._viewfinder.picture(frame, self.view).save(
+                self._viewfinder.picture(frame, self.view, LIVE_SIZE).save(
                     file := io.BytesIO(), "JPEG", quality=JPEG_QUALITY
                 )
             except FAULTS as error:  # the plot and the controls work without it

@@ -122,9 +122,8 @@ class Live:
         self._vacate()
         self._seat, self._fault, self._changed = _Seat(viewer), "", True
         self._kit.session.catch_up()
-        drive = self._cockpit.drive
-        unused = drive is None or (iteration and not drive.recording.steps and not drive.takeover)
-        if unused and (setup := first_setup(self._kit, iteration)):
+        wanted = self._cockpit.drive is None or (iteration and self._cockpit.unused)
+        if wanted and (setup := first_setup(self._kit, iteration)):
             self._obey(Begin(setup=setup))
 
     def _vacate(self) -> None:
@@ -140,7 +139,9 @@ class Live:
             return
         if not isinstance(command, Move):
             self._fault, self._changed = "", True
-        if isinstance(command, Begin) or command == Press(do="save"):
+        if isinstance(command, Begin) or (
+            isinstance(command, Press) and (command.do == "save" or cockpit.new_setup(command))
+        ):
             self._send(seat, b"", starting=True)
         was, saved = (cockpit.playing, cockpit.speed), len(cockpit.saved)
         try:

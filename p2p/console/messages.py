@@ -28,7 +28,7 @@ class Setup(Message):
 
 
 class Begin(Message):
-    """Discards the live episode for a new one, unless that cannot start."""
+    """Discards the live episode for a new one. If that cannot start, one that has moved is kept."""
 
     do: Literal["begin"] = "begin"
     setup: Setup
@@ -36,6 +36,9 @@ class Begin(Message):
 
 class Press(Message):
     do: Literal["play", "pause", "step", "intervene", "accept", "abandon", "save"]
+    setup: Setup | None = None
+    """What `play`, `step` or `intervene` is meant for. An episode with another is replaced if it has not
+    moved yet, and the press is refused if it has. Null: the live episode's, or else the last asked for."""
 
 
 class Move(Message):

@@ -12,7 +12,6 @@ import av
 import numpy as np
 
 from p2p.envs.catalog import Env
-from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.shot import Camera, Shot, camera_path
 from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
@@ -20,9 +19,6 @@ from p2p.jobs.answering import answer
 from p2p.scheduler.context import JobContext
 
 VIEWS: tuple[Camera, ...] = get_args(Camera)
-FRAMING_SECONDS, FRAMING_ZOOM = 4.0, 0.74
-HEADROOM = 0.1
-"""The camera rises once the robot is this share of its distance above the point that it looks at."""
 KEYFRAME_STEPS, REPORT_SECONDS = 8, 0.25
 
 
@@ -32,21 +28,16 @@ def live(job: JobContext) -> dict[str, Any]:
     def prepare() -> Callable[[dict[str, np.ndarray]], bytes]:
         from p2p.envs.mujoco.render import MujocoRenderer
 
-        env, shot = Env(**job.spec["env"]), Shot(zoom=FRAMING_ZOOM, size=tuple(job.spec["size"]))
-        sim = env.open(1)
-        # Nobody knows yet where the episode will go, so the camera is set for a robot that flails.
-        sample = roll_out(sim, random_actions(sim.robot, 0), [0], FRAMING_SECONDS).episode(0)
-        paths = [camera_path(sample, replace(shot, camera=view)) for view in VIEWS]
-        renderer = cast(MujocoRenderer, env.renderer(sample, shot))
+        env = Env(**job.spec["env"])
+        robot, renderers = env.describe(), dict[tuple[int, int], MujocoRenderer]()
 
         def respond(frame: dict[str, np.ndarray]) -> bytes:
-            path = paths[int(frame.pop("view")[0])]
-            look_at = path.look_at[:1].copy()
-            if sim.robot.freedoms:
-                x, y, z = frame["com_pos"][0]
-                look_at[0] = x, y, max(look_at[0, 2], z - HEADROOM * path.distance)
-            renderer.follow(Episode(sim.robot, frame), replace(path, look_at=look_at))
-            return renderer.draw(0).tobytes()
+            view, width, height = frame.pop("shot").tolist()
+            ep, shot = Episode(robot, frame), Shot(VIEWS[view], size=(width, height), for_policy=True)
+            if shot.size not in renderers:
+                renderers[shot.size] = cast(MujocoRenderer, env.renderer(ep, shot))
+            renderers[shot.size].follow(ep, camera_path(ep, shot))
+            return renderers[shot.size].draw(0).tobytes()
 
         return respond
 
@@ -70,7 +61,7 @@ def steps(job: JobContext) -> dict[str, Any]:
 
     for index in spec["episodes"]:
         for name, camera in spec["cameras"].items():
-            ep, shot = trajectory.episode(index), Shot(camera, size=tuple(spec["size"]))
+            ep, shot = trajectory.episode(index), Shot(camera, size=tuple(spec["size"]), for_policy=True)
             file, fps = job.folder / f"{index}-{name}.mp4", step_rate(ep.dt)
             try:
                 _encode(file, pictures(ep, shot), fps, shot.size)
@@ -86,6 +77,7 @@ def step_rate(dt: float) -> Fraction:
 def _encode(path: Path, pictures: Iterable[np.ndarray], fps: Fraction, size: tuple[int, int]) -> None:
     """With frequent keyframes and none out of order, since training and scrubbing read single frames."""
     options = {"preset": "veryfast", "crf": "21", "threads": "1", "g": str(KEYFRAME_STEPS), "bf": "0"}
+    options["tune"] = "zerolatency"  # no lookahead, so that not even a picture's noise depends on later ones
     with av.open(path, "w", options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", fps, options)
         assert isinstance(stream, av.VideoStream)

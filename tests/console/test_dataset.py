@@ -1,14 +1,17 @@
 """Where a dataset may be written, and what goes into it. LeRobot itself reads one in tests/lerobot."""
 
+import av
 import gymnasium
 import numpy as np
 import pytest
+from PIL import ImageOps
 
 import p2p
+from p2p.console import saving
 from p2p.console.recording import read_terms
 from p2p.errors import InputError
 from p2p.exports.lerobot import clips
-from tests.console.helpers import ENV, STEPS, saved
+from tests.console.helpers import ENV, SHOVE, STEPS, kit_of, openpi_server, saved
 
 
 def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(kit, tmp_path, monkeypatch):
@@ -39,13 +42,53 @@ def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(kit, tmp_pat
 
 def test_evaluation_episodes_carry_their_observations_and_their_own_reward(kit, tmp_path, monkeypatch):
     monkeypatch.setattr(clips, "film", lambda *arguments: None)  # 3,200 pictures, which are not looked at
-    selection = clips.Selection.of(kit.session.history, None)
-    found, best = list(clips.gather(kit, selection, tmp_path, lambda drawn: None)), selection.evaluation
+    selection = clips.Selection.of(kit.session, None)
+    found, best = (
+        list(clips.gather(kit, selection, tmp_path, lambda drawn: None)),
+        kit.session.history.evaluations[selection.evaluation],
+    )
     assert [clip.seed for clip in found] == best.made.seeds and selection.pictures == 2 * 32 * STEPS
-    assert [clip.judge_passed for clip in found] == best.report.passes
+    assert [clip.verdicts.judge_passed for clip in found] == best.report.passes
 
     clip, env = found[best.rendered.episode], gymnasium.make(ENV).unwrapped
     states = [env.reset(seed=clip.seed)[0], *(env.step(action)[0] for action in clip.policy_action)]
     np.testing.assert_allclose(clip.state, states[:-1], atol=1e-6)
     shown = read_terms(kit.session.evaluation_folder(best.id))
     np.testing.assert_allclose(clip.reward, np.sum(list(shown.values()), 0), atol=1e-4)
+
+
+def main_camera(dataset, episode):
+    """As a policy server would be sent it."""
+    with av.open(dataset / f"videos/observation.images.main/chunk-000/file-{episode:03d}.mp4") as video:
+        return np.array([ImageOps.pad(frame.to_image(), (224, 224)) for frame in video.decode(video=0)], int)
+
+
+def changed_pixels(one, other):
+    """In brightness, which a video keeps at full resolution."""
+    return (np.abs((one - other) @ [0.3, 0.59, 0.11]) > 25).sum()
+
+
+def test_a_dataset_s_pictures_hide_the_future_and_are_those_that_a_server_is_sent(kit, tmp_path, monkeypatch):
+    monkeypatch.delenv("MUJOCO_GL")
+    sent = []
+    with (
+        kit_of() as kit,
+        openpi_server(lambda seen: sent.append(seen["observation/image"]) or {"actions": [3.0]}) as address,
+    ):
+        saved(kit, 2)
+        saved(kit, 12, policy=address, critic=None)
+    [out] = p2p.export(kit.session.id, format="lerobot", out=tmp_path / "out")
+    calm, shoved = main_camera(out, 0), main_camera(out, 1)
+    assert (calm[0] == shoved[0]).all() and changed_pixels(shoved[0], shoved[-1]) > 100
+    assert max(map(changed_pixels, shoved, sent)) < 5
+
+
+def test_videos_of_an_earlier_release_stay_out_of_a_dataset(kit, tmp_path, monkeypatch):
+    monkeypatch.delenv("MUJOCO_GL")
+    with kit_of() as kit:
+        saving.finish(kit, saved(kit, "intervene", SHOVE, 2, "accept"))
+    film = kit.session.episode_folder(1) / saving.FILM
+    for file in filter(lambda path: path.is_file(), film.iterdir()):
+        file.write_bytes(b"fitted to the whole episode") if file.suffix == ".mp4" else file.unlink()
+    [out] = p2p.export(kit.session.id, format="lerobot", out=tmp_path / "out")
+    assert len(main_camera(out, 0)) == 2

@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from p2p.envs.catalog import ENV_IDS
-from p2p.envs.shot import ANGLES, OVER_A_TABLE, Overlay, Shot, camera_path
+from p2p.envs.shot import ANGLES, FIELD_OF_VIEW, OVER_A_TABLE, Camera, Overlay, Shot, camera_path
+from p2p.envs.trajectory import Episode
 from p2p.envs.video import frame_rate, tile
 from p2p.jobs.studio import INSTALL, find_back_end
 from p2p.scheduler.local import LocalScheduler
@@ -77,8 +78,36 @@ def test_the_video_streams_in_a_browser_and_lasts_as_long_as_the_episode(drawn):
 )
 def test_the_default_camera_faces_the_plane_of_motion_even_if_nothing_moves(env_id, angles):
     for trajectory in (flailing(env_id), thrown(env_id, *standing(env_id), 0.05)):
-        path = camera_path(trajectory.episode(0), Shot())
-        assert (path.azimuth, path.elevation) == angles
+        for shot in (Shot(), Shot(for_policy=True)):
+            path = camera_path(trajectory.episode(0), shot)
+            assert (path.azimuth, path.elevation) == angles
+
+
+def leap():
+    qpos, qvel = standing("HalfCheetah-v5")
+    qvel[:3] = 8, 7, -6
+    return thrown("HalfCheetah-v5", qpos, qvel, 1.4)
+
+
+@pytest.mark.parametrize("name", [*ENV_IDS, "leap"])
+def test_a_policy_s_camera_depends_on_its_frame_alone_and_has_every_part_in_view(name):
+    ep = (leap() if name == "leap" else flailing(name)).episode(0)
+    for camera in get_args(Camera):
+        path = camera_path(ep, shot := Shot(camera, for_policy=True))
+        for frame in (0, len(ep) // 2, len(ep) - 1):
+            alone = camera_path(Episode(ep.robot, {k: v[frame, None] for k, v in ep.arrays.items()}), shot)
+            assert (alone.azimuth, alone.elevation, alone.distance) == (
+                path.azimuth,
+                path.elevation,
+                path.distance,
+            )
+            assert (alone.look_at[0] == path.look_at[frame]).all()
+        turn, dip = np.radians([path.azimuth, path.elevation])
+        ahead = np.array([np.cos(turn) * np.cos(dip), np.sin(turn) * np.cos(dip), np.sin(dip)])
+        right = np.array([np.sin(turn), -np.cos(turn), 0])
+        seen = ep.part_pos - (path.look_at - path.distance * ahead)[:, None]
+        edge = seen @ ahead * np.tan(np.radians(FIELD_OF_VIEW / 2))
+        assert (abs(seen @ np.cross(right, ahead)) < edge).all() and (abs(seen @ right) < edge * 4 / 3).all()
 
 
 @pytest.mark.parametrize("slowdown", [1, 4])

@@ -83,7 +83,7 @@ def _draw(trajectory):
     from p2p.envs.catalog import Env
 
     episode = Trajectory.load(trajectory).episode(0)
-    renderer = Env(ENV).renderer(episode, Shot(size=FILM_SIZE))
+    renderer = Env(ENV).renderer(episode, Shot(size=FILM_SIZE, for_policy=True))
     pictures = np.array([renderer.draw(frame) for frame in range(len(episode))])
     renderer.close()
     return pictures

@@ -2,27 +2,41 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from p2p.console import saving
 from p2p.console.backlog import Report
-from p2p.console.cameras import CAMERAS, film, film_name
+from p2p.console.cameras import CAMERAS, FOR_POLICY, film, film_name
 from p2p.console.earnings import earnings
-from p2p.console.kit import Kit
+from p2p.console.kit import Kit, task_of
 from p2p.console.recording import BY_POLICY, Recording, read_terms, segment_indexes
+from p2p.console.reviewing import score_episodes
 from p2p.envs.catalog import Env
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.errors import InputError
 from p2p.jobs.faults import JobFailed
-from p2p.store.episodes import SavedEpisode
+from p2p.jobs.names import TRAJECTORY
 from p2p.store.history import History
-from p2p.store.parts import Evaluation
+from p2p.store.session import Session
 
 CHOICES = ("saved", "evaluation", "all")
 MOST_RENDERERS = 4
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    passed: bool | None = None
+    note: str = ""
+    judge_passed: bool | None = None
+
+    @classmethod
+    def of_saved(cls, history: History, number: int) -> "Verdicts":
+        episode = history.episodes.by_number[number]
+        judged = episode.judged(history.version)
+        return cls(episode.passed, episode.note, judged.passed if judged else None)
 
 
 @dataclass(frozen=True)
@@ -38,19 +52,26 @@ class Clip:
     """NaN where it is not known."""
     segment: np.ndarray
     videos: dict[str, Path]
-    passed: bool | None = None
-    note: str = ""
-    judge_passed: bool | None = None
+    verdicts: Verdicts
 
 
 @dataclass(frozen=True)
 class Selection:
-    saved: list[SavedEpisode]
-    evaluation: Evaluation | None
+    """All that a dataset takes from the session's log, so equal selections give the same dataset."""
+
+    choice: str
+    task: str
+    saved: dict[int, Verdicts]
+    evaluation: str | None
+    passes: list[bool] | None
+    """Of the evaluation's episodes, if the criteria in force have judged them."""
+    pictures: int = field(compare=False)
+    """How many are still to be drawn."""
 
     @classmethod
-    def of(cls, history: History, episodes: str | None) -> "Selection":
+    def of(cls, session: Session, episodes: str | None) -> "Selection":
         """By default the saved episodes, or if there are none, those behind the best score."""
+        history = session.history
         saved, best = history.episodes.kept, history.best.evaluation if history.best else None
         choice = episodes.strip().lower() if episodes else "saved" if saved else "evaluation"
         if choice not in CHOICES:
@@ -60,13 +81,41 @@ class Selection:
         if not best and (choice == "evaluation" or not saved):
             raise InputError("The session has no evaluated policy yet. `p2p resume` goes on with it.")
         evaluation = history.evaluations[best] if best and choice != "saved" else None
-        return cls(saved if choice != "evaluation" else [], evaluation)
+        report = evaluation.reports.get(history.version) if evaluation else None
+        saved = saved if choice != "evaluation" else []
+        steps = sum(episode.saved.steps for episode in saved if not _film_of(session, episode.number))
+        return cls(
+            choice,
+            task_of(history),
+            {episode.number: Verdicts.of_saved(history, episode.number) for episode in saved},
+            evaluation.id if evaluation else None,
+            list(report.passes) if report else None,
+            len(CAMERAS) * (steps + (evaluation.made.steps if evaluation else 0)),
+        )
 
-    @property
-    def pictures(self) -> int:
-        """How many are still to be drawn."""
-        steps = sum(episode.saved.steps for episode in self.saved if not episode.filmed)
-        return len(CAMERAS) * (steps + (self.evaluation.made.steps if self.evaluation else 0))
+
+def _film_of(session: Session, number: int) -> Path | None:
+    """The folder of a saved episode's videos, if a dataset can take them as they are."""
+    folder = session.episode_folder(number) / saving.FILM
+    return folder if (folder / FOR_POLICY).exists() else None
+
+
+def counting_from(start: int, report: Report) -> Report:
+    return lambda drawn: report(start + drawn)
+
+
+def finished(kit: Kit, selection: Selection, report: Report) -> Selection:
+    """The selection once its saved episodes are filmed, measured and judged."""
+    history, drawn = kit.session.history, 0
+    for episode in (history.episodes.by_number[number] for number in selection.saved):
+        if not episode.finished:
+            pictures = 0 if episode.filmed else len(CAMERAS) * episode.saved.steps
+            saving.finish(kit, episode.number, counting_from(drawn, report))
+            drawn += pictures
+    if selection.saved:
+        score_episodes(kit.session, kit.lab)
+    saved = {number: Verdicts.of_saved(history, number) for number in selection.saved}
+    return replace(selection, saved=saved, pictures=selection.pictures - drawn)
 
 
 def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Iterator[Clip]:
@@ -79,12 +128,13 @@ def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Ite
 
         return count
 
-    for episode in selection.saved:
-        if not episode.finished:
-            saving.finish(kit, episode.number, counter(episode.number))
-        yield _saved(kit, episode)
+    for number, verdicts in selection.saved.items():
+        if not (videos := _film_of(kit.session, number)):
+            path, videos = kit.session.episode_folder(number) / TRAJECTORY, scratch / f"saved-{number}"
+            film(kit.lab, kit.studio, kit.robot, path, [0], videos, counter(number))
+        yield _saved(kit, number, videos, verdicts)
     if evaluation := selection.evaluation:
-        path = kit.session.trajectory(evaluation.id)
+        path = kit.session.trajectory(evaluation)
         trajectory = Trajectory.load(path)
         indexes = np.flatnonzero(trajectory.length).tolist()
         renderers = min(kit.lab.scheduler.cores, MOST_RENDERERS, len(indexes))
@@ -100,35 +150,32 @@ def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Ite
             except KeyboardInterrupt:
                 kit.lab.abandon()  # or leaving the pool would wait for every video
                 raise
-        yield from _evaluated(kit, evaluation, trajectory, folders)
+        yield from _evaluated(kit, evaluation, selection.passes, trajectory, folders)
 
 
-def _saved(kit: Kit, episode: SavedEpisode) -> Clip:
-    folder = kit.session.episode_folder(episode.number)
+def _saved(kit: Kit, number: int, videos: Path, verdicts: Verdicts) -> Clip:
+    folder = kit.session.episode_folder(number)
     recording, terms = Recording.load(folder), read_terms(folder)
-    judged = episode.judged(kit.session.history.version)
     return Clip(
-        origin=f"saved episode {episode.number}",
+        origin=f"saved episode {number}",
         seed=recording.seed,
         episode=recording.episode(),
         state=recording.column("observation")[:-1],
         policy_action=np.array(recording.proposed),
         reward=np.sum(list(terms.values()), 0) if terms else np.full(recording.steps, np.nan),
         segment=segment_indexes(recording.steps, recording.segments),
-        videos={camera: folder / saving.FILM / film_name(0, camera) for camera in CAMERAS},
-        passed=episode.passed,
-        note=episode.note,
-        judge_passed=judged.passed if judged else None,
+        videos={camera: videos / film_name(0, camera) for camera in CAMERAS},
+        verdicts=verdicts,
     )
 
 
 def _evaluated(
-    kit: Kit, evaluation: Evaluation, stored: Trajectory, folders: dict[int, Path]
+    kit: Kit, evaluation: str, passes: list[bool] | None, stored: Trajectory, folders: dict[int, Path]
 ) -> Iterator[Clip]:
     states, rewards = _observed(kit.lab.env, stored)
-    if source := kit.reward_of(evaluation.id):
+    if source := kit.reward_of(evaluation):
         try:
-            [paid] = earnings(kit.lab, source, [kit.session.trajectory(evaluation.id)])
+            [paid] = earnings(kit.lab, source, [kit.session.trajectory(evaluation)])
             rewards = np.sum(list(paid.terms.values()), 0)
         except JobFailed as error:
             if error.kind != "code":
@@ -138,7 +185,7 @@ def _evaluated(
     for index, folder in folders.items():
         episode, steps = stored.episode(index), stored.length[index]
         yield Clip(
-            origin=f"evaluation {evaluation.id}, episode {index}",
+            origin=f"evaluation {evaluation}, episode {index}",
             seed=int(stored.seeds[index]),
             episode=episode,
             state=states[index, :steps],
@@ -146,7 +193,7 @@ def _evaluated(
             reward=rewards[index, :steps],
             segment=np.full(steps, BY_POLICY),
             videos={camera: folder / film_name(index, camera) for camera in CAMERAS},
-            judge_passed=evaluation.report.passes[index] if evaluation.reports else None,
+            verdicts=Verdicts(judge_passed=passes[index] if passes else None),
         )
 
 

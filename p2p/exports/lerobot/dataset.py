@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 
 from p2p.console.backlog import Report
 from p2p.console.cameras import CAMERAS, FILM_SIZE
-from p2p.console.kit import Kit, task_of
+from p2p.console.kit import Kit
 from p2p.console.recording import BY_POLICY, actuator_names
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.lerobot import statistics
-from p2p.exports.lerobot.clips import Clip, Selection, gather
+from p2p.exports.lerobot.clips import Clip, Selection, counting_from, finished, gather
 from p2p.jobs.filming import step_rate
 
 INFO, MARK = "meta/info.json", "meta/p2p.json"
@@ -28,9 +28,11 @@ VIDEO_KEYS = {camera: f"observation.images.{camera}" for camera in CAMERAS}
 VERDICTS = {True: "pass", False: "fail", None: ""}
 
 
-def write_dataset(kit: Kit, selection: Selection, out: Path, report: Report = lambda drawn: None) -> None:
-    """`out` must not exist yet."""
-    task, rows, tables, first = task_of(kit.session.history), [], [], 0
+def write_dataset(kit: Kit, asked: Selection, out: Path, report: Report = lambda drawn: None) -> Selection:
+    """`out` must not exist yet. Returns what it holds."""
+    selection = finished(kit, asked, report)
+    report = counting_from(asked.pictures - selection.pictures, report)
+    task, rows, tables, first = selection.task, [], [], 0
     pictures: dict[str, list[np.ndarray]] = {key: [] for key in VIDEO_KEYS.values()}
     with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
         for index, clip in enumerate(gather(kit, selection, Path(scratch), report)):
@@ -54,6 +56,7 @@ def write_dataset(kit: Kit, selection: Selection, out: Path, report: Report = la
     }
     for name, document in documents.items():
         (out / name).write_text(json.dumps(document, indent=2) + "\n")
+    return selection
 
 
 def _place(index: int) -> dict[str, int]:
@@ -116,8 +119,8 @@ def _episode_row(
     for key in VIDEO_KEYS.values():
         row |= {f"videos/{key}/{name}": value for name, value in (_place(index) | span).items()}
     row |= {f"meta/episodes/{name}": value for name, value in _place(0).items()}
-    row |= {"qc_verdict": VERDICTS[clip.passed], "qc_note": clip.note}
-    row |= {"judge_verdict": VERDICTS[clip.judge_passed], "origin": clip.origin, "seed": clip.seed}
+    row |= {"qc_verdict": VERDICTS[clip.verdicts.passed], "qc_note": clip.verdicts.note}
+    row |= {"judge_verdict": VERDICTS[clip.verdicts.judge_passed], "origin": clip.origin, "seed": clip.seed}
     return row | {f"stats/{key}/{name}": v for key, found in stats.items() for name, v in found.items()}
 
 

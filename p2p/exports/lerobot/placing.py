@@ -25,7 +25,7 @@ def export_dataset(
     on_progress: Callable[[int, int], None],
 ) -> Path:
     """`on_progress` is told how many pictures have been drawn, and how many there are to draw."""
-    selection = Selection.of(session.history, episodes)
+    selection = Selection.of(session, episodes)
     out, total = out.resolve(), selection.pictures
     _require_replaceable(out)
     out.parent.mkdir(parents=True, exist_ok=True)
