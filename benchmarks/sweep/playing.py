@@ -66,7 +66,9 @@ def train(record: Record, case: Case, limit: float | None) -> Result:
         if isinstance(error.__cause__, Refusal):
             return changed(record, case, "refused", str(error).partition("\n")[0])
         return changed(record, case, "unavailable", str(error))
-    status = "capped" if _cut(case, summary) else STATUSES.get(summary.status, "interrupted")
+    status = STATUSES.get(summary.status, "interrupted")
+    if _out_of_money(summary):
+        status = "capped" if _cut(case, summary) else "not_passed"
     return _result(case, summary, status).model_copy(update={"steered": _steered(case, summary)})
 
 
@@ -113,9 +115,16 @@ def _earlier(record: Record, case: Case) -> Summary | None:
     return None
 
 
+def _out_of_money(summary: Summary) -> bool:
+    """A session that cannot pay its video judge pauses. Any other ends."""
+    if summary.status == "paused" and summary.verdict:
+        return "--max-cost" in (summary.verdict.awaits_video or "")
+    return summary.status == "not_passed" and "--max-cost" in summary.reason
+
+
 def _cut(case: Case, summary: Summary) -> bool:
     """Whether the sweep's cap ended the session, which is no failure, rather than the case's own budget."""
-    if summary.status != "not_passed" or "--max-cost" not in summary.reason:
+    if not _out_of_money(summary):
         return False
     with opened(summary.id) as session:
         return session.history.request.budget.max_cost != case.arm.budget.max_cost

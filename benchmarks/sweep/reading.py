@@ -32,6 +32,7 @@ LINES_BEFORE_HEADER, MOST_PROBLEMS = 20, 10
 INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
 # What a spreadsheet leaves in place of a formula that failed, or of text that it took for one.
 ERROR_VALUE = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!)")
+NUMBERED = re.compile(r"(\w+ ?)?\d")
 CLAUSE = re.compile(r"(?i)(then|and|but|or|while|until|without|before|after)\s")
 
 
@@ -169,7 +170,7 @@ def _clean(cell: str) -> str:
 def _ambiguous_lines(header: Header, rows: list[Row]) -> set[int]:
     """A label is surely one if the bundled suites have it, or a row that is not in doubt."""
     uses = Counter(label(row.named["difficulty"]) for row in rows)
-    levels = {"", *(level for level, count in uses.items() if count > 1)}
+    levels = {"", *(level for level, count in uses.items() if count > 1 or NUMBERED.fullmatch(level))}
     known = {"category": CATEGORIES, "difficulty": frozenset(DIFFICULTIES)}
     clear = [row for row in rows if not _may_be_cut(header, row, known, levels)]
     known = {
@@ -179,7 +180,7 @@ def _ambiguous_lines(header: Header, rows: list[Row]) -> set[int]:
 
 
 def _may_be_cut(header: Header, row: Row, known: Mapping[str, frozenset[str]], levels: Set[str]) -> bool:
-    """Whether the cell after the instruction could be the rest of it. `levels` are those that recur."""
+    """Whether the cell after the instruction could be the rest of it. `levels` look like labels."""
     at, delimiter = header.names.index("instruction"), re.escape(header.delimiter)
     columns, cells = header.names[at + 1 :], [_clean(cell) for cell in row.cells[at + 1 :]]
     instruction = re.escape("".join(row.cells[at : at + 1]))

@@ -15,7 +15,7 @@ from p2p.sweeps.tally import OUTCOMES, PASSES, Effort, Row, Tally
 
 # Without a terminal, a long case still shows signs of life this often.
 QUIET_SECONDS = 60.0
-TROUBLES = ("false_pass", "miss", "crashed", "unavailable")
+TROUBLES = ("false_pass", "miss", "crashed", "unavailable", "interrupted")
 MOST_TROUBLES = 20
 
 

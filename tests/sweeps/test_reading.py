@@ -108,6 +108,7 @@ def test_a_decimal_comma_does_not_shorten_an_instruction_and_either_fix_is_taken
         (HEADER, ["Ant-v5,walk,my own,"], ("walk", "my own", "")),
         (HEADER, ["Ant-v5,walk,my own,level 1"], ("walk", "my own", "level 1")),
         (HEADER, ["Ant-v5, walk, my own, easy"], ("walk", "my own", "easy")),
+        (HEADER.replace(",", ", "), ["Ant-v5, walk, my own, level 1"], ("walk", "my own", "level 1")),
         (HEADER + ",notes; more", ["Ant-v5,walk,my own,easy"], ("walk", "my own", "easy")),
         ("notes, more;env_id;instruction", ["x;Ant-v5;turn, then walk"], ("turn, then walk", "", "")),
     ],

@@ -9,6 +9,7 @@ import p2p
 from p2p import sweeps
 from p2p.benchmarks.dashboard.filling import Filler
 from p2p.benchmarks.suite import Finding
+from p2p.benchmarks.sweep import playing
 from p2p.store import events
 from p2p.store.database import Store
 from p2p.store.request import Request
@@ -84,6 +85,19 @@ def test_what_a_session_does_after_the_sweep_is_in_no_rate(store):
     session.emit(events.Stopped(status="not_passed", reason=""))
     assert p2p.overrule(session.id, None, True).passed  # by criteria that are not the suite's sentence
     assert (standing(sweep_id), sweeps.show(sweep_id).cases[0].later) == (("not_passed", 0), "continued")
+
+
+@pytest.mark.parametrize(("case_cost", "outcome"), [(0.5, "not_passed"), (None, "capped")])
+def test_a_case_that_cannot_pay_its_video_judge_fails_only_on_its_own_budget(
+    store, case_cost, outcome, monkeypatch
+):
+    request = Request(kind="run", env=ENV, intent="keep the pole balanced", budget={"max_cost": 0.5})
+    summary = p2p.show(Filler(store).session(request, [2.0], reports_per_round=1))
+    unpaid = summary.verdict.model_copy(update={"passed": False, "awaits_video": "It passes --max-cost 0.5."})
+    paused = summary.model_copy(update={"status": "paused", "verdict": unpaid})
+    monkeypatch.setattr(p2p, "run", lambda *intent, **options: paused)
+    record = made_up_sweep(["pending"], case_cost=case_cost)
+    assert playing.train(record, record.plan.cases[0], 0.5).status == outcome
 
 
 def test_deleting_a_failure_does_not_raise_the_rate(store):
