@@ -20,8 +20,13 @@ class Reward:
     """Runs the file's code, so it belongs in a confined job."""
 
     def __init__(self, source: str) -> None:
-        self._code = UserCode(source, FILENAME)
-        names = self._code.names
+        settings = _torch_settings()
+        self.source, self._code = source, UserCode(source, FILENAME)
+        self.names = names = self._code.names
+        for setter, value in _torch_settings().items():
+            if value != settings[setter]:
+                getattr(torch, setter)(settings[setter])
+                raise CodeError(f"{FILENAME} calls torch.{setter}, which changes the learner too. Remove it.")
         if not callable(names.get("reward")):
             raise CodeError(f"{FILENAME} must define reward(s, p, mem), which returns a dict of named terms.")
         self.params: dict[str, Any] = self._table("PARAMS")
@@ -38,7 +43,7 @@ class Reward:
 
     def terms(self, s: State, mem: Memory) -> torch.Tensor:
         """(terms, N), in the order of `term_names`."""
-        terms = self._call("reward", s, mem)
+        terms = self.call("reward", s, mem)
         if not isinstance(terms, dict) or not 0 < len(terms) <= MAX_TERMS:
             raise CodeError(
                 f"reward() must return a dict of 1 to {MAX_TERMS} named terms, such as "
@@ -54,16 +59,16 @@ class Reward:
         return rows
 
     def terminated(self, s: State, mem: Memory) -> torch.Tensor:
-        if "terminated" not in self._code.names:
+        if "terminated" not in self.names:
             return torch.zeros(s.num_envs, dtype=torch.bool)
-        ended = self._call("terminated", s, mem)
+        ended = self.call("terminated", s, mem)
         if not isinstance(ended, torch.Tensor) or ended.shape != (s.num_envs,) or ended.dtype != torch.bool:
             raise CodeError(f"terminated() must return bools of shape ({s.num_envs},), not {_kind(ended)}.")
         return ended
 
     def observe(self, s: State, mem: Memory) -> torch.Tensor:
         """(N, inputs): the extra policy inputs, in the order of `input_sizes`."""
-        inputs = self._call("observe", s, mem)
+        inputs = self.call("observe", s, mem)
         columns = {}
         for name, value in (inputs if isinstance(inputs, dict) and inputs else {"observe": inputs}).items():
             if not isinstance(value, torch.Tensor) or value.ndim not in (1, 2) or len(value) != s.num_envs:
@@ -71,7 +76,7 @@ class Reward:
                     f"observe() input {name!r} must be a tensor of shape ({s.num_envs},) or "
                     f"({s.num_envs}, k), not {_kind(value)}."
                 )
-            columns[str(name)] = value.reshape(s.num_envs, -1).float()
+            columns[str(name)] = value.detach().reshape(s.num_envs, -1).float()
         sizes = {name: value.shape[1] for name, value in columns.items()}
         self.input_sizes = self.input_sizes or sizes
         if list(sizes.items()) != list(self.input_sizes.items()) or sum(sizes.values()) > MAX_INPUTS:
@@ -81,14 +86,17 @@ class Reward:
         return joined
 
     def _table(self, name: str) -> dict[str, Any]:
-        table = self._code.names.get(name, {})
+        table = self.names.get(name, {})
         if not isinstance(table, dict):
             raise CodeError(f"{name} must be a dict, not {_kind(table)}.")
         return table
 
-    def _call(self, function: str, s: State, mem: Memory) -> Any:
+    def call(self, function: str, s: State, mem: Memory) -> Any:
+        """What one of the file's functions returns, unchecked."""
         with self._code.blamed(), torch.no_grad():
-            result = self._code.names[function](s, self.params, mem)
+            result = self.names[function](s, self.params, mem)
+        if any(isinstance(field, torch.Tensor) and field.is_inference() for field in vars(s).values()):
+            raise CodeError(f"{function}() uses torch.inference_mode. Remove it: gradients are already off.")
         if modified := s.modified_fields():
             raise CodeError(f"{function}() changed s.{modified[0]} in place. It is read-only: use .clone().")
         return result
@@ -102,7 +110,12 @@ class Reward:
                 f"Reward term {name!r} must be a tensor of shape (num_envs,) = ({num_envs},), "
                 f"not {_kind(value)}."
             )
-        return value.float()
+        return value.detach().float()
+
+
+def _torch_settings() -> dict[str, Any]:
+    """Those of the whole process, by the function that sets each."""
+    return {"set_default_dtype": torch.get_default_dtype(), "set_grad_enabled": torch.is_grad_enabled()}
 
 
 def _between(value: Any, low: float, high: float) -> bool:

@@ -72,7 +72,7 @@ def test_observe_joins_its_inputs():
         ("reward", "return {'a': None}", "term 'a' .*NoneType"),
         ("reward", "return s.time", "must return a dict"),
         ("reward", "return {}", "must return a dict"),
-        ("reward", "return {'a': s.height}", "line 4, `return .*Unknown field 'height'.*root_pos"),
+        ("reward", "return {'a': s.altitude}", "line 4, `return .*Unknown field 'altitude'.*root_pos"),
         ("reward", "return {'a': s.touching('paw')}", "line 4.*Unknown part 'paw'.*bfoot"),
         ("reward", "return {'a': p['gain']}", "line 4.*KeyError: 'gain'"),
         ("reward", "return {'a': 1 if s.time > 0 else 0}", "line 4.*ambiguous"),
@@ -121,3 +121,55 @@ def test_a_fault_inside_a_library_term_is_traced_to_the_innermost_line_of_the_fi
 def test_a_bad_file_is_refused_on_loading(source, message):
     with pytest.raises(CodeError, match=message):
         Reward(source)
+
+
+DOUBLE = "def double(x: torch.Tensor) -> torch.Tensor:\n    return 2 * x\n"
+HELPERS = {
+    "jit.script": "@torch.jit.script\n" + DOUBLE,
+    "jit.trace": DOUBLE + "double = torch.jit.trace(double, torch.ones(4))",
+    "a scripted module": (
+        "class Double(torch.nn.Module):\n    def forward(self, x):\n        return 2 * x\n"
+        "double = torch.jit.script(Double())"
+    ),
+    "a scripted class": (
+        "@torch.jit.script\nclass Gain:\n    def __init__(self):\n        self.k = 2.0\n"
+        "def double(x): return Gain().k * x"
+    ),
+    "compile": "@torch.compile(fullgraph=True)\n" + DOUBLE,
+    "a dataclass": (
+        "@dataclasses.dataclass\nclass Gain:\n    k: 'float' = 2.0\n"
+        "def double(x): return pickle.loads(pickle.dumps(Gain())).k * x"
+    ),
+    "inspect": "def double(x):\n    return len(inspect.getsourcelines(double)[0]) * x",
+    "autograd": (
+        "@torch.enable_grad()\ndef double(x):\n    x = x.clone().requires_grad_()\n"
+        "    return torch.autograd.grad(x.square().sum(), x, create_graph=True)[0]"
+    ),
+}
+
+
+def with_helper(text):
+    return f"import dataclasses, inspect, pickle, torch\n{text}\n" + FINE.replace("s.time", "double(s.time)")
+
+
+@pytest.mark.parametrize("name", HELPERS)
+def test_helpers_run_as_they_would_in_an_imported_file(name):
+    for _ in range(2):
+        paid = Reward(with_helper(HELPERS[name])).terms(state(), Memory(4)).numpy()
+        assert paid[0] == pytest.approx([0, 0.1, 0.2, 0.3])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("@torch.jit.script\ndef double(x):\n    return x.nothing", r"(?s)line 2.*nothing.*Remove torch.jit"),
+        ("torch.set_grad_enabled(False)", "set_grad_enabled.*Remove"),
+        ("torch.set_default_dtype(torch.float64)", "set_default_dtype.*Remove"),
+        ("double = abs\n@torch.inference_mode()", "inference_mode. Remove"),
+        ("# a page break\f\ndouble = 1 / 0", "line 3, `double = 1 / 0`"),
+    ],
+)
+def test_what_cannot_run_is_refused_with_the_fix(text, message):
+    with pytest.raises(CodeError, match=message):
+        Reward(with_helper(text)).terms(state(), Memory(4))
+    assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32
