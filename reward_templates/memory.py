@@ -68,6 +68,28 @@ class Memory:
     def reset(self, done: torch.Tensor) -> None:
         self._fresh = {name: fresh | done for name, fresh in self._fresh.items()}
 
+    def copy_rows(self, rows: torch.Tensor, source: "Memory", source_rows: torch.Tensor) -> None:
+        """Those environments go on from what `source` holds for `source_rows`, and forget their own past."""
+        for name, fresh in self._fresh.items():
+            self._fresh[name] = fresh.index_fill(0, rows, True)
+        for name, theirs in source._values.items():
+            if name not in self._values:
+                first = source._first[name]
+                self._first[name] = first[torch.arange(self.num_envs, device=first.device) % len(first)]
+                self._values[name] = self._first[name]
+                self._fresh[name] = source._fresh[name].new_ones(self.num_envs)
+            # What began as a number or a bool may since have become a vector or a float, on one side only.
+            ours, dtype = self._values[name], torch.result_type(self._values[name], theirs)
+            ours, theirs = (_padded(t, max(ours.ndim, theirs.ndim)).to(dtype) for t in (ours, theirs))
+            shape = torch.broadcast_shapes(ours.shape[1:], theirs.shape[1:])
+            self._values[name] = ours.expand(-1, *shape).clone(memory_format=torch.contiguous_format)
+            self._values[name][rows] = theirs[source_rows]
+            self._fresh[name][rows] = source._fresh[name][source_rows]
+
+    def held(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+        """Under each name: the values, and which environments have stored theirs this episode."""
+        return {name: (values, ~self._fresh[name]) for name, values in self._values.items()}
+
     def snapshot(self) -> dict[str, torch.Tensor]:
         tables = {"values": self._values, "first": self._first, "fresh": self._fresh}
         return {f"{kind}/{name}": t.clone() for kind, table in tables.items() for name, t in table.items()}

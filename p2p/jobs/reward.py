@@ -7,10 +7,14 @@ import numpy as np
 import torch
 
 from p2p.envs.catalog import Env
+from p2p.envs.readings import fields_of
 from p2p.envs.rollout import action_bounds
+from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.user_code import CodeError
 from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.independence import Frame, check_independence
+from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.replay import replay
 from p2p.scheduler.context import JobContext
 from p2p.training.presets import BadSetting, PPOSettings
@@ -20,9 +24,26 @@ from p2p.training.vec_env import BatchVecEnv
 DRY_ENVS, DRY_STEPS = 19, 64
 
 
+class RecordedReward(Reward):
+    """Keeps the states that it is paid on, so that further checks need no simulator."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self.frames: list[Frame] = []
+
+    def record(self, s: State) -> None:
+        fields = {name: getattr(s, name).clone() for name in fields_of(s.robot)}
+        self.frames.append(Frame(fields, torch.zeros(s.num_envs, dtype=torch.bool)))
+
+    def terms(self, s: State, mem: Memory) -> torch.Tensor:
+        terms = super().terms(s, mem)
+        self.record(s)
+        return terms
+
+
 def dry_run(job: JobContext) -> dict[str, Any]:
     torch.manual_seed(0)
-    reward, sim = Reward(job.spec["reward"]), Env(**job.spec["env"]).open(DRY_ENVS)
+    reward, sim = RecordedReward(job.spec["reward"]), Env(**job.spec["env"]).open(DRY_ENVS)
     try:
         PPOSettings().changed(reward.ppo)
     except BadSetting as error:
@@ -32,9 +53,12 @@ def dry_run(job: JobContext) -> dict[str, Any]:
     seconds = reward.episode_seconds or sim.robot.episode_seconds
     sim.reset(np.arange(DRY_ENVS), clock=rng.permutation(np.linspace(0, seconds, DRY_ENVS, endpoint=False)))
     vigour, (low, high) = np.linspace(0, 1, DRY_ENVS)[:, None], action_bounds(sim.robot)
+    reward.record(State(sim.robot, DRY_ENVS, sim.read))
     for _ in range(DRY_STEPS):
-        env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
+        _, _, done, _ = env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
+        reward.frames[-1].done = torch.from_numpy(done)
         job.beat()
+    check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     return {
         "terms": env.tally.drain()["terms"],
         "params": {
