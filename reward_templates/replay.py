@@ -44,3 +44,26 @@ def replay(reward: Reward, trajectory: Trajectory, on_step: Callable[[], None] =
         on_step()
     terms = dict(zip(reward.term_names, torch.stack(rows, dim=2).numpy(), strict=True))
     return Replay(terms, np.stack(counted, axis=1), ended)
+
+
+def memories_at(
+    reward: Reward, trajectory: Trajectory, episodes: np.ndarray, frames: np.ndarray
+) -> tuple[Memory, Memory]:
+    """The memories of `reward` and of `observe`, with a row for each pair of an episode and a frame.
+
+    They are as training has them on reaching that frame: its step is paid for, and it is not yet observed.
+    """
+    wanted, rows = torch.as_tensor(frames), torch.as_tensor(episodes)
+    paying, observing = Memory(len(trajectory)), Memory(len(trajectory))
+    found = Memory(len(wanted)), Memory(len(wanted))
+    for frame in range(frames.max() + 1):
+        state = state_at(trajectory, frame)
+        if frame:
+            reward.terms(state, paying)
+            reward.terminated(state, paying)
+        if len(here := (wanted == frame).nonzero()[:, 0]):
+            for kept, running in zip(found, (paying, observing), strict=True):
+                kept.copy_rows(here, running, rows[here])
+        if reward.observes:
+            reward.observe(state, observing)
+    return found

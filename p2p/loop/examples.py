@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from p2p.console.earnings import earnings
+from p2p.console.recording import Recording
 from p2p.console.reviewing import judge_episode
-from p2p.envs.trajectory import Trajectory
+from p2p.jobs.faults import JobFailed
 from p2p.jobs.names import TRAJECTORY
 from p2p.judges.criteria import Criteria
 from p2p.loop.freezing import NULL_POLICIES
@@ -17,8 +16,13 @@ from p2p.models.errors import Rejected
 from p2p.store.episodes import SavedEpisode
 from p2p.store.events import Candidate
 from p2p.store.history import Evaluation
+from p2p.training.starts import Moment, Starts
 
 MOST_OF_EACH = 4
+TOO_LATE = (
+    "Training does not start from the takeovers of saved episode {} after {:g} s: a reward's episodes end "
+    "there, and it fails on that episode."
+)
 
 
 @dataclass(frozen=True)
@@ -105,17 +109,33 @@ def write_starts(run: Run, name: str, candidate: Candidate) -> str | None:
     episodes = run.history.episodes
     if not (episodes.as_starts and episodes.taken_over):
         return None
-    columns: dict[str, list[np.ndarray]] = {
-        key: [] for key in ("qpos", "qvel", "time", "roll", "pitch", "yaw")
-    }
-    for episode in episodes.taken_over:
-        stored = Trajectory.load(run.session.episode_folder(episode.number) / TRAJECTORY).arrays
-        for key, rows in columns.items():
-            rows.append(stored[key][0, [segment.start for segment in episode.saved.segments]])
-    qpos, qvel, time, *angles = map(np.concatenate, columns.values())
-    # Training episodes can be shorter than judged ones. A start past their end would last one step.
+    dt, horizon = run.robot.dt, run.history.criteria.seconds
     seconds = candidate.dry_run.episode_seconds if candidate.dry_run else run.robot.episode_seconds
+    stored, moments = [], []
+    for episode in episodes.taken_over:
+        folder = run.session.episode_folder(episode.number)
+        recording = Recording.load(folder)
+        taken = list(zip((segment.start for segment in recording.segments), recording.snapshots, strict=True))
+        timely = [(frame, snapshot) for frame, snapshot in taken if frame < round(seconds / dt)]
+        if len(timely) < len(taken) and not _replays(run, candidate.source, folder / TRAJECTORY):
+            run.session.notice(TOO_LATE.format(episode.number, seconds))
+            taken = timely
+        if taken:
+            moments += [Moment(len(stored), frame, snapshot) for frame, snapshot in taken]
+            stored.append(recording.episode())
+    if not moments:
+        return None
     (file := run.session.folder / "starts" / f"{name}.npz").parent.mkdir(exist_ok=True)
-    time = np.where(time < seconds - run.robot.dt, time, seconds / 2)
-    np.savez(file, qpos=qpos, qvel=qvel, time=time, angles=np.stack(angles, axis=1))
+    Starts.along(stored, moments, horizon).save(file)
     return run.session.relative(file)
+
+
+def _replays(run: Run, source: str, trajectory: Path) -> bool:
+    """A reward need not be defined past the end of its own episodes, which saved ones may outlast."""
+    try:
+        earnings(run.lab, source, [trajectory])
+    except JobFailed as error:
+        if error.kind != "code":
+            raise
+        return False
+    return True

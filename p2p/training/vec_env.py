@@ -13,7 +13,7 @@ from p2p.envs.simulator import OnDevice, Simulator
 from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
-from p2p.training.starts import Starts
+from p2p.training.starts import SHARE, Starts
 from p2p.training.tally import Tally
 from p2p.training.tensors import nest, section
 
@@ -34,9 +34,21 @@ class BatchVecEnv(VecEnv):
         self._steps_left = np.zeros(count, int)
         self._stagger, self._seed, self._resets = stagger, seed, np.zeros(1, int)
         self._actions = np.zeros(0)
-        self.starts: Starts | None = None
+        self._starts: Starts | None = None
+        self._start_memories = Memory(0), Memory(0)
         observation_space = spaces.Box(-np.inf, np.inf, self.reset().shape[1:], np.float32)
         super().__init__(count, observation_space, spaces.Box(*action_bounds(sim.robot)))
+
+    @property
+    def starts(self) -> Starts | None:
+        """Stored states, from which a share of the episodes go on."""
+        return self._starts
+
+    @starts.setter
+    def starts(self, starts: Starts) -> None:
+        self._starts = starts
+        with self._beside_state:
+            self._start_memories = starts.memories(self.reward, self.sim.robot)
 
     def reset(self) -> np.ndarray:
         self._restart(np.ones(self.sim.num_envs, bool))
@@ -87,11 +99,22 @@ class BatchVecEnv(VecEnv):
         if self.reward and self.reward.latest_start:
             skipped = self._rng().integers(0, round(self.reward.latest_start / dt) + 1, len(ids))
         self.sim.reset(ids, clock=skipped * dt)
-        if self.starts:
-            skipped = self.starts.mix_in(self.sim, ids, skipped, self._rng())
         self._steps_left[ids] = np.maximum(round(self._seconds / dt) - skipped, 1)
         for memory in (self._reward_memory, self._observe_memory):
             memory.reset(torch.from_numpy(done).to(self._device))
+        if self._starts:
+            rng = self._rng()
+            moved = ids[rng.random(len(ids)) < SHARE]
+            if len(moved):
+                self._start_from(self._starts, moved, rng.integers(len(self._starts.time), size=len(moved)))
+
+    def _start_from(self, starts: Starts, ids: np.ndarray, rows: np.ndarray) -> None:
+        starts.place(self.sim, ids, rows)
+        self._steps_left[ids] = starts.steps_left(self._seconds, self.sim.robot.dt)[rows]
+        here, there = (torch.from_numpy(index).to(self._device) for index in (ids, rows))
+        memories = self._reward_memory, self._observe_memory
+        for memory, stored in zip(memories, self._start_memories, strict=True):
+            memory.copy_rows(here, stored, there)
 
     def _state(self) -> State:
         return State(self.sim.robot, self.sim.num_envs, self._source)

@@ -12,12 +12,16 @@ from p2p.console.drive import Hand
 from p2p.console.recording import BRANCHES, Recording, read_terms
 from p2p.envs.trajectory import Trajectory
 from p2p.loop.deciding import Bench
+from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
 from p2p.loop.proposing import draft_rewards
 from p2p.models.client import Client
 from p2p.models.errors import Rejected
+from p2p.reward_templates.contract import Reward
 from p2p.store.episodes import EpisodeDeleted, StartsSet
-from p2p.store.events import CriteriaFrozen
+from p2p.store.events import Candidate, CriteriaFrozen
+from p2p.training.starts import Starts
+from p2p.training.vec_env import BatchVecEnv
 from tests.console.helpers import SHOVE, STEPS, measured, run_of, saved
 from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
 
@@ -102,6 +106,47 @@ def test_the_built_in_author_leans_towards_a_takeover_and_training_starts_from_i
         assert all(np.array_equal(starts[name], taken[name]) for name in ("qpos", "qvel", "time"))
     assert trial.plan.starts in (fork.folder / "trials/2.1/spec.json").read_text()
     assert p2p.verify(p2p.export(fork.id, format="evidence", out=tmp_path / "evidence.zip")[0]).ok
+
+
+COUNTING = """
+EPISODE_SECONDS = 1.0
+
+def count(mem):
+    mem["calls"] = mem.get("calls", 0.0) + 1
+    return mem["calls"]
+
+def reward(s, p, mem):
+    return {"calls": count(mem)}
+
+def observe(s, p, mem):
+    return {"calls": count(mem), "action": s.action, "time": s.time}
+"""
+
+
+def starts_for(kit, source):
+    candidate = Candidate(source=source, edit="by_hand", rationale="", dry_run=kit.lab.dry_run(COUNTING))
+    return Starts.load(kit.session.folder / write_starts(run_of(kit), "2-1", candidate))
+
+
+def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_training_episodes(kit):
+    nudge = ("intervene", Hand(mode="offset", values=[0.01]), 2, "accept")
+    number = saved(kit, 10, *nudge, 28, *nudge)
+    kit.session.emit(StartsSet(on=True))
+    env = BatchVecEnv(kit.lab.env.open(64), Reward(COUNTING), stagger=False)
+    env.starts = starts_for(kit, COUNTING)
+
+    calls, actions, time = env.reset()[:, -3:].T
+    frames = np.round(time / kit.robot.dt).astype(int)
+    assert set(frames) == {0, 10, 40} and (calls == frames + 1).all()
+    assert (actions == Recording.load(kit.session.episode_folder(number)).column("action")[frames, 0]).all()
+    steps = [env.step(np.zeros((64, 1), np.float32)) for _ in range(25)]
+    assert (steps[0][1] == frames + 1).all()
+    ends = frames + 1 + np.argmax([done for _, _, done, _ in steps], axis=0)
+    assert (ends == np.where(frames < 25, 25, STEPS)).all()
+
+    undefined_later = COUNTING.replace('{"calls": count(mem)}', '{"left": (1.1 - s.time).log()}')
+    assert starts_for(kit, undefined_later).time == pytest.approx([0.4])
+    assert any(f"episode {number}" in notice for notice in kit.session.history.notices)
 
 
 def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(kit, serve):  # noqa: F811

@@ -4,8 +4,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecMonitor
 
 from p2p.envs.catalog import Env
+from p2p.envs.readings import FIELDS
+from p2p.envs.trajectory import SIMULATOR_FIELDS, Episode
 from p2p.reward_templates.contract import Reward
-from p2p.training.starts import Starts
+from p2p.training.starts import Moment, Starts
 from p2p.training.vec_env import BatchVecEnv
 
 ALIVE = "def reward(s, p, mem):\n    return {'alive': 1.0}\n"
@@ -153,3 +155,73 @@ def test_a_share_of_episodes_start_from_the_given_states_at_their_time(tmp_path)
     assert not obs[~moved, -1].any()
     ended = [idle(env)[2] for _ in range(5)]
     assert (ended[-1] == moved).all() and not np.any(ended[:-1])
+
+
+REMEMBERING = """
+import torch
+from p2p.reward_templates import terms
+
+EPISODE_SECONDS = 1.0
+
+def reward(s, p, mem):
+    mem["path"] = mem.get("path", 0.0).reshape(s.num_envs, -1) + s.com_vel.abs()
+    return {"path": mem["path"].sum(1), "best": terms.best(mem, "z", s.com_pos[:, 2]), "jerk": terms.jerk(s)}
+
+def terminated(s, p, mem):
+    mem["steps"] = mem.get("steps", 0.0) + 1
+    return mem["steps"] == 17
+
+def observe(s, p, mem):
+    mem["force"] = mem.get("force", 0.0) + s.force("feet") + s.touched("feet") + 1
+    return {"force": mem["force"], "away": terms.displacement(s, mem), "last": s.prev_action, "time": s.time}
+"""
+
+
+def stored_episode(env, actions):
+    """What training sees and pays along one episode, and its starts at each frame."""
+    frames, snapshots, seen, paid = [], [], [env.reset()[0]], []
+    for action in actions:
+        frames.append({name: env.sim.read(name)[0] for name in (*FIELDS, *SIMULATOR_FIELDS)})
+        snapshots.append(env.sim.snapshot())
+        obs, rewards, _, _ = env.step(action[None])
+        seen.append(obs[0]), paid.append(rewards[0])
+    arrays = {name: np.stack([frame[name] for frame in frames]) for name in frames[0]}
+    return Episode(env.sim.robot, arrays), snapshots, seen, paid
+
+
+@pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "Ant-v5"])
+def test_an_episode_from_a_stored_state_goes_on_as_the_stored_one_did(env_id, tmp_path):
+    first = batch(env_id, REMEMBERING, count=1)
+    actions = np.random.default_rng(0).uniform(-0.5, 0.5, (16, *first.action_space.shape)).astype(np.float32)
+    episode, snapshots, seen, paid = stored_episode(first, actions)
+    moments = [Moment(0, frame, snapshots[frame]) for frame in (0, 7, 12)]
+    Starts.along([episode], moments, horizon=1.0).save(tmp_path / "starts.npz")
+
+    env = batch(env_id, REMEMBERING, count=48)
+    env.starts = Starts.load(tmp_path / "starts.npz")
+    for _ in range(2):  # first with nothing in the memories, then over other episodes' values
+        obs = env.reset()
+        frames = np.round(obs[:, -1] / episode.dt).astype(int)
+        moved = np.abs(env.sim.read("qpos") - episode.arrays["qpos"][frames]).max(1) == 0
+        assert set(frames[moved]) == {0, 7, 12} and not frames[~moved].any()
+        for step in range(3):
+            np.testing.assert_allclose(obs[moved], np.array(seen)[frames[moved] + step], rtol=1e-4, atol=1e-5)
+            obs, rewards, _, _ = env.step(actions[frames + step])
+            np.testing.assert_allclose(rewards[moved], np.array(paid)[frames[moved] + step], rtol=1e-4)
+        assert not idle(env)[2].any() and (idle(env)[2] == (frames == 12)).all()
+
+
+def test_stored_starts_leave_the_other_environments_alone():
+    episode, snapshots, *_ = stored_episode(
+        batch("Ant-v5", REMEMBERING, count=1), np.ones((9, 8), np.float32)
+    )
+    env, twin = (batch("Ant-v5", REMEMBERING, count=16, stagger=True) for _ in range(2))
+    env.starts = Starts.along([episode], [Moment(0, 8, snapshots[8])], horizon=1.0)
+    running, began_late = np.ones(16, bool), False
+    for _ in range(12):
+        (obs, rewards, done, _), (twin_obs, twin_rewards, *_) = idle(env), idle(twin)
+        running &= ~done
+        began_late |= (obs[done, -1] > 0).any()
+        np.testing.assert_array_equal(obs[running], twin_obs[running])
+        np.testing.assert_array_equal(rewards[running], twin_rewards[running])
+    assert began_late and running.any()
