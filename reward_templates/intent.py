@@ -1,12 +1,13 @@
 """Reads an intent into stages of actions. Every word is accounted for, or the intent is refused."""
 
 import difflib
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from p2p.reward_templates.vocabulary import (
     CAUSES,
@@ -30,6 +31,9 @@ STANCES = {"still", "in_place", "upright", "no_falls", "limbs"}
 # Options that give an action an end of its own.
 EXTENTS = {"angle", "around", "count"}
 LANDINGS = STANCES | {"softly", "smoothly", "steadily", "no_flips", "off_floor"}
+REPEATS = ("count", "endless")
+MOST_SUGGESTED_STEPS = 6
+SETTING_APART = set("():\"'`-")
 
 LONGEST_PHRASE = 12  # words
 PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -64,6 +68,10 @@ class Action:
     options: Options = field(default_factory=dict)
     words: dict[str, str] = field(default_factory=dict)
     """The words that gave the verb and each option."""
+    joined: str = field(default="", compare=False)
+    """The connector before it."""
+    repeat_stands: Literal["", "before", "after", "apart"] = field(default="", compare=False)
+    """Where its count or "repeatedly" is written: beside the verb, or apart from it as in "jump, twice"."""
 
     def add(self, options: Options, words: Mapping[str, str]) -> None:
         for name, value in options.items():
@@ -87,8 +95,11 @@ class Action:
         return any(option in self.options for option in options)
 
 
-def read(intent: str) -> list[list[Action]]:
-    """Stages in order, each with the actions that happen at once."""
+def read(intent: str, strict: bool = True) -> list[list[Action]]:
+    """Stages in order, each with the actions that happen at once.
+
+    Without `strict`, a sentence with two meanings takes the nearer: for one whose criteria are frozen.
+    """
     stages: list[list[Action]] = []
     listing = False
     for connector, clause in _whole_clauses(intent):
@@ -99,16 +110,154 @@ def read(intent: str) -> list[list[Action]]:
             _land(clause, last)
         elif not clause.verb and last and connector != "then" and not _stops(clause, last, connector):
             last[-1].add(clause.options, clause.words)
+            if clause.has(*REPEATS):
+                last[-1].repeat_stands = "apart"
         else:
+            action = clause if clause.verb else implied(clause, last)
+            action.joined = connector
+            if not clause.verb and action.has(*REPEATS):
+                action.repeat_stands = "apart"
             # As in "walk, turn left and walk": the last "and" of a list is one more comma.
             connector = "pause" if listing and connector == "and" else connector
             listing = connector == "pause"
-            _place(clause if clause.verb else implied(clause, last), connector, stages)
+            _place(action, connector, stages)
     if not stages:
         raise Refusal("The intent names no action.")
+    for index, stage in enumerate(stages if strict else []):
+        for action in stage:
+            _require_clear_way(action, index, stages)
+            _require_clear_repeat(action, index, stages)
     for action in (action for stage in stages for action in stage):
         jump_or_hop(action)
     return stages
+
+
+def _require_clear_way(action: Action, index: int, stages: list[list[Action]]) -> None:
+    """Going "back" is going backward only while that is also the way that it came."""
+    words = action.words.get("direction", "")
+    if action.options.get("direction") != "backward" or "backward" in words:
+        return
+    if action.verb not in (*TRAVELS, "jump"):
+        return
+    earlier = [other for stage in stages[:index] for other in stage]
+    ways = [a.options.get("direction", "forward") for a in earlier if a.verb in (*TRAVELS, "jump")]
+    opposites = {"forward": "backward", "backward": "forward", "left": "right", "right": "left"}
+
+    def going(way: str) -> str:
+        verb = "move" if action.words["verb"] == words else action.words["verb"]
+        new = replace(action, words=action.words | {"verb": verb, "direction": way})
+        steps = _swapped(stages, action, new)
+        if action.verb == "swim":  # the longest of steps
+            steps = [[_brief(other) for other in stage] for stage in steps]
+        if action.joined == "and":  # "turn and walk back"
+            steps[index : index + 1] = [[other] for other in steps[index]]
+        return _sentence(steps)
+
+    if any(other.verb in TURNS for other in (*earlier, *stages[index])):
+        if action.verb == "jump":  # no direction would help it there
+            return
+        other_meaning = f'To go on the way that it then faces, say "{going("forward")}"'
+    elif ways and ways[-1] != "forward" and "back" in words.split():
+        other_meaning = f'To go the opposite way to before, say "{going(opposites[ways[-1]])}"'
+    elif earlier and earlier[-1].verb == "crouch" and words.endswith(" up"):
+        rising = [*stages[:index], [Action("stand", words={"verb": "stand up"})], *stages[index + 1 :]]
+        other_meaning = f'To rise, say "{_sentence(rising)}"'
+    else:
+        return
+    raise Refusal(
+        f'"{words}" has two meanings here. {other_meaning}. To back away, say "{going("backward")}".'
+    )
+
+
+def _require_clear_repeat(action: Action, index: int, stages: list[list[Action]]) -> None:
+    """A count or a repeat must not be one that could also cover the steps around its own."""
+    option = next((name for name in REPEATS if action.has(name)), None)
+    if not option or action.options.get("count") == 1:
+        return
+    words, following = action.words[option], stages[index + 1][0] if index + 1 < len(stages) else None
+    if words == "repeatedly" and action.verb not in (*TRAVELS, *TURNS, *AERIAL) and len(stages) == 1:
+        raise Refusal(
+            f'"{action.words["verb"]}" is held, so "{words}" does not say what comes between. '
+            'Write the steps out, as in "crouch, then stand, then crouch, then stand".'
+        )
+    if action.repeat_stands == "before":
+        if not following:
+            return
+        if words.startswith("keep"):  # "keep jumping and turning"
+            unclear = bool(re.search(r"ing\b", following.words["verb"]))
+        elif re.search(r"time|x\b|^x|ice$|ly$", words):  # "twice, jump and turn"
+            unclear = True
+        else:  # "3 jumps and turns"
+            plural = following.words["verb"].endswith("s") and not following.has("count")
+            unclear = option == "count" and following.joined == "and" and plural
+        scope = range(index, len(stages))
+    else:
+        shares_step = action is not stages[index][0] and action.joined != "while" and words == "repeatedly"
+        # Nobody asks for four left turns on the spot, or for a walk over and over: they mean the whole round.
+        repeatable = action.verb in (*AERIAL, "spin")
+        attached = action.repeat_stands == "after" and action.joined != "and" and repeatable
+        repeats = option == "count" or words in ("repeatedly", "continuously")
+        unclear, scope = shares_step or bool(index and repeats and not attached), range(index + 1)
+    if unclear:
+        raise Refusal(
+            f'"{words}" could repeat "{action.words["verb"]}" alone, or several steps. '
+            + _repeat_advice(action, option, scope, stages)
+        )
+
+
+def _repeat_advice(action: Action, option: str, scope: range, stages: list[list[Action]]) -> str:
+    single = replace(action, options={name: v for name, v in action.options.items() if name != option})
+    once = _swapped(stages, action, single)
+    steps = [[_brief(other) for other in once[place]] for place in scope]
+    if len(steps) == 1:  # "walk and turn left repeatedly"
+        steps = [[other] for other in steps[0]]
+    count = action.options.get("count", 2)
+    rounds = int(count) if 2 <= count <= MOST_SUGGESTED_STEPS / len(steps) else 2
+    written_out = _sentence([*once[: scope[0]], *steps * rounds, *once[scope[-1] + 1 :]])
+    advice = f'To repeat several, write each round out, as in "{written_out}".'
+    if option == "count" and action.verb in (*AERIAL, *TURNS):
+        words = {name: said for name, said in action.words.items() if name != option}
+        alone = replace(action, words=words | {"count": f"{count:g} times"})
+    elif option == "endless" and action.verb in ("jump", "hop", *TURNS):
+        verb = {"jump": "jumping", "hop": "hopping", "turn": "turning", "spin": "spinning"}[action.verb]
+        alone = replace(single, words=action.words | {"verb": f"keep {verb}", "around": ""})
+    else:
+        return advice
+    return f'For that one alone, say "{_sentence(_swapped(stages, action, alone))}". {advice}'
+
+
+def _swapped(stages: list[list[Action]], old: Action, new: Action) -> list[list[Action]]:
+    return [[new if action is old else action for action in stage] for stage in stages]
+
+
+def _brief(action: Action) -> Action:
+    """Several steps of the usual length would not fit in an episode."""
+    if action.verb not in TRAVELS or action.has("seconds", "count"):
+        return action
+    return replace(
+        action, options=action.options | {"seconds": 4}, words=action.words | {"seconds": "for 4 s"}
+    )
+
+
+def _sentence(stages: list[list[Action]]) -> str:
+    """In the person's own words, with every join made plain."""
+
+    def said(action: Action) -> str:
+        words = {name: text for name, text in action.words.items() if name == "verb" or action.has(name)}
+        if action.verb == "turn" and action.has("count"):
+            quarter = action.has("direction") and not action.has("around")
+            each = action.options.get("angle", math.pi / 2 if quarter else 2 * math.pi)
+            degrees = f"{math.degrees(action.options['count'] * each):g} degrees"
+            words |= {"verb": "turn", "count": "", "around": "", "angle": degrees}
+        elif re.fullmatch(rf"{action.verb}\w?ing", words["verb"]) and not action.has("endless"):
+            words["verb"] = action.verb
+        elif "pace" in words and re.match("sprint|dash", words["verb"]) and words["pace"] != words["verb"]:
+            words["verb"] = action.verb  # "sprint, then slowly"
+        leads = {"speed": "at ", "rate": "at ", "off_floor": "with "}
+        phrases = dict.fromkeys(leads.get(name, "") + text for name, text in words.items() if text)
+        return re.sub(rf"with (?={NOT})", "", " ".join(phrases))
+
+    return ", then ".join(" while ".join(map(said, stage)) for stage in stages)
 
 
 def jump_or_hop(action: Action) -> None:
@@ -206,6 +355,7 @@ def _whole_clauses(intent: str) -> Iterator[tuple[str, Action]]:
         )
         if opening and connector != "then" and not (clause.verb and own_step):
             clause.add(opening.options, opening.words)
+            clause.repeat_stands = clause.repeat_stands or opening.repeat_stands
             connector = "then"
         elif opening:
             yield "then", opening
@@ -220,7 +370,11 @@ def _whole_clauses(intent: str) -> Iterator[tuple[str, Action]]:
 def _clauses(intent: str) -> Iterator[tuple[str, Action]]:
     """Each clause, with the connector before it."""
     connector, clause, joining = "then", Action(), ""
-    for meaning, words in tokens(plain(intent)):
+    apart = False
+    for meaning, words in _phrases(plain(intent), LEXICON, KNOWS):
+        if not meaning:
+            apart |= words in SETTING_APART or words in ("do", "does", "doing")
+            continue
         options = dict(meaning)
         verb, following = options.pop("verb", ""), options.pop("connector", "")
         if (following or (verb and clause.verb)) and (clause.verb or clause.options):
@@ -228,6 +382,9 @@ def _clauses(intent: str) -> Iterator[tuple[str, Action]]:
             connector, clause, joining = following or "while", Action(), words
         elif following and connector != "then" and following != "pause":
             connector, joining = following, words
+        if options.keys() & REPEATS:
+            clause.repeat_stands = "before" if not clause.verb else "apart" if apart else "after"
+        apart = False
         if verb:
             clause.verb, clause.words["verb"] = verb, words
         clause.add(options, dict.fromkeys(options, words))
@@ -244,6 +401,10 @@ def plain(text: str) -> str:
 
 def tokens(text: str, lexicon: Lexicon = LEXICON, knows: str = KNOWS) -> Iterator[tuple[Options, str]]:
     """The meaning and the words of each phrase of a `plain` text but the fillers."""
+    return ((meaning, words) for meaning, words in _phrases(text, lexicon, knows) if meaning)
+
+
+def _phrases(text: str, lexicon: Lexicon, knows: str) -> Iterator[tuple[Options, str]]:
     negation = previous = ""
     while text := text.lstrip():
         if negation and (more := re.match(r"(?:, )?n?or ", text)):
@@ -261,7 +422,7 @@ def tokens(text: str, lexicon: Lexicon = LEXICON, knows: str = KNOWS) -> Iterato
             raise Refusal(f'"at {words}" needs a unit, such as "m/s" or "rad/s".')
         if meaning:
             negation = words if negated else ""
-            yield meaning, words
+        yield meaning, words
         text, previous = text[len(words) :], words
 
 

@@ -185,6 +185,12 @@ CAUSES = {
     r"(?:least|most|between|under|over|above|below|(?:\w+ )?than)\b": (
         "It takes a figure to aim at, not a bound."
     ),
+    r"(?:repeat\w*|again|alternat\w+|forth)\b": (
+        'It repeats no sequence. Write the steps out, as in "walk forward, then walk backward".'
+    ),
+    r"(?:return\w*|retrac\w+|com(?:es?|ing)|home)\b": (
+        'It cannot aim at a place. Give each step its direction, as in "walk forward, then walk backward".'
+    ),
     r"sideways\b": "Say left or right.",
     r"\w*[^\W\x00-\x7f]": "It reads English only.",
 }

@@ -1,9 +1,11 @@
 import math
+import re
 import time
 
 import pytest
 
 from p2p.reward_templates.intent import Refusal, read
+from tests.reward_templates.test_composer import plan_of
 
 
 def verbs(intent):
@@ -141,6 +143,78 @@ def test_a_negation_that_it_cannot_check_is_refused_as_one(intent):
 )
 def test_a_refusal_names_its_cause(intent, cause):
     assert cause in reason(intent)
+
+
+def suggestions(intent):
+    return re.findall(r'(?:say|as in) "([^"]+)"', reason(intent))
+
+
+@pytest.mark.parametrize(
+    "intent",
+    [
+        "walk forward, turn around and walk back",
+        "run at 1 m/s, make a u-turn, then go back slowly",
+        "turn and walk back",
+        "walk, turn around and back up",
+        "walk, spin 180, crawl in reverse",
+        "walk while turning left, then walk back",
+        "walk left, then back",
+        "walk backward, then walk back",
+        "crouch, then back up",
+        "Walk forward then turn left, 4 times",
+        "walk forward then turn left 4 times",
+        "walk forward and turn left 90 degrees three times",
+        "walk, then turn around twice",
+        "4 times, walk forward then turn left",
+        "3x (jump then turn left)",
+        "(walk then jump) twice",
+        "walk then jump. Do it twice",
+        "walk, jump and land, twice, then stop",
+        "crouch and jump 3 times",
+        "crouch, then stand up 3 times",
+        "3 jumps and turns",
+        "turn left twice, then right",
+        "turn left then right, twice",
+        "walk forward then backward repeatedly",
+        "walk forward, then walk backward continuously",
+        "walk and turn left repeatedly",
+        "repeatedly jump and turn left",
+        "keep jumping and turning left",
+        "crouch repeatedly",
+    ],
+)
+def test_a_sentence_with_two_meanings_is_refused_with_sentences_that_work(intent):
+    offered = suggestions(intent)
+    assert offered and all(plan_of("Ant", sentence) for sentence in offered)
+    assert read(intent, strict=False)
+
+
+def test_each_meaning_gets_its_own_suggestion():
+    returning, backing = suggestions("walk forward, turn around and walk back")
+    assert [options(sentence)[-1]["direction"] for sentence in (returning, backing)] == [
+        "forward",
+        "backward",
+    ]
+    last, whole = suggestions("walk forward then turn left, 3 times")
+    assert options(last)[-1] == {"direction": "left", "angle": pytest.approx(1.5 * math.pi)}
+    assert verbs(whole) == " > ".join(["walk", "turn"] * 3) and plan_of("Humanoid", whole)
+
+
+@pytest.mark.parametrize(
+    ("intent", "last"),
+    [
+        ("walk forward, stop, then go back", {"direction": "backward"}),
+        ("turn around, then walk backward", {"direction": "backward"}),
+        ("turn left, 4 times", {"direction": "left", "count": 4}),
+        ("walk, then jump twice", {"count": 2}),
+        ("walk and do 3 jumps", {"count": 3}),
+        ("walk, then make 2 left turns", {"count": 2, "direction": "left"}),
+        ("walk and jump once", {"count": 1}),
+        ("walk, then keep turning left", {"endless": True, "direction": "left"}),
+    ],
+)
+def test_a_way_or_a_count_with_one_meaning_is_read(intent, last):
+    assert options(intent)[-1] == last
 
 
 def test_a_refusal_says_what_is_known_and_how_to_use_a_model():
