@@ -74,6 +74,9 @@ def test_a_browser_stays_signed_in_to_two_dashboards_of_one_host(url, new_browse
     assert page.url == f"{url}/?q=pole"
     with serving(token=other) as second:
         assert page.goto(f"{second}/new").status == 401
+        page.get_by_label("Token").fill(TOKEN)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).not_to_be_empty()
         page.get_by_label("Token").fill(f" {other} ")
         page.keyboard.press("Enter")
         expect(page).to_have_title(re.compile("New session"))
