@@ -127,13 +127,24 @@ class Cockpit:
         self.drive, self._setup, self._evaluation, self.serial = drive, setup, evaluation, self.serial + 1
 
     def _save(self, drive: Drive) -> None:
+        self._store(drive)
+        self._begin(self._setup.model_copy(update={"seed": (self._setup.seed + 1) % 2**31}))
+
+    def _store(self, drive: Drive) -> None:
         setup, self.playing = self._setup, False
         server = checked_address(setup.policy) if isinstance(setup.policy, str) else None
         self.saved.append(saving.save(self._kit.session, drive, self._evaluation, server, setup.pictures))
         # Even if the next cannot start, this one must not be saved twice.
         drive.close()
         self.drive = None
-        self._begin(setup.model_copy(update={"seed": (setup.seed + 1) % 2**31}))
+
+    def close(self) -> None:
+        """Saves an episode with accepted takeovers, which no seed would bring back."""
+        self.rest()
+        if self.drive and self.drive.recording.segments:
+            if self.drive.takeover:
+                self.drive.abandon()
+            self._store(self.drive)
 
     def progress(self, values_from: int) -> Progress | None:
         if (drive := self.drive) is None:

@@ -81,9 +81,9 @@ class Live:
                     self._attempt(self._catch_up)
                     self._show()
         finally:
-            self._cockpit.rest()
             if self._seat:
                 self._seat.viewer.dismiss(replaced=False)
+            self._cockpit.close()
 
     def _take_commands(self) -> bool:
         """All that wait, after waiting for the first until there is something else to do. False: closed."""

@@ -9,6 +9,7 @@ import zipfile
 from itertools import pairwise
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 from websockets.sync.client import connect
@@ -22,7 +23,7 @@ from p2p.store.events import Raced
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
 from tests.console.helpers import STEPS, act, be_patient, begun, kit_of, openpi_server, saved, unpack_balancer
-from tests.dashboard.conftest import BEARER
+from tests.dashboard.conftest import BEARER, serving
 from tests.own.models import write_dog
 
 GAMEPAD = """() => {
@@ -232,6 +233,133 @@ def test_a_gamepad_drives_a_server_s_faults_are_shown_and_a_second_tab_takes_the
     with context.new_page() as other:
         Person(other, session).is_at(3, "Policy")
         expect(page.locator(".curtain")).to_contain_text("open in another tab")
+
+
+def test_play_runs_the_server_that_the_form_names_once_it_is_up(page, session):
+    me = Person(page, session)
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        port = closed.getsockname()[1]
+    page.locator("[data-source=policy] select").select_option("openpi server")
+    page.get_by_label("Policy server").fill(f"127.0.0.1:{port}")
+    me.button("New episode").click()
+    expect(page.locator(".faults")).to_contain_text("cannot be reached")
+    with openpi_server(lambda observation: {"actions": [0.01]}, port=port):
+        me.button("Play").click()
+        me.is_at(STEPS)
+    assert page.locator(".actuators .reading").text_content() == "0.01"
+    expect(page.locator("#live .phase")).to_contain_text(f"127.0.0.1:{port}")
+
+
+def test_no_step_is_taken_under_other_settings_than_the_form_shows(page, session):
+    me, seed = Person(page, session), page.get_by_label("Seed")
+    seed.fill("7")
+    me.button("Single step").click()
+    me.is_at(1)
+    seed.fill("8")
+    assert not any(me.button(name).is_enabled() for name in ("Play", "Single step", "Intervene"))
+    page.locator(".cockpit").press(".")
+    me.button("Undo the changes").click()
+    expect(seed).to_have_value("7")
+    me.button("Intervene").click()
+    me.is_at(1, "Human")
+    expect(seed).to_be_disabled()
+    for button in ("Accept", "Save episode"):
+        me.button(button).click()
+    expect(seed).to_have_value("8")
+    [episode] = Session(session.store, session.id).history.episodes.kept
+    assert (episode.saved.seed, episode.saved.steps) == (7, 1)
+
+
+def test_a_replay_shows_the_critic_and_the_note_in_force(page, client, session):
+    with kit_of(session.id) as kit:
+        saved(kit, 3)
+    page.goto(f"/sessions/{session.id}/rollout?episode=1")
+    expect(page.locator("episode-replay video")).to_have_count(2)
+    critic, note = page.locator("episode-replay .critic"), page.get_by_label("Note")
+    expect(critic.locator("time-plot")).to_be_visible()
+    critic.locator("select").select_option("openpi server")
+    assert critic.locator("time-plot").is_hidden()
+    first = session.history.iterations[0]
+    session.emit(first.proposed.model_copy(update={"iteration": 2, "trials": []}))
+    session.emit(Raced(iteration=2, finalist=first.raced.finalist))
+    expect(critic.locator("option").first).to_have_text("Iteration 2")
+
+    note.fill("Mine ")
+    page.get_by_role("heading", name="Saved episodes").click()
+    expect(page.locator("#episode-1 .remark")).to_have_text("Mine")
+    client.put(f"/api/sessions/{session.id}/episodes/1/review", json={"passed": None, "note": "Newer"})
+    expect(page.locator("#episode-1 .remark")).to_have_text("Newer")
+    assert note.input_value() == "Newer"
+
+
+def test_a_server_that_stops_saves_the_accepted_takeovers(session):
+    with (
+        serving() as url,
+        connect(
+            f"ws{url[4:]}/api/sessions/{session.id}/console", additional_headers=BEARER, proxy=None
+        ) as console,
+    ):
+        for press in ("step", "intervene", "step", "accept", "intervene", "step"):
+            console.send(json.dumps({"do": press}))
+        while b'"steps":3' not in console.recv(90):
+            console.send('{"do": "seen"}')
+    [episode] = Session(session.store, session.id).history.episodes.kept
+    assert episode.saved.steps == 2 and [(s.start, s.end) for s in episode.saved.segments] == [(1, 2)]
+
+
+def test_a_takeover_counts_as_measured_only_if_it_was(client, session):
+    with kit_of(session.id) as kit:
+        script = ("intervene", 1, "accept")
+        saving.finish(kit, saved(kit, *script))
+        with openpi_server(lambda observation: {"actions": [0.0]}) as address:
+            number = saved(kit, *script, policy=address, critic=None, pictures=False)
+        saving.finish(kit, number)
+    assert "2 takeovers, 1 measured" in client.get(f"/sessions/{session.id}/rollout").text
+
+
+def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, session, filming):
+    api, link = f"/api/sessions/{session.id}", page.get_by_role("link", name="Download the zip")
+
+    def export():
+        client.post(f"{api}/dataset", json={"episodes": "saved"}).raise_for_status()
+        while (state := client.get(f"{api}/dataset").json()["state"]) != "done":
+            assert state != "failed"
+            page.wait_for_timeout(100)
+        with zipfile.ZipFile(io.BytesIO(client.get(f"{api}/dataset.zip").content)) as archive:
+            table = archive.read(f"{session.id}-lerobot/meta/episodes/chunk-000/file-000.parquet")
+        return [(row["qc_verdict"], row["qc_note"]) for row in pq.read_table(io.BytesIO(table)).to_pylist()]
+
+    with kit_of(session.id) as kit:
+        saved(kit, 2)
+        saved(kit, 2)
+        client.post(f"{api}/dataset", json={"episodes": "saved"})
+        other = client.post(f"{api}/dataset", json={"episodes": "all"})
+        filming.set()
+        assert export() == [("", ""), ("", "")]
+        for change, rows in (
+            (lambda: client.put(f"{api}/episodes/1/review", json={"passed": True}), [("pass", ""), ("", "")]),
+            (lambda: client.delete(f"{api}/episodes/2"), [("pass", "")]),
+            (
+                lambda: client.put(f"{api}/episodes/1/review", json={"passed": True, "note": "a"}),
+                [("pass", "a")],
+            ),
+            (lambda: saved(kit, 2), [("pass", "a"), ("", "")]),
+        ):
+            change()
+            assert client.get(f"{api}/dataset.zip").status_code == 409
+            assert export() == rows
+    assert other.status_code == 409
+
+    page.goto(f"/sessions/{session.id}/rollout")
+    expect(link).to_be_visible()
+    page.get_by_label("Both").check()
+    expect(link).to_be_hidden()
+    page.get_by_label("2 saved episodes").check()
+    page.get_by_label("Delete episode 3").click()
+    expect(page.get_by_label("1 saved episode")).to_be_checked()
+    expect(link).to_be_hidden()
+    page.get_by_role("button", name="Undo", exact=True).click()
+    expect(link).to_be_visible()
 
 
 def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, session):

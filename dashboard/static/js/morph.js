@@ -35,6 +35,9 @@ function update(live, fresh) {
     if (live.data !== fresh.data) live.data = fresh.data;
     return;
   }
+  // A browser stops updating a field once it has been typed in, even if that text has since been saved.
+  const stored = live.matches("textarea:not([data-own]), input[type=search]:not(:focus)") ? live.defaultValue : null;
+  if (stored !== null && live.value.trim() === stored.trim() && fresh.defaultValue !== stored) live.value = fresh.defaultValue;
   for (const { name } of [...live.attributes]) {
     if (!fresh.hasAttribute(name) && !SET_BY_THE_PERSON.has(name)) live.removeAttribute(name);
   }

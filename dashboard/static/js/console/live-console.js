@@ -5,12 +5,13 @@ import { refresh } from "../live.js";
 import { bands } from "../time-plot.js";
 import "./hand-controls.js";
 import { Link } from "./link.js";
-import { chooseSource, chosenSource, indicate, offerIterations } from "./sources.js";
+import { chooseSource, chosenSource, followIterations, indicate } from "./sources.js";
 
 // Pictures come first: without a GPU, drawing the rest for each one would delay them.
 const PLOT_MS = 200;
 const PACE_MS = 2000;
 const FIRST_PLOT_SECONDS = 5;
+const MOVES = ["play", "step", "intervene"];
 const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
 
 class LiveConsole extends HTMLElement {
@@ -40,11 +41,11 @@ class LiveConsole extends HTMLElement {
     this.#find("[name=view]").onchange = ({ target }) => this.#takeKeys(send({ do: "look", view: target.value }));
     this.#find(".curtain button").onclick = () => this.#link.open();
     this.#form.onsubmit = (event) => this.#begin(event.preventDefault());
-    const iterations = document.querySelector("#iterations");
+    this.#form.oninput = () => this.#edited();
+    this.#find(".changed button").onclick = () => this.#edited(this.#showSetup(this.#status.episode.setup));
     for (const name of ["policy", "critic"]) {
       this.#find(`[data-source=${name}] select`).onchange = () => this.#chose(name);
-      const offer = () => offerIterations(this.#form, name, iterations.options);
-      new MutationObserver(offer).observe(iterations, { subtree: true, childList: true, characterData: true });
+      followIterations(this.#form, name);
     }
     document.addEventListener("visibilitychange", () => document.hidden && send({ do: "pause" }));
     const iteration = Number(new URLSearchParams(location.search).get("iteration"));
@@ -68,7 +69,36 @@ class LiveConsole extends HTMLElement {
     const { episode, playing } = this.#status ?? {};
     const human = episode && episode.takeover !== null;
     const meant = { toggle: playing ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
-    if (episode && (human || meant !== "abandon")) this.#link.send({ do: meant });
+    if (!MOVES.includes(meant)) {
+      if (episode && (human || meant !== "abandon")) this.#link.send({ do: meant });
+    } else if (!this.#blocked && ((episode && !this.#changed) || this.#form.reportValidity())) {
+      this.#link.send({ do: meant, setup: this.#setup });
+    }
+  }
+
+  /** What the form says. */
+  get #setup() {
+    const { seed, seconds, pictures } = this.#form.elements;
+    const [policy, critic] = ["policy", "critic"].map((name) => chosenSource(this.#form, name));
+    // With no server the checkbox is out of sight, and must not count as a change.
+    const unseen = ![policy, critic].some((source) => typeof source === "string") && this.#status?.episode?.setup;
+    return { policy, critic, pictures: unseen ? unseen.pictures : pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber };
+  }
+
+  get #changed() {
+    const inForce = this.#status?.episode?.setup;
+    return Boolean(inForce) && Object.entries(this.#setup).some(([name, value]) => value !== inForce[name]);
+  }
+
+  /** An episode that has moved cannot take the form's changes, and must not run as though it had. */
+  get #blocked() {
+    return this.#changed && (this.#status.episode.steps > 0 || this.#status.episode.takeover !== null);
+  }
+
+  #edited() {
+    if (!this.#status) return;
+    if (this.#status.playing && this.#changed) this.#link.send({ do: "pause" });
+    this.#showButtons(this.#status);
   }
 
   /** An iteration's critic goes with its policy. While there is nothing to lose, a choice applies at once. */
@@ -79,12 +109,11 @@ class LiveConsole extends HTMLElement {
     }
     const { steps = 0, takeover = null } = this.#status?.episode ?? {};
     if (!steps && takeover === null && chosen("policy") !== "" && chosen("critic") !== "") this.#form.requestSubmit();
+    this.#edited();
   }
 
   #begin() {
-    const { seed, seconds, pictures } = this.#form.elements;
-    const [policy, critic] = ["policy", "critic"].map((name) => chosenSource(this.#form, name));
-    const setup = { policy, critic, pictures: pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber };
+    const setup = this.#setup;
     const begin = () => this.#takeKeys(this.#link.send({ do: "begin", setup }));
     if (!this.#status?.episode?.segments.length) return begin();
     const dialog = document.querySelector("#discard");
@@ -96,6 +125,7 @@ class LiveConsole extends HTMLElement {
     this.#curtain(cause, waits);
     this.#find(".phase").textContent = "Paused";
     for (const button of this.querySelectorAll("[data-press], [name=begin]")) button.disabled = true;
+    this.#find(".changed").hidden = true;
   }
 
   #curtain(text, button = false) {
@@ -117,14 +147,17 @@ class LiveConsole extends HTMLElement {
     if (`${[status.fault, status.warnings]}` !== `${[before?.fault, before?.warnings]}`) this.#showFaults(status);
     indicate(this.#find(".view"), human);
     if (!(status.playing && before?.playing && episode.takeover === before.episode.takeover)) {
-      this.#curtain(status.starting ? "Starting the episode" : episode ? "" : "Choose a policy, and start an episode.");
-      this.#showButtons(status, human);
+      const idle = status.fault ? "The episode could not start. Play tries again." : "Choose a policy, and start an episode.";
+      this.#curtain(status.starting ? "Starting the episode" : episode ? "" : idle);
+      this.#showButtons(status);
     }
+    if (status.playing && !before?.playing) this.#edited(); // the form may have changed while it was starting
     const policy = episode?.setup.policy;
     const phase = ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
     this.#find(".phase").textContent = [phase, typeof policy === "number" ? `Iteration ${policy}` : policy].filter(Boolean).join(" · ");
     if (!status.playing) this.#pace = null;
     if (episode) this.#showEpisode(episode, human, status.playing);
+    else this.#showNoEpisode();
     this.dispatchEvent(new CustomEvent("shown", { detail: status }));
   }
 
@@ -142,15 +175,17 @@ class LiveConsole extends HTMLElement {
     this.#find(".faults").replaceChildren(...[fault].filter(Boolean).map(note("bad")), ...warnings.map(note("warn")));
   }
 
-  #showButtons({ episode, starting, playing }, human) {
-    const ready = Boolean(episode) && !starting;
-    const running = ready && !episode.ended;
-    const enabled = { toggle: running, step: running, intervene: running, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
+  #showButtons({ episode, starting, playing }) {
+    const [human, ready, blocked] = [Boolean(episode) && episode.takeover !== null, Boolean(episode) && !starting, this.#blocked];
+    const movable = !starting && !episode?.ended && !blocked;
+    const enabled = { toggle: movable, step: movable, intervene: movable, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
     const hidden = { intervene: human, accept: !human, abandon: !human };
     for (const button of this.querySelectorAll("[data-press]")) {
       Object.assign(button, { disabled: !enabled[button.dataset.press], hidden: hidden[button.dataset.press] ?? false });
     }
+    for (const field of this.#form.querySelectorAll("input, select")) field.disabled = human;
     this.#form.elements.begin.disabled = starting || human;
+    this.#find(".changed").hidden = !blocked || starting;
     this.#find("[data-press=save]").classList.toggle("primary", Boolean(episode?.ended) && !human);
     this.#find(".saving").classList.toggle("blocked", human);
     this.#find(".play").ariaLabel = playing ? "Pause" : "Play";
@@ -166,6 +201,12 @@ class LiveConsole extends HTMLElement {
     if (waited > PACE_MS + (10_000 * episode.dt) / speed) this.#pace = { ...now, reached: (1000 * (now.time - time)) / waited };
     const { reached } = this.#pace;
     return reached < 0.85 * speed ? `Live, held back to ${reached.toPrecision(2)}×` : speed < 1 ? `Live, at ${speed}×` : "Live";
+  }
+
+  #showNoEpisode() {
+    this.#find(".elapsed").textContent = "0.00 s";
+    this.#find(".strip").replaceChildren();
+    this.#find(".critic").hidden = true;
   }
 
   #showEpisode(episode, human, playing) {

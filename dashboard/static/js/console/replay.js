@@ -6,7 +6,7 @@ import { on } from "../dom.js";
 import { refresh } from "../live.js";
 import { bands } from "../time-plot.js";
 import { toast } from "../toast.js";
-import { chosenSource, indicate } from "./sources.js";
+import { chosenSource, followIterations, indicate } from "./sources.js";
 
 // At a frame's very start, rounding may show the one before.
 const INTO_FRAME_SECONDS = 1e-4;
@@ -17,6 +17,7 @@ class EpisodeReplay extends HTMLElement {
   #asked = 0;
 
   async connectedCallback() {
+    followIterations(this.querySelector("form"), "critic");
     try {
       this.#timeline = await callJson("GET", this.getAttribute("src"));
     } catch (error) {
@@ -31,6 +32,7 @@ class EpisodeReplay extends HTMLElement {
 
     const form = this.querySelector("form");
     form.onsubmit = (event) => this.#computeCritic(form, event.preventDefault());
+    form.oninput = () => this.#clearCritic(form);
     form.querySelector("select").onchange = ({ target }) => target.value === "server" || this.#computeCritic(form);
     this.#computeCritic(form);
 
@@ -47,11 +49,18 @@ class EpisodeReplay extends HTMLElement {
     plot.showTime(this.#step * dt);
   }
 
+  /** The plot, and any answer that is on its way, are of a critic that the form has stopped naming. */
+  #clearCritic(form) {
+    this.#asked++;
+    [this.querySelector(".critic time-plot").hidden, form.ariaBusy, form.querySelector("output").textContent] = [true, false, ""];
+  }
+
   async #computeCritic(form) {
-    const [critic, mine] = [chosenSource(form, "critic"), ++this.#asked];
+    this.#clearCritic(form);
+    const [critic, mine] = [chosenSource(form, "critic"), this.#asked];
     const [plot, output] = [this.querySelector(".critic time-plot"), form.querySelector("output")];
-    [plot.hidden, form.ariaBusy, output.textContent] = [true, critic !== null, ""];
     if (critic === null) return;
+    form.ariaBusy = true;
     const body = { critic, pictures: form.elements.pictures.checked };
     const value = await callJson("POST", `${this.getAttribute("src")}/critic`, body).catch((error) => error);
     if (mine !== this.#asked) return;
@@ -88,4 +97,11 @@ on("submit", "form[data-review]", (form, event) => {
     if (!submitter.value) toast("The note is saved.");
     await refresh();
   });
+});
+
+// A note that is left is saved, or the page would show one that the loop and exports do not have.
+on("focusout", "form[data-review] textarea", (note, { relatedTarget }) => {
+  const { form } = note;
+  if (form.contains(relatedTarget) || note.value.trim() === note.defaultValue) return;
+  form.requestSubmit(form.querySelector("button:not([value])"));
 });

@@ -20,12 +20,17 @@ export function chooseSource(form, name, source) {
   select.value = typeof source === "string" ? "server" : source ?? "none";
 }
 
-/** Replaces the iterations to choose from, and keeps the choice. */
-export function offerIterations(form, name, options) {
-  const [[select], chosen] = [fields(form, name), chosenSource(form, name)];
-  for (const option of [...select.options]) if (Number(option.value)) option.remove();
-  select.prepend(...[...options].map(({ text, value }) => new Option(text, value)));
-  chooseSource(form, name, chosen);
+/** Keeps the iterations to choose from the same as the page's list of them, and keeps the choice. */
+export function followIterations(form, name) {
+  const [[select], iterations] = [fields(form, name), document.querySelector("#iterations")];
+  const observer = new MutationObserver(() => {
+    if (!form.isConnected) return observer.disconnect();
+    const chosen = chosenSource(form, name);
+    for (const option of [...select.options]) if (Number(option.value)) option.remove();
+    select.prepend(...[...iterations.options].map(({ text, value }) => new Option(text, value)));
+    chooseSource(form, name, chosen);
+  });
+  observer.observe(iterations, { subtree: true, childList: true, characterData: true });
 }
 
 /** Says who is in control, in words and in the colour of the frame round the picture. */
