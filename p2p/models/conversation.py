@@ -41,8 +41,6 @@ _MENDABLE: dict[str | None, tuple[ErrorKind, str, str]] = {
     "IMAGE_RECITATION": ("blocked", "The reply was withheld as too close to a published image", _REWORD),
     "LANGUAGE": ("blocked", "The reply was in an unsupported language", "Reply again, in English."),
 }
-# Tokenizers take 3 to 4.5 characters to a token of these prompts, and none takes 6.
-_USUAL_CHARACTERS_PER_TOKEN, _MOST_CHARACTERS_PER_TOKEN = 4, 6
 _SMALLEST_CONTEXT = 1024  # tokens; a lower count is a gateway's placeholder, or leaves out what was cached
 
 
@@ -99,14 +97,16 @@ class Conversation(Generic[T]):
         if tokens < _SMALLEST_CONTEXT:
             return False
         schemas = 0 if self._text_tools else _characters([self._functions.manual()])
-        fills_a_context = abs(tokens - 2 ** round(math.log2(tokens))) <= 4
-        if fills_a_context and self._written + schemas > tokens * _USUAL_CHARACTERS_PER_TOKEN:
+        # Tokenizers take 3 to 4.5 characters to a token of these prompts. The nearer the count is to a
+        # context's size, a power of two, the less room for doubt is needed.
+        beyond = tokens - 2 ** round(math.log2(tokens))
+        if abs(beyond) <= 4 and (self._written + schemas) / tokens > (3 if beyond in (-1, 0) else 5):
             return True
         # A request can shrink when a chat template drops old thinking, or when the tools are used up.
         must_grow = not self._thought and (self._functions.calls_left > 0 or not self._functions.tool_names)
         if must_grow and tokens < self._last_usage.input_tokens:
             return True
-        return self._written > tokens * _MOST_CHARACTERS_PER_TOKEN
+        return self._written / tokens > 6  # without the schemas, which some servers drop
 
     def hear(self, response: ModelResponse) -> T | None:
         """Return the answer in a response, or None after preparing the next request."""

@@ -8,7 +8,7 @@ from p2p.models.errors import ModelError
 
 MEGABYTE = 1_000_000
 # The range of the output limit under a cost cap, in tokens, thinking included.
-SHORTEST_REPLY, LONGEST_REPLY = 256, 32_768
+SHORTEST_REPLY, LONGEST_REPLY = 64, 32_768
 CONTEXT_ADVICE = (
     "Use a model or a server with a larger context. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
 )

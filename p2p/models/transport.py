@@ -151,10 +151,8 @@ class Transport:
                 body = getattr(error, "body", None)
                 # Gateways that have already begun a 200 put the failure in its body.
                 if isinstance(body, dict) and isinstance(inner := body.get("error"), dict):
-                    code = inner.get("code")
-                    raise ModelHTTPError(
-                        code if code in range(400, 600) else 500, self._model, body
-                    ) from error
+                    code = inner["code"] if inner.get("code") in range(400, 600) else 500
+                    raise ModelHTTPError(code, self._model, body) from error
                 if isinstance(error, ModelEmptyResponseError):
                     return ModelResponse(parts=[], usage=_usage_in(body))
                 raise ModelInvalidResponseError(self._model, str(error)) from error

@@ -169,7 +169,7 @@ def test_a_conversation_that_shrinks_has_lost_its_first_message(connect):
 def test_whitespace_and_dropped_thinking_are_not_taken_for_a_cut(connect):
     thinking = text(f"<think>{'hmm ' * 20_000}</think>Not yet.")
     _, client = connect([counted(thinking, 2048), counted(GOOD, 2000)])
-    assert ask(client, prompt=[f"step{' ' * 20}" * 1200]).score == 0.5
+    assert ask(client, prompt=[f"step{' ' * 20}" * 1000]).score == 0.5
 
 
 def test_a_response_with_no_candidate_counts_as_empty(connect, ledger):

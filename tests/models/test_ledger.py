@@ -91,7 +91,7 @@ def test_the_cap_bites_on_a_server_that_reports_no_usage(connect, ledger):
         for number in range(20):
             ask(client, key=str(number))
     assert (ledger.calls[0].input_tokens, ledger.calls[0].output_tokens) == (None, None)
-    assert 0.3 < ledger.spent() <= 1
+    assert 0.5 < ledger.spent() <= 1
 
 
 @gemini_only
