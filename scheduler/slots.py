@@ -46,7 +46,7 @@ def _cgroup_folders() -> Iterator[Path]:
         groups, mounts = (os.fsdecode((_PROC / name).read_bytes()) for name in ("cgroup", "mountinfo"))
     except OSError:  # not Linux
         return
-    paths = {}
+    paths: dict[str, Path] = {}
     for controllers, path in re.findall(r"^\d+:([^:]*):(.*)", groups, re.MULTILINE):
         paths |= dict.fromkeys(controllers.split(","), Path(path))  # v2 lists no controller
     for fields, kind, options in re.findall(r"^(.*) - (cgroup2?) \S* (\S*)", mounts, re.MULTILINE):
@@ -54,9 +54,9 @@ def _cgroup_folders() -> Iterator[Path]:
             Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), field))
             for field in fields.split(" ")[3:5]
         )
-        group = (
-            paths.get("") if kind == "cgroup2" else paths.get("cpu") if "cpu" in options.split(",") else None
-        )
+        if kind == "cgroup" and "cpu" not in options.split(","):
+            continue
+        group = paths.get("cpu" if kind == "cgroup" else "")
         if group and group.is_relative_to(root) and ".." not in (inside := group.relative_to(root)).parts:
             yield from (mount / level for level in (inside, *inside.parents))
 

@@ -153,7 +153,7 @@ def _agent(setting: str) -> str | None:
 
 def _files(listing: str) -> list[Path]:
     """ssh prints a list with spaces between its paths, and does not quote those within one."""
-    names = []
+    names: list[str] = []
     for part in re.split(r" (?=[/~])", listing):
         words = part.split(" ")
         several = not Path(_untilde(part)).exists() and Path(_untilde(words[0])).is_file()

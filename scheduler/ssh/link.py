@@ -165,7 +165,7 @@ def _connect_tcp(route: Route) -> socket.socket:
     failure = OSError("it has no address")
     for *_, address in socket.getaddrinfo(route.hostname, route.port, route.family, socket.SOCK_STREAM):
         try:
-            numeric = socket.getnameinfo(address, socket.NI_NUMERICHOST)[0]  # type: ignore[arg-type]
+            numeric = socket.getnameinfo(address, socket.NI_NUMERICHOST)[0]
             connection = socket.create_connection((numeric, route.port), CONNECT_SECONDS, source)
         except OSError as error:
             failure = error

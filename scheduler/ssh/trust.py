@@ -10,7 +10,7 @@ from pathlib import Path
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
-from paramiko.pkey import UnknownKeyType
+from paramiko.pkey import PublicBlob, UnknownKeyType
 
 from p2p.scheduler.host import Refused
 from p2p.scheduler.ssh.config import Route
@@ -133,7 +133,8 @@ def log_in(transport: paramiko.Transport, route: Route) -> None:
 def _keys(route: Route, agent: AgentSSH, locked: list[Path]) -> Iterator[paramiko.PKey]:
     """Named keys go first, since a host allows only a few tries."""
     for certificate in (key for key in agent.get_keys() if "-cert-" in key.get_name()):
-        certificate.inner_key = None  # or paramiko sends the bare key under the certificate's type
+        # With an inner key, paramiko sends that in place of the certificate.
+        certificate.inner_key = None  # type: ignore[attr-defined]
     held = {key.get_base64(): key for key in agent.get_keys()}
     for file in route.key_files:
         public = file if file.suffix == ".pub" else Path(f"{file}.pub")
@@ -157,7 +158,7 @@ def _with_certificates(key: paramiko.PKey, file: Path | None, route: Route) -> I
     """The key under each of its certificates, then bare: a host may know the key and not its authority."""
     for path in route.certificate_files or ([Path(f"{file}-cert.pub")] if file else []):
         with suppress(OSError, ValueError):
-            blob = paramiko.PublicBlob.from_file(str(path))
+            blob = PublicBlob.from_file(str(path))
             bare = paramiko.Message(key.asbytes())
             bare.get_text()
             if bare.get_remainder() in blob.key_blob:  # a certificate holds the fields of its key
