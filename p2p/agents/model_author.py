@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
-from p2p.agents import reflection
+from p2p.agents import lessons, reflection
 from p2p.agents.amender import Amender
 from p2p.agents.asking import ask, judge_manual, prompt, references, style_advice
 from p2p.agents.author import Draft, Evidence
@@ -17,7 +17,7 @@ from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
-from p2p.store.events import Edit, Learned
+from p2p.store.events import Edit
 from p2p.store.session import Session
 from p2p.store.steering import Correction, Understanding
 from p2p.training.presets import AUTHOR_BOUNDS, preset_for
@@ -25,7 +25,7 @@ from p2p.training.presets import AUTHOR_BOUNDS, preset_for
 if TYPE_CHECKING:
     from p2p.models.client import Client
 
-MOST_CORRECTIONS, MOST_READS, MOST_LESSONS = 4, 3, 8
+MOST_CORRECTIONS, MOST_READS = 4, 3
 NEAR_SUCCESS = 0.85
 
 
@@ -96,8 +96,8 @@ class ModelAuthor:
             max_corrections=MOST_CORRECTIONS,
             max_tool_calls=MOST_READS * (len(history.iterations) > 1),
         )
-        if answer.lesson and history.iterations and history.request.search.lessons:
-            self._session.emit(Learned(env=self._robot.id, lesson=" ".join(answer.lesson.split())))
+        if answer.lesson and history.iterations:
+            lessons.note(self._session, answer.lesson)
         return drafts(answer)
 
     def _near_success(self) -> bool:
@@ -130,9 +130,7 @@ class ModelAuthor:
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
         ]
-        lessons = self._session.store.lessons(self._robot.id, MOST_LESSONS)
-        if lessons and history.request.search.lessons:
-            notes = "\n".join(f"- {lesson}" for lesson in lessons)
+        if notes := "\n".join(f"- {lesson}" for lesson in lessons.recall(self._session)):
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:
             sections.append(f"# So far\n\nA trial has a score for each round.\n{reflection.lineage(history)}")
