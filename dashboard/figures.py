@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 
+from p2p.judges import criteria
 from p2p.judges.synthesis import Finding
 
 NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
@@ -42,6 +43,10 @@ def figure(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def measured(value: float) -> str:
+    return criteria.figure(round(value, 3))
+
+
 def gigabytes(megabytes: int) -> str:
     return f"{megabytes / 1024:,.{int(megabytes < 100 * 1024)}f} GB"
 
@@ -61,7 +66,11 @@ def words(name: str) -> str:
 
 def in_unit(text: str, unit: str) -> str:
     """Shares, whose units read "of the time" or the like, become percentages."""
-    return NUMBER.sub(lambda found: f"{100 * float(found[0]):.4g}%", text) if unit.startswith("of ") else text
+    return (
+        NUMBER.sub(lambda found: f"{criteria.figure(100 * float(found[0]), 6)}%", text)
+        if unit.startswith("of ")
+        else text
+    )
 
 
 def reading(finding: Finding) -> str:
@@ -80,6 +89,7 @@ FILTERS = (
     money,
     score,
     figure,
+    measured,
     gigabytes,
     editable,
     plural,

@@ -37,12 +37,14 @@ def outcome_of(session: SessionView) -> Outcome:
         return Outcome(f"{headline}, on your word", tone, overruled.note or _evidence(best.verdict))
     if best.verdict.passed:
         return Outcome("Passed", "good", _evidence(best.verdict))
+    if best.verdict.awaits_video:
+        return Outcome("Waits for the video judge", "warn", best.verdict.evidence)
     headline = "Not passed" if summary.status == "not_passed" else "Not there yet"
     return Outcome(headline, "warn", _evidence(best.verdict))
 
 
 def _evidence(verdict: Verdict) -> str:
-    text = f"{verdict.episodes_passed} of {verdict.episodes} fresh episodes meet every required measure."
+    text = verdict.evidence
     if verdict.veto:
         return f"{text} The video judge vetoes it: {verdict.veto}"
     required = [finding for finding in verdict.findings if finding.required]

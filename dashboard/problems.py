@@ -9,6 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from p2p.api.steering import EditConflict
 from p2p.console.reviewing import UnknownEpisode
 from p2p.dashboard.templating import render
 from p2p.errors import InputError
@@ -21,6 +22,7 @@ STATUSES: dict[type[InputError], int] = {
     UnknownEpisode: 404,
     UnknownSweep: 404,
     SessionBusy: 409,
+    EditConflict: 409,
     SweepBusy: 409,
 }
 MOST_CAUSES = 3

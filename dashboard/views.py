@@ -142,13 +142,16 @@ class IterationView:
         chosen = decided.evaluation if decided else raced.finalist if raced else None
         return self.session.history.evaluations[chosen] if chosen else None
 
+    def values_of(self, criterion: str) -> list[float]:
+        """In every episode behind its verdict in which it could be measured."""
+        history, version = self.session.history, self.stored.decided.version if self.stored.decided else 0
+        batches = history.batches(self.finalist) if self.finalist else []
+        found = [m for e in batches if version in e.reports for m in e.reports[version].measured]
+        return [value for m in found if m.name == criterion for value in m.values if value is not None]
+
     @property
     def hearings(self) -> list[Evaluation]:
-        """Its finalist, after the shorter run of it that the video judge may have seen."""
-        if not self.finalist:
-            return []
-        original = self.session.history.original(self.finalist)
-        return [self.finalist] if original is self.finalist else [original, self.finalist]
+        return self.session.history.repeats(self.finalist) if self.finalist else []
 
     @property
     def watched(self) -> list[Watched]:

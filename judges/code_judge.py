@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from statistics import mean, median
 
@@ -15,9 +15,9 @@ from p2p.judges.criteria import Criteria, Criterion
 from p2p.judges.measures import LIBRARY
 from p2p.judges.measures.exploits import jitter, penetration
 from p2p.judges.measures.registry import Measure
+from p2p.judges.pass_rule import PASS_SHARE
 
 FILENAME = "judge.py"
-PASS_SHARE = 0.8
 
 
 class Measured(BaseModel):
@@ -73,7 +73,29 @@ class CodeReport(BaseModel):
 
     @property
     def passed(self) -> bool:
+        """Enough of these episodes pass. A verdict asks for more: see `pass_rule`."""
         return self.pass_share >= PASS_SHARE
+
+    def joined(self, others: Sequence["CodeReport"]) -> "CodeReport":
+        """With the episodes of reports by the same criteria after its own."""
+        reports = [self, *others]
+        measured = [
+            Measured(
+                name=same[0].name,
+                unit=same[0].unit,
+                values=[value for part in same for value in part.values],
+                scores=[score for part in same for score in part.scores],
+            )
+            for same in zip(*(report.measured for report in reports), strict=True)
+        ]
+        return CodeReport(
+            measured=measured,
+            scores=[score for report in reports for score in report.scores],
+            passes=[passes for report in reports for passes in report.passes],
+            diverged=sum(report.diverged for report in reports),
+            jitter=median(report.jitter for report in reports),
+            penetration=median(report.penetration for report in reports),
+        )
 
     def typical_values(self) -> dict[str, float]:
         """By criterion, for those whose event happened."""

@@ -1,7 +1,9 @@
 """What an intent asks for, as graded criteria that are frozen before training."""
 
 import math
+from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_SECONDS = 60.0
@@ -9,6 +11,14 @@ MAX_SECONDS = 60.0
 NEAR_MISS = 0.9
 
 Argument = float | str | bool | list[str]
+CLAIM = ("sentence", "measure", "args", "unit", "at_least", "at_most")
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """To so many significant digits, but with every whole one and no exponent: 0.855, 1234."""
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:.0f}"
+    return np.format_float_positional(value + 0.0, digits, fractional=False, trim="-")
 
 
 class Criterion(BaseModel):
@@ -56,10 +66,25 @@ class Criterion(BaseModel):
     def goal(self) -> str:
         if not self.measure:
             return "on video"
-        if self.at_least is None or self.at_most is None:
-            return f"≤ {self.at_most:.3g}" if self.at_least is None else f"≥ {self.at_least:.3g}"
-        low, high = f"{self.at_least:.3g}", f"{self.at_most:.3g}"
+        low, high = (None if bound is None else figure(bound, 6) for bound in (self.at_least, self.at_most))
+        if low is None or high is None:
+            return f"≤ {high}" if low is None else f"≥ {low}"
         return low if low == high else f"{low} to {high}"
+
+    def window(self, seconds: float) -> tuple[float, float]:
+        """Its start and end, in an episode of this length."""
+        times = self.start, seconds if self.end is None else self.end
+        start, end = (time if time >= 0 else seconds + time for time in times)
+        return start, end
+
+    def implies(self, other: "Criterion") -> bool:
+        """Whether it is the same test as `other`, with bounds that are at least as tight."""
+        same = all(
+            getattr(self, name) == getattr(other, name) for name in ("measure", "args", "start", "end")
+        )
+        above = other.at_least is None or (self.at_least is not None and self.at_least >= other.at_least)
+        below = other.at_most is None or (self.at_most is not None and self.at_most <= other.at_most)
+        return same and above and below
 
 
 class Criteria(BaseModel):
@@ -81,8 +106,7 @@ class Criteria(BaseModel):
         if not any(criterion.required for criterion in self.measured):
             raise ValueError("at least one criterion must be both required and measured")
         for criterion in self.criteria:
-            start, end = criterion.start, self.seconds if criterion.end is None else criterion.end
-            start, end = (time if time >= 0 else self.seconds + time for time in (start, end))
+            start, end = criterion.window(self.seconds)
             if not 0 <= start < end <= self.seconds + 1e-6:
                 raise ValueError(f"criterion {criterion.name!r} has no window within 0 to {self.seconds:g} s")
         return self
@@ -90,3 +114,29 @@ class Criteria(BaseModel):
     @property
     def measured(self) -> list[Criterion]:
         return [criterion for criterion in self.criteria if criterion.measure]
+
+    def open_ended(self) -> "Criteria":
+        """The same, but a window that ends with the episode says so, and follows a change of its length."""
+        listed = [
+            c.model_copy(update={"end": None}) if c.end is not None and c.end >= self.seconds - 1e-6 else c
+            for c in self.criteria
+        ]
+        return self.model_copy(update={"criteria": listed})
+
+    def with_changes(self, before: "Criteria", after: "Criteria") -> "Criteria":
+        """A three-way merge: these, but as in `after` wherever that differs from `before`."""
+        mine, old, new = ({c.name: dict(c) for c in each.criteria} for each in (self, before, after))
+        merged = _merged(mine, old, new)
+        for name in mine.keys() & old.keys() & new.keys():
+            # Half of one claim with half of another would be a claim that nobody made.
+            claims = [{key: fields[name][key] for key in CLAIM} for fields in (mine, old, new)]
+            claim = claims[0] if claims[1] == claims[2] else claims[2]
+            merged[name] = _merged(mine[name], old[name], new[name]) | claim
+        return Criteria(
+            **_merged(dict(self), dict(before), dict(after)) | {"criteria": list(merged.values())}
+        )
+
+
+def _merged(mine: dict[str, Any], before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    sources = {key: mine if before.get(key) == after.get(key) else after for key in after | mine}
+    return {key: source[key] for key, source in sources.items() if key in source}

@@ -6,10 +6,13 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from p2p.judges.code_judge import CodeReport
+from p2p.judges.criteria import figure
 
 LEAST_RUNGS = 3
 REWARD_RISE = 0.25
 SCORE_RISE = 0.02
+NEAR_SCORE, NEAR_SHARE = 0.95, 0.25
+"""With this score, or this share of passing episodes, a policy does what was asked, if not reliably."""
 IDLE_SHARE = 0.7
 JITTER_SHARE = 0.5
 PENETRATION = 0.05
@@ -23,17 +26,20 @@ class Flag(BaseModel):
     evidence: str
 
 
-def reward_outruns_judge(rungs: Sequence[tuple[float, float]]) -> list[Flag]:
-    """`rungs` are one trial's (return, judge's score) in order. For a policy that did not pass."""
+def reward_outruns_judge(rungs: Sequence[tuple[float, float]], pass_share: float) -> list[Flag]:
+    """`rungs` are one trial's (return, judge's score) in order, and `pass_share` is its finalist's."""
     if len(rungs) < LEAST_RUNGS:
         return []
     last_return, last_score = rungs[-1][0], max(score for _, score in rungs[-2:])
+    if last_score >= NEAR_SCORE or pass_share >= NEAR_SHARE:
+        return []  # the score had no room to rise
     for earlier_return, earlier_score in rungs[: 1 - LEAST_RUNGS]:
         rise = (last_return - earlier_return) / max(abs(last_return), abs(earlier_return), 1e-9)
         if rise >= REWARD_RISE and last_score < earlier_score + SCORE_RISE:
             evidence = (
-                f"The return rose from {earlier_return:.3g} to {last_return:.3g} while the judge's score "
-                f"went from {earlier_score:.2f} to {rungs[-1][1]:.2f}: the reward pays for something else."
+                f"The return rose from {figure(earlier_return)} to {figure(last_return)} while the judge's "
+                f"score went from {earlier_score:.2f} to {rungs[-1][1]:.2f}: "
+                "the reward pays for something else."
             )
             return [Flag(kind="reward_outruns_judge", evidence=evidence)]
     return []
@@ -45,9 +51,8 @@ def idle_pays(idle: Mapping[str, float], trained: Mapping[str, float]) -> list[F
     if idle_return < trained_return - (1 - IDLE_SHARE) * abs(trained_return):
         return []
     term = max(idle, key=idle.__getitem__)
-    evidence = (
-        f"Doing nothing earns {idle_return:.3g} per episode, against {trained_return:.3g} for the policy"
-    )
+    idle_text, trained_text = figure(idle_return), figure(trained_return)
+    evidence = f"Doing nothing earns {idle_text} per episode, against {trained_text} for the policy"
     return [
         Flag(kind="idle_pays", evidence=evidence + (f", mostly from {term!r}." if idle[term] > 0 else "."))
     ]

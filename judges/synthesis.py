@@ -1,14 +1,15 @@
 """Merges the two judges by a fixed rubric, so that the same reports always give the same verdict."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
-from p2p.judges.code_judge import PASS_SHARE, CodeReport, Measured
-from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.code_judge import CodeReport, Measured
+from p2p.judges.criteria import Criteria, Criterion, figure
+from p2p.judges.pass_rule import PASS_SHARE, proven, wilson
 from p2p.judges.video_report import Sighting, VideoReport
 
-CONFIRMING_EPISODES = 32
 STYLE_SCORES = {"met": 1.0, "partly_met": 0.5, "not_met": 0.0}
 VETO_FACTOR = 0.5
 
@@ -36,9 +37,7 @@ class Finding(BaseModel):
         if self.episodes_met is None:
             return self.status.replace("_", " ")
         return (
-            "never happened"
-            if self.value is None
-            else f"{round(self.value, 3) + 0.0:.3g} {self.unit}".strip()
+            "never happened" if self.value is None else f"{figure(round(self.value, 3))} {self.unit}".strip()
         )
 
 
@@ -53,14 +52,48 @@ class Verdict(BaseModel):
     video_judged: bool
     veto: str | None
     disagreements: list[str]
+    inconclusive: bool = False
+    """Enough of its episodes pass, but too narrowly to rule out luck."""
+    awaits_video: str | None = None
+    """Why the video judge gave no report, if all that was measured passes and only that is missing."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def pass_share(self) -> float:
+        return self.episodes_passed / self.episodes
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def pass_interval(self) -> tuple[float, float]:
+        """Of `pass_share`, at 95%."""
+        return wilson(self.pass_share, self.episodes)
 
     @property
-    def rank(self) -> tuple[bool, float]:
-        return self.passed, self.score
+    def rank(self) -> tuple[bool, bool, float]:
+        return self.passed, bool(self.awaits_video), self.score
+
+    @property
+    def evidence(self) -> str:
+        low, high = self.pass_interval
+        return (
+            f"{self.episodes_passed} of {self.episodes} episodes meet every required measure: "
+            f"{self.pass_share:.0%}, with a 95% interval of {low:.0%} to {high:.0%}."
+        ) + f" That is too near the {PASS_SHARE:.0%} needed to rule out luck." * self.inconclusive
 
 
-def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) -> Verdict:
-    """`video` is None if that judge was absent or failed. docs/judging.md states the rubric."""
+def synthesise(
+    criteria: Criteria,
+    batches: Sequence[CodeReport],
+    video: VideoReport | None = None,
+    attempt: int = 0,
+    video_error: str = "",
+) -> Verdict:
+    """docs/judging.md states the rubric, and `pass_rule` what `attempt` is.
+
+    `video` is about the first batch's typical episode. With a `video_error` there can be no pass.
+    """
+    code = batches[0].joined(batches[1:])
+    reliable = proven(sum(code.passes), len(code.passes), attempt)
     measured = {result.name: result for result in code.measured}
     findings = [
         _finding(c, measured.get(c.name), video.sighting(c.name) if video else None)
@@ -69,11 +102,11 @@ def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) 
     judged = [
         (c.weight, f.score) for c, f in zip(criteria.criteria, findings, strict=True) if f.score is not None
     ]
-    all_met = code.passed and all(finding.status == "met" for finding in findings if finding.required)
+    all_met = reliable and all(finding.status == "met" for finding in findings if finding.required)
     veto = (video.veto or "").strip() or None if video and all_met else None
     mean = sum(weight * score for weight, score in judged) / sum(weight for weight, _ in judged)
     return Verdict(
-        passed=all_met and veto is None and len(code.passes) >= CONFIRMING_EPISODES,
+        passed=all_met and veto is None and not video_error,
         score=mean * VETO_FACTOR if veto else mean,
         findings=findings,
         episodes=len(code.passes),
@@ -81,9 +114,11 @@ def synthesise(criteria: Criteria, code: CodeReport, video: VideoReport | None) 
         video_judged=video is not None,
         veto=veto,
         disagreements=[
-            *_conflicts(code, video),
+            *_conflicts(batches[0], video),
             *([f"The video judge vetoes the pass: {veto}"] if veto else []),
         ],
+        inconclusive=code.passed and not reliable,
+        awaits_video=video_error if reliable and video_error else None,
     )
 
 
@@ -114,7 +149,7 @@ def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
         clear_miss = result.scores[shown] < 0.5
         if sighting and ((met and sighting.rating == "not_met") or (clear_miss and sighting.rating == "met")):
             value, rating = result.values[shown], sighting.rating.replace("_", " ")
-            measured = "nothing" if value is None else f"{value:.3g} {result.unit}"
+            measured = "nothing" if value is None else f"{figure(value)} {result.unit}"
             conflicts.append(
                 f"{result.name}: measured {measured} in this episode, so {'met' if met else 'not met'}, "
                 f"but on video it is {rating}: {sighting.seen}"

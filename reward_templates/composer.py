@@ -47,9 +47,14 @@ class Plan:
     def placed(self, stage: Stage, criterion: dict[str, Any]) -> dict[str, Any]:
         """A stage's criterion, with its window on the episode's clock and its full name."""
         start, end = criterion.get("start", 0.0), stage.start + stage.seconds
-        window = {"start": round((end if start < 0 else stage.start) + start, 3), "end": end}
+        window: dict[str, float | None] = {
+            "start": round((end if start < 0 else stage.start) + start, 3),
+            "end": end,
+        }
         if "end" in criterion:
             window["end"] = min(round(stage.start + criterion["end"], 3), end)
+        if stage is self.stages[-1] and window["end"] == end:  # it follows a change of the episode's length
+            window = {"start": start if start < 0 else window["start"], "end": None}
         return criterion | window | {"name": self._name(stage, criterion["name"])}
 
     def require_judgeable(self) -> None:

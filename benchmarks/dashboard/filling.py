@@ -103,5 +103,5 @@ class Filler:
         terms = {"episode": 0, "dt": records.DT, "terms": records.term_series(self._random)}
         (folder / "evaluations" / id / TERMS).write_text(json.dumps(terms))
         yield ev.Rendered(evaluation=id, episode=0, file=video.relative_to(folder).as_posix())
-        verdict = synthesise(records.CRITERIA, history.evaluations[id].report, None)
+        verdict = synthesise(records.CRITERIA, [history.evaluations[id].report], attempt=1)
         yield ev.Decided(iteration=number, version=1, evaluation=id, verdict=verdict)

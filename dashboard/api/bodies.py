@@ -45,6 +45,8 @@ class NewSession(Body):
     racing: bool = True
     prescreen: bool = True
     warm_start: bool = True
+    lessons: bool = True
+    """Whether a model reads and leaves notes on this robot."""
     triage: Literal["auto", "ask", "off"] = "auto"
     """Whether triage corrects a failed iteration by itself, asks first, or is left out."""
     nodes: list[str] | None = Field(None, max_length=1000)
@@ -60,6 +62,8 @@ class NewBudget(Body):
     minutes: float | None = None
     steps: int | None = None
     max_cost: float | None = None
+    vision_model: str | None = Field(None, max_length=200)
+    """Another video judge, or `none`."""
 
 
 class Title(Body):

@@ -26,7 +26,7 @@ def pause(session_id: SessionId) -> Summary:
 
 @router.post("/resume")
 def resume(session_id: SessionId, budget: NewBudget | None = None) -> Summary:
-    """Go on from the last finished step, with a new budget if one is given."""
+    """Go on from the last finished step, with a new budget or video judge if one is given."""
     return p2p.resume(session_id, **dict(budget or NewBudget()), detach=True)
 
 
@@ -57,9 +57,12 @@ def criteria(session: TheSession) -> Criteria:
 
 
 @router.put("/criteria")
-def edit_criteria(session_id: SessionId, body: Criteria) -> Summary:
-    """Test them on null rollouts and freeze them as a new version. The session must not be running."""
-    return p2p.edit_criteria(session_id, body)
+def edit_criteria(session_id: SessionId, body: Criteria, version: int | None = None) -> Summary:
+    """Test them on null rollouts and freeze them as a new version. The session must not be running.
+
+    `version` is the one that was edited. Changes since then are kept, and a conflict with them is a 409.
+    """
+    return p2p.edit_criteria(session_id, body, version=version)
 
 
 @router.post("/reward/check")

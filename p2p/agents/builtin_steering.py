@@ -3,6 +3,7 @@
 from p2p.agents.author import Evidence, Misunderstood
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
+from p2p.judges.claims import reading_of
 from p2p.judges.criteria import Criteria
 from p2p.models.errors import Rejected
 from p2p.reward_templates import corrections
@@ -68,13 +69,7 @@ def _steer(
 
 def _merged(current: Criteria, before: Criteria, after: Criteria) -> Criteria:
     """Applies the change from `before` to `after` to `current`, which the person may have edited."""
-    old, new, kept = ({c.name: c for c in criteria.criteria} for criteria in (before, after, current))
-    merged = [kept.get(name) if old.get(name) == criterion else criterion for name, criterion in new.items()]
-    merged += [criterion for name, criterion in kept.items() if name not in old and name not in new]
-    return Criteria(
-        reading=after.reading,
-        seconds=current.seconds if before.seconds == after.seconds else after.seconds,
-        criteria=[criterion for criterion in merged if criterion],
-        code=current.code,
-        idle_passes=after.idle_passes,
-    )
+    criteria = current.with_changes(before, after)
+    if criteria.criteria == after.criteria:
+        return criteria.model_copy(update={"reading": after.reading})
+    return criteria.model_copy(update={"reading": reading_of(criteria.criteria)})

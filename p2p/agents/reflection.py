@@ -21,7 +21,7 @@ def criteria_text(criteria: Criteria) -> str:
 
 
 def verdict_text(verdict: Verdict) -> str:
-    lines = [f"Score {verdict.score:.2f}; {verdict.episodes_passed} of {verdict.episodes} episodes pass."]
+    lines = [f"Score {verdict.score:.2f}. {verdict.evidence}"]
     for f in verdict.findings:
         measured = (
             "" if f.episodes_met is None else f" (median), needs {f.goal}; met in {f.episodes_met} episodes"

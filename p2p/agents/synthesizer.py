@@ -13,11 +13,13 @@ from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab
+from p2p.judges.claims import restated
 from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.measures import LIBRARY
 from p2p.judges.synthesis import Verdict
 from p2p.models.errors import Rejected
 from p2p.store.events import Diagnosed
-from p2p.store.history import Evaluation
+from p2p.store.history import Evaluation, History
 from p2p.store.session import Session
 
 if TYPE_CHECKING:
@@ -134,6 +136,10 @@ class Inquiry:
             raise Rejected(
                 f"These must stay required and measured, with their sentences as they are: {', '.join(lost)}."
             )
+        if loosened := _loosened(history, answer.repaired):
+            raise Rejected(
+                f"Keep {', '.join(loosened)}: the person set the test, or its sentence states the bounds."
+            )
         if (answer.repaired.seconds, answer.repaired.idle_passes) != (
             history.criteria.seconds,
             history.criteria.idle_passes,
@@ -146,3 +152,22 @@ class Inquiry:
             self._lab.judge(answer.repaired, self._session.trajectory(self._evaluation.id))
         except JobFailed as error:
             raise Rejected(str(error)) from error
+
+
+def _loosened(history: History, repaired: Criteria) -> list[str]:
+    """The criteria in which a repair would change what was asked, and not just how it is measured."""
+    persons, before = set(), []
+    for frozen in history.versions:
+        if frozen.by_person or (frozen.version == 1 and history.request.criteria):
+            persons |= {c.name for c in frozen.criteria.criteria if c not in before}
+        before = frozen.criteria.criteria
+    same_code, new = repaired.code == history.criteria.code, {c.name: c for c in repaired.criteria}
+    changed = [
+        c.name
+        for c in history.criteria.measured
+        if c.name in persons
+        and not (c.name in new and new[c.name].implies(c) and (same_code or c.measure in LIBRARY))
+    ]
+    return changed + [
+        c.name for c in restated(repaired).criteria if c != new[c.name] and c.name not in changed
+    ]

@@ -72,9 +72,9 @@ class Watcher:
     def watch(self, evaluation: Evaluation, question: str = "") -> Watched:
         """Judge the evaluation's typical episode. A failure is recorded as such, never as a rating."""
         session, history = self._session, self._session.history
-        for earlier in evaluation.watched:
-            if (earlier.version, earlier.question) == (history.version, question):
-                return earlier
+        earlier = [w for w in evaluation.watched if (w.version, w.question) == (history.version, question)]
+        if earlier and earlier[-1].report:
+            return earlier[-1]
         take, best = self._take(evaluation), history.best
         rival = history.evaluations[best.evaluation] if best and best.evaluation else evaluation
         beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
@@ -86,7 +86,8 @@ class Watcher:
             report = ask(
                 self._client,
                 session,
-                f"video_judge/{evaluation.id}/{history.version}/{_digest(question)}",
+                # After a failure it is a new conversation, so that a useless reply is not replayed.
+                f"video_judge/{evaluation.id}/{history.version}/{_digest(question + '.' * len(earlier))}",
                 VideoReport,
                 judge.check,
                 instructions=judge.instructions,

@@ -56,9 +56,10 @@ def triage(
             request.budget.max_cost if max_cost is None else Budget(max_cost=max_cost).max_cost,
         )
         if repair and request.kind == "run":
-            preflight(request, session.env)  # its judges decide the retraining
+            preflight(request, session.env, bool(session.history.version))  # its judges decide the retraining
         with lock.hold(session.folder), driving.local_scheduler() as scheduler:
             session.catch_up()
+            session.history.require_not_deleted()
             consult(session, scheduler, asked)
         return report(session.id, session.history.triage.cases[-1])
 

@@ -13,9 +13,11 @@ from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.jobs.results import DryRun
 from p2p.loop.controller import drive, resuming, versions
+from p2p.models.choice import BUILTIN
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Placement, Started
+from p2p.store.history import History
 from p2p.store.request import Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.summary import Summary
@@ -159,18 +161,21 @@ def resume(
     max_cost: float | None = None,
     nodes: Sequence[str] | None = None,
     cluster: str | None = None,
+    vision_model: str | None = None,
     detach: bool = False,
     on_event: Listener | None = None,
 ) -> Summary:
-    """Go on from the last finished step. A budget, nodes or a cluster given here replace the old."""
+    """Go on from the last finished step. A budget, nodes, a cluster or a video judge replace the old."""
     changes = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
     changes = {name: value for name, value in changes.items() if value is not None}
     with opened(session_id, on_event) as session, lock.hold(session.folder) as held:
         session.catch_up()
         history = session.history
-        if changes and history.request.kind == "train":
+        history.require_not_deleted()
+        if (changes or vision_model) and history.request.kind == "train":
             raise InputError(
-                "--iterations, --minutes, --steps and --max-cost apply to sessions of `p2p run` only."
+                "--iterations, --minutes, --steps, --max-cost and --vision-model apply to sessions of "
+                "`p2p run` only."
             )
         renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
         spent = history.status == "not_passed" and not changes and not renewed
@@ -179,10 +184,23 @@ def resume(
         budget = Budget.model_validate(dict(history.request.budget) | changes)
         moved = Placement(nodes=nodes, cluster=cluster)
         resumed = resuming(history, budget, moved if nodes or cluster else None)
-        preflight(history.request.model_copy(update=resumed.changes()), session.env)
+        if vision_model:
+            resumed = resumed.model_copy(update={"vision_model": _new_video_judge(history, vision_model)})
+        preflight(history.request.model_copy(update=resumed.changes()), session.env, bool(history.version))
         session.emit(resumed)
         control(session, held, detach)
         return session.summary()
+
+
+def _new_video_judge(history: History, name: str) -> str:
+    _, model = choose_models(BUILTIN, name)
+    criteria = history.criteria.criteria if history.version else []
+    if not model and (styles := [c.name for c in criteria if c.required and not c.measure]):
+        raise InputError(
+            f"Only a video judge can rate these required criteria: {', '.join(styles)}. "
+            "Keep one, or first edit the criteria to make them optional."
+        )
+    return model or "none"
 
 
 def check(file: str | Path, *, env: str, env_kwargs: Mapping[str, Any] | None = None) -> DryRun:

@@ -1,6 +1,9 @@
 """Changing a session's course: in words, by its reward, by its criteria, or by its verdicts."""
 
+from contextlib import suppress
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from p2p.agents.builtin_steering import check_correction
 from p2p.api.driving import control, dry_run, local_scheduler, opened
@@ -17,6 +20,7 @@ from p2p.models.choice import BUILTIN
 from p2p.models.errors import Rejected
 from p2p.store import lock
 from p2p.store.events import Stopped
+from p2p.store.history import History
 from p2p.store.session import Listener, Session
 from p2p.store.steering import MAX_REMARK_CHARACTERS, Overruled, RewardEdited, Steered
 from p2p.store.summary import Summary
@@ -68,26 +72,54 @@ def edit_reward(
         return _direct(session, RewardEdited(source=source, dry_run=check_reward(session.id, source)), detach)
 
 
-def edit_criteria(session_id: str, criteria: Criteria | str | Path) -> Summary:
-    """Judge by these from now on, and score what is stored again. The session must not be running."""
+class EditConflict(InputError):
+    """The criteria changed while they were being edited, in the same place."""
+
+
+def edit_criteria(session_id: str, criteria: Criteria | str | Path, *, version: int | None = None) -> Summary:
+    """Judge by these from now on, and score what is stored again. The session must not be running.
+
+    With the `version` that they were edited from, any change that has been made since is kept.
+    """
     criteria = criteria if isinstance(criteria, Criteria) else read_criteria(criteria)
     with opened(session_id) as session, lock.hold(session.folder), local_scheduler() as scheduler:
+        before, history, refusals = session.seen(held=False), session.history, []
         _require_criteria(session)
-        before, refusals = session.seen(held=False), []
+        criteria, old = criteria.open_ended(), history.version
+        if version is not None and version != old:
+            criteria = _rebased(history, criteria, version)
+        if old and criteria == history.criteria:
+            return before
 
         def replace(run: Run) -> Stopped:
             try:
-                if not run.history.version or criteria != run.history.criteria:
-                    return replace_criteria(run, criteria)
+                return replace_criteria(run, criteria)
             except Rejected as error:
                 refusals.append(f"The edited criteria cannot be used. {error}")
             return Stopped(status=before.status, reason=before.reason)
 
-        session.emit(resuming(session.history))
+        session.emit(resuming(history))
         drive(session, scheduler, replace)
-        if not session.history.version or session.history.criteria != criteria:
-            raise InputError(refusals[0] if refusals else session.history.reason)
+        if history.version == old:
+            raise InputError(refusals[0] if refusals else history.reason)
         return session.summary()
+
+
+def _rebased(history: History, edited: Criteria, version: int) -> Criteria:
+    """The present criteria, with the changes that were made to an earlier version."""
+    if not 1 <= version <= history.version:
+        raise InputError(f"The criteria have no version {version}. The newest is {history.version}.")
+    base, newest = history.versions[version - 1].criteria, history.criteria
+    with suppress(ValidationError):
+        merged, reversed_ = newest.with_changes(base, edited), edited.with_changes(base, newest)
+        if {c.name: c for c in merged.criteria} == {c.name: c for c in reversed_.criteria} and (
+            merged.model_dump(exclude={"criteria"}) == reversed_.model_dump(exclude={"criteria"})
+        ):
+            return merged
+    raise EditConflict(
+        f"Nothing was saved: you edited version {version}, and version {history.version} has since changed "
+        "the same thing. Open the criteria again, and make your change there."
+    )
 
 
 def overrule(session_id: str, iteration: int | None, passed: bool, note: str = "") -> Summary:
@@ -109,6 +141,7 @@ def overrule(session_id: str, iteration: int | None, passed: bool, note: str = "
 
 
 def _require_criteria(session: Session) -> None:
+    session.history.require_not_deleted()
     if session.history.request.kind != "run":
         raise InputError("A session of `p2p train` has no criteria to steer by. Start one with `p2p run`.")
 
@@ -122,7 +155,9 @@ def _direct(session: Session, event: Steered | RewardEdited, detach: bool) -> Su
     if session.seen().status == "running":
         return session.seen()
     with lock.hold(session.folder) as held:
-        preflight(session.history.request, session.env)
+        session.catch_up()
+        session.history.require_not_deleted()
+        preflight(session.history.request, session.env, bool(session.history.version))
         session.emit(reopening(session.history))
         control(session, held, detach)
     return session.summary()

@@ -8,7 +8,7 @@ from rich.progress_bar import ProgressBar
 from p2p.cli import text
 from p2p.cli.ticker import Ticker
 from p2p.diagnosis.narration import narrate
-from p2p.judges.synthesis import synthesise
+from p2p.judges.synthesis import Verdict, synthesise
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
@@ -46,10 +46,9 @@ class LiveView(Ticker):
                     if event.by_person
                     else "Criteria repaired"
                 )
-                self._say(
-                    f"{change}: {event.reason}" if event.reason else f"Read as: {event.criteria.reading}"
-                )
-                self._console.print(text.criteria_table(event.criteria))
+                criteria = history.versions[event.version - 1].criteria
+                self._say(f"{change}: {event.reason}" if event.reason else f"Read as: {criteria.reading}")
+                self._console.print(text.criteria_table(criteria))
             case ev.Proposed():
                 for candidate in event.candidates:
                     if candidate.rationale:
@@ -65,16 +64,7 @@ class LiveView(Ticker):
             case ev.Diagnosed():
                 self._say(f"The judges disagreed ({event.finding.replace('_', ' ')}): {event.diagnosis}")
             case ev.Decided(verdict=verdict) if verdict:
-                missed = ", ".join(f.name for f in verdict.findings if f.required and f.status != "met")
-                why = (
-                    f"vetoed: {verdict.veto}"
-                    if verdict.veto
-                    else f"misses {missed or 'in too many episodes'}"
-                )
-                self._say(
-                    f"Iteration {event.iteration} scores {verdict.score:.2f}: "
-                    + ("passed" if verdict.passed else why)
-                )
+                self._say(f"Iteration {event.iteration} scores {verdict.score:.2f}: {_result(verdict)}")
             case _ if isinstance(event, TriageEvent):
                 for line in narrate(event):
                     self._say(line)
@@ -115,8 +105,17 @@ class LiveView(Ticker):
                 if history.version in e.reports
             ]:
                 leader = max(judged, key=lambda report: report.score)
-                parts.append(text.verdict_table(synthesise(history.criteria, leader, None)))
+                parts.append(text.verdict_table(synthesise(history.criteria, [leader])))
         return Group(*parts)
+
+
+def _result(verdict: Verdict) -> str:
+    if verdict.passed:
+        return "passed"
+    if verdict.awaits_video:
+        return "waits for the video judge"
+    missed = ", ".join(f.name for f in verdict.findings if f.required and f.status != "met")
+    return f"vetoed: {verdict.veto}" if verdict.veto else f"misses {missed or 'in too many episodes'}"
 
 
 def _progress(history: History, trial: Trial) -> tuple[float, str, str, str]:

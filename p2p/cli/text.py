@@ -71,13 +71,9 @@ def print_summary(summary: "Summary") -> None:
     rows: list[tuple[str, object]] = [("reason", summary.reason), ("read as", summary.reading)]
     if verdict := summary.verdict:
         OUT.print(verdict_table(verdict), "")
-        judged = f"{verdict.episodes_passed} of {verdict.episodes} fresh episodes meet every required measure"
         rows += [
-            (
-                "score",
-                f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}; "
-                + judged,
-            ),
+            ("episodes", verdict.evidence),
+            ("score", f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}"),
             (
                 "video judge",
                 f"veto: {verdict.veto}" if verdict.veto else "no veto" if verdict.video_judged else "not run",
@@ -107,6 +103,8 @@ def print_summary(summary: "Summary") -> None:
         OUT.print(plain(f"Export: p2p export {summary.id} --format onnx --out policy.onnx"), soft_wrap=True)
     if summary.status in ("interrupted", "paused"):
         OUT.print(plain(f"Go on: p2p resume {summary.id}"))
+    if summary.verdict and summary.verdict.awaits_video:
+        OUT.print(plain(f"Or judge by physics alone: p2p resume {summary.id} --vision-model none"))
 
 
 def print_sessions(summaries: Sequence["Summary"]) -> None:

@@ -51,6 +51,7 @@ def run(
     racing: Annotated[bool, Option(help="Race several rewards and seeds.")] = True,
     prescreen: Annotated[bool, Option(help="Replay new rewards on stored rollouts first.")] = True,
     warm_start: Annotated[bool, Option(help="Also train on from the best policy.")] = True,
+    lessons: Annotated[bool, Option(help="Let a model read and leave notes on this robot.")] = True,
     unconfined: Annotated[
         bool, Option("--unconfined", help="Run model code where files cannot be confined.")
     ] = False,
@@ -85,6 +86,7 @@ def run(
             racing=racing,
             prescreen=prescreen,
             warm_start=warm_start,
+            lessons=lessons,
             unconfined=unconfined,
             nodes=options.names(nodes),
             cluster=cluster,
@@ -140,6 +142,9 @@ def resume(
         str | None, Option(metavar="NAMES", help="Move to these, with commas.", show_default="as before")
     ] = None,
     cluster: Cluster = None,
+    vision_model: Annotated[
+        str | None, Option(help="Another video judge, or none.", show_default="as before")
+    ] = None,
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
@@ -153,6 +158,7 @@ def resume(
             max_cost=max_cost,
             nodes=options.names(nodes),
             cluster=cluster,
+            vision_model=vision_model,
             detach=detach,
             on_event=listener,
         ),

@@ -39,11 +39,9 @@ def evaluations_in(history: History) -> list[str]:
     """Those that triage rests on, and the session's best."""
     standings = [round.examined.standing for case in history.triage.cases for round in case.rounds]
     ids = [standing.evaluation for standing in standings if standing]
-    return list(
-        dict.fromkeys(
-            [*ids, *([history.best.evaluation] if history.best and history.best.evaluation else [])]
-        )
-    )
+    if history.best and history.best.evaluation:
+        ids += [batch.id for batch in history.batches(history.evaluations[history.best.evaluation])]
+    return list(dict.fromkeys(ids))
 
 
 def seal_of(path: Path) -> str:

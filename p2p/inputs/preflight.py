@@ -37,14 +37,14 @@ def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str
     return author, None if vision == BUILTIN else vision
 
 
-def preflight(request: Request, env: Env | None = None) -> None:
+def preflight(request: Request, env: Env | None = None, has_criteria: bool = False) -> None:
     """`env` is the session's own, where it keeps a copy of the robot."""
     robot = (env or Env(request.env, request.env_kwargs)).describe()
     preset_for(robot).ppo.changed(request.ppo)
     check_placement(request)
     if request.kind == "train":
         return
-    if request.references and not request.vision_model:
+    if request.references and not (request.vision_model or has_criteria):
         raise InputError(
             "--image and --video need a vision model. Set a key, or pass --vision-model provider:name."
         )

@@ -7,6 +7,7 @@ from p2p.jobs.faults import JobFailed
 from p2p.judges.criteria import Criteria
 from p2p.loop.controller import drive, resuming
 from p2p.loop.examining import examine, foremost
+from p2p.loop.main import outcome
 from p2p.loop.retraining import plan_retraining, retrain
 from p2p.loop.run import Run
 from p2p.loop.triaging import casework
@@ -98,8 +99,8 @@ def _work(
 
 
 def _afterwards(history: History, before: Stopped) -> Stopped:
-    if history.passed:
-        return Stopped(status="passed")
+    if ended := outcome(history):
+        return ended
     repaired = history.triage.cases[-1].applied and history.best and history.iterations[-1].decided
     if repaired and history.request.kind == "train":
         return Stopped(status="trained")

@@ -1,6 +1,9 @@
 """Turns each waiting correction into a new version of the criteria."""
 
+from pydantic import ValidationError
+
 from p2p.agents.author import Author, Misunderstood
+from p2p.errors import first_problem
 from p2p.jobs.faults import JobFailed
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
@@ -9,6 +12,7 @@ from p2p.loop.run import Run
 from p2p.models.errors import Rejected
 from p2p.store.events import CorrectionRefused, CriteriaFrozen
 from p2p.store.history import Evaluation
+from p2p.store.steering import Correction
 
 
 def take_corrections(run: Run, author: Author) -> None:
@@ -19,19 +23,36 @@ def take_corrections(run: Run, author: Author) -> None:
         seen = on_show(run)
         try:
             criteria, understanding = author.amend(correction, Evidence(run, seen))
+            edited = _with_later_edits(run, criteria, correction)
         except Misunderstood as error:
             run.session.emit(CorrectionRefused(number=correction.number, reason=str(error)))
             continue
         run.session.emit(
             CriteriaFrozen(
                 version=history.version + 1,
-                criteria=criteria,
+                criteria=edited or criteria,
+                unedited=criteria.open_ended() if edited else None,
                 reason=understanding.reading,
                 by_person=True,
                 correction=understanding,
                 iteration=history.trial_of(seen.id).iteration if seen else None,
             )
         )
+
+
+def _with_later_edits(run: Run, corrected: Criteria, correction: Correction) -> Criteria | None:
+    """The later word stands. None if the correction undid no edit that was made while it waited."""
+    criteria = corrected = corrected.open_ended()
+    try:
+        for before, after in correction.later_edits:
+            criteria = criteria.with_changes(before, after)
+        if criteria == corrected:
+            return None
+        check_criteria(run, criteria)
+    except (Rejected, ValidationError) as error:
+        why = first_problem(error) if isinstance(error, ValidationError) else error
+        raise Misunderstood(f"It does not go with the edit by hand that came after it. {why}") from error
+    return criteria
 
 
 def on_show(run: Run) -> Evaluation | None:

@@ -6,7 +6,7 @@ from p2p.diagnosis.standing import by_criteria, by_return
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.names import CHECKPOINT
 from p2p.judges.criteria import Criteria
-from p2p.judges.synthesis import CONFIRMING_EPISODES
+from p2p.judges.pass_rule import BATCH_EPISODES
 from p2p.loop.run import Run
 from p2p.loop.single import EPISODES
 from p2p.store.events import Evaluated
@@ -45,7 +45,7 @@ def _by_own_criteria(run: Run, trial: Trial, finalist: str | None) -> Subject:
     evaluation = (
         run.covering(history.evaluations[finalist])
         if finalist
-        else _evaluate(run, trial, criteria.seconds, CONFIRMING_EPISODES)
+        else _evaluate(run, trial, criteria.seconds, BATCH_EPISODES)
     )
     idle = history.null("do-nothing")
     standing = by_criteria(evaluation.id, criteria, run.score(evaluation), run.score(idle))
@@ -54,7 +54,7 @@ def _by_own_criteria(run: Run, trial: Trial, finalist: str | None) -> Subject:
 
 
 def _by_criteria(run: Run, trial: Trial, criteria: Criteria) -> Subject:
-    evaluation = _evaluate(run, trial, criteria.seconds, CONFIRMING_EPISODES)
+    evaluation = _evaluate(run, trial, criteria.seconds, BATCH_EPISODES)
     idle = _null(run, trial, "do-nothing", criteria.seconds)
     reports = [run.lab.judge(criteria, run.session.trajectory(e.id)) for e in (evaluation, idle)]
     standing = by_criteria(evaluation.id, criteria, *reports)

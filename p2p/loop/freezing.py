@@ -39,6 +39,12 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
         raise Rejected(
             f"There is no video judge, so these need a measure, or `required` false: {', '.join(unmeasured)}."
         )
+    last = max(c.window(criteria.seconds)[1] for c in criteria.criteria if c.required)
+    if criteria.seconds - last > run.robot.dt:
+        raise Rejected(
+            f"Episodes last {criteria.seconds:g} s, but no required criterion looks past {last:g} s. "
+            "Leave `end` empty in those that run to the end, or shorten the episode."
+        )
     problems: dict[str, str] = {}
 
     def test(policy: str) -> None:

@@ -36,7 +36,18 @@ def pursue(run: Run) -> Stopped:
             reason = str(spent)
             if history.iterations:
                 bench.decide(history.iterations[-1])
-    return Stopped(status="passed") if history.passed else _give_up(run, reason)
+    return outcome(history) or _give_up(run, reason)
+
+
+def outcome(history: History) -> Stopped | None:
+    """How the session stops, if its best policy leaves nothing to train for."""
+    if history.awaits_video:
+        return Stopped(
+            status="paused",
+            reason=f"The measurements pass, but the video judge gave no report. {history.awaits_video} "
+            "Resuming asks it again, with no more training.",
+        )
+    return Stopped(status="passed") if history.passed else None
 
 
 def _iterate(run: Run, author: Author, bench: Bench, showing: Showing) -> list[Candidate]:
@@ -73,7 +84,7 @@ def _steered(history: History) -> bool:
 
 
 def _finished(history: History) -> bool:
-    return not history.redirected and (history.passed or history.out_of_iterations)
+    return not history.redirected and (outcome(history) is not None or history.out_of_iterations)
 
 
 def _give_up(run: Run, reason: str) -> Stopped:

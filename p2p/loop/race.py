@@ -10,7 +10,8 @@ from statistics import mean
 
 from p2p.jobs.faults import JobCancelled, JobFailed
 from p2p.jobs.names import CHECKPOINT
-from p2p.judges.synthesis import CONFIRMING_EPISODES
+from p2p.judges.pass_rule import RELIABLE
+from p2p.loop.attempts import begin_attempt, new_episodes
 from p2p.loop.run import Run
 from p2p.models.errors import BudgetSpent
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
@@ -104,7 +105,7 @@ class Race:
         self._run.lab.stop_training()
 
     def _advance(self, trial: Trial, rung: int, threads: int = 1) -> None:
-        """Train one more rung, judge it, and confirm it on fresh episodes if it looks like a pass."""
+        """Train one more rung, judge it, and end the race if more episodes confirm that it is reliable."""
         run, id = self._run, trial.plan.id
         try:
             if rung not in trial.rungs:
@@ -118,7 +119,11 @@ class Race:
                 return
             evaluation = self._evaluate(trial, rung)
             promising = run.score(evaluation).pass_share >= WORTH_CONFIRMING and rung >= self._earliest_win
-            if promising and not self._over.is_set() and self._confirm(evaluation).report.passed:
+            if (
+                promising
+                and not self._over.is_set()
+                and self._confirm(evaluation).report.pass_share >= RELIABLE
+            ):
                 self._end()
         except JobFailed as error:
             self._blame(trial, error)
@@ -143,16 +148,8 @@ class Race:
         per_update = trial.plan.ppo.steps_per_update
         return math.ceil(preset_for(self._run.robot).rung_steps / per_update) * per_update
 
-    def _confirm(self, evaluation: Evaluation, threads: int = 1) -> Evaluation:
-        id = _confirmation_id(evaluation)
-        made = evaluation.made.model_copy(
-            update={"id": id, "seeds": self._run.seeds(id, CONFIRMING_EPISODES)}
-        )
-        confirmed = self._run.evaluate(
-            made, self._run.session.policy(evaluation.id), self._history.criteria.seconds, threads
-        )
-        self._run.score(confirmed)
-        return confirmed
+    def _confirm(self, evaluation: Evaluation) -> Evaluation:
+        return new_episodes(self._run, evaluation, _confirmation_id(evaluation))
 
     def _series(self, trial: Trial) -> list[float]:
         """Near a pass the score hardly moves, so the share of passing episodes counts as progress too."""
@@ -168,29 +165,31 @@ class Race:
         stalled = rung >= LEAST_RUNGS and not any(gaining)
         return [] if stalled else ranked
 
-    def _standing(self, evaluation: Evaluation) -> tuple[bool, float]:
-        """By its 32 fresh episodes, if it has had them."""
+    def _standing(self, evaluation: Evaluation) -> tuple[float, float]:
+        """The share of its confirming episodes that pass, if enough do, and then its score."""
         confirmed = self._history.evaluations.get(_confirmation_id(evaluation))
         report = self._run.score(confirmed or evaluation)
-        return bool(confirmed and report.passed), report.score
+        return report.pass_share if confirmed and report.passed else 0.0, report.score
 
-    def _finalist(self, to_beat: float = -math.inf) -> str | None:
-        """The best checkpoint of any rung, judged on 32 episodes that played no part in choosing it."""
+    def _finalist(self, holder: Evaluation | None = None) -> str | None:
+        """The best checkpoint of any rung, on new episodes. None unless it does better than `holder`."""
+        to_beat = self._run.score(holder).score + IMPROVEMENT if holder else -math.inf
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
+        rungs = [e for e in rungs if not (holder and holder.id.startswith(f"{e.id}-"))]
         for evaluation in sorted(rungs, key=self._standing, reverse=True):
-            if self._standing(evaluation) < (False, to_beat):
+            if self._standing(evaluation) < (0.0, to_beat):
                 break
             try:
-                confirmed = self._confirm(evaluation, self._run.slots)
+                finalist = begin_attempt(self._run, evaluation, f"{evaluation.id}-verdict")
             except JobFailed as error:
                 self._blame(self._history.trial_of(evaluation.id), error)
             else:
-                return confirmed.id if self._standing(evaluation) >= (False, to_beat) else None
+                return finalist.id if finalist.report.passed or finalist.report.score >= to_beat else None
         return None
 
     def _challenge(self, finalist: Evaluation) -> None:
-        if better := self._finalist(to_beat=self._run.score(finalist).score + IMPROVEMENT):
+        if better := self._finalist(finalist):
             self._run.session.emit(Raced(iteration=self._iteration.number, finalist=better))
 
 

@@ -3,6 +3,7 @@
 from p2p.judges.criteria import Criteria
 from p2p.loop.correcting import Evidence, on_show
 from p2p.loop.deciding import Bench
+from p2p.loop.main import outcome
 from p2p.loop.race import Race
 from p2p.loop.run import Run
 from p2p.loop.showing import Showing
@@ -29,6 +30,5 @@ def replace_criteria(run: Run, criteria: Criteria) -> Stopped:
     )
     with Showing(run):
         Bench(run, None, None).rescore()
-    if history.passed and not history.redirected:
-        return Stopped(status="passed")
-    return Stopped(status="paused", reason="Its criteria were edited.")
+    ended = None if history.redirected else outcome(history)
+    return ended or Stopped(status="paused", reason="Its criteria were edited.")

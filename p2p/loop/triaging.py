@@ -54,7 +54,7 @@ def _still_to_make(round: Round) -> bool:
 
 def _ailing(run: Run, iteration: Iteration) -> Trial | None:
     history, finalist = run.history, iteration.raced and iteration.raced.finalist
-    if history.passed:
+    if history.passed or history.awaits_video:
         return None
     if finalist:
         report = run.score(run.covering(history.evaluations[finalist]))

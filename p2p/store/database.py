@@ -40,8 +40,8 @@ SCHEMA = (
 )
 _UNWRITABLE = "Make it writable, or set P2P_HOME to a folder that you can write to."
 _DAMAGED = (
-    f"{DATABASE} is damaged, and the sessions' own files are untouched. Restore it from a backup, or replace "
-    f"it with what `sqlite3 {DATABASE} .recover | sqlite3 new.sqlite` saves. To start afresh, move it away."
+    f"{DATABASE} is damaged, and the sessions' own files are untouched. Restore it from a backup. Without "
+    "one, rename it to start afresh, and keep it: SQLite's `.recover` command may save most of it."
 )
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: f"Another program holds {DATABASE}. Close it, or continue it if it is suspended.",
@@ -55,6 +55,8 @@ _REMEDIES = {
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
 DELETED = "coalesce(json_extract(summary, '$.deleted'), 0)"
+WITH_OWN_CRITERIA = """SELECT DISTINCT session FROM events WHERE kind IN ('started', 'criteria_frozen')
+    AND (json_extract(data, '$.by_person') OR json_extract(data, '$.request.criteria') IS NOT NULL)"""
 Entry = tuple[int, float, Event]
 """An event after its sequence number and its time."""
 
@@ -118,6 +120,10 @@ class Store:
             with self.writing():
                 for statement in SCHEMA:
                     self._db.execute(statement)
+                # Before format 4, a summary could quote a claim or a correction that an edit had outdated.
+                for (id,) in self._query(WITH_OWN_CRITERIA):
+                    summary = summarise(id, self.history(id), self.folder(id)).model_dump_json()
+                    self._db.execute("UPDATE sessions SET summary = ? WHERE id = ?", (summary, id))
 
     def _failure(self, cause: str) -> MachineError:
         return MachineError(f"The store at {self.home} cannot be used: {cause}")
@@ -143,6 +149,11 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self._db.close()
+
+    def check(self) -> None:
+        """Reads the whole database, and raises if any of it is damaged."""
+        if (found := self._query("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise self._failure(f"{found.splitlines()[-1]}. {_DAMAGED}")
 
     def new_id(self) -> str:
         while True:

@@ -44,11 +44,16 @@ class Resumed(Record):
     budget: Budget
     placement: Placement | None = None
     """If given, it replaces the request's."""
+    vision_model: str | None = None
+    """Likewise. `none` leaves the session without one."""
     versions: dict[str, str]
 
     def changes(self) -> dict[str, object]:
         """To the request."""
-        return {"budget": self.budget, **dict(self.placement or ())}
+        changes: dict[str, object] = {"budget": self.budget, **dict(self.placement or ())}
+        if self.vision_model:
+            changes["vision_model"] = None if self.vision_model == "none" else self.vision_model
+        return changes
 
 
 class Forked(Record):
@@ -90,6 +95,12 @@ class CriteriaFrozen(Record):
     correction: Understanding | None = None
     iteration: int | None = None
     """The one whose policy the person had before them. Training goes on from it."""
+    unedited: Criteria | None = None
+    """What `correction` alone would have made, if an edit by hand came while it waited and goes over it."""
+
+    @property
+    def by_hand(self) -> bool:
+        return self.by_person and self.correction is None
 
 
 class CorrectionRefused(Record):
@@ -140,6 +151,8 @@ class Learned(Record):
     kind: Literal["learned"] = "learned"
     env: str
     lesson: str
+    scope: str = ""
+    """A digest of the robot and of the provider that wrote it. Only a session with the same one sees it."""
 
 
 class Progressed(Record):
@@ -179,6 +192,8 @@ class Evaluated(Record):
     """Each episode's length. None, in format 1: that of the first criteria."""
     steps: int = 0
     stock_returns: dict[str, float] = {}
+    attempt: int = 0
+    """Which of the session's attempts at a pass these episodes were drawn for. 0: for none."""
 
 
 class Scored(Record):
@@ -189,7 +204,7 @@ class Scored(Record):
 
 
 class Raced(Record):
-    """An iteration's training is over. `finalist` is its best evaluation, or None if it has none."""
+    """An iteration's training is over. `finalist` is its best checkpoint on new episodes, if it has one."""
 
     kind: Literal["raced"] = "raced"
     iteration: int

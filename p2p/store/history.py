@@ -1,5 +1,7 @@
 """A session's state: what its events add up to."""
 
+from p2p.errors import InputError
+from p2p.judges.claims import restated
 from p2p.judges.criteria import Criteria
 from p2p.models.calls import ModelCall
 from p2p.store import episodes, steering, triage
@@ -93,7 +95,7 @@ class History:
                 self.trials[event.trial].failure = event
             case ev.Evaluated():
                 # Replaced, not changed: other threads may be iterating over it.
-                self.evaluations = self.evaluations | {event.id: Evaluation(event)}
+                self.evaluations = self.evaluations | {event.id: Evaluation(event, self.version)}
             case ev.Scored():
                 self.evaluations[event.evaluation].reports[event.version] = event.report
             case ev.Raced():
@@ -107,7 +109,7 @@ class History:
             case ev.Diagnosed():
                 self.evaluations[event.evaluation].diagnoses.append(event)
             case ev.Decided():
-                self.iterations[event.iteration - 1].decided = event
+                self.iterations[event.iteration - 1].decided = self._with_claims(event)
 
     def _direct(self, event: steering.DirectionEvent, time: float) -> None:
         match event:
@@ -132,7 +134,10 @@ class History:
                 self.deleted = event.deleted
 
     def _freeze(self, event: ev.CriteriaFrozen) -> None:
-        self.versions.append(event)
+        edited = self.criteria if event.by_hand and self.versions else event.unedited
+        by_person = event.by_person or (not self.versions and self.request.criteria is not None)
+        criteria = restated(event.criteria.open_ended(), by_person, edited)
+        self.versions.append(event := event.model_copy(update={"criteria": criteria}))
         if event.by_person:
             self.recriteria, self.fresh_start = event, len(self.iterations)
             self._chosen_parent = event.iteration
@@ -143,6 +148,23 @@ class History:
                 self.corrections[number - 1].criteria = names
             for number in understood.overrides:
                 self.corrections[number - 1].overridden_by = understood.number
+        for correction in self.corrections:
+            if not event.by_hand:
+                correction.take_demands(edited or criteria)
+            if edited:
+                correction.check_demands(criteria)
+            if edited and event.by_hand and correction.waiting:
+                correction.later_edits.append((edited, criteria))
+
+    def _with_claims(self, decided: ev.Decided) -> ev.Decided:
+        """Verdicts of store formats 1 to 3 quote sentences as they were typed, true or not."""
+        if not decided.verdict:
+            return decided
+        said = {c.name: c.sentence for c in self.versions[decided.version - 1].criteria.criteria}
+        findings = [f.model_copy(update={"sentence": said[f.name]}) for f in decided.verdict.findings]
+        return decided.model_copy(
+            update={"verdict": decided.verdict.model_copy(update={"findings": findings})}
+        )
 
     def _pass_time(self, event: ev.Event, time: float) -> None:
         if isinstance(event, ev.Started | ev.Resumed | ev.Forked):
@@ -202,6 +224,30 @@ class History:
         return bool(best and best.verdict and best.verdict.passed)
 
     @property
+    def awaits_video(self) -> str | None:
+        """Why the video judge gave no report on the best policy, if it lacks only that to pass."""
+        best = self.best_iteration
+        return best.verdict.awaits_video if best and best.verdict else None
+
+    @property
+    def attempts(self) -> int:
+        """How many times a policy has been put on new episodes for a verdict."""
+        return max((evaluation.made.attempt for evaluation in self.evaluations.values()), default=0)
+
+    def attempt_of(self, evaluation: Evaluation) -> int:
+        """0 once the criteria have changed, since whoever changed them may have seen these episodes."""
+        return evaluation.made.attempt if evaluation.version == self.version else 0
+
+    def batches(self, evaluation: Evaluation) -> list[Evaluation]:
+        """The episodes of a verdict: this evaluation's, then any that were added to settle it."""
+        attempt = self.attempt_of(evaluation)
+        return [e for e in self.evaluations.values() if attempt and e.made.attempt == attempt] or [evaluation]
+
+    def require_not_deleted(self) -> None:
+        if self.deleted:
+            raise InputError("This session is deleted. Restore it first: `p2p restore ID`.")
+
+    @property
     def out_of_iterations(self) -> bool:
         return len(self.iterations) - self.fresh_start >= self.request.budget.iterations
 
@@ -253,8 +299,14 @@ class History:
         return [self.evaluations[id] for id in ids if id in self.evaluations and self.evaluations[id].reports]
 
     def original(self, evaluation: Evaluation) -> Evaluation:
-        """Itself, or the one that it repeats over a longer horizon."""
+        """Itself, or the one that it repeats over a longer horizon or for changed criteria."""
         return self.evaluations[evaluation.id.partition(LONGER)[0]]
+
+    def repeats(self, evaluation: Evaluation) -> list[Evaluation]:
+        """Its original, and every repeat of that."""
+        return [
+            other for other in self.evaluations.values() if self.original(other) is self.original(evaluation)
+        ]
 
     def long_enough(self, evaluation: Evaluation, seconds: float | None = None) -> bool:
         """Whether its episodes last `seconds`, by default the criteria's, which a correction can raise."""

@@ -47,6 +47,8 @@ class Trial:
 @dataclass
 class Evaluation:
     made: ev.Evaluated
+    version: int = 0
+    """Of the criteria that held when its episodes were drawn."""
     reports: dict[int, CodeReport] = field(default_factory=dict)
     """By criteria version."""
     replayed: ev.Replayed | None = None
@@ -91,12 +93,12 @@ class Iteration:
         """The judges', under any overrule."""
         verdict = self.decided.verdict if self.decided else None
         if verdict and self.overruled:
-            return verdict.model_copy(update={"passed": self.overruled.passed})
+            return verdict.model_copy(update={"passed": self.overruled.passed, "awaits_video": None})
         return verdict
 
     @property
-    def rank(self) -> tuple[bool, bool, float, int]:
+    def rank(self) -> tuple[bool, bool, bool, float, int]:
         """Of equals, a reward by hand comes first, and so does triage's repair of a `train` session."""
-        passed, score = self.verdict.rank if self.verdict else (False, 0.0)
+        passed, awaits_video, score = self.verdict.rank if self.verdict else (False, False, 0.0)
         by_hand = self.proposed.candidates[0].edit == "by_hand"
-        return passed, not self.rejected, score, self.number * (by_hand or self.verdict is None)
+        return passed, not self.rejected, awaits_video, score, self.number * (by_hand or self.verdict is None)

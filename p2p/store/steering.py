@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.jobs.results import DryRun
+from p2p.judges.criteria import Criteria, Criterion
 
 MAX_REMARK_CHARACTERS, MAX_TITLE_CHARACTERS = 1000, 200
 
@@ -90,6 +91,12 @@ class Correction:
     criteria: list[str] = field(default_factory=list)
     refusal: str | None = None
     overridden_by: int | None = None
+    demands: list[Criterion] = field(default_factory=list)
+    """Its `criteria`, as they were before any edit by hand."""
+    edited_away: bool = False
+    """An edit by hand has loosened or removed one of them."""
+    later_edits: list[tuple[Criteria, Criteria]] = field(default_factory=list)
+    """The criteria before and after each edit by hand that was made while it waited."""
 
     @property
     def waiting(self) -> bool:
@@ -97,4 +104,14 @@ class Correction:
 
     @property
     def standing(self) -> bool:
-        return self.understanding is not None and self.overridden_by is None
+        return self.understanding is not None and self.overridden_by is None and not self.edited_away
+
+    def take_demands(self, criteria: Criteria) -> None:
+        if not self.edited_away:
+            self.demands = [criterion for criterion in criteria.criteria if criterion.name in self.criteria]
+
+    def check_demands(self, edited: Criteria) -> None:
+        self.edited_away = not all(
+            any(kept.implies(asked) and kept.required >= asked.required for kept in edited.criteria)
+            for asked in self.demands
+        )

@@ -127,7 +127,9 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         seconds=round(history.running_seconds, 2),
         cost_usd=None if any(call.cost_usd is None for call in history.calls) else history.cost_usd,
         best_iteration=best.iteration if best else None,
-        evaluation_seeds=evaluation.made.seeds if evaluation else [],
+        evaluation_seeds=[seed for e in history.batches(evaluation) for seed in e.made.seeds]
+        if evaluation
+        else [],
         verdict=leader.verdict if leader else None,
         flags=best.flags if best else [],
         notices=history.notices,
@@ -177,5 +179,5 @@ def _state(correction: Correction, best: Decided | None) -> CorrectionState:
         return "unmeasured"
     found = {finding.status for finding in best.verdict.findings if finding.name in correction.criteria}
     if correction.criteria and not found:
-        return "overridden"  # its criteria were removed by hand
+        return "overridden"  # a later correction removed its criteria
     return "met" if found <= {"met"} else "unmeasured" if found <= {"met", "not_judged"} else "unmet"

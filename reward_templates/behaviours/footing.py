@@ -125,7 +125,7 @@ def low(stage: Stage) -> None:
     stage.failure = "terms.fallen(s, tilt=0.8, low=0.3)"
     stage.criterion(
         "low",
-        f"Keeps its torso below {limit:.2f} m, against {robot.standing_height:.2f} m standing.",
+        f"Keeps its torso below {limit:.2f} m, lower than when it stands.",
         "height",
         "low",
         at_most=limit,

@@ -24,10 +24,18 @@ ANY = Criteria(
         ([(10, 0.1), (20, 0.3), (40, 0.5)], False),
         ([(10, 0.3), (10.5, 0.3), (11, 0.3)], False),
         ([(10, 0.3), (40, 0.3)], False),
+        ([(600, 1.0), (900, 0.98), (1200, 0.99)], False),
+        ([(600, 1.0), (900, 0.6), (1200, 0.5)], True),
     ],
 )
 def test_reward_that_rises_while_the_judge_sees_no_gain_is_flagged(rungs, flagged):
-    assert bool(hacks.reward_outruns_judge(rungs)) == flagged
+    assert bool(hacks.reward_outruns_judge(rungs, 0.0)) == flagged
+
+
+def test_a_policy_that_often_passes_is_no_hack_and_returns_are_written_out():
+    rungs = [(600, 0.85), (900, 0.85), (1234.5, 0.85)]
+    assert hacks.reward_outruns_judge(rungs, 22 / 32) == []
+    assert "from 600 to 1234 " in hacks.reward_outruns_judge(rungs, 0.0)[0].evidence
 
 
 def test_an_alive_bonus_that_pays_most_of_the_reward_is_flagged_by_name():

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from p2p.judges import synthesis
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.synthesis import synthesise
 from p2p.judges.video_report import Sighting, VideoReport
 
 SPEED = Criterion(name="speed", sentence="Fast.", measure="speed", at_least=1.0, weight=3)
@@ -25,6 +25,10 @@ def video(speed="met", style="met", veto=None):
     return VideoReport(description="", sightings=sightings, veto=veto)
 
 
+def synthesise(criteria, report, seen):
+    return synthesis.synthesise(criteria, [report], seen, attempt=1)
+
+
 FAST = code(*[2.0] * 32)
 
 
@@ -41,7 +45,7 @@ def test_the_video_judge_can_block_a_pass_but_never_change_a_measured_score(spee
     verdict = synthesise(CRITERIA, report, video(speed, style, veto))
     assert verdict == synthesise(CRITERIA, report, video(speed, style, veto))
     assert verdict.findings[0].score == pytest.approx(report.score)
-    assert verdict.passed == (report.passed and style == "met" and not (veto or "").strip())
+    assert verdict.passed == (sum(report.passes) >= 29 and style == "met" and not (veto or "").strip())
 
 
 @pytest.mark.parametrize("report", [None, video(style="cannot_tell")])

@@ -64,6 +64,17 @@ class Cast:
         return script.pop(0) if script else status(400, f"No reply is scripted for the {role} agent")
 
 
+def once(kind, action):
+    """A listener that acts on the first event of a kind, as a person in another process would."""
+    waiting = [action]
+
+    def listener(session, event):
+        if isinstance(event, kind) and waiting:
+            waiting.pop()(session.id)
+
+    return listener
+
+
 def history_of(summary):
     with Store() as store:
         return store.history(summary.id)

@@ -8,7 +8,17 @@ import pytest
 
 import p2p
 from p2p.jobs.studio import INSTALL
-from tests.loop.conftest import AT_THE_END, BACKWARD, CRITERIA, FORWARD, Cast, history_of, rewards
+from tests.loop.conftest import (
+    AT_THE_END,
+    BACKWARD,
+    CRITERIA,
+    ENV,
+    FORWARD,
+    INTENT,
+    Cast,
+    history_of,
+    rewards,
+)
 from tests.model_servers import KEY, answer, blocked, status
 
 
@@ -164,15 +174,15 @@ def test_trials_train_on_while_the_model_thinks_and_a_better_one_replaces_the_fi
     assert rungs["raced"] == rungs["decided"] == 2
 
 
-def test_a_near_success_gets_a_small_edit_and_its_lesson_reaches_the_next_session(run):
+def test_a_near_success_gets_a_small_edit_and_leaves_a_lesson(run):
     nearly = CRITERIA | {"criteria": [AT_THE_END | {"at_least": 1.1, "scale": 50}]}
     taught = answer(rewards(FORWARD, edit="term").calls[0][1] | {"lesson": "The rail ends at 1 m."})
     cast = Cast(
         criteria=[answer(nearly)], reward=[rewards(FORWARD), rewards(FORWARD, edit="restructure"), taught]
     )
-    run(cast, iterations=2, racing=False)
+    first = run(cast, iterations=2, racing=False)
     assert "Make the first candidate a small edit" in cast.asked["reward"][2]
 
-    later = Cast(reward=[])
-    run(later)
-    assert "The rail ends at 1 m." in later.asked["reward"][0]
+    cast.scripts["criteria"] = [answer(nearly)]
+    p2p.run(INTENT, env=ENV, model=first.model, vision_model="none")
+    assert "The rail ends at 1 m." in cast.asked["reward"][3]

@@ -9,8 +9,22 @@ from PIL import Image
 
 import p2p
 from p2p.envs.video import frame_rate, write_video
+from p2p.judges.criteria import Criteria
 from p2p.judges.video_judge import MOST_LOOKS
-from tests.loop.conftest import AT_THE_END, CRITERIA, ENV, FORWARD, Cast, history_of, rewards, seen, sighting
+from p2p.store import events as ev
+from p2p.store.session import Session
+from tests.loop.conftest import (
+    AT_THE_END,
+    CRITERIA,
+    ENV,
+    FORWARD,
+    Cast,
+    history_of,
+    once,
+    rewards,
+    seen,
+    sighting,
+)
 from tests.model_servers import GeminiServer, answer, call, status
 
 GRACE = {"name": "grace", "sentence": "It moves gracefully."}
@@ -124,21 +138,73 @@ def test_a_code_judge_found_wrong_gets_a_new_version_and_the_history_is_scored_a
     assert "must stay required" in cast.asked["synthesizer"][3]
     history = history_of(summary)
     assert [version.reason for version in history.versions] == ["", "The sign was wrong."]
-    scored = [evaluation for evaluation in history.evaluations.values() if evaluation.made.trial]
-    assert len(scored) > 2
+    *scored, drawn_since = [
+        evaluation for evaluation in history.evaluations.values() if evaluation.made.trial
+    ]
+    assert len(scored) > 2 and drawn_since.id == history.best.evaluation and drawn_since.reports.keys() == {2}
     assert all(evaluation.reports.keys() == {1, 2} for evaluation in scored)
-    assert "in the episode watched" in finalist(summary).diagnoses[0].evidence[0]
+    assert "in the episode watched" in scored[-1].diagnoses[0].evidence[0]
     assert (summary.status, summary.iterations) == ("passed", 1)
 
 
-@pytest.mark.parametrize(("required", "expected"), [(True, "not_passed"), (False, "passed")])
-def test_a_video_judge_that_fails_shows_as_not_run_and_meets_nothing(run, required, expected):
-    criteria = CRITERIA | {"criteria": [AT_THE_END, GRACE | {"required": required}]}
-    summary = run(Cast(criteria=[answer(criteria)], video=[status(400, "No images here")]), iterations=1)
+@pytest.mark.parametrize("given", [True, False])
+def test_a_repair_cannot_loosen_a_bound_that_the_person_set_or_that_its_sentence_states(run, tmp_path, given):
+    beyond = AT_THE_END | {"at_least": 3.0} | ({} if given else {"sentence": "The cart gets 3 m forward."})
+    (file := tmp_path / "criteria.json").write_text(json.dumps(CRITERIA | {"criteria": [beyond]}))
+    repair = {"finding": "code_judge_wrong", "diagnosis": "It is far enough."}
+    cast = Cast(
+        criteria=[answer(CRITERIA | {"criteria": [beyond]})],
+        video=[seen(), seen()],
+        synthesizer=[
+            call("measure", what="x", code="def measure(ep):\n    return 1.0"),
+            answer(repair | {"repaired": CRITERIA | {"criteria": [beyond | {"at_least": 0.9}]}}),
+            answer(repair),
+        ],
+    )
+    summary = run(cast, criteria=file if given else None, iterations=1, racing=False)
+    assert (summary.status, history_of(summary).version) == ("not_passed", 1)
 
-    assert (summary.status, summary.verdict.video_judged) == (expected, False)
-    assert [(f.status, f.score) for f in summary.verdict.findings] == [("met", 1.0), ("not_judged", None)]
-    assert "No images here" in finalist(summary).watched[0].error
+
+def test_a_video_judge_that_fails_pauses_the_session_and_resume_asks_again_without_training(run):
+    blind = seen(sighting(rating="cannot_tell"), sighting("grace", "cannot_tell"))
+    cast = Cast(
+        criteria=[answer(CRITERIA | {"criteria": [AT_THE_END, GRACE]})],
+        video=[status(400, "No images here"), blind, seen(sighting(), sighting("grace"))],
+    )
+    first = run(cast)
+    assert (first.status, first.verdict.passed, first.verdict.video_judged) == ("paused", False, False)
+    assert "No images here" in first.reason and first.video.is_file()
+    assert [(f.status, f.score) for f in first.verdict.findings] == [("met", 1.0), ("not_judged", None)]
+    with pytest.raises(p2p.InputError, match="grace"):
+        p2p.resume(first.id, vision_model="none")
+
+    assert p2p.resume(first.id).status == "paused"
+    last = p2p.resume(first.id)
+    assert (last.status, last.verdict.video_judged, last.env_steps) == ("passed", True, first.env_steps)
+
+
+def test_a_cost_cap_that_keeps_the_video_judge_out_gives_no_pass_until_the_person_goes_on_without_it(
+    run, monkeypatch
+):
+    monkeypatch.setenv("P2P_MODEL_PRICE", "1,1")
+    first = run(
+        Cast(video=[]),
+        max_cost=1.0,
+        on_event=once(ev.Proposed, lambda id: monkeypatch.setattr(Session, "spent", lambda self: 1.0)),
+    )
+    assert first.status == "paused" and "$1" in first.verdict.awaits_video
+    last = p2p.resume(first.id, vision_model="none")
+    assert (last.status, last.verdict.video_judged, last.env_steps) == ("passed", False, first.env_steps)
+
+
+def test_spent_steps_do_not_skip_the_video_judge_and_edited_criteria_need_its_word_again(run):
+    cast = Cast(video=[seen(), seen(veto=VETO)])
+    first = run(cast, steps=12_000)
+    assert (first.status, first.verdict.video_judged) == ("passed", True) and first.env_steps > 12_000
+    tighter = Criteria(**CRITERIA | {"criteria": [AT_THE_END | {"at_least": 0.91}]})
+    assert p2p.edit_criteria(first.id, tighter).status == "paused"
+    last = p2p.resume(first.id)
+    assert (last.status, last.verdict.veto) == ("not_passed", VETO)
 
 
 def test_references_alone_become_criteria_and_the_judge_compares_against_them(run, tmp_path):
@@ -189,5 +255,5 @@ def test_a_challenger_from_overtime_that_is_vetoed_does_not_displace_the_finalis
     history = history_of(run(cast, ppo={"learning_rate": 2e-5}, on_event=watch, iterations=1))
 
     assert [len(evaluation.watched) for evaluation in history.evaluations.values()].count(1) == 2
-    assert history.best.evaluation == history.iterations[0].raced.finalist == "1.1-rung1-confirm"
+    assert history.best.evaluation == history.iterations[0].raced.finalist == "1.1-rung1-verdict"
     assert history.best.verdict.score > 0

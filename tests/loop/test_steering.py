@@ -3,7 +3,7 @@ import pytest
 import p2p
 from p2p.judges.criteria import Criteria
 from p2p.store import events as ev
-from tests.loop.conftest import AT_THE_END, BACKWARD, CRITERIA, ENV, FORWARD, Cast, history_of, rewards
+from tests.loop.conftest import AT_THE_END, BACKWARD, CRITERIA, ENV, FORWARD, Cast, history_of, once, rewards
 from tests.model_servers import answer
 
 AT_THE_START = AT_THE_END | {"args": {"joint": "slider", "stat": "max"}, "at_least": None, "at_most": -0.9}
@@ -12,17 +12,6 @@ REVERSED = CRITERIA | {"reading": "Drive backward and stay there.", "criteria": 
 
 def amendment(criteria, enforced_by=("at_end",), **rest):
     return answer({"reading": "The other end.", "criteria": criteria, "enforced_by": enforced_by, **rest})
-
-
-def once(kind, action):
-    """A listener that acts on the first event of a kind, as a person in another process would."""
-    waiting = [action]
-
-    def listener(session, event):
-        if isinstance(event, kind) and waiting:
-            waiting.pop()(session.id)
-
-    return listener
 
 
 def test_a_correction_cuts_the_race_short_and_the_judge_enforces_it_from_then_on(run):
@@ -132,6 +121,15 @@ def test_titles_and_deletion_can_be_undone():
     p2p.delete(made.id)
     assert made.id not in [s.id for s in p2p.sessions()]
     assert made.id in [s.id for s in p2p.sessions(deleted=True)]
+    for train in (
+        lambda: p2p.resume(made.id),
+        lambda: p2p.steer(made.id, "for 3 seconds"),
+        lambda: p2p.edit_reward(made.id, source=FORWARD),
+        lambda: p2p.edit_criteria(made.id, Criteria(**CRITERIA)),
+        lambda: p2p.triage(made.id, repair=True),
+    ):
+        with pytest.raises(p2p.InputError, match="deleted"):
+            train()
     p2p.restore(made.id)
     assert (p2p.show("last").id, p2p.sessions()[0].title) == (made.id, "my pole")
     assert p2p.pause_each_iteration(made.id).pause

@@ -169,7 +169,7 @@ def test_actions_at_once_keep_every_part_that_must_stay_off_the_floor():
 def test_each_step_is_judged_in_its_own_window():
     criteria = criteria_of("Walker2d", "walk forward, then stand still")
     assert (criteria["speed_1"].start, criteria["speed_1"].end) == (2, 10)
-    assert (criteria["still_2"].start, criteria["still_2"].end) == (12, 15)
+    assert (criteria["still_2"].start, criteria["still_2"].end) == (12, None)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pytest import approx
 
 from p2p.envs.catalog import Env
 from p2p.envs.rollout import do_nothing, roll_out
+from p2p.judges.claims import restated
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria
 from p2p.reward_templates.composer import compose
@@ -167,7 +168,8 @@ def test_each_part_of_a_remark_counts_for_what_it_says(task, text, same):
 def test_an_added_step_leaves_the_names_of_the_first_alone():
     task = ("Walker2d", "walk")
     before, (plan, [understood]) = steered(task)[0], steered(task, "then stand still")
-    assert criteria(before).items() <= criteria(plan).items() and "still_2" in understood.criteria
+    ending = {name: c.model_copy(update={"end": before.seconds}) for name, c in criteria(before).items()}
+    assert ending.items() <= criteria(plan).items() and "still_2" in understood.criteria
     assert '"step_clock":' in reward(plan) and before.weights().keys() <= plan.weights().keys()
     assert criteria(steered(task, "then stand still", "faster", speed=2.0)[0])["speed"].at_least > 2
 
@@ -302,6 +304,7 @@ def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
             continue
         remarks.append(remark)
     assert_usable(name, plan)
+    assert restated(written := Criteria(**plan.criteria()), by_person=True) == written
     for remark, one in zip(remarks, understood, strict=True):
         assert one.reading.strip() and set(one.criteria) <= criteria(plan).keys()
         assert one.criteria or remark.text.startswith(("forget", "no need", "skip"))

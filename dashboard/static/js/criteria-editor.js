@@ -30,9 +30,9 @@ on("click", ".criteria-editor [data-add]", ({ form }) => {
 
 on("submit", "form.criteria-editor", (form, event) => {
   event.preventDefault();
-  const id = form.dataset.session;
+  const { session: id, version } = form.dataset;
   attempt(event.submitter, async () => {
-    if (edited.has(form)) await call("PUT", `/api/sessions/${id}/criteria`, criteriaOf(form));
+    if (edited.has(form)) await call("PUT", `/api/sessions/${id}/criteria?version=${version}`, criteriaOf(form));
     edited.delete(form);
     if ("resumes" in event.submitter.dataset) await callJson("POST", `/api/sessions/${id}/resume`, {});
     openSession({ id });
