@@ -37,10 +37,14 @@ def configure(id: str, kwargs: Mapping[str, Any], agent: str | None = None) -> t
     if not kwargs.get("physics") and not isinstance(cfg.sim.physics, NewtonCfg):
         with suppress(ValueError):  # it has no such preset
             cfg, agent_cfg = resolve_task_config(id, agent, overrides=[*options.presets, NEWTON])
-    for path, value in options.values.items():
-        _set(cfg, path, value)
+    override(cfg, kwargs)
     _undecorate(cfg)
     return cfg, agent_cfg
+
+
+def override(cfg: Any, kwargs: Mapping[str, Any]) -> None:
+    for path, value in Options.of(kwargs).values.items():
+        _set(cfg, path, value)
 
 
 def build(id: str, cfg: Any, on_close: Callable[[], None] = lambda: None) -> Any:

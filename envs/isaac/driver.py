@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from p2p.envs.isaac import curricula
+
 # A reset takes a second look at the step's end, which must not push the other envs' histories on.
 _HISTORIES = ("_group_obs_term_history_buffer", "_group_obs_term_delay_buffer")
 
@@ -62,7 +64,7 @@ class Driver:
         return {"command": found} if isinstance(found, Tensor) else {}
 
     def books(self) -> dict[str, Tensor]:
-        """The task's own per-env tensors: clocks, last actions, goals, terrain levels."""
+        """The task's own per-env tensors: clocks, last actions, goals, levels of difficulty."""
         return {
             f"{owner}/{name}": value
             for owner, holder in self._holders()
@@ -77,6 +79,7 @@ class Driver:
             yield "terrain", env.scene.terrain
         if self.managed:
             yield "actions", env.action_manager
+            yield from ((f"curriculum.{name}", term) for name, term in curricula.stateful_terms(env).items())
             for kind, manager in (("action", env.action_manager), ("command", env.command_manager)):
                 yield from ((f"{kind}.{name}", manager.get_term(name)) for name in manager.active_terms)
             for name in env.reward_manager.active_terms:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from p2p.envs.isaac import building, coordinates, frames
+from p2p.envs.isaac import building, coordinates, curricula, frames
 from p2p.envs.isaac.contacts import Contacts, add_sensors
 from p2p.envs.isaac.dossier import Dossier
 from p2p.envs.isaac.driver import Driver
@@ -36,6 +36,8 @@ class IsaacSimulator:
         self._sensing = state and (not training or bool(dossier.robot.freedoms or dossier.robot.objects))
         self.robot, self.num_envs, self.device = dossier.robot, num_envs, torch.device(device)
         self._dossier, self._seed, self._stock, self._state = dossier, seed, stock, state
+        # The task's own curricula can advance only on its own reward.
+        self._training, self._at_end = training, not (training and stock)
         self._all = torch.arange(num_envs, device=device)
         self._angles = torch.zeros(num_envs, 3, device=device)
         self._action, self._prev_action = torch.zeros(2, num_envs, len(self.robot.actuators), device=device)
@@ -48,9 +50,14 @@ class IsaacSimulator:
         dossier, layout = self._dossier, self._dossier.layout
         cfg, _ = building.configure(dossier.id, dossier.kwargs)
         cfg.sim.device, cfg.scene.num_envs, cfg.seed = str(self.device), self.num_envs, self._seed
+        if self._at_end:
+            curricula.move_to_end(cfg, self._training)
+            building.override(cfg, dossier.kwargs)  # what a person has set stands
         if self._sensing:
             add_sensors(cfg, layout)
         self.task = env = building.build(dossier.id, cfg, self._park)
+        if self._at_end:
+            curricula.hold_at_end(env)
         env.reset()
         self._driver, self._bodies = Driver(env, layout.groups, self._stock), Bodies(env, layout)
         self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._sensing else None
@@ -198,7 +205,8 @@ class IsaacSimulator:
         coordinates.write(
             self._bodies, self._all, self._floats(snapshot["qpos"]), self._floats(snapshot["qvel"])
         )
-        self.task.common_step_counter = int(snapshot["steps"][0])  # curricula go by it
+        if not self._at_end:
+            self.task.common_step_counter = int(snapshot["steps"][0])  # curricula go by it
         self.observation, self._now = snapshot["observation"].copy(), Kinematics(self._bodies)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac import building
+from p2p.envs.isaac import building, curricula
 from p2p.envs.isaac.discovery import obstacle
 from p2p.envs.shot import FIELD_OF_VIEW, SKY, Shot
 
@@ -34,6 +34,7 @@ class Stage:
         cfg, _ = building.configure(id, kwargs)
         if problem := obstacle(cfg):
             raise EnvError(f"{id} {problem}.")
+        curricula.require_known_end(id, cfg)
         cfg.sim.device, cfg.scene.num_envs, cfg.seed = "cpu", 1, 0
         robot = _robot(cfg)
         if robot.spawn:

@@ -6,6 +6,7 @@ import textwrap
 from importlib.metadata import version
 from typing import Any
 
+from p2p.envs.isaac import curricula
 from p2p.envs.isaac.driver import Driver
 from p2p.envs.isaac.stage import Stage
 from p2p.envs.isaac.stand_ins import MARK
@@ -49,6 +50,8 @@ def notes(driver: Driver, stand_in: str) -> tuple[str, ...]:
         lines.append(
             "Its ground is uneven. Heights and clearances count from the level of the episode's start."
         )
+    if schedules := curricula.terms(env.cfg):
+        lines.append(f"Its curriculum is held at its end, the hardest: {', '.join(schedules)}.")
     ends = _managed_ends(env) if driver.managed else _direct_ends(env)
     return (
         *lines,
