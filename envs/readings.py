@@ -36,7 +36,7 @@ FIELDS = {
 }
 
 METHODS = {
-    "height(*names)": "(N,) a part's centre above the ground, which may be uneven; with no name, the root's",
+    "height(*names)": "(N,) the z of a part's centre, or of the root; on terrain, above the ground there",
     "pos(*names)": "(N, 3) the centre of a part; of several or a role, their mean",
     "vel(*names)": "(N, 3) its velocity",
     "tilt(*names)": "(N,) rad from upright; of several, the largest",

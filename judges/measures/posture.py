@@ -35,7 +35,7 @@ def angle(ep: Episode, axis: str, stat: str = "mean") -> float:
 
 @measure("m")
 def height(ep: Episode, part: str = "", stat: str = "mean") -> float:
-    """The height above the ground of a part's centre, or with no part named, of the root."""
+    """The z of a part's centre, or with no part named, of the root; on terrain, above the ground there."""
     return _summary(ep.height(part) if part else ep.height(), stat)
 
 

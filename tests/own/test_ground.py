@@ -149,6 +149,13 @@ def test_lying_on_a_platform_is_a_fall_and_sinking_into_it_is_penetration(tmp_pa
     assert float(s.clearance("feet")) == pytest.approx(-0.15, abs=2e-3) and terms.fallen(s).all()
 
 
+def test_a_robot_that_floats_over_terrain_stays_there_and_has_no_feet(tmp_path):
+    file = write_stool(tmp_path, HEIGHTFIELD, 1.5, ASSETS + '<option gravity="0 0 0" density="1000"/>')
+    sim, trajectory = standing(file, 0.02)
+    assert (sim.robot.feet, sim.robot.swims) == ((), True)
+    assert posture.height(trajectory.episode(0)) == pytest.approx(1.2, abs=1e-3)
+
+
 def test_a_body_without_mass_is_where_its_geoms_are_and_moves_with_them(tmp_path):
     marker = '<body name="goal" mocap="true" pos="1 2 0.5"><site/></body>'
     sim, _ = standing(write_stool(tmp_path, PLANE + marker, 0.27), 0.02, episodes=1)

@@ -1,6 +1,7 @@
 """The anatomy of a model that was not made for us: meshes for show, unnamed geoms, feet that are geoms."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -55,9 +56,24 @@ class OwnAnatomy(Anatomy):
         return carrying_joints(self.model, self.root)
 
     def _find_floor(self) -> float:
-        if self.terrain:
-            return self._bottom(self._pose, *self.bodies)
+        if self.terrain:  # the level of its lowest point, if it rests there and does not swim
+            return self._bottom(self._pose, *self.bodies) - max(self._clearance(*self.bodies), 0.0)
         return 0.0 if self.carrying else floor_height(self.model, self._pose) or 0.0
+
+    def _clearance(self, *bodies: int) -> float:
+        """Of the terrain, in the home pose."""
+        terrain, home = self._terrain, self._pose
+        terrain.place(home.xpos[None], home.xquat[None])
+        geoms = self.geoms_of(*bodies)
+        return (
+            float(terrain.clearance(geoms, home.geom_xpos[None], home.geom_xmat[None]).min())
+            if geoms
+            else 0.0
+        )
+
+    @cached_property
+    def _terrain(self) -> Terrain:
+        return Terrain(self.model, self.shapes, self.terrain, 1)
 
     def _axis(self, joint: int) -> np.ndarray:
         return self._pose.xaxis[joint]
@@ -91,12 +107,7 @@ class OwnAnatomy(Anatomy):
         ends = [body for body in solid if body not in inner and body != self.root]
         gaps = [self._bottom(self.home, body) - self.floor for body in ends]
         if self.terrain:  # a foot may be up a slope or a step
-            terrain, home = Terrain(self.model, self.shapes, self.terrain, 1), self.home
-            terrain.place(home.xpos[None], home.xquat[None])
-            poses = home.geom_xpos[None], home.geom_xmat[None]
-            gaps = np.minimum(
-                gaps, [terrain.clearance(self.geoms_of(b), *poses).min() for b in ends]
-            ).tolist()
+            gaps = [min(gap, self._clearance(body)) for body, gap in zip(ends, gaps, strict=True)]
         return [body for body, gap in zip(ends, gaps, strict=True) if gap < 0.25 * height]
 
     def _ancestors(self, body: int) -> list[int]:

@@ -44,7 +44,7 @@ def infer_controls(
             reach = given.get(name) or _estimated_reach(model, home, actuator, kind, root, legged)
             low, high = rest - reach, rest + reach
             estimated += [name] * (name not in given)
-        below, above = rest - low, high - rest
+        below, above = round(rest - low, 12), round(high - rest, 12)
         if name in given:
             rest = rest if kind == "position" or min(below, above) > 0 else (low + high) / 2
             below = above = given[name]
