@@ -73,7 +73,8 @@ def start_sweep_with_csv(
 async def follow_sweeps(request: Request) -> AsyncIterator[ServerSentEvent]:
     """A message whenever a sweep changes, and every few seconds while one runs."""
     yield ServerSentEvent(comment="open", retry=RETRY_MS)
-    seen, revised, looked = None, None, None
+    seen: object = None
+    revised, looked = None, None
     while not request.app.state.stopping():
         marks = await run_sync(lambda: [keeping.mark(folder) for folder in record.folders()])
         if looked != (beat := time.monotonic() // BEAT_SECONDS):

@@ -46,7 +46,7 @@ def measured(store: Store, session: str, settled_at: float) -> tuple[History, st
     for _, when, event in entries:
         if when <= settled_at:
             history.apply(event, when)
-    best = history.best and history.best.evaluation
+    best = history.best.evaluation if history.best else None
     judged = {it.number: it.decided for it in history.iterations if it.decided}
     for _, when, event in entries:
         if when <= settled_at or not isinstance(event, Decided | Overruled) or event.iteration not in judged:
@@ -60,21 +60,21 @@ def measured(store: Store, session: str, settled_at: float) -> tuple[History, st
 
 
 def _revised(store: Store, record: Record, result: Result) -> Result:
-    assert result.session
-    folder, settled_at = store.folder(result.session), record.settled_at[result.case]
+    session = str(result.session)
+    folder, settled_at = store.folder(session), record.settled_at[result.case]
     if not folder.exists():
         result = record.revised.get(result.case, result)
         lost = {} if result.settled else {"reference": "not_run", **UNCHECKED}
         return result.model_copy(update={"later": "deleted", "video": None, **lost})
-    entries = store.events(result.session, after=_last_stop(store, result.session, settled_at))
+    entries = store.events(session, after=_last_stop(store, session, settled_at))
     later = [event for _, when, event in entries if when > settled_at or isinstance(event, Overruled)]
     deleted = [event.deleted for event in later if isinstance(event, Deleted)][-1:] == [True]
     continued = any(isinstance(event, Resumed) for event in later)
     changes: dict[str, Any] = {"later": "deleted" if deleted else "continued" if continued else None}
     if any(isinstance(event, Overruled) for event in later):
-        history, first_best = measured(store, result.session, settled_at)
+        history, first_best = measured(store, session, settled_at)
         if history.best and any(iteration.overrule for iteration in history.iterations):
-            summary = summarise(result.session, history, folder)
+            summary = summarise(session, history, folder)
             changes |= {
                 "status": "passed" if history.passed else "not_passed",
                 "reason": summary.reason,
