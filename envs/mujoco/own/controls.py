@@ -70,7 +70,7 @@ def holding(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
 def steady_activations(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
     """The `act` that keeps this pose: an integrator's target is the pose, and a filter has caught up."""
     act, targets = np.zeros(model.na), holding(model, data)
-    for actuator in np.flatnonzero(model.actuator_actnum):
+    for actuator in np.flatnonzero(model.actuator_actnum).tolist():
         last = model.actuator_actadr[actuator] + model.actuator_actnum[actuator] - 1
         if _integrates(model, actuator):
             act[last] = targets[actuator]
