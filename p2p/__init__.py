@@ -3,6 +3,8 @@
 Nothing is imported until it is used, so that workers and `p2p --help` stay light.
 """
 
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +89,18 @@ def __getattr__(name: str) -> Any:
     if name in ("nodes", "sweeps"):
         return import_module(f"p2p.{name}")
     found = getattr(import_module(_MODULES.get(name, "p2p.api")), name)
-    if not isinstance(found, type):
-        found = errors.as_machine_errors()(found)
-        found.__module__, found.__qualname__ = __name__, name  # so that a process pool can pickle it
-    return globals().setdefault(name, found)
+    return globals().setdefault(name, found if isinstance(found, type) else _guarded(found, name))
+
+
+def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    from p2p.errors import as_machine_errors, require_shallow
+
+    @wraps(function)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        for option, value in (*(("An argument", value) for value in arguments), *options.items()):
+            require_shallow(option, value)
+        with as_machine_errors():
+            return function(*arguments, **options)
+
+    guarded.__module__, guarded.__qualname__ = __name__, name  # so that a process pool can pickle it
+    return guarded

@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 
 from pydantic import ValidationError
 
+MAX_DEPTH = 16
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 _REMEDIES = {
     _NO_SPACE: "Free some space on the disk of the store (P2P_HOME), of TMPDIR or of the output.",
@@ -48,6 +49,15 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(str(part) for part in problem["loc"])
     return f"{place + ': ' if place else ''}{problem['msg'].removeprefix('Value error, ')}"
+
+
+def require_shallow(name: str, value: object, depth: int = MAX_DEPTH) -> None:
+    """Python cannot even print a value that is nested far enough."""
+    if isinstance(value, dict | list | tuple):
+        if depth == 0:
+            raise InputError(f"{name} is nested over {MAX_DEPTH} levels deep. Give a flatter value.")
+        for item in value.values() if isinstance(value, dict) else value:
+            require_shallow(name, item, depth - 1)
 
 
 def out_of_space(message: str) -> bool:

@@ -10,7 +10,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
 from p2p.envs.isaac.tasks import tasks
-from p2p.errors import InputError
+from p2p.errors import InputError, as_machine_errors
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import WITH_TORCH, Lab, Training
 from p2p.jobs.studio import INSTALL, find_back_end
@@ -59,13 +59,17 @@ def doctor() -> list[Check]:
 
 def _try(name: str, attempt: Callable[[], str]) -> Check:
     try:
-        return Check(name, "ok", attempt())
+        with as_machine_errors():
+            return Check(name, "ok", attempt())
     except (InputError, JobFailed, ModelSetupError) as error:
         return Check(name, "error", str(error))
 
 
 def _store() -> str:
     with Store() as store:
+        store.check()
+        with tempfile.NamedTemporaryFile(dir=store.home / "sessions", buffering=0) as file:
+            file.write(b"A store that is full or read-only still opens.")
         return str(store.home)
 
 
@@ -100,7 +104,7 @@ def _isaac(scheduler: LocalScheduler) -> list[Check]:
             env = Env(ISAAC_TASK)
             agent, training = env.describe().agent, Training(None, PPOSettings(n_envs=8), seed=0, steps=1)
             Lab(scheduler, env).train(Path(folder), training, lambda update: None)
-    except (EnvError, JobFailed) as error:
+    except (EnvError, InputError, JobFailed) as error:
         return [Check("isaac lab", "warning", str(error))]
     drivable = f"{sum(not task.problem for task in listed)} of its {len(listed)} tasks can be driven"
     device = "a GPU" if agent and agent.device == "cuda" else "the CPU"

@@ -108,7 +108,7 @@ def _flush_output() -> None:
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8, and an ASCII locale cannot hold every intent
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    with redirect_stderr(sys.stderr and _Progress(sys.stderr)):  # type: ignore[type-var]
+    with redirect_stderr(sys.stderr and _Progress(sys.stderr)):
         try:
             require_supported_system()
             with as_machine_errors():

@@ -7,8 +7,6 @@ from typer import Argument, Option
 
 from p2p.errors import InputError
 
-MAX_DEPTH = 16
-
 SessionId = Annotated[str, Argument(metavar="ID", help="A session's id, the start of one, or `last`.")]
 EnvId = Annotated[str, Option("--env", metavar="ID", help="One of `p2p envs`, or an MJCF file's path.")]
 EnvKwargs = Annotated[
@@ -41,25 +39,15 @@ def names(text: str | None) -> list[str] | None:
 
 def env_kwargs(text: str | None) -> dict[str, Any]:
     example = """such as '{"reset_noise_scale": 0.05}'"""
-    too_deep = InputError(f"--env-kwargs is nested over {MAX_DEPTH} deep. Give a flatter object, {example}.")
     try:
         kwargs = json.loads(text or "{}")
     except RecursionError:
-        raise too_deep from None
+        raise InputError(f"--env-kwargs is nested too deeply. Give a flatter object, {example}.") from None
     except ValueError as error:
         raise InputError(f"--env-kwargs is not JSON ({error}). Give an object, {example}.") from error
     if not isinstance(kwargs, dict):
         raise InputError(f"--env-kwargs must be a JSON object, {example}.")
-    if _deeper_than(MAX_DEPTH, kwargs):
-        raise too_deep
     return kwargs
-
-
-def _deeper_than(depth: int, value: object) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return depth == 0 or any(_deeper_than(depth - 1, item) for item in items)
 
 
 def ppo_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -105,8 +105,10 @@ def _attempt(session: Session, local: LocalScheduler, task: Callable[[Run], Stop
     except Halted as halt:
         return Stopped(status=halt.status, reason=str(halt))
     except MachineError as error:
-        again = "try again" if task else f"`p2p resume {session.id}` goes on from the last finished step"
-        return Stopped(status="failed", reason=f"{error} After that, {again}.")
+        if task:  # its caller may put the earlier status back, and the cause would be lost
+            session.emit(Stopped(status="failed", reason=str(error)))
+            raise
+        return Stopped(status="failed", reason=f"{error} After that, `p2p resume {session.id}` goes on.")
     except (JobFailed, ModelError, Rejected) as error:
         return Stopped(status="failed", reason=str(error))
     except (InputError, Refusal, EnvError) as error:

@@ -75,7 +75,7 @@ def _as_before(run: Run, evaluation: Evaluation, rollout: Rollout, trajectory: P
     made = evaluation.made
     pairs = [(rollout.steps, made.steps), (sum(rollout.returns.values()), sum(made.stock_returns.values()))]
     if zipfile.is_zipfile(old := run.session.trajectory(made.id)):
-        return np.array_equal(*(Trajectory.load(path).arrays["qpos"] for path in (old, trajectory)))
+        return np.array_equal(Trajectory.load(old).arrays["qpos"], Trajectory.load(trajectory).arrays["qpos"])
     if run.history.version and evaluation.reports:
         criteria = run.history.versions[max(evaluation.reports) - 1].criteria
         return run.lab.judge(criteria, trajectory).measured == evaluation.report.measured

@@ -69,7 +69,7 @@ def disk(tmp_path, monkeypatch):
 
 
 def test_a_disk_that_fills_up_stops_training_with_the_cause_and_resume_goes_on(disk):
-    process = disk.start(*TRAIN, "--steps", "60000")
+    process = disk.start(*TRAIN, "--steps", "30000")
     wait_until(lambda: any(path.stat().st_size for path in disk.from_outside.rglob("metrics.jsonl")))
     with disk.full():
         code, out, _ = ended(process)
@@ -78,7 +78,7 @@ def test_a_disk_that_fills_up_stops_training_with_the_cause_and_resume_goes_on(d
 
     code, out, _ = disk.p2p("resume", "last", "--json")
     assert (code, json.loads(out)["status"]) == (0, "trained")
-    assert json.loads(out)["env_steps"] > 60000
+    assert json.loads(out)["env_steps"] > 30000
 
 
 @pytest.mark.parametrize(("failure", "cause"), [(Disk.full, "space"), (Disk.read_only, "writ")])
@@ -92,6 +92,8 @@ def test_a_store_that_cannot_be_written_says_why_and_still_exports(disk, tmp_pat
             assert (code, cause in err) == (2, True), err
         assert json.loads(disk.p2p("list", "--json")[1]) == [before]
         assert disk.p2p("export", "last", "--format", "onnx", "--out", tmp_path / "policy.onnx")[0] == 0
+        check = "from p2p import health; print(health._try('store', health._store).status)"
+        assert subprocess.check_output([*disk.enter, sys.executable, "-c", check], text=True) == "error\n"
 
 
 def test_the_python_api_raises_its_own_error(tmp_path, monkeypatch):
@@ -154,6 +156,11 @@ def test_deeply_nested_json_is_refused(cli, tmp_path, depth):
     (tmp_path / "criteria.json").write_text(nested)
     code, _, err = cli("run", "stand", "--env", ENV, "--criteria", tmp_path / "criteria.json")
     assert (code, "criteria.json" in err) == (2, True)
+    value = []
+    for _ in range(depth):
+        value = [value]
+    with pytest.raises(p2p.InputError, match="nested"):
+        p2p.train(env=ENV, reward="stock", ppo={"net_arch": value})
 
 
 @pytest.mark.parametrize("command", [(), ("run",), ("nodes",), ("sweeps", "list")], ids=" ".join)

@@ -89,10 +89,10 @@ def test_judging_again_records_lost_episodes_again(home):
         deleted(session.policy(session.history.best.evaluation))
 
     assert p2p.edit_criteria("last", criteria.model_copy(update={"reading": "Stay up."})).score == score
-    for path, arrays in contents(folder).items():
-        if path.suffix == ".npz":
-            np.testing.assert_allclose(arrays["qpos"][:, :20], before[path]["qpos"][:, :20], atol=1e-4)
-    assert contents(folder).keys() == before.keys()
+    after = contents(folder)
+    for path, arrays in before.items():
+        name = "qpos" if path.suffix == ".npz" else "policy/action_net.weight"
+        np.testing.assert_allclose(after[path][name][:, :20], arrays[name][:, :20], atol=1e-4)
 
 
 @pytest.mark.parametrize("damage", [cut_short, emptied, deleted])
