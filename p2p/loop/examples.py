@@ -7,6 +7,7 @@ from pathlib import Path
 from p2p.console.earnings import earnings
 from p2p.console.recording import Recording
 from p2p.console.reviewing import judge_episode
+from p2p.envs.trajectory import Episode
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.names import TRAJECTORY
 from p2p.judges.criteria import Criteria
@@ -111,7 +112,8 @@ def write_starts(run: Run, name: str, candidate: Candidate) -> str | None:
         return None
     dt, horizon = run.robot.dt, run.history.criteria.seconds
     seconds = candidate.dry_run.episode_seconds if candidate.dry_run else run.robot.episode_seconds
-    stored, moments = [], []
+    stored: list[Episode] = []
+    moments: list[Moment] = []
     for episode in episodes.taken_over:
         folder = run.session.episode_folder(episode.number)
         recording = Recording.load(folder)
@@ -130,10 +132,11 @@ def write_starts(run: Run, name: str, candidate: Candidate) -> str | None:
     return run.session.relative(file)
 
 
-def _replays(run: Run, source: str, trajectory: Path) -> bool:
+def _replays(run: Run, source: str | None, trajectory: Path) -> bool:
     """A reward need not be defined past the end of its own episodes, which saved ones may outlast."""
     try:
-        earnings(run.lab, source, [trajectory])
+        if source is not None:
+            earnings(run.lab, source, [trajectory])
     except JobFailed as error:
         if error.kind != "code":
             raise
