@@ -62,6 +62,7 @@ def refresh(sweep_id: str) -> None:
 
 
 def refresh_sweeps_of(session_id: str) -> None:
+    """After an overrule, which a sweep would lose if the session were then deleted for good."""
     for folder in folders():
         with suppress(OSError):
             if f'"session":"{session_id}"'.encode() in (folder / LOG).read_bytes():

@@ -9,7 +9,7 @@ import p2p
 from p2p import sweeps
 from p2p.benchmarks.dashboard.filling import Filler
 from p2p.benchmarks.suite import Finding
-from p2p.benchmarks.sweep import playing
+from p2p.benchmarks.sweep import playing, publishing
 from p2p.store import events
 from p2p.store.database import Store
 from p2p.store.request import Request
@@ -45,6 +45,10 @@ def test_a_sweep_that_the_release_stored_follows_an_overrule_and_its_undoing(tmp
     assert (sweeps.list()[0].cases[0].steered, sweeps.list()[0].seconds) == (True, before.seconds)
     p2p.overrule(before.cases[0].session, None, True)
     assert standing(before.id) == ("unchecked_pass", 1)
+    p2p.overrule(session := before.cases[0].session, None, False)
+    publishing.refresh_sweeps_of(session)
+    p2p.delete(session, forever=True)
+    assert standing(before.id) == ("not_passed", 0)
 
 
 def test_the_files_follow_an_overrule_which_outlasts_its_session(cli, store):
