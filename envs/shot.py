@@ -84,8 +84,10 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     reach = max(round(SMOOTHING_SECONDS / ep.dt / 2), 1)
     padded = np.pad(ep.com_pos, ((reach, reach), (0, 0)), "edge")
     look_at = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0).mean(2)
-    top = float(parts[..., 2].max()) + 0.25 * robot.size
-    look_at[:, 2] = 0.0 if flat else 0.47 * top
+    ground = np.pad(ep.root_pos[:, 2] - ep.height(), reach, "edge")
+    ground = np.lib.stride_tricks.sliding_window_view(ground, 2 * reach + 1).mean(1)
+    top = float((parts[..., 2] - ground[:, None]).max()) + 0.25 * robot.size
+    look_at[:, 2] = ground + (0.0 if flat else 0.47 * top)
     fit = _distance_to_fit(parts - look_at[:, None], 0.27 * robot.size, angles, shot)
     return CameraPath(*angles, max(1.75 * robot.size, 1.65 * top, fit) / shot.zoom, look_at)
 

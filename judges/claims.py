@@ -53,14 +53,9 @@ def describe(criterion: Criterion) -> str:
     """Such as "Speed (direction forward) is 0.85 to 2 m/s from 2 s on."."""
     known = LIBRARY.get(criterion.measure or "")
     unit = criterion.unit or (known.unit if known else "")
-    low, high = (
-        bound
-        if bound is None
-        else f"{figure(100 * bound, 6)}%"
-        if unit.startswith("of ")
-        else figure(bound, 6)
-        for bound in (criterion.at_least, criterion.at_most)
-    )
+    factor, sign = (100, "%") if unit.startswith("of ") else (1, "")
+    bounds = criterion.at_least, criterion.at_most
+    low, high = (None if bound is None else figure(factor * bound, 6) + sign for bound in bounds)
     goal = f"at most {high}" if low is None else f"at least {low}" if high is None else f"{low} to {high}"
     arguments = ", ".join(
         f"{name} {' and '.join(value) if isinstance(value, list) else value}"

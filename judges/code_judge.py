@@ -1,6 +1,5 @@
 """Scores episodes against criteria, from physics alone. It never sees a reward."""
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
@@ -148,7 +147,7 @@ class CodeJudge:
         own = {
             name: Measure(function, criterion.unit)
             for name, function in self._code.names.items()
-            if inspect.isfunction(function) and function.__code__.co_filename == FILENAME
+            if callable(function) and getattr(function, "__module__", None) == self._code.names["__name__"]
         }
         known = LIBRARY | own
         if criterion.measure not in known:

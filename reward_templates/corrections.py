@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from p2p.envs.robot import Robot
-from p2p.reward_templates.composer import MAX_CRITERIA, Plan, compose
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.composer import MAX_CRITERIA, Plan, assemble
+from p2p.reward_templates.intent import TRAVELS, TURNS, Refusal, read
 from p2p.reward_templates.steering.editor import Editor, Touch
 from p2p.reward_templates.steering.phrases import KNOWS
 from p2p.reward_templates.steering.remarks import read_remark
 from p2p.reward_templates.steering.script import DIALS, Facts, Script
 from p2p.reward_templates.steering.wording import enforcing, reading, stage_of, substance
 
-__all__ = ["KNOWS", "Refusal", "Remark", "Understanding", "probes", "steer"]
+__all__ = ["KNOWS", "Refusal", "Remark", "Understanding", "probes", "require_one_meaning", "steer"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Claim:
 
 def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, list[Understanding]]:
     """The plan after every remark, in order. Raises `Refusal` unless all of each one is applied."""
-    plan, script = compose(intent, robot), Script.of(intent, robot)
+    plan, script = assemble(read(intent, strict=False), robot), Script.of(intent, robot)
     claims: list[list[_Claim]] = []
     said: list[tuple[str, tuple[int, ...]]] = []
     for remark in remarks:
@@ -71,6 +71,28 @@ def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, l
         Understanding(words, _criteria(own, final), fallen)
         for (words, fallen), own in zip(said, claims, strict=True)
     ]
+
+
+def require_one_meaning(text: str, plan: Plan) -> None:
+    """Of a new remark, given the plan that it led to. Remarks that are stored keep the reading they had."""
+    turns = any(stage.verbs & {*TURNS} for stage in plan.stages)
+    for clause in read_remark(text):
+        said, way = clause.action, clause.action.words.get("direction", "")
+        if (
+            turns
+            and said.verb in TRAVELS
+            and said.options.get("direction") == "backward"
+            and "backward" not in way
+        ):
+            raise Refusal(
+                f'"{way}" has two meanings beside a turn. Say "forward" for the way that it then faces, or '
+                '"backward" to back away.'
+            )
+        if len(plan.stages) > 1 and said.has("count") and not said.verb and clause.step is None:
+            raise Refusal(
+                f'"{said.words["count"]}" could count one step or all of them. Name the action, as in '
+                '"jump twice", or add the steps again with "then".'
+            )
 
 
 def probes(plan: Plan) -> list[dict[str, Any]]:

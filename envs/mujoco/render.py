@@ -8,6 +8,7 @@ import numpy as np
 
 from p2p.envs.mujoco.meshes import thin_meshes
 from p2p.envs.mujoco.model import Loaded, quiet
+from p2p.envs.mujoco.terrain import Terrain
 from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path
 from p2p.envs.trajectory import Episode
 
@@ -30,7 +31,10 @@ class MujocoRenderer:
 
     def __init__(self, loaded: Loaded, ep: Episode, shot: Shot) -> None:
         self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
-        self._model = _staged(loaded, shot)
+        self._model, anatomy = _staged(loaded, shot), loaded.anatomy
+        self._terrain = (
+            Terrain(anatomy.model, anatomy.shapes, anatomy.terrain, 1) if anatomy.terrain else None
+        )
         thin_meshes(self._model, loaded.robot.size * MESH_GRAIN / shot.zoom)
         self._shadows = _shadow_shapes(self._model, loaded.anatomy.bodies)
         self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
@@ -52,6 +56,9 @@ class MujocoRenderer:
         self._camera.distance = path.distance
 
     def draw(self, frame: int) -> np.ndarray:
+        if self._model.nmocap and "sim_state" in self._ep.arrays:  # qpos does not say where those bodies are
+            state = self._ep.arrays["sim_state"][frame]
+            mujoco.mj_setState(self._model, self._data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
         self._data.qpos = self._ep.arrays["qpos"][frame]
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_comPos(self._model, self._data)
@@ -88,10 +95,16 @@ class MujocoRenderer:
         geom = self._add(kind, rgba, np.zeros(3), np.zeros(3), np.eye(3).ravel())
         mujoco.mjv_connector(geom, kind, width * self._ep.robot.size, start.astype(float), end.astype(float))
 
+    def _on_ground(self, point: np.ndarray) -> np.ndarray:
+        if self._terrain is None:
+            return np.array([*point[:2], self._anatomy.floor])
+        self._terrain.place(self._data.xpos[None], self._data.xquat[None])
+        return np.array([*point[:2], self._terrain.surface(point[None, None])[0].item()])
+
     def _cast_shadows(self) -> None:
         """Each geom again, pressed flat on the floor: the cue for height."""
         for geom, kind in self._shadows.items():
-            place = [*self._data.geom_xpos[geom, :2], self._anatomy.floor + 0.004]
+            place = self._on_ground(self._data.geom_xpos[geom]) + np.array([0, 0, 0.004])
             flat = self._data.geom_xmat[geom] * np.repeat([1, 1, 0.002], 3)
             self._add(kind, SHADOW, self._model.geom_size[geom], place, flat)
 
@@ -116,7 +129,7 @@ class MujocoRenderer:
         """Labels on the floor, a little to the robot's right: squares alone all look alike."""
         (x, y, _), size = self._path.look_at[frame], self._ep.robot.size
         for metre in range(math.ceil(x - size), math.floor(x + size) + 1) if self._ep.robot.freedoms else ():
-            place = np.array([metre, y - 0.42 * size, self._anatomy.floor])
+            place = self._on_ground(np.array([metre, y - 0.42 * size, self._ep.root_pos[frame, 2]]))
             self._add(
                 GEOM.mjGEOM_SPHERE, MARK, np.full(3, 0.015 * size), place, np.eye(3).ravel()
             ).label = f"{metre} m"
@@ -151,6 +164,8 @@ def _staged(loaded: Loaded, shot: Shot) -> mujoco.MjModel:
     for geom in spec.geoms:
         if geom.type == GEOM.mjGEOM_PLANE:
             geom.material, geom.rgba, geom.size = "p2p_floor", (1, 1, 1, 1), (0, 0, 4)
+        elif geom.type == GEOM.mjGEOM_HFIELD:
+            geom.material, geom.rgba = "p2p_floor", (1, 1, 1, 1)
     for light in list(spec.lights):
         spec.delete(light)
     spec.worldbody.add_light(

@@ -22,7 +22,8 @@ def check_correction(history: History, robot: Robot, text: str) -> None:
     """Refuses words outside the vocabulary before they are stored, so that no race is cut short for them."""
     waiting = [correction.text for correction in history.corrections if correction.waiting]
     try:
-        _steer(history, robot, *((earlier, {}) for earlier in waiting), (text, {}))
+        plan, _ = _steer(history, robot, *((earlier, {}) for earlier in waiting), (text, {}))
+        corrections.require_one_meaning(text, plan)
     except Refusal as error:
         raise InputError(str(error)) from error
 

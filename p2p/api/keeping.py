@@ -73,10 +73,11 @@ def rename(session_id: str, title: str) -> Summary:
 def delete(session_id: str, *, forever: bool = False) -> Summary:
     """Hide it from lists until `restore`. `forever` removes its records and files instead."""
     with opened(session_id) as session, lock.hold(session.folder):
-        session.emit(Deleted(deleted=True))
-        summary = session.seen(held=False)
-        if forever:
+        summary = session.seen(held=False).model_copy(update={"deleted": True})
+        if forever:  # with no event first, which a full disk would refuse
             session.store.purge(session.id)
+        else:
+            session.emit(Deleted(deleted=True))
         return summary
 
 

@@ -137,6 +137,9 @@ def overrule(session_id: str, iteration: int | None, passed: bool, note: str = "
         session.emit(
             Overruled(iteration=decided.iteration, version=decided.version, passed=passed, note=note.strip())
         )
+        from p2p.benchmarks.sweep.publishing import refresh_sweeps_of
+
+        refresh_sweeps_of(session.id)
         return session.seen()
 
 

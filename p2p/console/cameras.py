@@ -11,7 +11,6 @@ from p2p.console.recording import Frame
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera
 from p2p.errors import InputError
-from p2p.jobs.faults import explain
 from p2p.jobs.filming import VIEWS
 from p2p.jobs.lab import Lab
 from p2p.jobs.line import Line
@@ -73,7 +72,5 @@ def film(
     spec = {"trajectory": trajectory, "episodes": list(episodes), "cameras": views, "size": FILM_SIZE}
     profile = _profile(lab, studio, trajectory)
     job = Job(folder, "p2p.jobs.filming:steps", spec | {"env": asdict(lab.env)}, profile, cores=0)
-    outcome = lab.submit(job, on_metric=lambda metric: on_pictures(metric["pictures"])).result()
-    if outcome.status != "done":
-        raise explain(outcome, {})
+    lab.complete(job, on_metric=lambda metric: on_pictures(metric["pictures"]))
     (folder / FOR_POLICY).touch()

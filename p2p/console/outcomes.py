@@ -27,9 +27,9 @@ def _outcomes(ep: Episode, joints: list[int]) -> Iterator[tuple[str, str, float]
         if "xy"[axis] in robot.freedoms:
             yield f"mean {name} speed", "m/s", float(ep.com_pos[-1, axis] - ep.com_pos[0, axis]) / ep.seconds
     if "z" in robot.freedoms:
-        yield "mean root height", "m", float(ep.root_pos[1:, 2].mean())
-        yield "greatest root height", "m", float(ep.root_pos[1:, 2].max())
-        yield "root height at the end", "m", float(ep.root_pos[-1, 2])
+        yield "mean root height", "m", float(ep.height()[1:].mean())
+        yield "greatest root height", "m", float(ep.height()[1:].max())
+        yield "root height at the end", "m", float(ep.height()[-1])
     for angle in ("roll", "pitch", "yaw"):
         if angle in robot.freedoms:
             yield f"change of {angle}", "rad", float(ep.arrays[angle][-1] - ep.arrays[angle][0])

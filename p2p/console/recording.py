@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from p2p.envs.readings import FIELDS
+from p2p.envs.readings import fields_of
 from p2p.envs.robot import Robot
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Episode, Trajectory
@@ -29,13 +29,13 @@ Snapshot = dict[str, np.ndarray]
 
 
 def read_frame(sim: Simulator) -> Frame:
-    fields = {name: sim.read(name) for name in (*FIELDS, *SIMULATOR_FIELDS)}
+    fields = {name: sim.read(name) for name in (*fields_of(sim.robot), *SIMULATOR_FIELDS)}
     return fields | {"observation": sim.observation.copy()}
 
 
 def as_trajectory(robot: Robot, seed: int, episodes: Sequence[Sequence[Frame]]) -> Trajectory:
     lengths, arrays = np.array([len(frames) - 1 for frames in episodes]), {}
-    for name in (*FIELDS, *SIMULATOR_FIELDS):
+    for name in (*fields_of(robot), *SIMULATOR_FIELDS):
         first = episodes[0][0][name]
         arrays[name] = np.zeros((len(episodes), lengths.max() + 1, *first.shape[1:]), first.dtype)
         for row, frames in enumerate(episodes):

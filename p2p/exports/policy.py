@@ -9,11 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from p2p.envs.catalog import PACKED, Env
+from p2p.envs.robot import Actuator
 from p2p.errors import DamagedFile, InputError
 from p2p.exports.standalone import observation_script
 from p2p.judges.criteria import Criteria
 from p2p.store.session import Session
 from p2p.training.checkpoint import Actor, Checkpoint
+
+
+def _scales(actuator: Actuator) -> dict[str, float]:
+    """With two there is no `scale`, so that a program that knows only that one stops, and drives nothing."""
+    if actuator.negative_scale is None:
+        return {"scale": actuator.scale}
+    return {"positive_scale": actuator.scale, "negative_scale": actuator.negative_scale}
 
 
 def _judged_checkpoint(session: Session, evaluation: str) -> Checkpoint:
@@ -88,7 +96,7 @@ class BestPolicy:
         if env.is_own:
             model = Path(shutil.copyfile(env.files[0], out.with_name(f"{out.stem}_{PACKED}")))
             robot, env = env.describe(), Env(env.id, {"xml_file": model.name})
-            controls = [{"name": a.joint, "offset": a.offset, "scale": a.scale} for a in robot.actuators]
+            controls = [{"name": a.joint, "offset": a.offset, **_scales(a)} for a in robot.actuators]
             contents |= {"dt": robot.dt, "ctrl": controls}
         out.with_name(f"{out.stem}_layout.json").write_text(json.dumps(contents, indent=2) + "\n")
         script = observation_script(env, self.reward, self.seconds, out.name)

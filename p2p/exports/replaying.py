@@ -17,6 +17,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.isaac.install import NoIsaacLab
 from p2p.envs.robot import Robot
 from p2p.envs.trajectory import Trajectory
+from p2p.errors import MachineError
 from p2p.exports.evidence import LOG, ROBOT, Line, evaluations_in
 from p2p.jobs.faults import JobFailed
 from p2p.jobs.lab import Lab
@@ -71,13 +72,15 @@ def replay_bundle(
         return [Check(name="replay", status="not_run", detail=str(error))]
     except (ValueError, LookupError, AttributeError, OSError) as error:
         return [Check(name="log", status="failed", detail=f"The log cannot be replayed: {error}")]
-    if not next(p for p in protections() if p.name == "files").enforced:
-        detail = "This system cannot keep the bundle's code away from your files."
+    if not all(p.enforced for p in protections() if p.name in ("files", "network")):
+        detail = "This system cannot keep the bundle's code away from your files and the network."
         return [*checks, Check(name="evaluations", status="not_run", detail=detail)]
     with scheduler() as local:
         for id in ids:
             try:
                 checks.append(_evaluation(folder, history, Lab(local, env), id))
+            except MachineError:
+                raise
             except (JobFailed, ValueError, LookupError, OSError) as error:
                 checks.append(Check(name=f"evaluation {id}", status="failed", detail=str(error)))
     return checks

@@ -11,8 +11,8 @@ from p2p.errors import InputError, first_problem
 from p2p.models.choice import BUILTIN, resolve_model
 from p2p.models.errors import ModelSetupError
 from p2p.nodes.placement import check_placement
-from p2p.reward_templates.composer import compose
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.composer import assemble
+from p2p.reward_templates.intent import Refusal, read
 from p2p.scheduler.confinement import protections
 from p2p.store.request import Request
 from p2p.training.presets import BadSetting, preset_for
@@ -51,16 +51,16 @@ def preflight(request: Request, env: Env | None = None, has_criteria: bool = Fal
     if not request.intent and not (request.references and request.model != BUILTIN):
         raise InputError('The intent is empty. Say what the robot should do, such as "run forward".')
     if request.model == BUILTIN:
-        compose(request.intent, robot)
+        assemble(read(request.intent, strict=not has_criteria), robot)
     if models := {request.model, request.vision_model or BUILTIN} - {BUILTIN}:
         _check_models(models, request)
 
 
 def _check_models(models: set[str], request: Request) -> None:
-    files = next(protection for protection in protections() if protection.name == "files")
-    if not files.enforced and not request.unconfined:
+    gap = next((p for p in protections() if p.name in ("files", "network") and not p.enforced), None)
+    if gap and not request.unconfined:
         raise InputError(
-            f"This system cannot keep model-written code away from your files. {files.detail} "
+            f"This system cannot keep model-written code away from your {gap.name}. {gap.detail} "
             "Pass --unconfined to run it all the same, or use --model builtin."
         )
     for model in models:

@@ -45,7 +45,7 @@ class Training:
     threads: int = 1
     mends: Sequence[Mend] = ()
     starts: Path | None = None
-    """An npz of `qpos`, `qvel` and `time`, a row per state. A share of its episodes start from them."""
+    """A file of `Starts`. A share of its episodes go on from them."""
 
     @property
     def files(self) -> list[Path]:

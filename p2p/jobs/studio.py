@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 from p2p.envs.shot import Shot
-from p2p.jobs.faults import explain
 from p2p.jobs.lab import Lab
 from p2p.scheduler.interface import Scheduler
 from p2p.scheduler.job import Job, Profile
@@ -86,7 +85,5 @@ class Studio:
         env = self._lab.env
         spec = {"env": asdict(env), "takes": [asdict(take) for take in takes], "shot": asdict(shot), **what}
         profile = _profile(self.back_end, *(take.trajectory for take in takes), *env.files)
-        outcome = self._lab.submit(Job(folder, "p2p.jobs.render:main", spec, profile, cores=0)).result()
-        if outcome.result is None:
-            raise explain(outcome, {})
-        return [folder / name for name in outcome.result["files"]]
+        result = self._lab.complete(Job(folder, "p2p.jobs.render:main", spec, profile, cores=0))
+        return [folder / name for name in result["files"]]

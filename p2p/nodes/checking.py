@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from p2p.errors import InputError
+from p2p.errors import InputError, as_machine_errors
 from p2p.nodes import registry
 from p2p.nodes.node import LOCAL, SOFTWARE, Node
 from p2p.scheduler.host import HostError, Mismatch
@@ -14,6 +14,7 @@ OnOutput = Callable[[str], None]
 _AT_ONCE = 16
 
 
+@as_machine_errors()
 def add(
     host: str,
     *,
@@ -50,6 +51,7 @@ def add(
     return node
 
 
+@as_machine_errors()
 def check(names: Sequence[str] | None = None, *, on_output: OnOutput | None = None) -> list[Node]:
     """Look at these nodes, or at all, and install this p2p where a venv has another. See each `problem`."""
     # One at a time, since hosts that share a home folder share the venv.
@@ -62,6 +64,7 @@ def check(names: Sequence[str] | None = None, *, on_output: OnOutput | None = No
     return nodes
 
 
+@as_machine_errors()
 def status(names: Sequence[str] | None = None) -> list[Node]:
     """Slots in use, running trials and GPU use, asked of the hosts now. It changes nothing anywhere.
 

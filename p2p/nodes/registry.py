@@ -11,16 +11,18 @@ from urllib.parse import quote, unquote
 
 from pydantic import ValidationError
 
-from p2p.errors import InputError, first_problem
+from p2p.errors import InputError, as_machine_errors, first_problem
 from p2p.nodes.node import FORMAT_VERSION, LOCAL, Node
 from p2p.scheduler.files import read_tail
 from p2p.settings import Settings
+from p2p.store.database import make_private
 
 LOG_BYTES = 1 << 20
 """A log keeps between one and two of these."""
 _NAME = re.compile(r"[\w\[][\w.@:\[\]-]{0,79}", re.ASCII)
 
 
+@as_machine_errors()
 def registered() -> list[Node]:
     """As they were last seen. No host is contacted."""
     return [_load(name) for name in _names()]
@@ -54,7 +56,8 @@ def save(node: Node) -> None:
     path = _path(node.name, ".json")
     draft = path.with_name(f"{uuid.uuid4().hex}.draft")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        make_private(path.parents[1])
         draft.write_text(text, "utf-8")
         draft.replace(path)
     except OSError as error:
@@ -67,6 +70,7 @@ def update(node: Node) -> None:
         save(node)
 
 
+@as_machine_errors()
 def remove(name: str) -> None:
     """Forget a node. Running sessions keep it, and nothing on the host is deleted."""
     known = _known(name)
@@ -74,6 +78,7 @@ def remove(name: str) -> None:
         _path(known, suffix).unlink(missing_ok=True)
 
 
+@as_machine_errors()
 def log(name: str, lines: int = 200) -> list[str]:
     """The latest lines about a node: installs, connections, jobs taken and lost, and its worker's errors."""
     known = LOCAL if name.strip().lower() == LOCAL else _known(name)

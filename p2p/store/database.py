@@ -122,8 +122,9 @@ class Store:
                     self._db.execute(statement)
                 # Before format 4, a summary could quote a claim or a correction that an edit had outdated.
                 for (id,) in self._query(WITH_OWN_CRITERIA):
-                    summary = summarise(id, self.history(id), self.folder(id)).model_dump_json()
-                    self._db.execute("UPDATE sessions SET summary = ? WHERE id = ?", (summary, id))
+                    with suppress(MachineError):  # one damaged session must not close the store
+                        summary = summarise(id, self.history(id), self.folder(id)).model_dump_json()
+                        self._db.execute("UPDATE sessions SET summary = ? WHERE id = ?", (summary, id))
 
     def _failure(self, cause: str) -> MachineError:
         return MachineError(f"The store at {self.home} cannot be used: {cause}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from p2p.errors import InputError
+from p2p.errors import InputError, as_machine_errors
 from p2p.store import lock
 from p2p.sweeps.entries import Result
 from p2p.sweeps.record import LOG, STOP, Record, find, folders, hold
@@ -16,11 +16,13 @@ STOPPING_SECONDS = 120.0
 KEPT_REPORTS = 128
 
 
+@as_machine_errors()
 def show(sweep_id: str) -> Sweep:
     """`sweep_id` is an id, the start of one, or `last`."""
     return _read(find(sweep_id))
 
 
+@as_machine_errors()
 def everything() -> list[Sweep]:
     """Newest first. One that cannot be read is left out, and `show` says why."""
     found = []
@@ -30,6 +32,7 @@ def everything() -> list[Sweep]:
     return sorted(found, key=lambda sweep: sweep.created, reverse=True)
 
 
+@as_machine_errors()
 def stop(sweep_id: str, *, wait: bool = True) -> Sweep:
     """Pause its running sessions at a checkpoint, and wait until it has stopped."""
     if lock.is_held(folder := find(sweep_id)):
@@ -38,6 +41,7 @@ def stop(sweep_id: str, *, wait: bool = True) -> Sweep:
     return _read(folder)
 
 
+@as_machine_errors()
 def delete(sweep_id: str) -> None:
     """Remove its record for good. Its sessions stay, and so do the files in its `--out`."""
     with hold(folder := find(sweep_id)):

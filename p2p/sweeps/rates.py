@@ -1,13 +1,11 @@
 """A pass rate with its 95% confidence interval."""
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from statistics import NormalDist
 
 from pydantic import BaseModel
 
-Z = NormalDist().inv_cdf(0.975)
+from p2p.judges.pass_rule import wilson
 
 
 class Rate(BaseModel):
@@ -40,10 +38,3 @@ def rate_of(trials: Iterable[tuple[Hashable, bool]]) -> Rate | None:
         effective = min(max(rate * (1 - rate) / variance, count), cases) if variance else cases
     low, high = wilson(rate, effective)
     return Rate(passes=passes, cases=cases, rate=rate, low=low, high=high)
-
-
-def wilson(rate: float, size: float) -> tuple[float, float]:
-    centre = rate + Z**2 / (2 * size)
-    reach = Z * math.sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2))
-    low, high = (round((centre + side * reach) / (1 + Z**2 / size), 6) for side in (-1, 1))
-    return abs(low), high  # rounding can leave -0.0

@@ -78,7 +78,7 @@ def jump(action: Action, stage: Stage) -> None:
         slots = [f"terms.during(s, {start + begin:g}, {start + finish:g})" for start in starts]
         return slots[0] if count == 1 else f"({' | '.join(slots)})"
 
-    rise = f"((s.root_pos[:, 2] - {0.7 * standing:.2f}) / ({0.3 * standing:.2f} + {aim})).clamp(0, 1)"
+    rise = f"((s.height() - {0.7 * standing:.2f}) / ({0.3 * standing:.2f} + {aim})).clamp(0, 1)"
     dip = "terms.toward(1 - terms.height(s), 0.25).clamp(min=0)"
     stage.term("wind_up", 2.0, f"{phase(0, 0.5)} * terms.upright(s, 0.6) * {dip}")
     stage.term("rise", 4.0, f"{phase(0.5, 1.2)} * terms.upright(s, 0.6) * {rise}")

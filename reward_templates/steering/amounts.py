@@ -119,7 +119,7 @@ def posture(stage: Stage, sign: int) -> Dial | None:
     if not stage.robot.feet or stage.support or stage.verbs & set(AERIAL):
         return None
     # Aimed a little past the bound, since the judge takes the mean.
-    near = f"terms.near(s.root_pos[:, 2], LIMIT * {1 + 0.07 * sign:g}, {0.1 * standing:.3f})"
+    near = f"terms.near(s.height(), LIMIT * {1 + 0.07 * sign:g}, {0.1 * standing:.3f})"
     return Dial(
         "low" if low or sign < 0 else "torso_height",
         "its torso's height",

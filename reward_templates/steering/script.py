@@ -60,7 +60,7 @@ class Script:
 
     @classmethod
     def of(cls, intent: str, robot: Robot) -> "Script":
-        stages = read(intent)
+        stages = read(intent, strict=False)
         steps = [Step(f"_{n}" * (len(stages) > 1), actions) for n, actions in enumerate(stages, 1)]
         for action in (action for actions in stages for action in actions):
             if action.verb == "jump" and action.has("distance") and not action.has("direction"):

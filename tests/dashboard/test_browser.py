@@ -79,6 +79,33 @@ def test_an_intent_is_trained_watched_and_corrected(page, client):
     assert zipfile.ZipFile(io.BytesIO(download.value.path().read_bytes())).namelist()
 
 
+def test_an_editor_that_was_left_open_loses_neither_its_own_change_nor_a_newer_one(page, store):
+    summary = p2p.run("keep the pole upright", env="InvertedPendulum-v5", model="builtin", review=True)
+
+    def edit_elsewhere(weight):
+        first, second = (criteria := store.history(summary.id).criteria).criteria
+        changed = [first, second.model_copy(update={"weight": weight})]
+        p2p.edit_criteria(summary.id, criteria.model_copy(update={"criteria": changed}))
+
+    page.goto(f"/sessions/{summary.id}/edit/criteria")
+    edit_elsewhere(5.0)
+    page.get_by_label("Weight").last.fill("6")
+    page.get_by_role("button", name="Start training").click()
+    expect(page.locator(".criteria-editor output")).to_contain_text("Nothing was saved")
+
+    page.goto(f"/sessions/{summary.id}")
+    page.get_by_label("Weight").first.fill("9")
+    edit_elsewhere(7.0)
+    p2p.rename(summary.id, "Edited twice")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Edited twice")
+    expect(page.get_by_label("Weight").first).to_have_value("9")
+    page.get_by_role("button", name="Start training").click()
+    expect(page.locator("#status")).not_to_have_text("Paused")
+    expect(page.locator("#review")).to_have_count(0)
+    p2p.cancel(summary.id)
+    assert [criterion.weight for criterion in store.history(summary.id).criteria.criteria] == [9, 7]
+
+
 def test_the_video_and_the_plot_of_terms_share_one_cursor(page, made_up):
     session = made_up(0.5)
     terms = json.loads((session.summary().video.parents[1] / "terms.json").read_text())

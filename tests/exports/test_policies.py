@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from stable_baselines3 import PPO
 
 import p2p
 from p2p.exports.policy import BestPolicy
@@ -69,6 +70,14 @@ model.learn(1)
 
     assert np.abs(expected).max() > 0.05
     np.testing.assert_allclose(np.load(tmp_path / "actions.npy"), expected, atol=1e-4)
+
+
+def test_the_sb3_zip_clips_an_input_far_outside_training_as_the_judged_policy_did(stock, tmp_path):
+    [file] = p2p.export(stock.id, format="sb3", out=tmp_path / "policy.zip")
+    obs = np.random.default_rng(0).normal(0, 50, (200, 9))
+    actions = PPO.load(file, device="cpu").predict(obs, deterministic=True)[0]
+
+    np.testing.assert_allclose(actions, onnx_policy(stock, tmp_path)(obs), atol=1e-4)
 
 
 def test_the_trajectory_replays_in_gymnasium(stock, tmp_path):

@@ -18,7 +18,7 @@ from p2p.jobs.probes import PROBES
 from p2p.jobs.results import Brief, Readings
 from p2p.scheduler.local import LocalScheduler
 from p2p.training.presets import PPOSettings
-from tests.dashboard.conftest import serving
+from tests.dashboard.conftest import BEARER, serving
 
 WITH_INPUTS = """
 EPISODE_SECONDS = 0.2
@@ -68,7 +68,7 @@ def test_triage_holds_a_healthy_session(balanced):
 
 def test_the_dashboard_shows_it(balanced):
     with serving() as url:
-        page = httpx.get(f"{url}/sessions/{balanced.id}")
+        page = httpx.get(f"{url}/sessions/{balanced.id}", headers=BEARER)
     assert page.status_code == 200
     assert "Isaac-Cartpole" in page.text
     assert "video.mp4" in page.text

@@ -199,8 +199,8 @@ def test_a_cost_cap_that_keeps_the_video_judge_out_gives_no_pass_until_the_perso
 
 def test_spent_steps_do_not_skip_the_video_judge_and_edited_criteria_need_its_word_again(run):
     cast = Cast(video=[seen(), seen(veto=VETO)])
-    first = run(cast, steps=12_000)
-    assert (first.status, first.verdict.video_judged) == ("passed", True) and first.env_steps > 12_000
+    first = run(cast, steps=8_000)
+    assert (first.status, first.verdict.video_judged) == ("passed", True) and first.env_steps > 8_000
     tighter = Criteria(**CRITERIA | {"criteria": [AT_THE_END | {"at_least": 0.91}]})
     assert p2p.edit_criteria(first.id, tighter).status == "paused"
     last = p2p.resume(first.id)

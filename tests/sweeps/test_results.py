@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from p2p import sweeps
 from p2p.dashboard.sweep_report import as_html
 from p2p.errors import InputError
+from p2p.judges.pass_rule import wilson
 from p2p.sweeps.comparing import compare
 from p2p.sweeps.entries import Result, Sized
-from p2p.sweeps.rates import rate_of, wilson
+from p2p.sweeps.rates import rate_of
 from p2p.sweeps.record import LOG, PLAN, Record, hold
 from p2p.sweeps.table import as_csv
 from p2p.sweeps.tally import OUTCOMES

@@ -6,6 +6,12 @@ import { on, valuesOf } from "./dom.js";
 
 const edited = new WeakSet();
 
+/** A newer version from elsewhere replaces the form under review only while nothing has been typed in it. */
+function markEdited(form) {
+  edited.add(form);
+  form.closest("#review")?.setAttribute("data-edited", "");
+}
+
 function criteriaOf(form) {
   const rows = [...form.querySelectorAll(".criterion-row")];
   return {
@@ -14,15 +20,15 @@ function criteriaOf(form) {
   };
 }
 
-on("input", "form.criteria-editor", (form) => edited.add(form));
+on("input", "form.criteria-editor", markEdited);
 
 on("click", ".criteria-editor [data-remove]", (button) => {
-  edited.add(button.form);
+  markEdited(button.form);
   button.closest(".criterion-row").remove();
 });
 
 on("click", ".criteria-editor [data-add]", ({ form }) => {
-  edited.add(form);
+  markEdited(form);
   const rows = form.querySelector(".criterion-rows");
   rows.append(form.querySelector("template").content.cloneNode(true));
   rows.lastElementChild.querySelector("[name=sentence]").focus();
