@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # These need Chromium or sshd, or train many whole sessions.
-SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/own/test_sessions.py \
+SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/mjcf/test_sessions.py \
 	tests/sweeps/test_system.py tests/cli/test_interruptions.py tests/cli/test_machine_failures.py \
 	tests/benchmarks/test_judging.py \
 	$(addprefix tests/scheduler/,test_cluster.py test_cluster_ends.py test_ssh.py)

@@ -13,8 +13,8 @@ import typer
 
 import p2p
 from p2p.api.driving import opened
-from p2p.loop.controller import versions
-from p2p.loop.proposing import SENT_BACK
+from p2p.loop.driver import versions
+from p2p.loop.proposals import SENT_BACK
 from p2p.store.database import Store
 from p2p.store.events import Resumed, Stopped
 from p2p.store.forking import copy_up_to

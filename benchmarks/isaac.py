@@ -17,10 +17,10 @@ import numpy as np
 import torch
 
 from p2p.envs.catalog import Env
-from p2p.jobs.results import Result
 from p2p.reward_templates.contract import Reward
-from p2p.scheduler.context import JobContext
+from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.presets import preset_for
+from p2p.training.results import JobResult
 from p2p.training.vec_env import BatchVecEnv
 
 INTENTS = {
@@ -34,7 +34,7 @@ WARM_UP, STEPS, LIMIT = 30, 150, 1.15
 Stepper = Callable[[np.ndarray], object]
 
 
-class Costs(Result):
+class Costs(JobResult):
     envs: int
     bare_ms: float
     our_ms: float
@@ -42,9 +42,9 @@ class Costs(Result):
 
 def _bare(env: Env, reward: str, count: int) -> Stepper:
     from p2p.envs.isaac import assets, building
-    from p2p.envs.isaac.dossier import ASSETS, dossier_folder
+    from p2p.envs.isaac.task_info import ASSETS, task_folder
 
-    assets.use(dossier_folder(env.id, env.kwargs) / ASSETS)
+    assets.use(task_folder(env.id, env.kwargs) / ASSETS)
     cfg, _ = building.configure(env.id, env.kwargs)
     cfg.sim.device, cfg.scene.num_envs, cfg.seed = "cpu", count, 0
     task = building.build(env.id, cfg)
@@ -87,9 +87,9 @@ def measure(job: JobContext) -> dict[str, Any]:
 
 
 def main(tasks: list[str]) -> int:
-    from p2p.jobs.lab import Lab
     from p2p.reward_templates.composer import compose
-    from p2p.scheduler.local import LocalScheduler
+    from p2p.scheduler.local.scheduler import LocalScheduler
+    from p2p.workers.client import JobClient
 
     ratios = []
     print("| Task | Envs | Bare step | Our step | Ratio |\n|---|---|---|---|---|")
@@ -97,7 +97,7 @@ def main(tasks: list[str]) -> int:
         for env in map(Env.named, tasks):
             plan = compose(INTENTS.get(env.id, "walk forward"), env.describe())
             spec = {"reward": plan.source(plan.weights())}
-            cost = Lab(scheduler, env).run(Costs, "p2p.benchmarks.isaac:measure", spec)
+            cost = JobClient(scheduler, env).run(Costs, "p2p.benchmarks.isaac:measure", spec)
             ratios.append(cost.our_ms / cost.bare_ms)
             times = f"{cost.bare_ms:.1f} ms | {cost.our_ms:.1f} ms"
             print(f"| {env.id} | {cost.envs} | {times} | {ratios[-1]:.2f} |", flush=True)

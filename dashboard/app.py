@@ -24,7 +24,7 @@ from p2p.dashboard.api import (
     sweeps,
     triage,
 )
-from p2p.dashboard.desk import Desk
+from p2p.dashboard.consoles import Desk
 from p2p.dashboard.fleet import Fleet
 from p2p.dashboard.guard import Guard
 from p2p.dashboard.library import Library

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from p2p.dashboard.views import IterationView
-from p2p.jobs.results import Update
 from p2p.scheduler.files import METRICS, read_tail
 from p2p.store.parts import Trial
+from p2p.training.results import Update
 
 MOST_POINTS, MOST_BYTES = 150, 32 << 20
 EPISODE_FIGURES = ("episode_return", "episode_steps", "terminated_share")

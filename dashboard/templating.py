@@ -14,7 +14,7 @@ from p2p.dashboard.figures import FILTERS
 from p2p.dashboard.robots import portrait_url
 from p2p.dashboard.triaging import inquiries_of, is_current, outcome_of_case
 from p2p.dashboard.views import title_of
-from p2p.jobs.probes import CAUSES, PROBES
+from p2p.triage_agent.probes import CAUSES, PROBES
 
 NAVIGATION = [
     ("/", "Sessions"),

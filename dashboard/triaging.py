@@ -10,10 +10,10 @@ from p2p.dashboard import commands
 from p2p.dashboard.outcome import Outcome
 from p2p.dashboard.views import SessionView
 from p2p.errors import InputError
-from p2p.jobs.results import Reading
 from p2p.store.feed import Feed
 from p2p.store.lock import SessionBusy
-from p2p.store.triage import Case, Pending, Round, TriageDecided
+from p2p.triage_agent.events import Case, PendingFix, Round, TriageDecided, triage_of
+from p2p.triage_agent.records import ProbeResult
 
 POLL_SECONDS, STARTING_SECONDS, REFUSED = 0.1, 60, commands.REFUSED
 ENDINGS = {
@@ -26,21 +26,21 @@ ENDINGS = {
 
 
 def is_under_way(session: SessionView, case: Case) -> bool:
-    return session.running and case is session.history.triage.last and not case.conclusion
+    return session.running and case is triage_of(session.history).last and not case.conclusion
 
 
 def is_current(session: SessionView, case: Case) -> bool:
     """Nothing has been trained since."""
     history = session.history
-    if case is not history.triage.last or not case.rounds:
-        return case is history.triage.last and (session.running or not history.iterations)
+    if case is not triage_of(history).last or not case.rounds:
+        return case is triage_of(history).last and (session.running or not history.iterations)
     round = case.rounds[-1]
     return (round.retrained_in or history.trials[round.examined.trial].iteration) == len(history.iterations)
 
 
-def question_of(session: SessionView) -> Pending | None:
+def question_of(session: SessionView) -> PendingFix | None:
     """The pending correction, if an answer to it would still change anything."""
-    pending, case = session.history.triage.pending, session.history.triage.last
+    pending, case = triage_of(session.history).pending, triage_of(session.history).last
     if not (pending and case and is_current(session, case)) or session.summary.deleted:
         return None
     asks = pending.awaited and case.oversight.approval == "ask"
@@ -61,9 +61,9 @@ def outcome_of_case(session: SessionView, case: Case) -> Outcome:
     )
 
 
-def inquiries_of(round: Round) -> list[tuple[TriageDecided, list[Reading]]]:
+def inquiries_of(round: Round) -> list[tuple[TriageDecided, list[ProbeResult]]]:
     """Each decision, with the readings that it led to."""
-    inquiries: list[tuple[TriageDecided, list[Reading]]] = []
+    inquiries: list[tuple[TriageDecided, list[ProbeResult]]] = []
     for step in round.steps:
         if isinstance(step, TriageDecided):
             inquiries.append((step, []))

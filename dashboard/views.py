@@ -5,12 +5,13 @@ from functools import cached_property
 
 from p2p.dashboard.artefacts import file_url, poster_url
 from p2p.envs.catalog import Env
-from p2p.jobs.names import TERMS
 from p2p.judges.synthesis import Verdict
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
 from p2p.store.history import History
 from p2p.store.parts import Evaluation, Iteration, Trial
 from p2p.store.summary import Summary
+from p2p.training.files import TERMS
+from p2p.triage_agent.events import TriageHistory, triage_of
 
 EDITS = {
     "initial": "First reward",
@@ -60,6 +61,10 @@ class SessionView:
         """What to give `--env` for the same robot."""
         request = self.history.request
         return request.env_kwargs.get("xml_file", request.env) if Env(request.env).is_own else request.env
+
+    @property
+    def triage(self) -> TriageHistory:
+        return triage_of(self.history)
 
     @property
     def running(self) -> bool:

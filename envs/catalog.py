@@ -93,7 +93,7 @@ class Env:
     def keep(self, folder: Path) -> "Env":
         """Packs a person's robot, with its assets and overrides, into `folder`. Returns that copy."""
         if self.is_own:
-            from p2p.envs.mujoco.own.packing import pack, read
+            from p2p.envs.mjcf.packing import pack, read
 
             pack(read(self.files[0]), folder / PACKED)
         return self.kept_in(folder)
@@ -109,9 +109,9 @@ class Env:
 
     def describe(self) -> Robot:
         if self.simulator == "isaac":
-            from p2p.envs.isaac.dossier import Dossier, dossier_folder
+            from p2p.envs.isaac.task_info import TaskInfo, task_folder
 
-            return Dossier.load(dossier_folder(self.id, self.kwargs)).robot
+            return TaskInfo.load(task_folder(self.id, self.kwargs)).robot
         return self._loaded().robot
 
     def open(
@@ -146,7 +146,7 @@ class Env:
 
     def _loaded(self) -> "Loaded":
         if self.is_own:
-            from p2p.envs.mujoco.own.model import load_own
+            from p2p.envs.mjcf.model import load_own
 
             return load_own(self.id, self.files[0])
         from p2p.envs.mujoco.model import load

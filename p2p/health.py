@@ -11,19 +11,20 @@ from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
 from p2p.envs.isaac.tasks import tasks
 from p2p.errors import InputError, as_machine_errors
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.lab import WITH_TORCH, Lab, Training
-from p2p.jobs.studio import INSTALL, find_back_end
-from p2p.loop.controller import versions
-from p2p.models.choice import BUILTIN, resolve_model
-from p2p.models.errors import ModelSetupError
+from p2p.llm.choice import resolve_model
+from p2p.llm.errors import ModelSetupError
+from p2p.loop.driver import versions
 from p2p.nodes import status
-from p2p.scheduler.confinement import protections
-from p2p.scheduler.gpus import find_gpus
 from p2p.scheduler.job import Job, Profile
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.gpus import find_gpus
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.database import Store
+from p2p.store.request import BUILTIN
 from p2p.training.presets import PPOSettings
+from p2p.workers.client import WITH_TORCH, JobClient, Training
+from p2p.workers.errors import JobFailed
+from p2p.workers.render_client import INSTALL, find_back_end
 
 ISAAC_TASK = "Isaac-Cartpole"
 
@@ -76,7 +77,7 @@ def _store() -> str:
 def _training(scheduler: LocalScheduler) -> str:
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
         training = Training(None, PPOSettings(n_envs=8), seed=0, steps=1)
-        Lab(scheduler, Env("InvertedPendulum-v5")).train(Path(folder), training, lambda update: None)
+        JobClient(scheduler, Env("InvertedPendulum-v5")).train(Path(folder), training, lambda update: None)
     return f"a confined worker ran PPO; {scheduler.cores} cores"
 
 
@@ -86,7 +87,7 @@ def _gpu(scheduler: LocalScheduler) -> list[Check]:
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
         profile = Profile(seconds=120, gpu_mb=512)
         outcome = scheduler.submit(
-            Job(Path(folder), "p2p.jobs.cuda:probe", {}, profile, 0, WITH_TORCH)
+            Job(Path(folder), "p2p.workers.cuda:probe", {}, profile, 0, WITH_TORCH)
         ).result()
     if outcome.result:
         return [Check("gpu", "ok", f"a confined worker computed on {outcome.result['name']}")]
@@ -103,7 +104,7 @@ def _isaac(scheduler: LocalScheduler) -> list[Check]:
         with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
             env = Env(ISAAC_TASK)
             agent, training = env.describe().agent, Training(None, PPOSettings(n_envs=8), seed=0, steps=1)
-            Lab(scheduler, env).train(Path(folder), training, lambda update: None)
+            JobClient(scheduler, env).train(Path(folder), training, lambda update: None)
     except (EnvError, InputError, JobFailed) as error:
         return [Check("isaac lab", "warning", str(error))]
     drivable = f"{sum(not task.problem for task in listed)} of its {len(listed)} tasks can be driven"

@@ -1,4 +1,4 @@
-"""Settings from `P2P_*` environment variables. Those of models are in `p2p.models.settings`."""
+"""Settings from `P2P_*` environment variables. Those of models are in `p2p.llm.settings`."""
 
 from pathlib import Path
 

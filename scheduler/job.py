@@ -1,10 +1,12 @@
 """What to run, under which limits, and how it ended."""
 
 import json
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 Status = Literal["done", "error", "timeout", "out_of_memory", "crashed", "cancelled"]
 
@@ -75,7 +77,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
     file: str
     line: int
     function: str
@@ -89,7 +91,59 @@ class Outcome:
     error_type: str = ""
     """The exception's class name, if there was one."""
     message: str = ""
-    stack: tuple[Frame, ...] = ()
+    stack: tuple[StackFrame, ...] = ()
     """Where the job was, outermost first. The frames of forked children follow their parent's."""
     seconds: float = 0.0
     peak_memory_mb: float = 0.0
+
+
+OnMetric = Callable[[dict[str, Any]], None]
+
+NEVER_STARTED = Outcome("cancelled", message="The job was cancelled before it started")
+
+
+class Pending:
+    """A submitted job. Thread-safe; `stop` and `cancel` may also be called from `on_metric`."""
+
+    def __init__(self) -> None:
+        self._stopped = threading.Event()
+        self._cancelled = threading.Event()
+        self._future: Future[Outcome] = Future()
+
+    def result(self, timeout: float | None = None) -> Outcome:
+        """Wait until the job's processes are gone and its metrics delivered.
+
+        Raises TimeoutError after `timeout` seconds, and the job goes on. If `on_metric` raised, the job was
+        killed and that error is raised here.
+        """
+        return self._future.result(timeout)
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def wait(self) -> None:
+        """Wait as `result` does, without raising the error of `on_metric`."""
+        self._future.exception()
+
+    def stop(self) -> None:
+        """Ask the job to finish early. One that still waits for a slot is cancelled."""
+        self._stopped.set()
+
+    def cancel(self) -> None:
+        """Have the job's processes killed. `result` returns once they are gone."""
+        self._cancelled.set()
+        self._stopped.set()
+
+
+class Scheduler(Protocol):
+    @property
+    def cores(self) -> int:
+        """How many one-core jobs can run at once."""
+
+    def submit(self, job: Job, on_metric: OnMetric | None = None) -> Pending: ...
+
+    def warm(self, preload: tuple[str, ...]) -> None: ...
+
+    def cancel_all(self) -> None: ...
+
+    def close(self) -> None: ...

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 from hypothesis import settings
 
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -7,16 +7,16 @@ import threading
 from pathlib import Path
 
 from p2p.benchmarks.cluster.counting import make_job
-from p2p.scheduler.cluster.terms import Journal
-from p2p.scheduler.host import Host
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.remote.cluster.terms import Journal
+from p2p.scheduler.remote.host import Host
 
 STEPS, BALLAST_KB = 60, 300
 
 
 def main(folders: list[Path]) -> None:
     """It runs until its input ends. SIGUSR1 cancels every job."""
-    from p2p.scheduler.cluster.engine import ClusterScheduler
+    from p2p.scheduler.remote.cluster.engine import ClusterScheduler
 
     def say(**fields: object) -> None:
         sys.stdout.write(json.dumps(fields) + "\n")

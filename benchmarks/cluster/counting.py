@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from p2p.scheduler.context import JobContext
 from p2p.scheduler.job import Job, Profile
+from p2p.scheduler.sandbox.context import JobContext
 
 CHECKPOINT = "checkpoint"
 

@@ -14,8 +14,8 @@ import psutil
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from p2p.scheduler.grants import PACKAGE
-from p2p.scheduler.host import Host
+from p2p.scheduler.remote.host import Host
+from p2p.scheduler.sandbox.grants import PACKAGE
 
 SSHD = Path("/usr/sbin/sshd")
 
@@ -113,7 +113,9 @@ class Sshd:
 
     def worker(self) -> psutil.Process:
         return next(
-            process for process in self.processes() if "p2p.scheduler.cluster.resident" in process.cmdline()
+            process
+            for process in self.processes()
+            if "p2p.scheduler.remote.cluster.resident" in process.cmdline()
         )
 
     def stop(self) -> None:

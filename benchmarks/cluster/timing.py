@@ -12,9 +12,9 @@ import psutil
 from p2p.benchmarks.cluster.counting import make_job
 from p2p.benchmarks.cluster.hosts import wait_until
 from p2p.benchmarks.cluster.network import Box
-from p2p.scheduler.cluster.engine import ClusterScheduler
-from p2p.scheduler.interface import Scheduler
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.job import Scheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.remote.cluster.engine import ClusterScheduler
 
 RUNS, CHECKPOINT_KB = 30, 1024
 

@@ -11,8 +11,6 @@ from PIL import Image
 
 from p2p.benchmarks.dashboard import records
 from p2p.envs.video import write_video
-from p2p.jobs.names import TERMS, VIDEO
-from p2p.jobs.results import Reached
 from p2p.judges.synthesis import synthesise
 from p2p.scheduler.files import METRICS
 from p2p.store import events as ev
@@ -20,7 +18,9 @@ from p2p.store.database import Store
 from p2p.store.history import History, evaluation_id
 from p2p.store.request import Request
 from p2p.store.summary import summarise
+from p2p.training.files import TERMS, VIDEO
 from p2p.training.presets import PRESETS
+from p2p.training.results import Reached
 
 FPS, RUNG_STEPS = 25, 240_000
 # How many of four trials train in each round.

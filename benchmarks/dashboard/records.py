@@ -2,10 +2,10 @@
 
 from random import Random
 
-from p2p.jobs.results import TermStats, Update
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.models.calls import ModelCall
+from p2p.store.calls import ModelCall
+from p2p.training.results import TermStats, Update
 
 NAMES = ("speed", "height", "upright", "steps", "landing", "effort", "stillness")
 PPO = ("approx_kl", "clip_fraction", "value_loss", "entropy_loss", "explained_variance", "std")

@@ -8,21 +8,21 @@ from typing import Annotated
 
 import typer
 
-from p2p.agents.watcher import Watcher
 from p2p.benchmarks.judging.cases import SCENES, Scene
 from p2p.envs.catalog import Env
-from p2p.jobs.lab import Lab
-from p2p.jobs.studio import Studio
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria
 from p2p.judges.video_report import VideoReport
-from p2p.models.client import Client
+from p2p.llm.agents.video_judge import VideoJudgeRunner
+from p2p.llm.client import Client
 from p2p.reward_templates.composer import compose
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.database import Store
 from p2p.store.events import CriteriaFrozen, Evaluated, Scored, Started
 from p2p.store.request import Request
 from p2p.store.session import Session
+from p2p.workers.client import JobClient
+from p2p.workers.render_client import RenderClient
 
 EPISODE = "case"
 
@@ -70,8 +70,8 @@ def watch(cases: list[Case], model: str) -> None:
     with LocalScheduler() as scheduler:
         # In an order that says nothing of the truth.
         for case in sorted(cases, key=lambda case: case.session.id):
-            studio = Studio(Lab(scheduler, Env(case.scene.env)))
-            watcher = Watcher(Client(model, case.session), case.session, studio)
+            renders = RenderClient(JobClient(scheduler, Env(case.scene.env)))
+            watcher = VideoJudgeRunner(Client(model, case.session), case.session, renders)
             report = watcher.watch(case.session.history.evaluations[EPISODE]).report
             right = report is not None and accepts(report) == case.scene.positive
             agreed += right

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from p2p.benchmarks.speed import measurements
-from p2p.scheduler.slots import usable_cpus
+from p2p.scheduler.local.slots import usable_cpus
 
 TARGETS = {"HalfCheetah-v5": 3000, "Hopper-v5": 2000, "Walker2d-v5": 2500}
 SEEDS, LEAD, OUR_LIMIT = range(3), 10, 300.0

@@ -15,7 +15,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.mujoco.model import load, quiet
 from p2p.training.ppo import sb3_arguments
 from p2p.training.presets import PRESETS
-from p2p.training.trial import Trial
+from p2p.training.trial import Trainer
 
 # The tuned values in RL Baselines3 Zoo's hyperparams/ppo.yml.
 ZOO_KEYS = (
@@ -46,7 +46,7 @@ class Learner(Protocol):
 
 class Ours:
     def __init__(self, env: str, seed: int, threads: int) -> None:
-        self._trial = Trial(Env(env), None, PRESETS[env].ppo, seed, threads)
+        self._trial = Trainer(Env(env), None, PRESETS[env].ppo, seed, threads)
 
     def update(self) -> int:
         self._trial.update()

@@ -10,8 +10,8 @@ import psutil
 from p2p.benchmarks.sweep import running
 from p2p.benchmarks.sweep.publishing import Listener, Publisher
 from p2p.errors import InputError
-from p2p.loop.controller import versions
-from p2p.scheduler.slots import usable_cpus
+from p2p.loop.driver import versions
+from p2p.scheduler.local.slots import usable_cpus
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.sweeps.entries import Began

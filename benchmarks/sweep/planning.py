@@ -3,8 +3,8 @@
 from p2p.benchmarks.sweep.running import placement
 from p2p.errors import InputError
 from p2p.inputs.preflight import choose_models
-from p2p.models.choice import BUILTIN
 from p2p.nodes.placement import check_placement
+from p2p.store.request import BUILTIN
 from p2p.sweeps.plan import MAX_CASES, Controls, Plan
 from p2p.training.presets import PPOSettings
 
@@ -24,7 +24,7 @@ def check_plan(plan: Plan, controls: Controls) -> None:
     models = {model for arm in plan.arms for model in choose_models(arm.model, plan.vision_model)}
     for model in models - {BUILTIN}:
         if model and (controls.max_cost, plan.case_cost) != (None, None):
-            from p2p.models.costs import require_price  # the SDKs take seconds to import
+            from p2p.llm.costs import require_price  # the SDKs take seconds to import
 
             require_price(model)
     check_placement(placement(controls))

@@ -10,10 +10,8 @@ import p2p
 from p2p.api.driving import opened
 from p2p.benchmarks import suite
 from p2p.errors import InputError
-from p2p.jobs.lab import Lab
-from p2p.jobs.names import TRAJECTORY
 from p2p.reward_templates.intent import Refusal
-from p2p.scheduler.interface import Scheduler
+from p2p.scheduler.job import Scheduler
 from p2p.store.database import UnknownSession
 from p2p.store.events import Event
 from p2p.store.lock import SessionBusy
@@ -23,6 +21,8 @@ from p2p.sweeps.entries import CaseStatus, Result
 from p2p.sweeps.plan import Case
 from p2p.sweeps.record import Record
 from p2p.sweeps.revisions import measured
+from p2p.training.files import TRAJECTORY
+from p2p.workers.client import JobClient
 
 STATUSES: dict[str, CaseStatus] = {"passed": "passed", "not_passed": "not_passed", "failed": "crashed"}
 # After these the record is brought up to date, so that a kill loses neither the session nor its cost.
@@ -87,7 +87,7 @@ def check(record: Record, result: Result, case: Case, scheduler: Scheduler) -> R
         trajectory = session.trajectory(best.id)
         if not history.long_enough(best, reference.seconds):
             policy, reward = session.policy(best.id), history.trial_of(best.id).candidate.source
-            Lab(scheduler, session.env).evaluate(
+            JobClient(scheduler, session.env).evaluate(
                 Path(scratch), policy, best.made.seeds, reference.seconds, reward
             )
             trajectory = Path(scratch, TRAJECTORY)

@@ -10,12 +10,11 @@ from itertools import groupby
 import p2p
 from p2p.api.driving import LENT, local_scheduler
 from p2p.benchmarks.sweep import playing
-from p2p.benchmarks.sweep.purse import Purse
+from p2p.benchmarks.sweep.budget import Purse
 from p2p.envs.catalog import ENV_IDS
-from p2p.models.settings import load_settings
+from p2p.llm.settings import load_settings
 from p2p.nodes.placement import scheduler_for
-from p2p.scheduler.lane import Lane
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import Lane, LocalScheduler
 from p2p.store.request import Request
 from p2p.sweeps.entries import OPEN, SETTLED, Ended, Result, Sized
 from p2p.sweeps.plan import Case, Controls

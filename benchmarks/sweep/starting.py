@@ -10,7 +10,7 @@ from p2p.benchmarks.sweep.planning import check_plan, require_same
 from p2p.benchmarks.sweep.publishing import Listener, occupant
 from p2p.errors import InputError
 from p2p.inputs.preflight import as_input_errors
-from p2p.models.choice import resolve_model
+from p2p.llm.choice import resolve_model
 from p2p.sweeps.plan import Controls, Plan
 from p2p.sweeps.record import Record, find
 from p2p.sweeps.report import Sweep, report

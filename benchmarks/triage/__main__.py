@@ -13,17 +13,16 @@ import typer
 from p2p.benchmarks.triage.runs import RUNS, Planned
 from p2p.benchmarks.triage.scoring import Result, score, table
 from p2p.benchmarks.triage.tasks import TASKS
-from p2p.diagnosis.report import Diagnosis, report
-from p2p.loop.consulting import Consultation, consult
-from p2p.loop.controller import drive, versions
-from p2p.models.choice import BUILTIN
-from p2p.scheduler.local import LocalScheduler
+from p2p.loop.driver import drive, drive_triage, versions
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Resumed, Started
-from p2p.store.findings import Oversight
-from p2p.store.request import Request
+from p2p.store.request import BUILTIN, Request
 from p2p.store.session import Session
+from p2p.triage_agent.events import triage_of
+from p2p.triage_agent.records import TriageLimits, TriageRequest
+from p2p.triage_agent.report import Diagnosis, report
 
 
 def trained(store: Store, scheduler: LocalScheduler, planned: Planned) -> Session:
@@ -39,19 +38,25 @@ def trained(store: Store, scheduler: LocalScheduler, planned: Planned) -> Sessio
             session.emit(Started(request=request, versions=versions()))
             marker.parent.mkdir(parents=True, exist_ok=True)
             marker.write_text(session.id)
-        if session.history.status not in ("trained", "failed") and not session.history.triage.cases:
+        if session.history.status not in ("trained", "failed") and not triage_of(session.history).cases:
             session.emit(Resumed(budget=session.history.request.budget, versions=versions()))
             drive(session, scheduler)
     return session
 
 
 def triaged(session: Session, scheduler: LocalScheduler, planned: Planned, repair: bool = True) -> Diagnosis:
-    case = session.history.triage.last
+    case = triage_of(session.history).last
     if not (case and case.conclusion):
-        asked = Consultation(repair, Oversight(), TASKS[planned.task].criteria, BUILTIN, None, None)
+        asked = TriageRequest(
+            repair=repair,
+            criteria=TASKS[planned.task].criteria,
+            model=BUILTIN,
+            vision_model=None,
+            max_cost=None,
+        )
         with lock.hold(session.folder):
-            consult(session, scheduler, asked)
-    return report(session.id, session.history.triage.cases[-1])
+            drive_triage(session, scheduler, asked, TriageLimits())
+    return report(session.id, triage_of(session.history).cases[-1])
 
 
 def main(

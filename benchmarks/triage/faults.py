@@ -1,4 +1,4 @@
-"""The faults that triage was developed on. Each is a worker plug-in that breaks a new `Trial`."""
+"""The faults that triage was developed on. Each is a worker plug-in that breaks a new `Trainer`."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from p2p.training.checkpoint import Checkpoint
-from p2p.training.trial import Trial
+from p2p.training.trial import Trainer
 
 
 def _wrap(owner: Any, method: str, change: Callable[[Any], Any]) -> None:
@@ -17,7 +17,7 @@ def _wrap(owner: Any, method: str, change: Callable[[Any], Any]) -> None:
     setattr(owner, method, lambda *arguments: change(inner(*arguments)))
 
 
-def _scale_term(trial: Trial, name: str, factor: float, offset: float = 0.0) -> None:
+def _scale_term(trial: Trainer, name: str, factor: float, offset: float = 0.0) -> None:
     reward = trial.env.reward
     assert reward is not None
 
@@ -29,38 +29,38 @@ def _scale_term(trial: Trial, name: str, factor: float, offset: float = 0.0) -> 
     _wrap(reward, "terms", scale)
 
 
-def _scale_model(trial: Trial, field: str, factor: float) -> None:
+def _scale_model(trial: Trainer, field: str, factor: float) -> None:
     batch = trial.env.sim.batch  # type: ignore[attr-defined]
     batch.expand(field)[:] *= factor
     batch.set_const()
 
 
-def _scale_actions(trial: Trial, factor: float) -> None:
+def _scale_actions(trial: Trainer, factor: float) -> None:
     step = trial.env.sim.step
     trial.env.sim.step = lambda action: step(np.clip(factor * action, -1, 1))  # type: ignore[method-assign]
 
 
-def skipped_steps(trial: Trial) -> None:
+def skipped_steps(trial: Trainer) -> None:
     optimizer, calls = trial.model.policy.optimizer, itertools.count()
     step = optimizer.step
     optimizer.step = lambda: step() if next(calls) % 50 == 0 else None  # type: ignore[method-assign, assignment]
 
 
-def actor_left_out(trial: Trial) -> None:
+def actor_left_out(trial: Trainer) -> None:
     policy = trial.model.policy
     kept = [weights for name, weights in policy.named_parameters() if "value_net" in name]
     policy.optimizer = torch.optim.Adam(kept, **policy.optimizer_kwargs)
 
 
-def tiny_rate(trial: Trial) -> None:
+def tiny_rate(trial: Trainer) -> None:
     trial.model.lr_schedule = lambda _: 1e-6
 
 
-def huge_rate(trial: Trial) -> None:
+def huge_rate(trial: Trainer) -> None:
     trial.model.lr_schedule = lambda _: 0.2
 
 
-def stale_log_probs(trial: Trial) -> None:
+def stale_log_probs(trial: Trainer) -> None:
     def shuffle(result: bool) -> bool:
         stored = trial.model.rollout_buffer.log_probs
         stored[:] = np.roll(stored, 1, axis=0) - 3.0
@@ -69,7 +69,7 @@ def stale_log_probs(trial: Trial) -> None:
     _wrap(trial.model, "collect_rollouts", shuffle)
 
 
-def muted_sampler(trial: Trial) -> None:
+def muted_sampler(trial: Trainer) -> None:
     collect, log_std = trial.model.collect_rollouts, trial.model.policy.log_std
 
     def muted(*arguments: Any) -> bool:
@@ -81,15 +81,15 @@ def muted_sampler(trial: Trial) -> None:
     trial.model.collect_rollouts = muted  # type: ignore[method-assign, assignment]
 
 
-def huge_std(trial: Trial) -> None:
+def huge_std(trial: Trainer) -> None:
     trial.model.policy.log_std.data.fill_(3.0)
 
 
-def no_discount(trial: Trial) -> None:
+def no_discount(trial: Trainer) -> None:
     trial.model.gamma = trial.model.rollout_buffer.gamma = 0.0
 
 
-def normaliser_not_saved(trial: Trial) -> None:
+def normaliser_not_saved(trial: Trainer) -> None:
     def forget(saved: Checkpoint) -> Checkpoint:
         saved.arrays["obs_rms/mean"][:], saved.arrays["obs_rms/var"][:] = 0, 1
         return saved
@@ -97,7 +97,7 @@ def normaliser_not_saved(trial: Trial) -> None:
     _wrap(trial, "checkpoint", forget)
 
 
-def nan_observation(trial: Trial) -> None:
+def nan_observation(trial: Trainer) -> None:
     def spoil(step: Any) -> Any:
         if trial.steps > 20_000:
             step[0][0, 3] = np.nan
@@ -106,35 +106,35 @@ def nan_observation(trial: Trial) -> None:
     _wrap(trial.env, "step_wait", spoil)
 
 
-def weak_actions(trial: Trial) -> None:
+def weak_actions(trial: Trainer) -> None:
     _scale_actions(trial, 0.05)
 
 
-def long_time_step(trial: Trial) -> None:
+def long_time_step(trial: Trainer) -> None:
     _scale_model(trial, "opt.timestep", 4.0)
 
 
-def ice(trial: Trial) -> None:
+def ice(trial: Trainer) -> None:
     _scale_model(trial, "geom_friction", 0.01)
 
 
-def short_episodes(trial: Trial) -> None:
+def short_episodes(trial: Trainer) -> None:
     trial.env._seconds = 4 * trial.env.sim.robot.dt
 
 
-def flipped_term(trial: Trial) -> None:
+def flipped_term(trial: Trainer) -> None:
     _scale_term(trial, "speed", -1.0)
 
 
-def drowning_term(trial: Trial) -> None:
+def drowning_term(trial: Trainer) -> None:
     _scale_term(trial, "effort", 1000.0)
 
 
-def living_costs(trial: Trial) -> None:
+def living_costs(trial: Trainer) -> None:
     _scale_term(trial, "upright", 1.0, offset=-2.5)
 
 
-def dead_reward(trial: Trial) -> None:
+def dead_reward(trial: Trainer) -> None:
     _wrap(trial.env.reward, "terms", torch.zeros_like)
 
 

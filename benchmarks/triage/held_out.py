@@ -4,10 +4,10 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from p2p.envs.simulator import Step
-from p2p.training.trial import Trial
+from p2p.training.trial import Trainer
 
 
-def misaligned_advantages(trial: Trial) -> None:
+def misaligned_advantages(trial: Trainer) -> None:
     """Advantages are flattened time-major and all else env-major, so each action gets another's credit."""
     model, train = trial.model, trial.model.train
 
@@ -19,7 +19,7 @@ def misaligned_advantages(trial: Trial) -> None:
     model.train = misaligned_train  # type: ignore[method-assign]
 
 
-def swapped_legs(trial: Trial) -> None:
+def swapped_legs(trial: Trainer) -> None:
     """The training simulator takes its motors in another order: front leg first, not back leg first."""
     sim, step = trial.env.sim, trial.env.sim.step
 
@@ -29,7 +29,7 @@ def swapped_legs(trial: Trial) -> None:
     sim.step = swapped_step  # type: ignore[method-assign]
 
 
-def integer_rewards(trial: Trial) -> None:
+def integer_rewards(trial: Trainer) -> None:
     """The summed reward passes through an integer array on its way to the learner, losing its fraction."""
     env, step_wait = trial.env, trial.env.step_wait
 
@@ -40,7 +40,7 @@ def integer_rewards(trial: Trial) -> None:
     env.step_wait = truncated_step_wait  # type: ignore[method-assign]
 
 
-def stale_observations(trial: Trial) -> None:
+def stale_observations(trial: Trainer) -> None:
     """The observation is refreshed on reset but not on step, so the policy sees only the start state."""
     sim, step = trial.env.sim, trial.env.sim.step
 

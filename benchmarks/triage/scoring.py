@@ -6,9 +6,9 @@ from statistics import mean
 from pydantic import BaseModel
 
 from p2p.benchmarks.triage.runs import Planned
-from p2p.diagnosis.report import Diagnosis
-from p2p.diagnosis.rules import rank
-from p2p.jobs.probes import CAUSES
+from p2p.triage_agent.probes import CAUSES
+from p2p.triage_agent.report import Diagnosis
+from p2p.triage_agent.rules import rank
 
 
 class Result(BaseModel):

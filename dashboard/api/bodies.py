@@ -6,11 +6,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.inputs.files import MAX_TEXT_BYTES
 from p2p.judges.criteria import Criteria
-from p2p.store.findings import Oversight
 from p2p.store.request import MAX_INTENT_CHARACTERS
 from p2p.store.steering import MAX_REMARK_CHARACTERS, MAX_TITLE_CHARACTERS
+from p2p.triage_agent.records import TriageLimits
 
-OVERSIGHT = Oversight()
+OVERSIGHT = TriageLimits()
 NO_NULL = r"^[^\x00]*$"  # a command line cannot hold one
 
 

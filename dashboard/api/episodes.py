@@ -11,13 +11,13 @@ from p2p.console.backlog import Standing
 from p2p.console.messages import Address
 from p2p.console.replaying import Timeline
 from p2p.dashboard.api.bodies import Body, Switch
-from p2p.dashboard.desk import Desk, Export
+from p2p.dashboard.consoles import Desk, Export
 from p2p.dashboard.library import SessionId, TheSession
 from p2p.errors import InputError
-from p2p.jobs.faults import JobFailed
 from p2p.store.episodes import EpisodeDeleted, SavedEpisode, StartsSet
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 from p2p.store.summary import EpisodeSummary, summarise_episode
+from p2p.workers.errors import JobFailed
 
 router = APIRouter(prefix="/sessions/{id}", tags=["Episodes"])
 

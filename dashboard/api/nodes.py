@@ -16,8 +16,8 @@ from p2p.dashboard.fleet import TheFleet, Visit
 from p2p.errors import InputError
 from p2p.nodes import Node, registry
 from p2p.nodes.checking import OnOutput
-from p2p.scheduler.host import HostError
-from p2p.scheduler.ssh.config import find_route
+from p2p.scheduler.remote.host import HostError
+from p2p.scheduler.remote.ssh.config import find_route
 
 router = APIRouter(tags=["Nodes"])
 POLL_SECONDS = 0.5

@@ -15,7 +15,7 @@ from p2p.dashboard.library import SessionId, TheFeed, TheSession
 from p2p.dashboard.searching import Filters, page_of
 from p2p.errors import InputError
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES, MAX_VIDEO_SECONDS
-from p2p.models.calls import ModelCall
+from p2p.store.calls import ModelCall
 from p2p.store.summary import Summary
 
 router = APIRouter(prefix="/sessions", tags=["Sessions"])

@@ -5,9 +5,9 @@ from fastapi import APIRouter, HTTPException
 import p2p
 from p2p.dashboard.api.bodies import ForkPoint, NewBudget, Overrule, Remark, RewardSource, Switch
 from p2p.dashboard.library import SessionId, TheIteration, TheSession
-from p2p.jobs.results import DryRun
 from p2p.judges.criteria import Criteria
 from p2p.store.summary import Summary
+from p2p.training.results import DryRun
 
 router = APIRouter(prefix="/sessions/{id}", tags=["Steering"])
 

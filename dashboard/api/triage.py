@@ -7,9 +7,9 @@ import p2p
 from p2p.dashboard import triaging
 from p2p.dashboard.api.bodies import Answer, NewTriage
 from p2p.dashboard.library import TheFeed, TheSession
-from p2p.diagnosis.report import Diagnosis, report
 from p2p.store.summary import Summary
-from p2p.store.triage import Pending
+from p2p.triage_agent.events import PendingFix, triage_of
+from p2p.triage_agent.report import Diagnosis, report
 
 router = APIRouter(prefix="/sessions/{id}/triage", tags=["Triage"])
 
@@ -19,14 +19,14 @@ class Triage(BaseModel):
     """Each as `p2p triage --json` prints it, oldest first."""
     under_way: bool
     """The last case is still being worked on."""
-    pending: Pending | None
+    pending: PendingFix | None
 
 
 @router.get("")
 def show_triage(session: TheSession) -> Triage:
     """Every evidence chain, and the correction that waits for an answer."""
-    last = session.history.triage.last
-    cases = [report(session.id, case) for case in session.history.triage.cases]
+    last = triage_of(session.history).last
+    cases = [report(session.id, case) for case in triage_of(session.history).cases]
     under_way = bool(last and triaging.is_under_way(session, last))
     if last and under_way:
         cases[-1].summary = triaging.outcome_of_case(session, last).text

@@ -3,8 +3,9 @@
 from typing import Any
 
 from p2p import nodes
-from p2p.models.choice import BUILTIN, DEFAULT_MODELS, configured_providers, resolve_model
-from p2p.models.errors import ModelSetupError
+from p2p.llm.choice import DEFAULT_MODELS, configured_providers, resolve_model
+from p2p.llm.errors import ModelSetupError
+from p2p.store.request import BUILTIN
 
 
 def models_and_nodes() -> dict[str, Any]:

@@ -7,19 +7,19 @@ from fastapi import APIRouter, Query, Request, Response
 
 from p2p.console.backlog import Standing
 from p2p.console.cameras import CAMERAS, LIVE_SIZE, film_name
+from p2p.console.jobs.filming import VIEWS
 from p2p.console.kit import foremost, obstacle, policies
 from p2p.console.messages import MAX_SECONDS
-from p2p.console.recording import actuator_names
 from p2p.console.reviewing import saved_episode
 from p2p.console.saving import FILM
 from p2p.dashboard.api.episodes import TheDesk
 from p2p.dashboard.artefacts import file_url, poster_url
-from p2p.dashboard.desk import Desk
+from p2p.dashboard.consoles import Desk
 from p2p.dashboard.library import TheFeed, TheSession
 from p2p.dashboard.searching import page_of
 from p2p.dashboard.templating import render
 from p2p.dashboard.views import SessionView
-from p2p.jobs.filming import VIEWS
+from p2p.runner.recording import actuator_names
 from p2p.store.episodes import EpisodeScored, SavedEpisode
 
 router = APIRouter()

@@ -11,6 +11,7 @@ from p2p.dashboard.lineage import lay_out
 from p2p.dashboard.searching import page_of
 from p2p.dashboard.views import SessionView
 from p2p.store.feed import Feed
+from p2p.triage_agent.events import triage_of
 
 ITERATIONS_PER_PAGE, CALLS_PER_PAGE, CASES_PER_PAGE = 15, 50, 5
 
@@ -78,7 +79,7 @@ def _calls(asked: Asked) -> dict[str, Any]:
 
 
 def _triage(asked: Asked) -> dict[str, Any]:
-    return {"page": page_of(asked.session.history.triage.cases[::-1], asked.choices.page, CASES_PER_PAGE)}
+    return {"page": page_of(triage_of(asked.session.history).cases[::-1], asked.choices.page, CASES_PER_PAGE)}
 
 
 def _judged(session: SessionView) -> bool:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from p2p.envs.isaac.building import walk
-from p2p.envs.isaac.dossier import Layout
+from p2p.envs.isaac.task_info import Layout
 
 SENSOR = "p2p_contacts_{}"
 

@@ -9,16 +9,16 @@ from p2p.envs.isaac import agents, words
 from p2p.envs.isaac.actions import try_actions
 from p2p.envs.isaac.anatomy import Anatomy, triple
 from p2p.envs.isaac.building import walk
-from p2p.envs.isaac.dossier import Dossier, Layout
 from p2p.envs.isaac.driver import Driver
 from p2p.envs.isaac.stage import Stage
+from p2p.envs.isaac.task_info import Layout, TaskInfo
 from p2p.envs.robot import Joint, Part, Robot
 from p2p.envs.shot import Shot
 
 FREEDOMS = ("x", "y", "z", "roll", "pitch", "yaw")
 
 
-def describe(id: str, kwargs: Mapping[str, Any]) -> Dossier:
+def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
     stage = Stage(id, kwargs, Shot(size=(64, 48)))
     library, own_envs, agent_cfg = agents.own_settings(id, kwargs)
     env, groups = stage.env, agents.observation_groups(agent_cfg)
@@ -64,7 +64,7 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> Dossier:
         floor=anatomy.floor,
         groups=groups,
     )
-    return Dossier(id, dict(kwargs), robot, layout, stand_in)
+    return TaskInfo(id, dict(kwargs), robot, layout, stand_in)
 
 
 def _root(anatomy: Anatomy, joints: list[Joint], driven: set[int]) -> int:

@@ -24,7 +24,7 @@ FIX = f"Run `make isaac`, or set {SETTING} to the Python of an Isaac Lab 3 insta
 _BOOTSTRAP = """\
 import sys
 sys.path.insert(0, sys.argv[1]); import p2p; del sys.path[0]
-from p2p.envs.isaac.errands import main; main(*sys.argv[2:])"""
+from p2p.envs.isaac.setup_commands import main; main(*sys.argv[2:])"""
 _INHERITED = re.compile(
     r"PATH|HOME|USER|LANG|LC_\w+|PYTHON\w+|LD_LIBRARY_PATH|CUDA_VISIBLE_DEVICES|SSL_CERT_\w+|(?i:\w+_proxy)"
     r"|ISAAC\w*|NEWTON_\w+|OMNI_\w+|P2P_ISAAC_\w+"

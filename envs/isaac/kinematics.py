@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from p2p.envs.isaac import frames
-from p2p.envs.isaac.dossier import Layout
+from p2p.envs.isaac.task_info import Layout
 
 
 class Bodies:

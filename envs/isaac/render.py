@@ -8,10 +8,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from p2p.envs.isaac import coordinates
-from p2p.envs.isaac.dossier import Dossier
 from p2p.envs.isaac.kinematics import Bodies
 from p2p.envs.isaac.overlays import Lens, annotate, chequer
 from p2p.envs.isaac.stage import Stage
+from p2p.envs.isaac.task_info import TaskInfo
 from p2p.envs.shot import Shot, camera_path
 from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode
@@ -28,7 +28,7 @@ class IsaacRenderer:
 
     _shared: ClassVar[dict[str, tuple[Stage, Bodies]]] = {}
 
-    def __init__(self, dossier: Dossier, ep: Episode, shot: Shot) -> None:
+    def __init__(self, dossier: TaskInfo, ep: Episode, shot: Shot) -> None:
         self._dossier, self._ep, self._shot, self._path = dossier, ep, shot, camera_path(ep, shot)
         self._drawn = self._hidden = 0
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from p2p.envs.isaac import building, coordinates, curricula, frames
 from p2p.envs.isaac.contacts import Contacts, add_sensors
-from p2p.envs.isaac.dossier import Dossier
 from p2p.envs.isaac.driver import Driver
 from p2p.envs.isaac.kinematics import Bodies, Kinematics
+from p2p.envs.isaac.task_info import TaskInfo
 from p2p.envs.simulator import Step
 
 ANGLES = ("roll", "pitch", "yaw")
@@ -24,7 +24,7 @@ class IsaacSimulator:
 
     def __init__(
         self,
-        dossier: Dossier,
+        dossier: TaskInfo,
         num_envs: int,
         seed: int,
         stock: bool,

@@ -16,7 +16,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from p2p.envs.isaac import assets, install
-from p2p.envs.isaac.dossier import ASSETS, VARIABLE, Dossier, dossier_folder
+from p2p.envs.isaac.task_info import ASSETS, VARIABLE, TaskInfo, task_folder
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import Renderer, Simulator
 from p2p.envs.trajectory import Episode
@@ -33,7 +33,7 @@ def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
     folder = Path(os.environ[VARIABLE])
     # Not the job's folder, where a reward may have left files for the errand.
     os.environ["HOME"] = str(scratch)
-    mark = warm_mark(Dossier.load(folder))
+    mark = warm_mark(TaskInfo.load(folder))
     mark.parent.mkdir(parents=True, exist_ok=True)
     while not mark.exists():
         beat()
@@ -50,7 +50,7 @@ def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
     return _packages()
 
 
-def warm_mark(dossier: Dossier) -> Path:
+def warm_mark(dossier: TaskInfo) -> Path:
     """It exists once the task's kernels are compiled for this machine and this job's GPU."""
     place = (socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", ""), sys.executable)
     digest = hashlib.sha256(repr((place, dossier.id, dossier.kwargs, dossier.robot.joints)).encode())
@@ -80,7 +80,7 @@ def renderer(id: str, kwargs: Mapping[str, Any], ep: Episode, shot: Shot) -> Ren
     return IsaacRenderer(_dossier(id, kwargs), ep, shot)
 
 
-def _dossier(id: str, kwargs: Mapping[str, Any]) -> Dossier:
-    folder = dossier_folder(id, kwargs)
+def _dossier(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
+    folder = task_folder(id, kwargs)
     assets.use(folder / ASSETS)
-    return Dossier.load(folder)
+    return TaskInfo.load(folder)

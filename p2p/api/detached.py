@@ -4,7 +4,7 @@ import sys
 
 from p2p.api.driving import local_scheduler, opened
 from p2p.errors import InputError, as_machine_errors
-from p2p.loop.controller import drive
+from p2p.loop.driver import drive
 from p2p.store.events import Stopped
 
 if __name__ == "__main__":

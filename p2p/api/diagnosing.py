@@ -4,21 +4,21 @@ from pathlib import Path
 from typing import Literal
 
 from p2p.api import driving
-from p2p.diagnosis.report import Diagnosis, report
 from p2p.errors import InputError
-from p2p.exports.verifying import Verification, verify_bundle
 from p2p.inputs.files import read_criteria
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.criteria import Criteria
-from p2p.loop.consulting import Consultation, consult
+from p2p.loop.driver import drive_triage
 from p2p.reward_templates.composer import compose
 from p2p.store import lock
-from p2p.store.findings import Oversight
 from p2p.store.request import Budget
 from p2p.store.session import Listener, Session
-from p2p.store.triage import Pending, TriageAnswered
+from p2p.triage_agent.events import PendingFix, TriageAnswered, triage_of
+from p2p.triage_agent.records import TriageLimits, TriageRequest
+from p2p.triage_agent.report import Diagnosis, report
+from p2p.triage_agent.verifying import Verification, verify_bundle
 
-DEFAULT = Oversight()
+DEFAULT = TriageLimits()
 
 
 def triage(
@@ -48,20 +48,21 @@ def triage(
         models = choose_models(
             model or request.model, (request.vision_model or "none") if own else vision_model
         )
-        asked = Consultation(
-            repair,
-            Oversight(approval=approval, max_probes=max_probes, max_retrains=max_retrains),
-            _criteria(session, intent, criteria),
-            *models,
-            request.budget.max_cost if max_cost is None else Budget(max_cost=max_cost).max_cost,
+        limits = TriageLimits(approval=approval, max_probes=max_probes, max_retrains=max_retrains)
+        asked = TriageRequest(
+            repair=repair,
+            criteria=_criteria(session, intent, criteria),
+            model=models[0],
+            vision_model=models[1],
+            max_cost=request.budget.max_cost if max_cost is None else Budget(max_cost=max_cost).max_cost,
         )
         if repair and request.kind == "run":
             preflight(request, session.env, bool(session.history.version))  # its judges decide the retraining
         with lock.hold(session.folder), driving.local_scheduler() as scheduler:
             session.catch_up()
             session.history.require_not_deleted()
-            consult(session, scheduler, asked)
-        return report(session.id, session.history.triage.cases[-1])
+            drive_triage(session, scheduler, asked, limits)
+        return report(session.id, triage_of(session.history).cases[-1])
 
 
 def _criteria(session: Session, intent: str | None, file: str | Path | None) -> Criteria | None:
@@ -76,11 +77,11 @@ def _criteria(session: Session, intent: str | None, file: str | Path | None) -> 
     return read_criteria(file)
 
 
-def approve(session_id: str, approved: bool = True) -> Pending:
+def approve(session_id: str, approved: bool = True) -> PendingFix:
     """Answer the correction that triage has proposed, from any process. Returns what was answered."""
     with driving.opened(session_id) as session, session.store.writing():
         session.catch_up()
-        if not (pending := session.history.triage.pending):
+        if not (pending := triage_of(session.history).pending):
             raise InputError(f"No correction of session {session.id} waits for an answer.")
         session.emit(TriageAnswered(case=pending.case, round=pending.round, approved=approved))
         return pending

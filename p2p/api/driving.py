@@ -7,14 +7,14 @@ from contextvars import ContextVar
 from p2p.envs.catalog import Env
 from p2p.errors import InputError, as_machine_errors
 from p2p.inputs.preflight import as_input_errors
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.lab import Lab
-from p2p.jobs.results import DryRun
-from p2p.loop.controller import drive
-from p2p.scheduler.local import LocalScheduler
+from p2p.loop.driver import drive
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.session import Listener, Session
+from p2p.training.results import DryRun
+from p2p.workers.client import JobClient
+from p2p.workers.errors import JobFailed
 
 LOG = "controller.log"
 
@@ -35,7 +35,7 @@ def opened(session_id: str, on_event: Listener | None = None) -> Iterator[Sessio
 
 def dry_run(scheduler: LocalScheduler, env: Env, source: str) -> DryRun:
     try:
-        return Lab(scheduler, env).dry_run(source)
+        return JobClient(scheduler, env).dry_run(source)
     except JobFailed as error:
         raise InputError(str(error)) from error
 

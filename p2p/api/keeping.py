@@ -10,7 +10,7 @@ from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.formats import export_session
 from p2p.inputs.preflight import as_input_errors
-from p2p.loop.controller import reopening
+from p2p.loop.driver import reopening
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Stopped

@@ -11,16 +11,15 @@ from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
-from p2p.jobs.results import DryRun
-from p2p.loop.controller import drive, resuming, versions
-from p2p.models.choice import BUILTIN
+from p2p.loop.driver import drive, resuming, versions
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Placement, Started
 from p2p.store.history import History
-from p2p.store.request import Budget, Request, Search
+from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.summary import Summary
+from p2p.training.results import DryRun
 
 DEFAULT_TRAINING_SECONDS = 60.0
 

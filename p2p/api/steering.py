@@ -5,26 +5,22 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from p2p.agents.builtin_steering import check_correction
 from p2p.api.driving import control, dry_run, local_scheduler, opened
 from p2p.api.stopping import STOPPING_SECONDS
 from p2p.errors import InputError
 from p2p.inputs.files import MAX_TEXT_BYTES, read_criteria, read_reward
 from p2p.inputs.preflight import preflight
-from p2p.jobs.results import DryRun
 from p2p.judges.criteria import Criteria
-from p2p.loop.controller import drive, reopening, resuming
-from p2p.loop.rejudging import replace_criteria
-from p2p.loop.run import Run
-from p2p.models.choice import BUILTIN
-from p2p.models.errors import Rejected
+from p2p.loop.builtin_author import check_correction
+from p2p.loop.driver import borrowing, drive, reopening
 from p2p.store import lock
-from p2p.store.events import Stopped
 from p2p.store.history import History
+from p2p.store.request import BUILTIN
 from p2p.store.session import Listener, Session
-from p2p.store.steering import MAX_REMARK_CHARACTERS, Overruled, RewardEdited, Steered
+from p2p.store.steering import MAX_REMARK_CHARACTERS, CriteriaEdited, Overruled, RewardEdited, Steered
 from p2p.store.summary import Summary
 from p2p.training.presets import preset_for
+from p2p.training.results import DryRun
 
 
 def steer(session_id: str, text: str, *, detach: bool = False, on_event: Listener | None = None) -> Summary:
@@ -83,25 +79,19 @@ def edit_criteria(session_id: str, criteria: Criteria | str | Path, *, version: 
     """
     criteria = criteria if isinstance(criteria, Criteria) else read_criteria(criteria)
     with opened(session_id) as session, lock.hold(session.folder), local_scheduler() as scheduler:
-        before, history, refusals = session.seen(held=False), session.history, []
+        before, history = session.seen(held=False), session.history
         _require_criteria(session)
         criteria, old = criteria.open_ended(), history.version
         if version is not None and version != old:
             criteria = _rebased(history, criteria, version)
         if old and criteria == history.criteria:
             return before
-
-        def replace(run: Run) -> Stopped:
-            try:
-                return replace_criteria(run, criteria)
-            except Rejected as error:
-                refusals.append(f"The edited criteria cannot be used. {error}")
-            return Stopped(status=before.status, reason=before.reason)
-
-        session.emit(resuming(history))
-        drive(session, scheduler, replace)
+        session.emit(borrowing(history), CriteriaEdited(criteria=criteria))
+        drive(session, scheduler)
+        if history.edit_refusal:
+            raise InputError(f"The edited criteria cannot be used. {history.edit_refusal}")
         if history.version == old:
-            raise InputError(refusals[0] if refusals else history.reason)
+            raise InputError(history.reason)
         return session.summary()
 
 

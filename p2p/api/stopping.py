@@ -3,7 +3,7 @@
 from typing import Literal
 
 from p2p.api.driving import opened
-from p2p.loop.controller import resuming
+from p2p.loop.driver import resuming
 from p2p.store import lock
 from p2p.store.events import Stopped
 from p2p.store.steering import PauseSet, Requested

@@ -7,13 +7,13 @@ from rich.progress_bar import ProgressBar
 
 from p2p.cli import text
 from p2p.cli.ticker import Ticker
-from p2p.diagnosis.narration import narrate
 from p2p.judges.synthesis import Verdict, synthesise
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
 from p2p.store.steering import Steered
-from p2p.store.triage import TriageEvent
+from p2p.triage_agent.events import as_triage_event
+from p2p.triage_agent.narration import narrate
 
 # Without a terminal, a long stretch of training still shows signs of life this often.
 QUIET_SECONDS = 15.0
@@ -65,10 +65,10 @@ class LiveView(Ticker):
                 self._say(f"The judges disagreed ({event.finding.replace('_', ' ')}): {event.diagnosis}")
             case ev.Decided(verdict=verdict) if verdict:
                 self._say(f"Iteration {event.iteration} scores {verdict.score:.2f}: {_result(verdict)}")
-            case _ if isinstance(event, TriageEvent):
-                for line in narrate(event):
+            case _ if step := as_triage_event(event):
+                for line in narrate(step):
                     self._say(line)
-            case ev.Stage() if not self._console.is_terminal:
+            case ev.Activity() if not self._console.is_terminal:
                 self._say(event.text)
             case ev.Progressed() if self._silent_for(QUIET_SECONDS):
                 self._say(

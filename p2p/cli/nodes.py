@@ -11,7 +11,7 @@ from p2p.cli.options import Json
 
 if TYPE_CHECKING:
     from p2p.nodes import Node
-    from p2p.scheduler.gpus import Gpu
+    from p2p.scheduler.local.gpus import Gpu
 
 app = Typer(help="Train on other machines, over SSH.", no_args_is_help=True)
 

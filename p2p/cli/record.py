@@ -2,12 +2,13 @@
 
 import json
 
-from p2p.agents import reflection
-from p2p.agents.episode_text import episodes_text
 from p2p.cli.text import OUT, plain, print_summary, table
+from p2p.llm.agents import reflection
+from p2p.llm.agents.episode_text import episodes_text
 from p2p.store.database import Store
 from p2p.store.history import Evaluation
 from p2p.store.summary import Summary
+from p2p.triage_agent.triage_text import triage_text
 
 
 def print_record(summary: Summary, as_json: bool) -> None:
@@ -27,7 +28,7 @@ def print_record(summary: Summary, as_json: bool) -> None:
         sections[f"Iteration {iteration.number}"] = "\n".join(
             [reflection.iteration_text(history, iteration), *evidence]
         )
-    sections["Lineage"] = reflection.lineage(history)
+    sections["Lineage"] = reflection.lineage(history, triage_text)
     if shown := episodes_text(history):
         sections["Saved episodes"] = shown
     for title, body in sections.items():

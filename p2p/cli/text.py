@@ -13,10 +13,10 @@ from rich.text import Text
 if TYPE_CHECKING:
     from p2p.envs.robot import Robot
     from p2p.health import Check
-    from p2p.jobs.results import DryRun
     from p2p.judges.criteria import Criteria
     from p2p.judges.synthesis import Verdict
     from p2p.store.summary import Summary
+    from p2p.training.results import DryRun
 
 OUT, ERR = Console(highlight=False), Console(stderr=True, highlight=False)
 STYLES = dict.fromkeys(("passed", "trained", "met", "ok"), "green") | dict.fromkeys(

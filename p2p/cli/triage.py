@@ -13,11 +13,12 @@ import p2p
 from p2p.cli import text
 from p2p.cli.options import Json, MaxCost, SessionId
 from p2p.errors import InputError
+from p2p.triage_agent.events import triage_of
 
 if TYPE_CHECKING:
-    from p2p.diagnosis.report import Diagnosis
     from p2p.store.events import Event
     from p2p.store.session import Session
+    from p2p.triage_agent.report import Diagnosis
 
 
 def triage(
@@ -47,7 +48,7 @@ def triage(
     def on_event(session: "Session", event: "Event") -> None:
         if event.kind != "triage_concluded":  # the report says it
             view.on_event(session, event)
-        if ask and sys.stdin.isatty() and event.kind == "stage" and session.history.triage.pending:
+        if ask and sys.stdin.isatty() and event.kind == "stage" and triage_of(session.history).pending:
             _ask_at_the_terminal(session)
 
     try:

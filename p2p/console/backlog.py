@@ -10,8 +10,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from p2p.console.minds import FAULTS
-from p2p.jobs.faults import JobCancelled
+from p2p.console.policies import FAULTS
+from p2p.workers.errors import JobCancelled
 
 Report = Callable[[int], None]
 """Is told how many pictures have been drawn so far. Drawing is nearly all of any chore."""

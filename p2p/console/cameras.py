@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from p2p.console.recording import Frame
+from p2p.console.jobs.filming import VIEWS
+from p2p.console.pipe import Pipe
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera
 from p2p.errors import InputError
-from p2p.jobs.filming import VIEWS
-from p2p.jobs.lab import Lab
-from p2p.jobs.line import Line
-from p2p.jobs.studio import INSTALL, Studio
+from p2p.runner.recording import Frame
 from p2p.scheduler.job import Job, Profile
+from p2p.workers.client import JobClient
+from p2p.workers.render_client import INSTALL, RenderClient
 
 LIVE_SIZE, FILM_SIZE = (512, 384), (384, 288)
 CAMERAS = ("main", "second")
@@ -28,26 +28,28 @@ def film_name(episode: int, camera: str) -> str:
     return f"{episode}-{camera}.mp4"
 
 
-def _profile(lab: Lab, studio: Studio, *read: Path) -> Profile:
-    if studio.back_end is None:
+def _profile(jobs: JobClient, renders: RenderClient, *read: Path) -> Profile:
+    if renders.back_end is None:
         raise InputError(INSTALL)
-    variables = {"MUJOCO_GL": studio.back_end}
-    return Profile((*read, *lab.env.files), stall_seconds=STALL_SECONDS, gl=True, env=variables)
+    variables = {"MUJOCO_GL": renders.back_end}
+    return Profile((*read, *jobs.env.files), stall_seconds=STALL_SECONDS, gl=True, env=variables)
 
 
 class Viewfinder:
     """Draws single frames, in a rendering job that stays until `close`."""
 
-    def __init__(self, lab: Lab, studio: Studio) -> None:
-        self._lab, self._studio = lab, studio
-        self._line: Line | None = None
+    def __init__(self, jobs: JobClient, renders: RenderClient) -> None:
+        self._jobs, self._renders = jobs, renders
+        self._line: Pipe | None = None
 
     def picture(
         self, frame: Frame, view: Camera = "default", size: tuple[int, int] = FILM_SIZE
     ) -> Image.Image:
         """By default, what a dataset's main camera shows of this frame."""
         if self._line is None:
-            self._line = Line(self._lab, "filming:live", {}, _profile(self._lab, self._studio))
+            self._line = Pipe(
+                self._jobs, "p2p.console.jobs.filming:live", {}, _profile(self._jobs, self._renders)
+            )
         question = frame | {"shot": np.array([VIEWS.index(view), *size])}
         return Image.frombytes("RGB", size, self._line.ask(question, 3 * size[0] * size[1]))
 
@@ -57,8 +59,8 @@ class Viewfinder:
 
 
 def film(
-    lab: Lab,
-    studio: Studio,
+    jobs: JobClient,
+    renders: RenderClient,
     robot: Robot,
     trajectory: Path,
     episodes: Sequence[int],
@@ -70,7 +72,7 @@ def film(
         zip(CAMERAS, ("default", "front" if robot.feet and "y" in robot.freedoms else "angled"), strict=True)
     )
     spec = {"trajectory": trajectory, "episodes": list(episodes), "cameras": views, "size": FILM_SIZE}
-    profile = _profile(lab, studio, trajectory)
-    job = Job(folder, "p2p.jobs.filming:steps", spec | {"env": asdict(lab.env)}, profile, cores=0)
-    lab.complete(job, on_metric=lambda metric: on_pictures(metric["pictures"]))
+    profile = _profile(jobs, renders, trajectory)
+    job = Job(folder, "p2p.console.jobs.filming:steps", spec | {"env": asdict(jobs.env)}, profile, cores=0)
+    jobs.complete(job, on_metric=lambda metric: on_pictures(metric["pictures"]))
     (folder / FOR_POLICY).touch()

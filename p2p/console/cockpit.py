@@ -8,11 +8,11 @@ from p2p.console.cameras import LIVE_SIZE
 from p2p.console.drive import Drive, Hand
 from p2p.console.kit import Kit, foremost
 from p2p.console.messages import MAX_SECONDS, Begin, Look, Move, Pace, Press, Progress, Setup
-from p2p.console.minds import FAULTS
 from p2p.console.openpi import checked_address
-from p2p.console.recording import Frame
+from p2p.console.policies import FAULTS
 from p2p.envs.shot import Camera
 from p2p.errors import InputError
+from p2p.runner.recording import Frame
 
 JPEG_QUALITY = 85
 
@@ -116,7 +116,7 @@ class Cockpit:
         request = kit.session.history.request
         stock = request.kind == "train" and request.reward is None
         # As `stock` it gives the full observation, of which a trained policy reads what it was trained on.
-        drive = Drive(kit.lab.env.open(1, stock=True), setup.seed, setup.seconds, stock, policy, critic)
+        drive = Drive(kit.jobs.env.open(1, stock=True), setup.seed, setup.seconds, stock, policy, critic)
         try:
             drive.consult()
         except FAULTS:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from p2p.console.minds import Mind
 from p2p.console.outcomes import furthest_joints, outcomes
-from p2p.console.recording import Frame, Recording, actuator_names, read_frame
+from p2p.console.policies import Mind
 from p2p.envs.rollout import action_bounds
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import Episode
+from p2p.runner.recording import Frame, Recording, actuator_names, read_frame
 from p2p.store.episodes import Contrast, Segment
 
 

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from p2p.console.minds import FAULTS, Mind
-from p2p.console.recording import Recording, Snapshot, read_frame
+from p2p.console.policies import FAULTS, Mind
 from p2p.envs.rollout import action_bounds
 from p2p.envs.simulator import Simulator
 from p2p.errors import InputError
+from p2p.runner.recording import Recording, Snapshot, read_frame
 from p2p.store.episodes import Segment
 
 Ending = Literal["time", "terminated", "diverged"]

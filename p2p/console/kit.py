@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from p2p.console.cameras import Viewfinder
-from p2p.console.minds import Mind, trained
 from p2p.console.openpi import checked_address
 from p2p.console.outside import Outside
+from p2p.console.policies import Mind, trained
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.jobs.lab import Lab
-from p2p.jobs.studio import Studio
 from p2p.store.history import History
 from p2p.store.session import Session
+from p2p.workers.client import JobClient
+from p2p.workers.render_client import RenderClient
 
 Source = int | str
 """An iteration's number, or the address of an openpi server."""
@@ -54,16 +54,16 @@ def task_of(history: History) -> str:
 @dataclass(frozen=True)
 class Kit:
     session: Session
-    lab: Lab
-    studio: Studio
+    jobs: JobClient
+    renders: RenderClient
 
     @classmethod
-    def of(cls, session: Session, lab: Lab) -> "Kit":
-        return cls(session, lab, Studio(lab))
+    def of(cls, session: Session, jobs: JobClient) -> "Kit":
+        return cls(session, jobs, RenderClient(jobs))
 
     @cached_property
     def robot(self) -> Robot:
-        return self.lab.env.describe()
+        return self.jobs.env.describe()
 
     def evaluation_of(self, iteration: int) -> str:
         self.session.catch_up()
@@ -77,10 +77,10 @@ class Kit:
         return self.session.history.trial_of(evaluation).candidate.source if evaluation else None
 
     def viewfinder(self) -> Viewfinder:
-        return Viewfinder(self.lab, self.studio)
+        return Viewfinder(self.jobs, self.renders)
 
     def trained(self, evaluation: str) -> Mind:
-        return trained(self.lab, self.robot, self.session.policy(evaluation), self.reward_of(evaluation))
+        return trained(self.jobs, self.robot, self.session.policy(evaluation), self.reward_of(evaluation))
 
     def mind(self, source: Source, viewfinder: Viewfinder | None, acts: bool, values: bool) -> Mind:
         """A server is sent pictures if there is a `viewfinder`, and must return what is asked of it."""

@@ -12,8 +12,8 @@ from p2p.console.cockpit import Cockpit, first_setup
 from p2p.console.drive import Hand
 from p2p.console.kit import Kit
 from p2p.console.messages import Begin, Command, Move, Press, Seen, Status, Update
-from p2p.console.minds import FAULTS
-from p2p.jobs.faults import JobCancelled
+from p2p.console.policies import FAULTS
+from p2p.workers.errors import JobCancelled
 
 PICTURE_SECONDS, MOST_UNSEEN = 1 / 30, 2
 MOST_LAG_SECONDS = 0.25

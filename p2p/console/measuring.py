@@ -5,15 +5,15 @@ from contextlib import closing
 import numpy as np
 
 from p2p.console.differences import action_contrasts, branches, outcome_contrasts
-from p2p.console.earnings import earnings
 from p2p.console.kit import Kit
-from p2p.console.minds import FAULTS
 from p2p.console.outcomes import furthest_joints, outcomes
-from p2p.console.recording import BRANCHES, Recording, as_trajectory, read_terms, write_terms
+from p2p.console.policies import FAULTS
 from p2p.envs.trajectory import Trajectory
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.names import TRAJECTORY
+from p2p.runner.recording import BRANCHES, Recording, as_trajectory, read_terms, write_terms
 from p2p.store.episodes import Contrast, Difference, EpisodeMeasured, EpisodeSaved, Figure
+from p2p.training.files import TRAJECTORY
+from p2p.workers.errors import JobFailed
+from p2p.workers.replay import step_rewards
 
 Terms = dict[str, np.ndarray]
 """(episodes, steps) each."""
@@ -31,7 +31,7 @@ def measure(kit: Kit, saved: EpisodeSaved) -> EpisodeMeasured:
     rival: Terms = {}
     if reward := kit.reward_of(saved.evaluation):
         try:
-            paid = earnings(kit.lab, reward, [folder / TRAJECTORY, *[folder / BRANCHES] * bool(others)])
+            paid = step_rewards(kit.jobs, reward, [folder / TRAJECTORY, *[folder / BRANCHES] * bool(others)])
         except JobFailed as error:
             if error.kind != "code":
                 raise
@@ -59,7 +59,7 @@ def _run_branches(kit: Kit, saved: EpisodeSaved, recording: Recording) -> Trajec
             else kit.trained(saved.evaluation or "")
         )
         with closing(policy):
-            found = branches(kit.lab.env.open(1, stock=True), policy, recording)
+            found = branches(kit.jobs.env.open(1, stock=True), policy, recording)
     others = as_trajectory(recording.robot, recording.seed, found)
     others.save(kit.session.episode_folder(saved.number) / BRANCHES)
     return others

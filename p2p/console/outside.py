@@ -8,10 +8,10 @@ import numpy as np
 from PIL import ImageOps
 
 from p2p.console.cameras import Viewfinder
-from p2p.console.minds import Opinion
 from p2p.console.openpi import Server, ServerFault
-from p2p.console.recording import Frame
+from p2p.console.policies import Opinion
 from p2p.envs.robot import Robot
+from p2p.runner.recording import Frame
 
 PICTURE_SIZE = (224, 224)
 VALUE_SECONDS = 0.1

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from p2p.console.kit import Kit, Source
-from p2p.console.recording import Recording, actuator_names, read_terms
 from p2p.console.reviewing import saved_episode
 from p2p.envs.trajectory import Episode
+from p2p.runner.recording import Recording, actuator_names, read_terms
 from p2p.store.episodes import Segment
 
 DECIMALS = 4

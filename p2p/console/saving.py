@@ -10,12 +10,12 @@ from p2p.console.cameras import film
 from p2p.console.drive import Drive
 from p2p.console.kit import Kit
 from p2p.console.measuring import measure
-from p2p.console.recording import write_terms
-from p2p.console.reviewing import score_episodes
 from p2p.errors import InputError
-from p2p.jobs.names import TRAJECTORY
+from p2p.runner.episodes import score_episodes
+from p2p.runner.recording import write_terms
 from p2p.store.episodes import EpisodeFilmed, EpisodeSaved
 from p2p.store.session import Session
+from p2p.training.files import TRAJECTORY
 
 FILM = "film"
 """The folder of an episode's videos."""
@@ -72,7 +72,7 @@ def finish(kit: Kit, number: int, on_pictures: Callable[[int], None] = lambda dr
         episode = session.history.episodes.by_number[number]
         if not episode.measured:
             session.emit(measure(kit, episode.saved))
-        score_episodes(session, kit.lab)
+        score_episodes(session, kit.jobs)
         if not episode.filmed:
-            film(kit.lab, kit.studio, kit.robot, folder / TRAJECTORY, [0], folder / FILM, on_pictures)
+            film(kit.jobs, kit.renders, kit.robot, folder / TRAJECTORY, [0], folder / FILM, on_pictures)
             session.emit(EpisodeFilmed(number=number))

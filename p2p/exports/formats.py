@@ -10,13 +10,13 @@ import numpy as np
 
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError, out_of_space
-from p2p.exports.evidence import write_evidence
 from p2p.exports.policy import BestPolicy
-from p2p.jobs.faults import require_intact
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.session import Session
+from p2p.triage_agent.evidence import write_evidence
+from p2p.workers.errors import require_intact
 
 
 def _onnx(best: BestPolicy, out: Path) -> None:

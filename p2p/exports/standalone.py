@@ -8,7 +8,7 @@ from importlib.resources import files
 from string import Template
 
 from p2p.envs.catalog import Env
-from p2p.envs.isaac.dossier import Dossier, dossier_folder
+from p2p.envs.isaac.task_info import TaskInfo, task_folder
 
 # Renamed, so that the copies never meet an installed p2p of another version.
 PACKAGE = "p2p_copy"
@@ -22,7 +22,7 @@ def observation_script(env: Env, reward: str, seconds: float | None, policy_file
     shown["environment"] = files(__package__).joinpath(f"standalone_{kind}.txt").read_text("utf-8")
     shown["install"] = 'pip install "gymnasium[mujoco]" "mujoco>=4.2" torch onnxruntime'
     if kind == "isaac":
-        dossier = Dossier.load(dossier_folder(env.id, env.kwargs)).to_json()
+        dossier = TaskInfo.load(task_folder(env.id, env.kwargs)).to_json()
         shown["environment"] = f"DOSSIER = {dossier!r}\n\n\n{shown['environment']}"
         shown["install"] = "pip install platformdirs onnxruntime      in Isaac Lab 3's interpreter"
     modules = {PACKAGE: ""}

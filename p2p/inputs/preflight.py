@@ -8,13 +8,13 @@ from pydantic import ValidationError
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError, first_problem
-from p2p.models.choice import BUILTIN, resolve_model
-from p2p.models.errors import ModelSetupError
+from p2p.llm.choice import resolve_model
+from p2p.llm.errors import ModelSetupError
 from p2p.nodes.placement import check_placement
 from p2p.reward_templates.composer import assemble
 from p2p.reward_templates.intent import Refusal, read
-from p2p.scheduler.confinement import protections
-from p2p.store.request import Request
+from p2p.scheduler.sandbox.confinement import protections
+from p2p.store.request import BUILTIN, Request
 from p2p.training.presets import BadSetting, preset_for
 
 
@@ -66,6 +66,6 @@ def _check_models(models: set[str], request: Request) -> None:
     for model in models:
         resolve_model(model)
         if request.budget.max_cost is not None:
-            from p2p.models.costs import require_price
+            from p2p.llm.costs import require_price
 
             require_price(model)

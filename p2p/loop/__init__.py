@@ -1,1 +1,1 @@
-"""The loop from intent to verified policy. Every step skips what the log shows to be done."""
+"""The loop: `steps.py` says what comes next, and `driver.py` performs it."""

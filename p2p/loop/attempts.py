@@ -1,10 +1,10 @@
 """An attempt at a pass: a policy that is already chosen, on new episodes, until they settle the matter."""
 
-from p2p.jobs.faults import JobFailed
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.pass_rule import BATCH_EPISODES, needs_more
-from p2p.loop.run import Run
+from p2p.runner.run import Run
 from p2p.store.history import LONGER, Evaluation, History
+from p2p.workers.errors import JobFailed
 
 
 def new_episodes(run: Run, policy: Evaluation, id: str, attempt: int = 0, threads: int = 1) -> Evaluation:

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from p2p.console.earnings import earnings
-from p2p.console.recording import Recording
-from p2p.console.reviewing import judge_episode
 from p2p.envs.trajectory import Episode
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.names import TRAJECTORY
 from p2p.judges.criteria import Criteria
-from p2p.loop.freezing import NULL_POLICIES
-from p2p.loop.run import Run
-from p2p.models.errors import Rejected
+from p2p.llm.errors import Rejected
+from p2p.loop.criteria import NULL_POLICIES
+from p2p.runner.episodes import judge_episode
+from p2p.runner.recording import Recording
+from p2p.runner.run import Run
 from p2p.store.episodes import SavedEpisode
 from p2p.store.events import Candidate
 from p2p.store.history import Evaluation
+from p2p.training.files import TRAJECTORY
 from p2p.training.starts import Moment, Starts
+from p2p.workers.errors import JobFailed
+from p2p.workers.replay import step_rewards
 
 MOST_OF_EACH = 4
 TOO_LATE = (
@@ -40,7 +40,7 @@ def misranked_example(run: Run, source: str) -> str | None:
     if not pairs:
         return None
     paths = list(dict.fromkeys(example.trajectory for pair in pairs for example in pair))
-    paid = dict(zip(paths, earnings(run.lab, source, paths), strict=True))
+    paid = dict(zip(paths, step_rewards(run.jobs, source, paths), strict=True))
     for good, bad in pairs:
         steps = min(good.steps, bad.steps)
         fair, overpaid = (paid[example.trajectory].returns(steps) for example in (good, bad))
@@ -96,7 +96,7 @@ def check_agreement(run: Run, repaired: Criteria) -> None:
     history = run.history
     for episode in history.examples:
         if (now := episode.judged(history.version)) and now.passed == episode.passed:
-            then = judge_episode(run.session, run.lab, repaired, episode)
+            then = judge_episode(run.session, run.jobs, repaired, episode)
             if not then or then.passed != episode.passed:
                 raise Rejected(
                     f"The person marked saved episode {episode.number} a "
@@ -136,7 +136,7 @@ def _replays(run: Run, source: str | None, trajectory: Path) -> bool:
     """A reward need not be defined past the end of its own episodes, which saved ones may outlast."""
     try:
         if source is not None:
-            earnings(run.lab, source, [trajectory])
+            step_rewards(run.jobs, source, [trajectory])
     except JobFailed as error:
         if error.kind != "code":
             raise

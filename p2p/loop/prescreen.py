@@ -2,9 +2,9 @@
 
 from itertools import chain, islice
 
+from p2p.loop.criteria import NULL_POLICIES
 from p2p.loop.examples import misranked_example
-from p2p.loop.freezing import NULL_POLICIES
-from p2p.loop.run import Run
+from p2p.runner.run import Run
 from p2p.store.history import Evaluation
 
 CLEAR_GAP = 0.2
@@ -35,7 +35,7 @@ def _misranked_rollout(run: Run, source: str) -> str | None:
     bad = list(islice(chain((history.evaluations[id] for id in rejected if id), worse), MOST_BAD))
     if not bad:
         return None
-    paid, *others = run.lab.returns(source, [run.session.trajectory(e.id) for e in (good, *bad)])
+    paid, *others = run.returns(source, [good, *bad])
     worst, overpaid = max(zip(bad, others, strict=True), key=lambda pair: sum(pair[1].values()))
     if sum(overpaid.values()) <= sum(paid.values()):
         return None

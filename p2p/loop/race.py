@@ -2,26 +2,22 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from statistics import mean
 
-from p2p.jobs.faults import JobCancelled, JobFailed
-from p2p.jobs.names import CHECKPOINT
 from p2p.judges.pass_rule import RELIABLE
 from p2p.loop.attempts import begin_attempt, new_episodes
-from p2p.loop.run import Run
-from p2p.models.errors import BudgetSpent
+from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
 from p2p.store.history import Evaluation, Iteration, Trial, evaluation_id
+from p2p.training.files import CHECKPOINT
 from p2p.training.presets import preset_for
+from p2p.workers.errors import JobCancelled, JobFailed
 
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 12, 2
-MOST_RUNGS_WITH_OVERTIME = 24
 IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.2, 1.2
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
@@ -40,9 +36,7 @@ class Race:
         by_style = parent and parent.evaluation and self._history.evaluations[parent.evaluation].report.passed
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
 
-    def hold(self) -> None:
-        if self._iteration.raced:
-            return
+    def train(self) -> None:
         run, live = self._run, self._iteration.trials
         for rung in range(1, MOST_RUNGS + 1):
             run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
@@ -60,35 +54,6 @@ class Race:
         """Name the finalist, from what has been trained so far."""
         self._run.session.emit(Raced(iteration=self._iteration.number, finalist=self._finalist()))
 
-    @contextmanager
-    def overtime(self) -> Iterator[None]:
-        """While the block waits for a model, the leaders train on, and may overtake the finalist."""
-        run, request, raced = self._run, self._history.request, self._iteration.raced
-        finalist = self._history.evaluations[raced.finalist] if raced and raced.finalist else None
-        wanted = request.uses_models and request.search.racing and not self._history.recriteria
-        if not (wanted and finalist and self._history.long_enough(finalist)) or finalist.report.passed:
-            yield
-            return
-        trials = [t for t in self._iteration.trials if self._history.rungs_of(t) and not t.failure]
-        leaders = sorted(trials, key=lambda trial: -self._series(trial)[-1])[: run.slots]
-        try:
-            with ThreadPoolExecutor(run.slots) as pool, run.abandoning_on(KeyboardInterrupt):
-                training = [pool.submit(self._train_on, trial) for trial in leaders]
-                try:
-                    yield
-                finally:
-                    self._end()
-            for future in training:
-                future.result()
-        except BudgetSpent:
-            self._challenge(finalist)
-            raise
-        self._challenge(finalist)
-
-    def _train_on(self, trial: Trial) -> None:
-        for rung in range(max(trial.rungs) + 1, MOST_RUNGS_WITH_OVERTIME + 1):
-            self._advance(trial, rung)
-
     @property
     def _fewest(self) -> int:
         """An early lead says little, so two go on to the end; and enough to keep the cores busy."""
@@ -98,11 +63,13 @@ class Race:
     def _ending(self) -> bool:
         control, history = self._run.control, self._history
         overruled = history.passed and not self._passed_before
-        return self._over.is_set() or control.out_of_time or control.halted or history.redirected or overruled
+        return bool(
+            self._over.is_set() or control.budget_spent or control.halted or history.redirected or overruled
+        )
 
     def _end(self) -> None:
         self._over.set()
-        self._run.lab.stop_training()
+        self._run.jobs.stop_training()
 
     def _advance(self, trial: Trial, rung: int, threads: int = 1) -> None:
         """Train one more rung, judge it, and end the race if more episodes confirm that it is reliable."""
@@ -171,26 +138,34 @@ class Race:
         report = self._run.score(confirmed or evaluation)
         return report.pass_share if confirmed and report.passed else 0.0, report.score
 
-    def _finalist(self, holder: Evaluation | None = None) -> str | None:
-        """The best checkpoint of any rung, on new episodes. None unless it does better than `holder`."""
-        to_beat = self._run.score(holder).score + IMPROVEMENT if holder else -math.inf
+    def _finalist(self) -> str | None:
+        """The best checkpoint of any rung, on new episodes."""
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
-        rungs = [e for e in rungs if not (holder and holder.id.startswith(f"{e.id}-"))]
         for evaluation in sorted(rungs, key=self._standing, reverse=True):
-            if self._standing(evaluation) < (0.0, to_beat):
-                break
             try:
-                finalist = begin_attempt(self._run, evaluation, f"{evaluation.id}-verdict")
+                return begin_attempt(self._run, evaluation, f"{evaluation.id}-verdict").id
             except JobFailed as error:
                 self._blame(self._history.trial_of(evaluation.id), error)
-            else:
-                return finalist.id if finalist.report.passed or finalist.report.score >= to_beat else None
         return None
 
-    def _challenge(self, finalist: Evaluation) -> None:
-        if better := self._finalist(finalist):
-            self._run.session.emit(Raced(iteration=self._iteration.number, finalist=better))
+
+def train_alone(run: Run) -> None:
+    """The one trial of `p2p train`, which has no rival and no judge."""
+    request, [trial] = run.history.request, run.history.iterations[0].trials
+    run.session.stage("Training")
+    run.train_rung(trial, 1, request.steps, request.seconds)
+    if trial.failure and not trial.rungs:
+        raise JobFailed(trial.failure.fault, trial.failure.message)
+    run.session.stage("Evaluating")
+    id, seeds = trial.plan.id, run.seeds("evaluation", RETURN_EPISODES)
+    made = Evaluated(
+        id=evaluation_id(id, 1), trial=id, rung=1, trained_steps=trial.rungs[1].steps, seeds=seeds
+    )
+    run.evaluate(
+        made, run.session.trial_folder(id) / CHECKPOINT, trial.candidate.episode_seconds(run.robot), run.slots
+    )
+    run.session.emit(Raced(iteration=1, finalist=made.id))
 
 
 def _confirmation_id(evaluation: Evaluation) -> str:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from p2p.errors import InputError, as_machine_errors
 from p2p.nodes import registry
 from p2p.nodes.node import LOCAL, SOFTWARE, Node
-from p2p.scheduler.host import HostError, Mismatch
-from p2p.scheduler.survey import Machine, survey
+from p2p.scheduler.remote.host import HostError, Mismatch
+from p2p.scheduler.remote.survey import Machine, survey
 
 OnOutput = Callable[[str], None]
 _AT_ONCE = 16
@@ -102,9 +102,9 @@ def _examine(node: Node, install_log: OnOutput | None = None) -> Machine:
     """It installs only if it is given a log for that."""
     if node.destination == LOCAL:
         return survey(SOFTWARE)
-    from p2p.scheduler.ssh.examine import examine
-    from p2p.scheduler.ssh.install import install
-    from p2p.scheduler.ssh.link import Link
+    from p2p.scheduler.remote.ssh.examine import examine
+    from p2p.scheduler.remote.ssh.install import install
+    from p2p.scheduler.remote.ssh.link import Link
 
     with Link(node.destination) as link:
         try:

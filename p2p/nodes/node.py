@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from p2p.envs.isaac.install import SETTING
-from p2p.scheduler.bookings import Booking
-from p2p.scheduler.host import LOCAL, Host
-from p2p.scheduler.survey import Machine, Software
+from p2p.scheduler.local.bookings import Booking
+from p2p.scheduler.remote.host import LOCAL, Host
+from p2p.scheduler.remote.survey import Machine, Software
 
 __all__ = ["FORMAT_VERSION", "ISAAC_LAB", "LOCAL", "SOFTWARE", "Node", "RunningTrial"]
 

@@ -10,10 +10,10 @@ from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.checking import status
 from p2p.nodes.node import ISAAC_LAB, LOCAL, SOFTWARE, Node
-from p2p.scheduler.cluster.terms import Journal, Terms
-from p2p.scheduler.host import Host, HostError
-from p2p.scheduler.interface import Scheduler
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.job import Scheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.remote.cluster.terms import Journal, Terms
+from p2p.scheduler.remote.host import Host, HostError
 from p2p.store.request import Request
 
 JOINING_SECONDS = 90.0
@@ -41,7 +41,7 @@ def scheduler_for(
     if not (where := request.cluster or _hosts(request)):
         yield local
         return
-    from p2p.scheduler.cluster.engine import ClusterScheduler
+    from p2p.scheduler.remote.cluster.engine import ClusterScheduler
 
     confined = request.uses_models and not request.unconfined
     needs = ISAAC_LAB if Env(request.env).simulator == "isaac" else ""

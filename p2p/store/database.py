@@ -91,7 +91,7 @@ class Store:
             # SQLite would take an empty file for a new database. One is made before any session is.
             emptied = any(sessions.iterdir()) and file.is_file() and not file.stat().st_size
         except OSError as error:
-            remedy = "Or set P2P_HOME to a folder that you can write to."
+            remedy = "Set P2P_HOME to a folder that you can write to, or mend this one."
             raise self._failure(f"{describe_os_error(error)} {remedy}") from error
         if emptied:
             raise self._failure(f"it is empty. {_DAMAGED}")

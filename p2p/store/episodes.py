@@ -8,24 +8,24 @@ from pydantic import BaseModel, ConfigDict, Field
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 
 
-class Entry(BaseModel):
+class EpisodeRecord(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Segment(Entry):
+class Segment(EpisodeRecord):
     """An accepted takeover: the person chose the action of every step from `start` up to `end`."""
 
     start: int
     end: int
 
 
-class Figure(Entry):
+class Figure(EpisodeRecord):
     name: str
     unit: str = ""
     value: float
 
 
-class Contrast(Entry):
+class Contrast(EpisodeRecord):
     """One figure, under the person's control and under the policy's."""
 
     name: str
@@ -34,7 +34,7 @@ class Contrast(Entry):
     policy: float
 
 
-class Difference(Entry):
+class Difference(EpisodeRecord):
     """A segment, against the policy run from the same state for as long."""
 
     segment: Segment
@@ -45,7 +45,7 @@ class Difference(Entry):
     """What each term of the reward paid in all."""
 
 
-class Judged(Entry):
+class Judged(EpisodeRecord):
     """The code judge on one episode."""
 
     passed: bool
@@ -54,7 +54,7 @@ class Judged(Entry):
     missed: list[str]
 
 
-class EpisodeSaved(Entry):
+class EpisodeSaved(EpisodeRecord):
     """Its frames are in the folder `episodes/{number}`."""
 
     kind: Literal["episode_saved"] = "episode_saved"
@@ -79,7 +79,7 @@ class EpisodeSaved(Entry):
         return self.steps >= round(seconds / self.dt)
 
 
-class EpisodeMeasured(Entry):
+class EpisodeMeasured(EpisodeRecord):
     kind: Literal["episode_measured"] = "episode_measured"
     number: int
     outcomes: list[Figure] = []
@@ -91,7 +91,7 @@ class EpisodeMeasured(Entry):
     """What could not be measured, and why."""
 
 
-class EpisodeScored(Entry):
+class EpisodeScored(EpisodeRecord):
     kind: Literal["episode_scored"] = "episode_scored"
     number: int
     version: int
@@ -101,12 +101,12 @@ class EpisodeScored(Entry):
     """The same episode, had nobody taken over."""
 
 
-class EpisodeFilmed(Entry):
+class EpisodeFilmed(EpisodeRecord):
     kind: Literal["episode_filmed"] = "episode_filmed"
     number: int
 
 
-class EpisodeReviewed(Entry):
+class EpisodeReviewed(EpisodeRecord):
     kind: Literal["episode_reviewed"] = "episode_reviewed"
     number: int
     version: int
@@ -115,7 +115,7 @@ class EpisodeReviewed(Entry):
     note: str = Field("", max_length=MAX_REMARK_CHARACTERS)
 
 
-class EpisodeDeleted(Entry):
+class EpisodeDeleted(EpisodeRecord):
     """Keeps it from the loop and from exports, or brings it back."""
 
     kind: Literal["episode_deleted"] = "episode_deleted"
@@ -123,7 +123,7 @@ class EpisodeDeleted(Entry):
     deleted: bool
 
 
-class StartsSet(Entry):
+class StartsSet(EpisodeRecord):
     """Whether new trials start some episodes from the states where a person took over."""
 
     kind: Literal["starts_set"] = "starts_set"

@@ -1,24 +1,22 @@
 """Everything that can happen in a session. The log of these is the only record."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, field_validator
 
 from p2p.envs.robot import Robot
-from p2p.jobs.faults import FaultKind
-from p2p.jobs.results import DryRun, Mend, Reached, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.judges.hacks import Flag
 from p2p.judges.synthesis import Verdict
 from p2p.judges.video_report import VideoReport
-from p2p.models.calls import ModelCall
+from p2p.store.calls import ModelCall
 from p2p.store.episodes import EpisodeEvent
 from p2p.store.request import Budget, NodeNames, Request
 from p2p.store.steering import DirectionEvent, Understanding
 from p2p.store.steering import Requested as Requested
-from p2p.store.triage import TriageEvent
 from p2p.training.presets import PPOSettings
+from p2p.training.results import DryRun, FaultKind, Fix, Reached, Update
 
 Status = Literal["running", "paused", "interrupted", "passed", "not_passed", "trained", "failed", "cancelled"]
 Edit = Literal["initial", "parameters", "term", "restructure", "hyperparameters"]
@@ -39,6 +37,12 @@ class Placement(Record):
     cluster: str | None = None
 
 
+class Stopped(Record):
+    kind: Literal["stopped"] = "stopped"
+    status: Status
+    reason: str = ""
+
+
 class Resumed(Record):
     kind: Literal["resumed"] = "resumed"
     budget: Budget
@@ -46,6 +50,8 @@ class Resumed(Record):
     """If given, it replaces the request's."""
     vision_model: str | None = None
     """Likewise. `none` leaves the session without one."""
+    returns_to: Stopped | None = None
+    """If given, the controller serves only the request that follows, and this is how the session stood."""
     versions: dict[str, str]
 
     def changes(self) -> dict[str, object]:
@@ -64,13 +70,14 @@ class Forked(Record):
     iteration: int
 
 
-class Stopped(Record):
-    kind: Literal["stopped"] = "stopped"
-    status: Status
-    reason: str = ""
+class Exhausted(Record):
+    """The budget allows no new work, until the session is resumed."""
+
+    kind: Literal["exhausted"] = "exhausted"
+    reason: str
 
 
-class Stage(Record):
+class Activity(Record):
     kind: Literal["stage"] = "stage"
     text: str
 
@@ -109,6 +116,11 @@ class CorrectionRefused(Record):
     reason: str
 
 
+class EditRefused(Record):
+    kind: Literal["edit_refused"] = "edit_refused"
+    reason: str
+
+
 class Candidate(Record):
     """A reward that passed its dry run."""
 
@@ -131,8 +143,8 @@ class TrialPlan(Record):
     ppo: PPOSettings
     warm_from: str | None = None
     """The evaluation whose policy it starts from."""
-    mends: list[Mend] = []
-    """Triage's corrections to the running learner or simulator."""
+    mends: list[Fix] = []
+    """Fixes to the running learner or simulator."""
     starts: str | None = None
     """The file of states, where a person took over, from which some of its episodes start."""
 
@@ -273,13 +285,13 @@ class Decided(Record):
     flags: list[Flag] = []
 
 
-Event = (
+CoreEvent = (
     Started
     | Resumed
     | Forked
     | DirectionEvent
     | Stopped
-    | Stage
+    | Activity
     | Notice
     | ModelCalled
     | CriteriaFrozen
@@ -297,7 +309,30 @@ Event = (
     | Watched
     | Diagnosed
     | Decided
-    | TriageEvent
+    | Exhausted
+    | EditRefused
     | EpisodeEvent
 )
-EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+CORE_KINDS = {event.model_fields["kind"].default for event in get_args(CoreEvent)}
+
+
+class FeatureEvent(Record):
+    """An event that a feature defines for itself. The store keeps it as it is: see `History.view`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+
+    @field_validator("kind")
+    @classmethod
+    def _is_its_own(cls, kind: str) -> str:
+        if kind in CORE_KINDS:
+            raise ValueError(f"{kind} is the store's own kind of event")
+        return kind
+
+
+Event = CoreEvent | FeatureEvent
+StoredEvent = Annotated[
+    Annotated[CoreEvent, Field(discriminator="kind")] | FeatureEvent, Field(union_mode="left_to_right")
+]
+EVENT: TypeAdapter[Event] = TypeAdapter(StoredEvent)

@@ -10,7 +10,6 @@ from p2p.store import events as ev
 from p2p.store.history import History
 from p2p.store.request import Request
 from p2p.store.session import Session
-from p2p.store.triage import TriageEvent
 
 # Model calls were paid for, and lessons learned, once.
 LEFT_BEHIND = (
@@ -19,7 +18,7 @@ LEFT_BEHIND = (
     steering.Requested,
     steering.Renamed,
     steering.Deleted,
-    TriageEvent,
+    ev.FeatureEvent,
 )
 
 

@@ -1,16 +1,28 @@
 """A session's state: what its events add up to."""
 
+import threading
+from typing import Protocol, TypeVar, cast
+
 from p2p.errors import InputError
 from p2p.judges.claims import restated
 from p2p.judges.criteria import Criteria
-from p2p.models.calls import ModelCall
-from p2p.store import episodes, steering, triage
+from p2p.store import episodes, steering
 from p2p.store import events as ev
+from p2p.store.calls import ModelCall
 from p2p.store.parts import Evaluation, Iteration, Trial
 from p2p.store.request import Budget, Request
 
 CLEAR_GAIN = 0.02
 LONGER = "-for-"
+_VIEWS_LOCK = threading.Lock()
+
+
+class View(Protocol):
+    def apply(self, event: ev.FeatureEvent, place: int) -> None:
+        """It is given every feature's events, with their places in the log."""
+
+
+SomeView = TypeVar("SomeView", bound=View)
 
 
 class History:
@@ -32,7 +44,15 @@ class History:
         """A reward by hand that has yet to train."""
         self.requested: set[str] = set()
         """What the present controller has been asked to do."""
-        self.triage = triage.Triage()
+        self.returns_to: ev.Stopped | None = None
+        """See `Resumed`."""
+        self.budget_spent = self.edit_refusal = ""
+        self.criteria_edit: Criteria | None = None
+        """Criteria by hand that have yet to be tested."""
+        self.length = self.resumed_at = self.stopped_at = self._frozen_at = 0
+        """How many events there are, and the places among them of the last of three kinds."""
+        self._feature_events: list[tuple[int, ev.FeatureEvent]] = []
+        self._views: dict[type[View], View] = {}
         self.episodes = episodes.Episodes()
         self.title, self.deleted = "", False
         self.forked: ev.Forked | None = None
@@ -44,19 +64,33 @@ class History:
         self._training: set[str] = set()
 
     def apply(self, event: ev.Event, time: float) -> None:
+        self.length += 1
         if isinstance(event, ev.Progressed):  # first, being nine tenths of a long log
             self._count_until(time)
             self._training.add(event.trial)
             self.trials[event.trial].progress(event)
         elif isinstance(event, steering.DirectionEvent):
             self._direct(event, time)
-        elif isinstance(event, triage.TriageEvent):
-            self.triage.apply(event)
+        elif isinstance(event, ev.FeatureEvent):
+            with _VIEWS_LOCK:
+                self._feature_events.append((self.length, event))
+                for view in self._views.values():
+                    view.apply(event, self.length)
         elif isinstance(event, episodes.EpisodeEvent):
             self.episodes.apply(event, len(self.iterations))
         else:
             self._pass_time(event, time)
             self._advance(event, time)
+
+    def view(self, kind: type[SomeView]) -> SomeView:
+        """What a feature's own events add up to. It is kept up to date from then on."""
+        with _VIEWS_LOCK:
+            if kind not in self._views:
+                view = kind()
+                for place, event in self._feature_events:
+                    view.apply(event, place)
+                self._views[kind] = view
+            return cast(SomeView, self._views[kind])
 
     def _advance(self, event: ev.Event, time: float) -> None:
         match event:
@@ -68,9 +102,16 @@ class History:
             case ev.Resumed():
                 self.request = self.request.model_copy(update=event.changes())
                 self.status, self.reason, self.requested = "running", "", set()
+                self.resumed_at, self.returns_to = self.length, event.returns_to
+                self.budget_spent, self.criteria_edit, self.edit_refusal = "", None, ""
+            case ev.Exhausted():
+                self.budget_spent = event.reason
+            case ev.EditRefused():
+                self.criteria_edit, self.edit_refusal = None, event.reason
             case ev.Stopped():
                 self.status, self.reason, self.stage = event.status, event.reason, ""
-            case ev.Stage():
+                self.stopped_at = self.length
+            case ev.Activity():
                 self.stage = event.text
             case ev.Notice():
                 self.notices.append(event.text)
@@ -109,7 +150,9 @@ class History:
             case ev.Diagnosed():
                 self.evaluations[event.evaluation].diagnoses.append(event)
             case ev.Decided():
-                self.iterations[event.iteration - 1].decided = self._with_claims(event)
+                iteration = self.iterations[event.iteration - 1]
+                iteration.decided, iteration.judged_at = self._with_claims(event), self.length
+                iteration.decided_at = iteration.decided_at or self.length
 
     def _direct(self, event: steering.DirectionEvent, time: float) -> None:
         match event:
@@ -119,6 +162,8 @@ class History:
                 self.corrections.append(steering.Correction(len(self.corrections) + 1, event.text, time))
             case steering.RewardEdited():
                 self.edited = event
+            case steering.CriteriaEdited():
+                self.criteria_edit = event.criteria
             case steering.Overruled():
                 self.iterations[event.iteration - 1].overrule = event
                 if self.status == "passed" and not self.passed:
@@ -138,6 +183,7 @@ class History:
         by_person = event.by_person or (not self.versions and self.request.criteria is not None)
         criteria = restated(event.criteria.open_ended(), by_person, edited)
         self.versions.append(event := event.model_copy(update={"criteria": criteria}))
+        self._frozen_at, self.criteria_edit = self.length, None
         if event.by_person:
             self.recriteria, self.fresh_start = event, len(self.iterations)
             self._chosen_parent = event.iteration
@@ -187,6 +233,18 @@ class History:
     @property
     def criteria(self) -> Criteria:
         return self.versions[-1].criteria
+
+    @property
+    def changed_criteria(self) -> bool:
+        """Since the session last stopped."""
+        return self._frozen_at > max(self.stopped_at, self.resumed_at if self.returns_to else 0)
+
+    @property
+    def unscored(self) -> list[Evaluation]:
+        """The stored rollouts that the present criteria can score, and have not. Doing nothing is one."""
+        idle = self.null("do-nothing") if self.version else None
+        scored = [e for e in self.evaluations.values() if e.reports or e is idle]
+        return [e for e in scored if self.version not in e.reports and self.long_enough(e)]
 
     @property
     def wish(self) -> str:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from statistics import mean
 
-from p2p.jobs.results import Reached, Update
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.synthesis import Verdict
 from p2p.store import events as ev
 from p2p.store import steering
+from p2p.training.results import Reached, Update
 
 
 @dataclass
@@ -73,6 +73,9 @@ class Iteration:
     raced: ev.Raced | None = None
     decided: ev.Decided | None = None
     overrule: steering.Overruled | None = None
+    decided_at: int = 0
+    judged_at: int = 0
+    """The places in the log of its first verdict and of its newest."""
 
     @property
     def number(self) -> int:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from p2p.judges.criteria import Criteria
-from p2p.models.choice import BUILTIN
 
+BUILTIN = "builtin"
 MAX_INTENT_CHARACTERS = 2000
 NodeNames = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from p2p.envs.catalog import Env
-from p2p.jobs.names import CHECKPOINT, POLICY, TRAJECTORY
-from p2p.models.calls import ModelCall
 from p2p.store import lock
+from p2p.store.calls import ModelCall
 from p2p.store.database import Store
-from p2p.store.events import Event, ModelCalled, Notice, Stage, TrialPlan
+from p2p.store.events import Activity, Event, ModelCalled, Notice, TrialPlan
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 from p2p.training.checkpoint import stored_steps
+from p2p.training.files import CHECKPOINT, POLICY, TRAJECTORY
 
 Listener = Callable[["Session", Event], None]
 
@@ -37,20 +37,25 @@ class Session:
         """Its environment. A person's own robot is the session's copy, whatever became of the original."""
         return Env(self.history.request.env, self.history.request.env_kwargs).kept_in(self.folder)
 
-    def emit(self, event: Event) -> None:
-        """Stores the event before anything acts on it."""
+    def emit(self, *events: Event) -> None:
+        """Stores the events, all or none, before anything acts on them."""
         with self._lock:
             with self.store.writing():
-                news, now = self._read(), time.time()
+                news, now, stored = self._read(), time.time(), []
                 draft, self._draft = self._draft, None
                 if draft is None:
                     draft, self._drafted = History(), 0
-                for entry in (*self._log[self._drafted :], (event, now)):
+                for entry in self._log[self._drafted :]:
                     draft.apply(*entry)
-                seq = self.store.append(self.id, event, now, summarise(self.id, draft, self.folder))
-            self._apply(seq, now, event)
+                for event in events:
+                    draft.apply(event, now)
+                    stored.append(
+                        self.store.append(self.id, event, now, summarise(self.id, draft, self.folder))
+                    )
+            for seq, event in zip(stored, events, strict=True):
+                self._apply(seq, now, event)
             self._draft, self._drafted = draft, len(self._log)
-            self._tell([*news, event])
+            self._tell([*news, *events])
 
     def catch_up(self) -> None:
         """Take in what other processes have written."""
@@ -75,7 +80,7 @@ class Session:
 
     def stage(self, text: str) -> None:
         if text != self.history.stage:
-            self.emit(Stage(text=text))
+            self.emit(Activity(text=text))
 
     def notice(self, text: str) -> None:
         if text not in self.history.notices:

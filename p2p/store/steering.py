@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from p2p.jobs.results import DryRun
 from p2p.judges.criteria import Criteria, Criterion
+from p2p.training.results import DryRun
 
 MAX_REMARK_CHARACTERS, MAX_TITLE_CHARACTERS = 1000, 200
 
@@ -31,6 +31,13 @@ class RewardEdited(Direction):
     kind: Literal["reward_edited"] = "reward_edited"
     source: str
     dry_run: DryRun
+
+
+class CriteriaEdited(Direction):
+    """They become the next version, unless a null rollout passes them."""
+
+    kind: Literal["criteria_edited"] = "criteria_edited"
+    criteria: Criteria
 
 
 class Overruled(Direction):
@@ -61,7 +68,9 @@ class Deleted(Direction):
     deleted: bool
 
 
-DirectionEvent = Requested | Steered | RewardEdited | Overruled | PauseSet | Renamed | Deleted
+DirectionEvent = (
+    Requested | Steered | RewardEdited | CriteriaEdited | Overruled | PauseSet | Renamed | Deleted
+)
 
 
 class Understanding(BaseModel):

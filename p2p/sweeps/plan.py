@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from p2p.models.choice import BUILTIN
-from p2p.store.request import Budget, NodeNames
+from p2p.store.request import BUILTIN, Budget, NodeNames
 
 DIFFICULTIES = ("easy", "medium", "hard", "very hard")
 DEFAULT_CORES = 4

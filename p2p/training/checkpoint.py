@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 CLIP_OBS, EPSILON = 10.0, 1e-8
 
 
-class Header(BaseModel):
+class CheckpointHeader(BaseModel):
     format_version: int = FORMAT_VERSION
     steps: int
     seconds: float
@@ -33,11 +33,11 @@ class Header(BaseModel):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Header, Any]]:
+def _opened(path: Path) -> Iterator[tuple[CheckpointHeader, Any]]:
     try:
         Path(path).open("rb").close()  # safetensors reports any file that it cannot open as missing
         with safe_open(path, "numpy") as file:
-            header = Header.model_validate_json((file.metadata() or {}).get("header", ""))
+            header = CheckpointHeader.model_validate_json((file.metadata() or {}).get("header", ""))
             if header.format_version > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer p2p. Upgrade p2p to read it.")
             yield header, file
@@ -56,7 +56,7 @@ def stored_steps(path: Path) -> int | None:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    header: Header
+    header: CheckpointHeader
     arrays: dict[str, np.ndarray]
 
     def save(self, path: Path) -> None:

@@ -11,7 +11,7 @@ WORTH_A_GPU_SECONDS = 0.15
 """A quicker update on the CPU could not win back the seconds that CUDA takes to start."""
 
 
-class Placement:
+class UpdateDevice:
     """Under "auto", it times two updates on each device, the first as a warm-up, and keeps the quicker."""
 
     def __init__(self, device: str) -> None:

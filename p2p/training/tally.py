@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-class Tally:
+class EpisodeStats:
     def __init__(self, num_envs: int) -> None:
         self._return, self._length = np.zeros((2, num_envs))
         self._diverged = np.zeros(1, int)

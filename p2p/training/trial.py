@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
-from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, Header
-from p2p.training.placement import Placement
+from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, CheckpointHeader
+from p2p.training.placement import UpdateDevice
 from p2p.training.ppo import FastPPO, sb3_arguments
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import nest, section
@@ -28,7 +28,7 @@ class LearnerDiverged(Exception):
     """The network's weights are no longer finite."""
 
 
-class Trial:
+class Trainer:
     def __init__(
         self,
         env: Env,
@@ -48,7 +48,7 @@ class Trial:
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))
-        self._placement, self._rate_share = Placement(settings.device), np.ones(1)
+        self._placement, self._rate_share = UpdateDevice(settings.device), np.ones(1)
         self.model.lr_schedule = self.learning_rate
 
         def go_on(*_: object) -> bool:
@@ -91,8 +91,8 @@ class Trial:
         if self.settings.desired_kl:  # a fresh optimizer at the full rate undoes the policy in one update
             self._rate_share = np.full(1, LEAST_RATE_SHARE)
 
-    def _header(self) -> Header:
-        return Header(
+    def _header(self) -> CheckpointHeader:
+        return CheckpointHeader(
             steps=self.steps,
             seconds=self.seconds,
             ppo=self.settings,

@@ -14,7 +14,7 @@ from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
 from p2p.training.starts import SHARE, Starts
-from p2p.training.tally import Tally
+from p2p.training.tally import EpisodeStats
 from p2p.training.tensors import nest, section
 
 
@@ -28,7 +28,7 @@ class BatchVecEnv(VecEnv):
         self._device = sim.device if isinstance(sim, OnDevice) else torch.device("cpu")
         # The tensors that a reward makes for itself must be beside the state's.
         self._beside_state = nullcontext() if self._device.type == "cpu" else self._device
-        self.tally = Tally(count)
+        self.tally = EpisodeStats(count)
         self._seconds = (reward and reward.episode_seconds) or sim.robot.episode_seconds
         self._reward_memory, self._observe_memory = Memory(count), Memory(count)
         self._steps_left = np.zeros(count, int)

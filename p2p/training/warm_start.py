@@ -6,7 +6,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 
-from p2p.training.checkpoint import Checkpoint, Header
+from p2p.training.checkpoint import Checkpoint, CheckpointHeader
 from p2p.training.tensors import section
 
 # A converged policy hardly explores. It restarts no further than this below the preset's log std.
@@ -15,13 +15,15 @@ LEAST_EXPLORATION = 0.7
 NORMALISER_COUNT = 50_000.0
 
 
-def columns(header: Header) -> list[tuple[str, int]]:
+def columns(header: CheckpointHeader) -> list[tuple[str, int]]:
     """A name for each of the policy's inputs."""
     groups = [("", header.own_columns), *header.inputs.items()]
     return [(name, index) for name, width in groups for index in range(width)]
 
 
-def inherit(parent: Checkpoint, header: Header, policy: ActorCriticPolicy, normaliser: VecNormalize) -> None:
+def inherit(
+    parent: Checkpoint, header: CheckpointHeader, policy: ActorCriticPolicy, normaliser: VecNormalize
+) -> None:
     """Inputs are matched by name: a new one starts with no weight, and a dropped one reads as its mean.
 
     The critic's last layer stays fresh, because it predicted the returns of another reward.

@@ -10,7 +10,7 @@ import pytest
 import p2p
 from p2p import api
 from p2p.cli.text import OUT, table
-from p2p.scheduler.confinement import Protection
+from p2p.scheduler.sandbox.confinement import Protection
 from p2p.store.database import Store
 from p2p.store.events import Started
 from p2p.store.request import Request
@@ -149,7 +149,7 @@ def test_a_store_that_cannot_be_written_is_caught_first(cli, tmp_path, monkeypat
 
 def test_without_file_confinement_a_model_needs_unconfined_and_the_run_says_so(cli, monkeypatch):
     lacking = (Protection("files", False, "No Landlock."),)
-    for module in ("p2p.inputs.preflight", "p2p.loop.controller"):
+    for module in ("p2p.inputs.preflight", "p2p.loop.driver"):
         monkeypatch.setattr(f"{module}.protections", lambda: lacking)
     with OpenAIServer([status(401)]) as server:
         for name, value in server.env.items():

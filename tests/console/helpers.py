@@ -18,11 +18,11 @@ from p2p.console.drive import Hand
 from p2p.console.kit import Kit
 from p2p.console.messages import Begin, Move, Press
 from p2p.errors import InputError
-from p2p.jobs.lab import Lab
-from p2p.loop.control import Control
-from p2p.loop.run import Run
+from p2p.runner.control import Control
+from p2p.runner.run import Run
 from p2p.store.database import Store
 from p2p.store.session import Session
+from p2p.workers.client import JobClient
 
 ENV, STEPS = "InvertedPendulum-v5", 50
 PATIENCE_SECONDS = 120
@@ -46,7 +46,7 @@ def be_patient(monkeypatch):
 def kit_of(session_id="last"):
     with Store() as store, driving.local_scheduler() as scheduler:
         session = Session(store, store.find(session_id))
-        yield Kit.of(session, Lab(scheduler, session.env))
+        yield Kit.of(session, JobClient(scheduler, session.env))
 
 
 def begun(kit, **changes):
@@ -73,7 +73,7 @@ def saved(kit, *script, **changes):
 
 
 def run_of(kit):
-    return Run(kit.session, kit.lab, kit.studio, Control(kit.session, kit.lab), kit.robot)
+    return Run(kit.session, kit.jobs, kit.renders, Control(kit.session, kit.jobs), kit.robot)
 
 
 def measured(kit, *script, passed=None, note="", **changes):

@@ -8,9 +8,9 @@ from PIL import ImageOps
 
 import p2p
 from p2p.console import saving
-from p2p.console.recording import read_terms
 from p2p.errors import InputError
 from p2p.exports.lerobot import clips
+from p2p.runner.recording import read_terms
 from tests.console.helpers import ENV, SHOVE, STEPS, kit_of, openpi_server, saved
 
 

@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 import p2p
-from p2p.agents.leaning import lean
-from p2p.agents.model_author import ModelAuthor
-from p2p.agents.synthesizer import Diagnosis, Inquiry
 from p2p.console import reviewing
 from p2p.console.drive import Hand
-from p2p.console.recording import BRANCHES, Recording, read_terms
 from p2p.envs.trajectory import Trajectory
-from p2p.loop.deciding import Bench
+from p2p.llm.agents.model_author import ModelAuthor
+from p2p.llm.agents.synthesizer import Explanation, Synthesizer
+from p2p.llm.client import Client
+from p2p.llm.errors import Rejected
 from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
-from p2p.loop.proposing import draft_rewards
-from p2p.models.client import Client
-from p2p.models.errors import Rejected
+from p2p.loop.proposals import draft_rewards
+from p2p.loop.takeover_weights import lean
+from p2p.loop.verdicts import Judges
 from p2p.reward_templates.contract import Reward
+from p2p.runner.recording import BRANCHES, Recording, read_terms
 from p2p.store.episodes import EpisodeDeleted, StartsSet
 from p2p.store.events import Candidate, CriteriaFrozen
 from p2p.training.starts import Starts
@@ -59,16 +59,16 @@ def test_verdicts_screen_rewards_and_check_the_judge(kit):
             "code": "def shoves(ep):\n    return float((ep.action == 3).sum())",
         }
     )
-    bench, best = Bench(run_of(kit), None, None), history.evaluations[history.best.evaluation]
+    bench, best = Judges(run_of(kit), None, None), history.evaluations[history.best.evaluation]
     bench.check_repair(history.criteria)
-    inquiry = Inquiry(session, kit.lab, None, best, bench.check_repair)
+    inquiry = Synthesizer(session, kit.jobs, None, best, bench.check_repair)
     inquiry.measure("nothing", "def measure(ep):\n    return 0")
     with pytest.raises(Rejected, match="marked saved episode 1 a fail"):
-        inquiry._check(Diagnosis(finding="code_judge_wrong", diagnosis="", repaired=repaired))
+        inquiry._check(Explanation(finding="code_judge_wrong", diagnosis="", repaired=repaired))
 
     longer = history.criteria.model_copy(update={"seconds": 3.0})
     session.emit(CriteriaFrozen(version=2, criteria=longer, by_person=True))
-    reviewing.score_episodes(session, kit.lab)
+    reviewing.score_episodes(session, kit.jobs)
     assert history.examples == [toppled]
     session.emit(EpisodeDeleted(number=1, deleted=True))
     assert not history.examples and [episode.number for episode in p2p.show(session.id).saved_episodes] == [2]
@@ -124,7 +124,7 @@ def observe(s, p, mem):
 
 
 def starts_for(kit, source):
-    candidate = Candidate(source=source, edit="by_hand", rationale="", dry_run=kit.lab.dry_run(COUNTING))
+    candidate = Candidate(source=source, edit="by_hand", rationale="", dry_run=kit.jobs.dry_run(COUNTING))
     return Starts.load(kit.session.folder / write_starts(run_of(kit), "2-1", candidate))
 
 
@@ -132,7 +132,7 @@ def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_tr
     nudge = ("intervene", Hand(mode="offset", values=[0.01]), 2, "accept")
     number = saved(kit, 10, *nudge, 28, *nudge)
     kit.session.emit(StartsSet(on=True))
-    env = BatchVecEnv(kit.lab.env.open(64), Reward(COUNTING), stagger=False)
+    env = BatchVecEnv(kit.jobs.env.open(64), Reward(COUNTING), stagger=False)
     env.starts = starts_for(kit, COUNTING)
 
     calls, actions, time = env.reset()[:, -3:].T

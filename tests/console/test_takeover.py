@@ -12,10 +12,10 @@ from p2p.console import live, replaying
 from p2p.console.drive import Hand
 from p2p.console.live import Live
 from p2p.console.messages import Move, Pace, Press, Seen
-from p2p.console.recording import Recording, read_terms
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
-from p2p.jobs.faults import JobFailed
+from p2p.runner.recording import Recording, read_terms
+from p2p.workers.errors import JobFailed
 from tests.console.helpers import ENV, PATIENCE_SECONDS, SHOVE, STEPS, act, begun, kit_of, saved
 
 # Its input counts the frames that it has seen, and it tries to harm what it should not reach.

@@ -16,15 +16,15 @@ from websockets.sync.client import connect
 
 import p2p
 from p2p.console import saving
-from p2p.console.recording import Recording
 from p2p.envs.catalog import Env
+from p2p.runner.recording import Recording
 from p2p.store.database import Store
 from p2p.store.events import Raced
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
 from tests.console.helpers import STEPS, act, be_patient, begun, kit_of, openpi_server, saved, unpack_balancer
 from tests.dashboard.conftest import BEARER, serving
-from tests.own.models import write_dog
+from tests.mjcf.models import write_dog
 
 GAMEPAD = """() => {
     window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({})) };

@@ -13,7 +13,7 @@ from p2p.api import driving
 from p2p.benchmarks.cluster.hosts import free_port
 from p2p.nodes import Node, registry
 from tests.loop.conftest import CRITERIA, INTENT, Cast, serve  # noqa: F401
-from tests.own.models import write_dog
+from tests.mjcf.models import write_dog
 
 
 def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, request, monkeypatch):  # noqa: F811

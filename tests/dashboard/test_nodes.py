@@ -12,8 +12,8 @@ from p2p.benchmarks.cluster.hosts import free_port, wait_until
 from p2p.dashboard.fleet import Fleet
 from p2p.errors import InputError
 from p2p.nodes import registry
-from p2p.scheduler import bookings
 from p2p.scheduler.job import Job
+from p2p.scheduler.local import bookings
 from tests.dashboard.test_browser import MARKUP
 from tests.scheduler.hosts import needs_sshd, ssh_hosts
 

@@ -7,12 +7,19 @@ import pytest
 from playwright.sync_api import expect
 
 import p2p
-from p2p.exports.evidence import CHAIN
-from p2p.jobs.results import Reading
 from p2p.store import events as ev
 from p2p.store import lock
-from p2p.store import triage as tr
-from p2p.store.findings import Decision, Fact, Hypothesis, Oversight, Prescription, Standing
+from p2p.triage_agent import events as tr
+from p2p.triage_agent.evidence import CHAIN
+from p2p.triage_agent.records import (
+    Decision,
+    EvalResult,
+    Fact,
+    Hypothesis,
+    ProbeResult,
+    ProposedFix,
+    TriageLimits,
+)
 from tests.dashboard.conftest import ENV
 from tests.dashboard.test_browser import MARKUP, SOURCE
 from tests.loop.conftest import FORWARD
@@ -21,20 +28,20 @@ from tests.loop.conftest import FORWARD
 def chain(trial="1.1", text=MARKUP):
     """A case up to its correction."""
     facts = [Fact(id="ppo.kl", value=0.0001, text=text, reference=0.02), Fact(id=text, value=None, text=text)]
-    standing = Standing(evaluation=f"{trial}-rung1", seconds=4, passed=False, text=text)
+    standing = EvalResult(evaluation=f"{trial}-rung1", seconds=4, passed=False, text=text)
     held = [Hypothesis(cause="steps_too_small", facts=["ppo.kl", text], why=text)] * 4
-    made = Prescription(
+    made = ProposedFix(
         correction="flip", cause="steps_too_small", target=text, text=text, restarts=True, reward=SOURCE
     )
     return [
-        tr.TriageOpened(case=1, oversight=Oversight(approval="ask")),
+        tr.TriageOpened(case=1, oversight=TriageLimits(approval="ask")),
         tr.TriageExamined(
             trial=trial, steps=1000, facts=facts, standing=standing, reference="healthy", frames=("a.jpg",)
         ),
         tr.TriageDecided(by=text, decision=Decision(reasoning=text, hypotheses=held, action="inspect")),
-        tr.TriageProbed(reading=Reading(probe="friction", finding=text, measured=False)),
+        tr.TriageProbed(reading=ProbeResult(probe="friction", finding=text, measured=False)),
         tr.TriageProbed(
-            reading=Reading(
+            reading=ProbeResult(
                 probe="update_size", finding=text, values={text: 1}, cause="steps_too_small", term=text
             )
         ),

@@ -14,8 +14,8 @@ from p2p.envs.catalog import ENV_IDS
 from p2p.envs.shot import ANGLES, FIELD_OF_VIEW, OVER_A_TABLE, Camera, Overlay, Shot, camera_path
 from p2p.envs.trajectory import Episode
 from p2p.envs.video import frame_rate, tile
-from p2p.jobs.studio import INSTALL, find_back_end
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.workers.render_client import INSTALL, find_back_end
 from tests.envs.helpers import flailing, robot, standing, thrown
 
 

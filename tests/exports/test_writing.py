@@ -11,8 +11,8 @@ from p2p.errors import InputError
 from p2p.exports.formats import FORMATS
 from p2p.exports.policy import BestPolicy
 from p2p.inputs.files import read_criteria
-from p2p.jobs.names import POLICY, TRAJECTORY
 from p2p.judges.criteria import Criteria, Criterion
+from p2p.training.files import POLICY, TRAJECTORY
 from tests.exports.conftest import OBSERVING
 
 

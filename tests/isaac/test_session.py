@@ -13,11 +13,11 @@ from stable_baselines3 import PPO
 
 import p2p
 from p2p.envs.catalog import Env
-from p2p.jobs.lab import Lab, Training
-from p2p.jobs.probes import PROBES
-from p2p.jobs.results import Brief, Readings
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.training.presets import PPOSettings
+from p2p.triage_agent.probe_input import ProbeInput, ProbeResults
+from p2p.triage_agent.probes import PROBES
+from p2p.workers.client import JobClient, Training
 from tests.dashboard.conftest import BEARER, serving
 
 WITH_INPUTS = """
@@ -79,10 +79,10 @@ def test_every_probe_runs_or_says_why_it_cannot():
     names = [name for name, probe in PROBES.items() if not probe.measure.__module__.endswith("incentives")]
     spec = Training(WITH_INPUTS.replace("0.2", "5"), settings, seed=0).spec()
     with LocalScheduler() as scheduler:
-        lab, readings = Lab(scheduler, Env("Isaac-Cartpole-Direct")), []
+        jobs, readings = JobClient(scheduler, Env("Isaac-Cartpole-Direct")), []
         while left := names[len(readings) :]:
-            asked = spec | {"brief": Brief(preset=settings).model_dump(), "probes": left}
-            readings += lab.run(Readings, "probe:main", asked, learns=True).readings
+            asked = spec | {"brief": ProbeInput(preset=settings).model_dump(), "probes": left}
+            readings += jobs.run(ProbeResults, "p2p.triage_agent.job:main", asked, learns=True).readings
     refused = {reading.probe for reading in readings if "Isaac Lab" in reading.finding}
     assert refused == {"time_step", "friction", "free_motion"}
     plumbing = ("action_path", "observation_path", "normaliser_round_trip", "finite_values")

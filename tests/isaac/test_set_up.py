@@ -15,7 +15,7 @@ from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
 from p2p.errors import InputError
 from p2p.nodes.placement import scheduler_for
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.request import Request
 from tests.cli.conftest import cli, home  # noqa: F401 - fixtures
 from tests.isaac.server import serving

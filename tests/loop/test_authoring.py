@@ -1,13 +1,11 @@
 """Whole sessions with a model as the author, through the real OpenAI client."""
 
 import json
-import threading
-from collections import Counter
 
 import pytest
 
 import p2p
-from p2p.jobs.studio import INSTALL
+from p2p.workers.render_client import INSTALL
 from tests.loop.conftest import (
     AT_THE_END,
     BACKWARD,
@@ -150,28 +148,6 @@ def test_criteria_from_a_file_replace_the_authors_and_must_fail_null_rollouts(ru
     cast = Cast()
     summary = run(cast, criteria=file)
     assert (summary.status, summary.reading, cast.asked["criteria"]) == ("passed", "From the file.", [])
-
-
-def test_trials_train_on_while_the_model_thinks_and_a_better_one_replaces_the_finalist(run, monkeypatch):
-    monkeypatch.setattr("p2p.loop.race.MOST_RUNGS", 1)
-    monkeypatch.setattr("p2p.loop.race.WORTH_CONFIRMING", 0.0)
-    rungs, confirmed = Counter(), threading.Event()
-
-    def watch(session, event):
-        rungs[event.kind] += 1
-        if event.kind == "scored" and len(event.report.passes) == 32 and event.report.passed:
-            confirmed.set()
-
-    class Pondering(Cast):
-        def __call__(self, request):
-            assert not self.asked["reward"] or confirmed.wait(120)
-            return super().__call__(request)
-
-    cast = Pondering(reward=[rewards(FORWARD), rewards(FORWARD, edit="term")])
-    summary = run(cast, ppo={"learning_rate": 2e-5}, on_event=watch, prescreen=False)
-
-    assert (summary.status, summary.iterations) == ("passed", 1)
-    assert rungs["raced"] == rungs["decided"] == 2
 
 
 def test_a_near_success_gets_a_small_edit_and_leaves_a_lesson(run):

@@ -4,15 +4,15 @@ import pytest
 
 from p2p.api import driving
 from p2p.envs.isaac import install
-from p2p.jobs.lab import Lab
-from p2p.loop.control import POLL_SECONDS, Control
-from p2p.loop.controller import resuming, versions
+from p2p.loop.driver import resuming, versions
+from p2p.runner.control import POLL_SECONDS, Control
 from p2p.store.database import Store
 from p2p.store.events import Started
 from p2p.store.history import History
 from p2p.store.request import Request
 from p2p.store.session import Session
 from p2p.store.steering import Requested
+from p2p.workers.client import JobClient
 from tests.scheduler.conftest import wait_until
 from tests.store.test_store import locked, write_a_session
 
@@ -35,7 +35,7 @@ def test_the_stop_monitor_outlives_a_listener_that_raises(tmp_path, error):
     with Store(tmp_path) as store, driving.local_scheduler() as scheduler:
         elsewhere = Session(store, write_a_session(tmp_path))
         session = Session(store, elsewhere.id, listener)
-        with Control(session, Lab(scheduler, session.env)) as control:
+        with Control(session, JobClient(scheduler, session.env)) as control:
             elsewhere.notice("News")
             wait_until(lambda: heard)
             elsewhere.emit(Requested(action="pause"))
@@ -46,7 +46,7 @@ def test_the_stop_monitor_outlives_a_locked_store(tmp_path, monkeypatch):
     monkeypatch.setattr("p2p.store.database.BUSY_SECONDS", 0.01)
     with Store(tmp_path) as store, driving.local_scheduler() as scheduler:
         session = Session(store, write_a_session(tmp_path))
-        with Control(session, Lab(scheduler, session.env)) as control:
+        with Control(session, JobClient(scheduler, session.env)) as control:
             with locked(tmp_path):
                 time.sleep(3 * POLL_SECONDS)
             Session(store, session.id).emit(Requested(action="pause"))

@@ -11,9 +11,9 @@ from p2p.envs.catalog import Env
 from p2p.judges import pass_rule
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria
-from p2p.loop.deciding import Bench
 from p2p.loop.race import Race
-from p2p.loop.run import Run
+from p2p.loop.verdicts import Judges, rescore
+from p2p.runner.run import Run
 from p2p.store import events as ev
 from p2p.store.history import History
 from p2p.store.request import Request
@@ -74,9 +74,9 @@ class CoinFlips(Run):
 
 def session(chance, seed, iterations):
     log = Log(seed)
-    control = SimpleNamespace(check=lambda: None, halted=False, out_of_time=False)
-    lab = SimpleNamespace(stop_training=lambda: None)
-    run = type("Coin", (CoinFlips,), {"chance": chance})(log, lab, None, control, ROBOT)
+    control = SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
+    jobs = SimpleNamespace(stop_training=lambda: None)
+    run = type("Coin", (CoinFlips,), {"chance": chance})(log, jobs, None, control, ROBOT)
     while not log.history.passed and (number := len(log.history.iterations) + 1) <= iterations:
         trials = [
             ev.TrialPlan(id=f"{number}.{i}", candidate=0, seed=i, ppo=PPOSettings()) for i in range(TRIALS)
@@ -84,8 +84,8 @@ def session(chance, seed, iterations):
         log.emit(
             ev.Proposed(iteration=number, parent=None, candidates=[ev.Candidate(source=None)], trials=trials)
         )
-        Race(run, log.history.iterations[-1]).hold()
-        Bench(run, None, None).decide(log.history.iterations[-1])
+        Race(run, log.history.iterations[-1]).train()
+        Judges(run, None, None).decide(log.history.iterations[-1])
     return run
 
 
@@ -133,6 +133,7 @@ def test_after_a_change_of_criteria_a_stored_policy_passes_only_on_new_episodes(
     run = session(1.0, seed=0, iterations=1)
     history, before = run.history, run.history.best.evaluation
     run.session.emit(ev.CriteriaFrozen(version=2, criteria=Criteria(**CRITERIA), by_person=True))
-    Bench(run, None, None).rescore()
+    rescore(run)
+    Judges(run, None, None).decide(history.iterations[0])
     old, new = (set(history.evaluations[id].made.seeds) for id in (before, history.best.evaluation))
     assert history.passed and old.isdisjoint(new)

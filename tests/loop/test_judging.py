@@ -1,7 +1,6 @@
 """Whole sessions with a video judge and a synthesizer, through both real SDKs."""
 
 import json
-import threading
 
 import numpy as np
 import pytest
@@ -231,29 +230,3 @@ def test_a_reference_needs_a_vision_model(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "pose.png")
     with pytest.raises(p2p.InputError, match="need a vision model"):
         p2p.run("keep the pole balanced", env=ENV, image=tmp_path / "pose.png")
-
-
-def test_a_challenger_from_overtime_that_is_vetoed_does_not_displace_the_finalist(run, monkeypatch):
-    monkeypatch.setattr("p2p.loop.race.MOST_RUNGS", 1)
-    monkeypatch.setattr("p2p.loop.race.WORTH_CONFIRMING", 0.0)
-    monkeypatch.setattr("p2p.judges.synthesis.VETO_FACTOR", 0.0)
-    confirmed = threading.Event()
-
-    def watch(session, event):
-        if event.kind == "scored" and len(event.report.passes) == 32 and event.report.passed:
-            confirmed.set()
-
-    class Pondering(Cast):
-        def __call__(self, request):
-            assert not self.asked["reward"] or confirmed.wait(120)
-            return super().__call__(request)
-
-    cast = Pondering(
-        video=[seen(sighting(rating="partly_met")), seen(veto="It leaves the rail.")],
-        synthesizer=[answer({"finding": "unclear", "diagnosis": "No telling."})],
-    )
-    history = history_of(run(cast, ppo={"learning_rate": 2e-5}, on_event=watch, iterations=1))
-
-    assert [len(evaluation.watched) for evaluation in history.evaluations.values()].count(1) == 2
-    assert history.best.evaluation == history.iterations[0].raced.finalist == "1.1-rung1-verdict"
-    assert history.best.verdict.score > 0

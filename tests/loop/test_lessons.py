@@ -4,8 +4,8 @@ import pytest
 from gymnasium.envs.mujoco.mujoco_env import expand_model_path
 
 import p2p
-from p2p.agents import lessons
 from p2p.envs.catalog import Env
+from p2p.llm.agents import lessons
 from p2p.store import events as ev
 from p2p.store.database import Store
 from p2p.store.request import Request, Search

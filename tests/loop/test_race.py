@@ -1,8 +1,8 @@
 import pytest
 
-from p2p.jobs.results import Reached, Update
 from p2p.loop.race import _lives_longer
 from p2p.store.history import Trial
+from p2p.training.results import Reached, Update
 
 
 @pytest.mark.parametrize(

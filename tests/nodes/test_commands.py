@@ -15,9 +15,9 @@ from p2p.benchmarks.cluster.hosts import free_port
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.node import SOFTWARE
-from p2p.scheduler import bookings
 from p2p.scheduler.job import Job
-from p2p.scheduler.ssh.install import build_wheel, pins
+from p2p.scheduler.local import bookings
+from p2p.scheduler.remote.ssh.install import build_wheel, pins
 from tests.scheduler.hosts import needs_sshd, ssh_hosts
 
 pytestmark = needs_sshd

@@ -11,7 +11,7 @@ from p2p.nodes import registry
 from p2p.nodes.placement import check_placement, scheduler_for
 from p2p.store.request import Request
 from tests.loop.conftest import FORWARD, Cast, rewards
-from tests.own.models import write_dog
+from tests.mjcf.models import write_dog
 from tests.scheduler.conftest import needs
 from tests.scheduler.hosts import needs_sshd
 

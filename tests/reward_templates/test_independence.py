@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from p2p.envs.user_code import CodeError
-from p2p.jobs.probes.rewriting import with_terms
-from p2p.jobs.reward import dry_run
+from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.workers.reward import dry_run
 from tests.reward_templates.test_composer import ACTIONS, plan_of
 
 HEAD = """\

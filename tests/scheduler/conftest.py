@@ -5,9 +5,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from p2p.scheduler.confinement import protections
 from p2p.scheduler.job import Job, Profile
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.sandbox.confinement import protections
 
 TESTS = Path(__file__).parents[1]
 PATIENCE = 60

@@ -9,9 +9,9 @@ import pytest
 
 from p2p.benchmarks.cluster import counting
 from p2p.benchmarks.cluster.hosts import wait_until
-from p2p.scheduler.cluster.engine import ClusterScheduler
-from p2p.scheduler.cluster.terms import Journal, Terms
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.remote.cluster.engine import ClusterScheduler
+from p2p.scheduler.remote.cluster.terms import Journal, Terms
 from tests.scheduler.conftest import PATIENCE, gone, make_job, marked_line, needs, start
 from tests.scheduler.hosts import needs_sshd, portable, ssh_hosts
 

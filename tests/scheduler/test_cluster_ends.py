@@ -9,9 +9,9 @@ from distributed import LocalCluster
 
 from p2p.benchmarks.cluster import counting
 from p2p.benchmarks.cluster.hosts import free_port, wait_until
-from p2p.scheduler.cluster.engine import ClusterScheduler
-from p2p.scheduler.cluster.terms import Terms
-from p2p.scheduler.host import LOCAL, Host
+from p2p.scheduler.remote.cluster.engine import ClusterScheduler
+from p2p.scheduler.remote.cluster.terms import Terms
+from p2p.scheduler.remote.host import LOCAL, Host
 from tests.scheduler.conftest import PATIENCE, gone, start
 from tests.scheduler.hosts import needs_sshd, portable, ssh_hosts
 
@@ -19,7 +19,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol":
 CONTROLLER = """
 import pathlib, sys
 from p2p.benchmarks.cluster.counting import make_job
-from p2p.scheduler.cluster.engine import ClusterScheduler, Host, LocalScheduler, Terms
+from p2p.scheduler.remote.cluster.engine import ClusterScheduler, Host, LocalScheduler, Terms
 where = sys.argv[1] if ":" in sys.argv[1] else [Host("a", "a", sys.executable)]
 cluster = ClusterScheduler(LocalScheduler(), where, Terms(lease=3))
 cluster.submit(make_job(pathlib.Path("job"), 10_000), lambda metric: print(metric["pid"], flush=True)).wait()
@@ -86,7 +86,7 @@ def test_one_bad_host_does_not_stop_this_machine(scheduler, tmp_path, monkeypatc
 
 
 def test_a_job_that_every_host_loses_ends_with_the_cause(scheduler, tmp_path, monkeypatch):
-    monkeypatch.setattr("p2p.scheduler.cluster.dispatch.MOST_LOSSES_WITHOUT_PROGRESS", 2)
+    monkeypatch.setattr("p2p.scheduler.remote.cluster.dispatch.MOST_LOSSES_WITHOUT_PROGRESS", 2)
     job = portable(tmp_path, "evaluate", {"code": "os.kill(os.getpid(), 9)"})
     with ClusterScheduler(scheduler, [Host(LOCAL, LOCAL)], Terms(lease=1.5)) as cluster:
         outcome = cluster.submit(job).result(PATIENCE)

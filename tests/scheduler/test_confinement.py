@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from p2p.scheduler import confinement, grants
-from p2p.scheduler.confinement import Support, protections
+from p2p.scheduler.sandbox import confinement, grants
+from p2p.scheduler.sandbox.confinement import Support, protections
 from tests.scheduler.conftest import PATIENCE, TESTS, gone, make_job, needs, start
 
 # A preload that makes its launcher see an older kernel, or no libseccomp.

@@ -1,6 +1,6 @@
 import pytest
 
-from p2p.scheduler.confinement import support
+from p2p.scheduler.sandbox.confinement import support
 from tests.scheduler.conftest import marked_line, needs
 
 

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.scheduler import bookings, grants
-from p2p.scheduler.gpus import Gpu, find_gpus, parse, visible
 from p2p.scheduler.job import Profile
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local import bookings
+from p2p.scheduler.local.gpus import Gpu, find_gpus, parse, visible
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.sandbox import grants
 from tests.scheduler.conftest import PATIENCE, make_job, needs, start
 
 # The CSV of `nvidia-smi --query-gpu`, with no header and no units.

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from tests.scheduler.conftest import PATIENCE, TESTS, gone, make_job, needs, start, wait_until
 
 pytestmark = needs("lifetime")
@@ -15,7 +15,7 @@ pytestmark = needs("lifetime")
 CONTROLLER = """
 import json, sys, time
 from pathlib import Path
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from tests.scheduler.conftest import make_job, start
 
 folder = Path(sys.argv[1])

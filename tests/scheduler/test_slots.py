@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from p2p.scheduler.job import Job
-from p2p.scheduler.local import LocalScheduler
-from p2p.scheduler.slots import default_folder
-from p2p.scheduler.survey import Software, survey
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.local.slots import default_folder
+from p2p.scheduler.remote.survey import Software, survey
 from tests.scheduler.conftest import PATIENCE, make_job, start
 
 
@@ -64,7 +64,8 @@ def test_a_job_that_can_never_run_is_refused_at_once(scheduler, tmp_path):
 def test_the_default_core_count_honours_affinity(tmp_path):
     code = (
         "import os, pathlib; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
-        "from p2p.scheduler.local import LocalScheduler; print(LocalScheduler(pathlib.Path()).cores)"
+        "from p2p.scheduler.local.scheduler import LocalScheduler; "
+        "print(LocalScheduler(pathlib.Path()).cores)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "1\n"
 
@@ -103,7 +104,7 @@ def test_the_core_count_honours_cgroup_quotas(tmp_path, monkeypatch, groups, mou
     ).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    monkeypatch.setattr("p2p.scheduler.slots._PROC", tmp_path, raising=False)
+    monkeypatch.setattr("p2p.scheduler.local.slots._PROC", tmp_path, raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     assert LocalScheduler(tmp_path / "slots").cores == survey(Software()).cores == cores
 

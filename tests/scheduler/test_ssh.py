@@ -8,9 +8,9 @@ import paramiko
 import pytest
 
 from p2p.benchmarks.cluster.hosts import free_port, make_key, wait_until
-from p2p.scheduler.host import HostError, Refused
-from p2p.scheduler.ssh.config import find_route
-from p2p.scheduler.ssh.link import Link
+from p2p.scheduler.remote.host import HostError, Refused
+from p2p.scheduler.remote.ssh.config import find_route
+from p2p.scheduler.remote.ssh.link import Link
 from tests.scheduler.hosts import needs_sshd, ssh_hosts
 
 pytestmark = needs_sshd
@@ -56,8 +56,8 @@ def agent_holding(key):
 
 def test_a_config_is_read_as_ssh_reads_it(ssh):
     (ssh / "conf.d").mkdir()
-    lab = "Host gpu*  # the lab\r\n  HOSTNAME=%h.lab.example\r\n  User ada # me\r\n  Port 2200\r\n"
-    (ssh / "conf.d" / "lab").write_bytes(lab.encode())
+    jobs = "Host gpu*  # the lab\r\n  HOSTNAME=%h.lab.example\r\n  User ada # me\r\n  Port 2200\r\n"
+    (ssh / "conf.d" / "lab").write_bytes(jobs.encode())
     configure(ssh, "Include conf.d/*\nIdentityFile ~/.ssh/everywhere\nHost *\n  User other")
     route = find_route("gpu1")
     assert (route.hostname, route.user, route.known_as[0]) == (

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.scheduler.cluster import transfer
-from p2p.scheduler.cluster.inputs import input_files, relocate
-from p2p.scheduler.cluster.station import Station
 from p2p.scheduler.job import Job, Profile
+from p2p.scheduler.remote.cluster import transfer
+from p2p.scheduler.remote.cluster.inputs import input_files, relocate
+from p2p.scheduler.remote.cluster.station import Station
 
 
 @given(st.dictionaries(st.sampled_from(["a", "b é", "sub/c", "sub/deep/d"]), st.binary(max_size=40)))

@@ -7,11 +7,11 @@ import pytest
 
 import p2p
 from p2p.console import replaying
-from p2p.console.earnings import earnings
 from p2p.envs.readings import FIELDS
 from p2p.envs.trajectory import Trajectory
 from p2p.loop.prescreen import misranking
 from p2p.store.database import FORMAT_VERSION, Store
+from p2p.workers.replay import step_rewards
 from tests.console.helpers import SHOVE, STEPS, act, begun, kit_of, measured, run_of, unpack_balancer
 
 READS_EVERY_FIELD = f"""
@@ -47,7 +47,7 @@ def test_its_trajectories_are_replayed_and_pre_screened_and_its_policy_drives_th
     with kit_of() as kit:
         session, history = kit.session, kit.session.history
         paths = [session.trajectory(id) for id in history.evaluations]
-        for path, paid in zip(paths, earnings(kit.lab, UPRIGHT, paths), strict=True):
+        for path, paid in zip(paths, step_rewards(kit.jobs, UPRIGHT, paths), strict=True):
             hinge = Trajectory.load(path).episode(0).joint("hinge")
             np.testing.assert_allclose(paid.terms["upright"][0], np.cos(hinge[1:]), atol=1e-6)
         assert "pays more for a worse policy" in misranking(run_of(kit), FALLEN)

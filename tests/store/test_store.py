@@ -7,7 +7,6 @@ from multiprocessing import get_context
 import pytest
 
 from p2p.errors import InputError, MachineError
-from p2p.jobs.results import Reached, Update
 from p2p.store import events as ev
 from p2p.store import lock
 from p2p.store.database import Store
@@ -16,6 +15,7 @@ from p2p.store.history import History
 from p2p.store.request import Budget, Request
 from p2p.store.session import Session
 from p2p.training.presets import PPOSettings
+from p2p.training.results import Reached, Update
 from tests.console.helpers import unpack_balancer
 
 STARTED = ev.Started(

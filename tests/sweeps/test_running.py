@@ -9,10 +9,9 @@ import pytest
 
 import p2p
 from p2p import sweeps
-from p2p.benchmarks.sweep.purse import Purse
+from p2p.benchmarks.sweep.budget import Purse
 from p2p.errors import InputError
-from p2p.scheduler.lane import Lane
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import Lane, LocalScheduler
 from p2p.settings import Settings
 from p2p.store import lock
 from p2p.sweeps.record import find, hold

@@ -4,14 +4,14 @@ import pytest
 
 from p2p.envs.catalog import Env
 from p2p.training.checkpoint import Checkpoint
-from p2p.training.placement import Placement
+from p2p.training.placement import UpdateDevice
 from p2p.training.presets import PRESETS
-from p2p.training.trial import LearnerDiverged, Trial
+from p2p.training.trial import LearnerDiverged, Trainer
 from tests.training.trials import STATEFUL, advance, small_trial
 
 
 def test_it_learns_to_balance_a_pole():
-    trial = Trial(Env("InvertedPendulum-v5"), None, PRESETS["InvertedPendulum-v5"].ppo, seed=0)
+    trial = Trainer(Env("InvertedPendulum-v5"), None, PRESETS["InvertedPendulum-v5"].ppo, seed=0)
     env = gymnasium.make("InvertedPendulum-v5", max_episode_steps=300)
 
     def balances(seed):
@@ -119,7 +119,7 @@ def test_quick_physics_never_applies_to_the_stock_reward(source, differs):
     ],
 )
 def test_a_gpu_is_tried_only_for_slow_updates_and_kept_only_if_quicker(cpu, cuda, chosen, monkeypatch):
-    placement = Placement("auto")
+    placement = UpdateDevice("auto")
     placement.timings = {"cpu": cpu, "cuda": cuda}
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     assert placement.choose() == chosen

@@ -3,7 +3,7 @@
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.training.presets import PPOSettings
-from p2p.training.trial import Trial
+from p2p.training.trial import Trainer
 
 SMALL = {"n_envs": 4, "n_steps": 16, "batch_size": 32, "n_epochs": 2, "net_arch": (16, 16)}
 
@@ -25,7 +25,7 @@ def observe(s, p, mem):
 
 
 def small_trial(env="Hopper-v5", source=STATEFUL, seed=0, threads=1, **changes):
-    return Trial(Env(env), source and Reward(source), PPOSettings(**SMALL | changes), seed, threads)
+    return Trainer(Env(env), source and Reward(source), PPOSettings(**SMALL | changes), seed, threads)
 
 
 def advance(trial, updates):

@@ -1,6 +1,6 @@
 from p2p.benchmarks.triage.runs import RUNS
 from p2p.benchmarks.triage.scoring import Result, table
-from p2p.jobs.probes import CAUSES
+from p2p.triage_agent.probes import CAUSES
 
 
 def result(group, truth, confirmed, **rest):

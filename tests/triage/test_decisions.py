@@ -4,25 +4,27 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.diagnosis import rules
-from p2p.diagnosis.checks import Situation, check
-from p2p.diagnosis.standing import by_return
-from p2p.diagnosis.telemetry import read_updates, training_facts
-from p2p.jobs.faults import WorkerLost, explain
-from p2p.jobs.probes import CAUSES, PROBES
-from p2p.jobs.results import Reading, TermStats, Update
-from p2p.models.errors import Rejected
+from p2p.llm.errors import Rejected
 from p2p.scheduler.job import Outcome
 from p2p.store.events import Candidate, TrialPlan
-from p2p.store.findings import Decision, Fact, Hypothesis
 from p2p.store.history import Trial
-from p2p.store.triage import Round, TriageExamined, TriageProbed
 from p2p.training.presets import PPOSettings
+from p2p.training.results import TermStats, Update
+from p2p.triage_agent import rules
+from p2p.triage_agent.checks import Situation, check
+from p2p.triage_agent.evaluation import by_return
+from p2p.triage_agent.events import Round, TriageExamined, TriageProbed
+from p2p.triage_agent.probes import CAUSES, PROBES
+from p2p.triage_agent.records import Decision, Fact, Hypothesis, ProbeResult
+from p2p.triage_agent.telemetry import read_updates, training_facts
+from p2p.workers.errors import WorkerLost, explain
 
 STILL = Fact(id="ppo.kl", value=0, text="")
 NO_RATE = Fact(id="setting.learning_rate", value=0, reference=1e-3, text="")
-SMALL = Reading(probe="update_size", finding="It does not move.", cause="steps_too_small")
-FLIPPED = Reading(probe="term_names", finding="", cause="term_sign_flipped", term="go", values={"factor": -1})
+SMALL = ProbeResult(probe="update_size", finding="It does not move.", cause="steps_too_small")
+FLIPPED = ProbeResult(
+    probe="term_names", finding="", cause="term_sign_flipped", term="go", values={"factor": -1}
+)
 
 
 def situation(facts=(STILL, NO_RATE), readings=(), earlier=(), left=30, reward="x = 1", **rest):
@@ -118,7 +120,7 @@ UPDATES = st.builds(
 
 @given(st.lists(FACTS, max_size=8), st.sets(st.sampled_from(list(PROBES))), st.integers(0, 30))
 def test_the_rules_always_pass_the_hosts_checks(facts, tried, left):
-    state = situation(facts, [Reading(probe=name, finding="") for name in tried], left=left)
+    state = situation(facts, [ProbeResult(probe=name, finding="") for name in tried], left=left)
     decided = rules.decide(state)
     check(decided, state)
     assert decided.action != "correct"

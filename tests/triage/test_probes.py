@@ -8,16 +8,18 @@ import pytest
 from p2p.benchmarks.triage import faults
 from p2p.benchmarks.triage.tasks import TASKS
 from p2p.envs.catalog import Env
-from p2p.jobs import probe
-from p2p.jobs.assembly import assemble
-from p2p.jobs.lab import Training
-from p2p.jobs.probes import CAUSES, PROBES
-from p2p.jobs.probes.registry import Patient
-from p2p.jobs.results import Brief, Mend, Reading
-from p2p.scheduler.context import JobContext, Pulse
 from p2p.scheduler.job import Profile
+from p2p.scheduler.sandbox.context import JobContext, Pulse
 from p2p.training.presets import PPOSettings
-from tests.own.models import write_dog
+from p2p.training.results import Fix
+from p2p.triage_agent import job as probe
+from p2p.triage_agent.probe_input import ProbeInput
+from p2p.triage_agent.probes import CAUSES, PROBES
+from p2p.triage_agent.probes.registry import APPLY_FIX, FixContext
+from p2p.triage_agent.records import ProbeResult
+from p2p.workers.client import Training
+from p2p.workers.train import assemble
+from tests.mjcf.models import write_dog
 
 PPO = PPOSettings(n_envs=8, n_steps=16, batch_size=32, n_epochs=2)
 RUN = TASKS["cheetah"].reward
@@ -35,13 +37,17 @@ NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
-    monkeypatch.setattr("p2p.jobs.experiments.PLAY_STEPS", 30)
+    monkeypatch.setattr("p2p.triage_agent.experiments.PLAY_STEPS", 30)
 
     def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
-        spec = Training(reward, ppo, seed=seed, mends=mends).spec() | {"env": asdict(Env.named(env))}
-        spec |= {"probes": names, "brief": Brief(preset=PPO, **brief).model_dump()}
-        return [Reading(**r) for r in probe.main(JobContext(tmp_path, spec, Profile(), Pulse()))["readings"]]
+        spec = Training(reward, ppo, seed=seed, mends=mends, apply_fix=APPLY_FIX).spec() | {
+            "env": asdict(Env.named(env))
+        }
+        spec |= {"probes": names, "brief": ProbeInput(preset=PPO, **brief).model_dump()}
+        return [
+            ProbeResult(**r) for r in probe.main(JobContext(tmp_path, spec, Profile(), Pulse()))["readings"]
+        ]
 
     return run
 
@@ -55,8 +61,8 @@ def confirm_and_correct(measure):
         [reading] = measure(names, reward=reward, ppo=ppo, **rest)
         assert reading.cause == cause, reading.finding
         if correction := CAUSES[cause].correction:
-            change = correction.plan(Patient(reading, ppo, PPO, reward))
-            mends = [Mend(correction=correction.name, value=change.mend)] if change.mend else []
+            change = correction.plan(FixContext(reading, ppo, PPO, reward))
+            mends = [Fix(correction=correction.name, value=change.mend)] if change.mend else []
             corrected = {"reward": change.reward or reward, "ppo": ppo.changed(change.ppo), "mends": mends}
             [later] = measure(names, **corrected, **rest)
             assert later.status == "normal", later.finding
@@ -193,8 +199,8 @@ def test_a_correction_of_the_physics_keeps_the_randomisation(tmp_path):
     env = asdict(Env.named(str(write_dog(tmp_path, toml=RANDOMISED))))
 
     def drawn(*corrections):
-        mends = [Mend(correction=name, value=1) for name in corrections]
-        spec = Training(STAND, PPO, seed=7, mends=mends).spec() | {"env": env}
+        mends = [Fix(correction=name, value=1) for name in corrections]
+        spec = Training(STAND, PPO, seed=7, mends=mends, apply_fix=APPLY_FIX).spec() | {"env": env}
         batch = assemble(JobContext(tmp_path, spec, Profile(), Pulse()), PPO).env.sim.batch
         return np.stack([batch.expand("geom_friction")[:, 0, 0], batch.expand("body_mass")[:, 1]])
 

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import p2p
-from p2p.exports import evidence
 from p2p.store.database import Store
+from p2p.triage_agent import evidence
+from p2p.triage_agent.events import triage_of
 from tests.cli.conftest import cli  # noqa: F401
 from tests.loop.conftest import (  # noqa: F401
     BACKWARD,
@@ -158,13 +159,13 @@ def test_a_models_groundless_decisions_are_sent_back_and_a_declined_correction_i
         None,
     )
     assert not p2p.approve(session.id, False).awaited
-    assert (history_of(session).triage.pending, history_of(session).triage.ppo) == (None, {})
+    assert (triage_of(history_of(session)).pending, triage_of(history_of(session)).ppo) == (None, {})
 
 
 def test_the_loop_corrects_the_learner_and_leaves_the_reward_alone(run):  # noqa: F811
     cast = Cast()
     summary = run(cast, ppo={"learning_rate": 0}, iterations=2, racing=False, triage="auto")
-    case = history_of(summary).triage.last
+    case = triage_of(history_of(summary)).last
     assert (summary.status, summary.iterations, len(cast.asked["reward"])) == ("passed", 2, 1)
     assert (case.confirmed[0].cause, case.conclusion.recovery) == ("steps_too_small", "recovered")
 
@@ -173,7 +174,7 @@ def test_the_loop_gives_a_fault_of_the_reward_to_its_author_by_term(run):  # noq
     cast = Cast(reward=[rewards(BACKWARD), rewards(FORWARD, edit="term")])
     summary = run(cast, iterations=2, racing=False, warm_start=False, triage="auto")
     assert "Triage found a fault in the term 'secret_term'" in cast.asked["reward"][1]
-    assert (summary.status, history_of(summary).triage.last.applied) == ("passed", [])
+    assert (summary.status, triage_of(history_of(summary)).last.applied) == ("passed", [])
 
 
 def test_a_missing_library_is_a_fault_of_the_set_up(files, monkeypatch):

@@ -10,17 +10,17 @@ import numpy as np
 from p2p.console import saving
 from p2p.console.backlog import Report
 from p2p.console.cameras import CAMERAS, FOR_POLICY, film, film_name
-from p2p.console.earnings import earnings
 from p2p.console.kit import Kit, task_of
-from p2p.console.recording import BY_POLICY, Recording, read_terms, segment_indexes
-from p2p.console.reviewing import score_episodes
 from p2p.envs.catalog import Env
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.errors import InputError
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.names import TRAJECTORY
+from p2p.runner.episodes import score_episodes
+from p2p.runner.recording import BY_POLICY, Recording, read_terms, segment_indexes
 from p2p.store.history import History
 from p2p.store.session import Session
+from p2p.training.files import TRAJECTORY
+from p2p.workers.errors import JobFailed
+from p2p.workers.replay import step_rewards
 
 CHOICES = ("saved", "evaluation", "all")
 MOST_RENDERERS = 4
@@ -113,7 +113,7 @@ def finished(kit: Kit, selection: Selection, report: Report) -> Selection:
             saving.finish(kit, episode.number, counting_from(drawn, report))
             drawn += pictures
     if selection.saved:
-        score_episodes(kit.session, kit.lab)
+        score_episodes(kit.session, kit.jobs)
     saved = {number: Verdicts.of_saved(history, number) for number in selection.saved}
     return replace(selection, saved=saved, pictures=selection.pictures - drawn)
 
@@ -131,24 +131,24 @@ def gather(kit: Kit, selection: Selection, scratch: Path, report: Report) -> Ite
     for number, verdicts in selection.saved.items():
         if not (videos := _film_of(kit.session, number)):
             path, videos = kit.session.episode_folder(number) / TRAJECTORY, scratch / f"saved-{number}"
-            film(kit.lab, kit.studio, kit.robot, path, [0], videos, counter(number))
+            film(kit.jobs, kit.renders, kit.robot, path, [0], videos, counter(number))
         yield _saved(kit, number, videos, verdicts)
     if evaluation := selection.evaluation:
         path = kit.session.trajectory(evaluation)
         trajectory = Trajectory.load(path)
         indexes = np.flatnonzero(trajectory.length).tolist()
-        renderers = min(kit.lab.scheduler.cores, MOST_RENDERERS, len(indexes))
+        renderers = min(kit.jobs.scheduler.cores, MOST_RENDERERS, len(indexes))
         folders = {index: scratch / f"film-{place % renderers}" for place, index in enumerate(indexes)}
 
         def draw(folder: Path) -> None:
             own = [index for index in indexes if folders[index] == folder]
-            film(kit.lab, kit.studio, trajectory.robot, path, own, folder, counter(folder))
+            film(kit.jobs, kit.renders, trajectory.robot, path, own, folder, counter(folder))
 
         with ThreadPoolExecutor(max(renderers, 1)) as pool:
             try:
                 list(pool.map(draw, set(folders.values())))
             except KeyboardInterrupt:
-                kit.lab.abandon()  # or leaving the pool would wait for every video
+                kit.jobs.abandon()  # or leaving the pool would wait for every video
                 raise
         yield from _evaluated(kit, evaluation, selection.passes, trajectory, folders)
 
@@ -172,10 +172,10 @@ def _saved(kit: Kit, number: int, videos: Path, verdicts: Verdicts) -> Clip:
 def _evaluated(
     kit: Kit, evaluation: str, passes: list[bool] | None, stored: Trajectory, folders: dict[int, Path]
 ) -> Iterator[Clip]:
-    states, rewards = _observed(kit.lab.env, stored)
+    states, rewards = _observed(kit.jobs.env, stored)
     if source := kit.reward_of(evaluation):
         try:
-            [paid] = earnings(kit.lab, source, [kit.session.trajectory(evaluation)])
+            [paid] = step_rewards(kit.jobs, source, [kit.session.trajectory(evaluation)])
             rewards = np.sum(list(paid.terms.values()), 0)
         except JobFailed as error:
             if error.kind != "code":

@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 
 from p2p.console.backlog import Report
 from p2p.console.cameras import CAMERAS, FILM_SIZE
+from p2p.console.jobs.filming import step_rate
 from p2p.console.kit import Kit
-from p2p.console.recording import BY_POLICY, actuator_names
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.lerobot import statistics
 from p2p.exports.lerobot.clips import Clip, Selection, counting_from, finished, gather
-from p2p.jobs.filming import step_rate
+from p2p.runner.recording import BY_POLICY, actuator_names
 
 INFO, MARK = "meta/info.json", "meta/p2p.json"
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"

@@ -9,10 +9,10 @@ from p2p.console.kit import Kit
 from p2p.errors import InputError
 from p2p.exports.lerobot.clips import Selection
 from p2p.exports.lerobot.dataset import MARK, write_dataset
-from p2p.jobs.faults import JobFailed
-from p2p.jobs.lab import Lab
-from p2p.scheduler.local import LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.session import Session
+from p2p.workers.client import JobClient
+from p2p.workers.errors import JobFailed
 
 OWN_FOLDERS = {"data", "meta", "videos"}
 
@@ -30,7 +30,7 @@ def export_dataset(
     _require_replaceable(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".p2p-") as staging, scheduler() as local:
-        kit = Kit.of(session, Lab(local, session.env))
+        kit = Kit.of(session, JobClient(local, session.env))
         try:
             write_dataset(kit, selection, Path(staging, "new"), lambda drawn: on_progress(drawn, total))
         except JobFailed as error:

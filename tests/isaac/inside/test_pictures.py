@@ -12,7 +12,7 @@ from p2p.envs.isaac import overlays
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.envs.shot import Camera, Shot, camera_path
 from p2p.envs.simulator import RobotNotVisible
-from p2p.jobs import render
+from p2p.workers import render
 
 ANT, CRATE, SIZE = Env("Isaac-Ant"), Env("Own-Crate-v0"), (160, 120)
 

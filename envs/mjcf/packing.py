@@ -1,0 +1,191 @@
+"""Reads a person's model, settles its setup, and packs both as one MuJoCo archive."""
+
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from p2p.envs.errors import EnvError, UnknownName
+from p2p.envs.mjcf import frame, posing
+from p2p.envs.mjcf.anatomy import GENERATED, OwnAnatomy
+from p2p.envs.mjcf.controls import infer_controls
+from p2p.envs.mjcf.ground import SUPPORTING, Lowering, lowest_point, obstacles, room_below
+from p2p.envs.mjcf.overrides import Overrides, find_overrides, read_overrides
+from p2p.envs.mjcf.physics import bare, quick_substeps
+from p2p.envs.mjcf.setup import Randomisation, Setup, Start
+from p2p.envs.mujoco.model import quiet
+from p2p.envs.mujoco.shapes import Shapes
+
+MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
+GIVEN = "from the TOML file"
+
+
+def read(file: Path) -> mujoco.MjSpec:
+    """The model in our conventions, with its `Setup` inside. One that is packed already stays as it is."""
+    if not file.is_file():
+        raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF file.")
+    if file.stat().st_size > MAX_FILE_MB * 1e6:
+        raise EnvError(f"The robot {file} is over the limit of {MAX_FILE_MB} MB. Simplify its meshes.")
+    toml = None
+    try:
+        with quiet():
+            spec = _parse(file)
+            if Setup.stored_in(spec) is None:
+                toml = find_overrides(file)
+                _name_everything(spec)
+                _check(spec.compile(), file)  # first: `bare` drops whatever names a thing that is not there
+                _settle(spec, bare(spec).compile(), read_overrides(toml)).write_into(spec)
+    except EnvError:
+        raise
+    except UnknownName as error:
+        raise EnvError(f"{toml}: {error}") from error
+    except (ValueError, mujoco.FatalError) as error:
+        cause = " ".join(str(error).split())
+        fix = "Mend the file"
+        if "opening file" in cause or "not found" in cause:
+            fix = "Check that the file is there, and `meshdir` and `texturedir` in <compiler>"
+        raise EnvError(f"MuJoCo cannot load {file}: {cause}. {fix}.") from error
+    return spec
+
+
+def pack(spec: mujoco.MjSpec, out: Path) -> None:
+    with quiet():
+        spec.encode(str(out), spec.compile())
+    if out.stat().st_size > MAX_FILE_MB * 1e6:
+        raise EnvError(f"With its assets, the robot is over the limit of {MAX_FILE_MB} MB. Simplify them.")
+
+
+def _parse(file: Path) -> mujoco.MjSpec:
+    if file.suffix in (".xml", ".mjz"):
+        return mujoco.MjSpec.from_file(str(file))
+    if file.suffix.lower() == ".mjz":
+        raise EnvError(f"MuJoCo opens an archive only if its name ends in .mjz. Rename {file}.")
+    # MuJoCo knows no other ending. In the same folder, the alias finds the same includes and meshes.
+    alias = f"{file}.xml"
+    return mujoco.MjSpec.from_file(alias, include={alias: file.read_bytes()})
+
+
+def _name_everything(spec: mujoco.MjSpec) -> None:
+    for kind, elements in (
+        ("body", spec.bodies),
+        ("actuator", spec.actuators),
+        (f"{GENERATED}geom", spec.geoms),
+    ):
+        for index, element in enumerate(elements):
+            element.name = element.name or f"{kind}_{index}"
+
+
+def _check(model: mujoco.MjModel, file: Path) -> None:
+    if not model.nu or not model.nv:
+        lack = "actuators" if model.nv else "joints"
+        raise EnvError(
+            f"{file} has no {lack}, so a policy could move nothing. Give each joint to drive a <motor> or a "
+            "<position> in <actuator>, or name the file that includes them."
+        )
+    if (uneven := np.flatnonzero(model.actuator_ctrlnum != 1)).size:
+        raise EnvError(
+            f"In {file}, the actuator {model.actuator(uneven[0]).name!r} does not take exactly one control, "
+            'as an action needs. Give it one input, such as input="pos".'
+        )
+    if model.nbody > MAX_BODIES or model.nu > MAX_ACTUATORS:
+        raise EnvError(
+            f"{file} has {model.nbody} bodies and {model.nu} actuators. The limits are {MAX_BODIES} and "
+            f"{MAX_ACTUATORS}: fuse or remove some."
+        )
+
+
+def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
+    root = frame.find_root(model, asked.root)
+    placing = _place(spec, model, root, asked)
+    model = bare(spec).compile()
+    home, pose_source = posing.home_pose(model, asked.home)
+    lowering = Lowering(model, home, root, frame.carrying_joints(model, root))
+    grounded = lowering.set_down()
+    terrain = _terrain(model, home, lowering.ground()) if lowering.rises else []
+    anatomy = OwnAnatomy(model, model.body(root).name, posing.captured(home), asked.feet, terrain)
+    if asked.feet and not anatomy.feet:
+        raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
+    if asked.randomise.push and not anatomy.freedoms:
+        raise EnvError("randomise.push is given, but the robot's base is fixed. Remove it.")
+    names = [*(piece.name for piece in anatomy.pieces), *anatomy.aliases]
+    for name in (name for parts in asked.roles.values() for name in parts if name not in names):
+        raise UnknownName("part", name, "The model", names)
+    given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
+    if lacking := [role for role in ("torso", "whole_body") if given.get(role) == []]:
+        raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
+    controls, estimated = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
+    substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
+    state, home_name = posing.captured(home), posing.home_keyframe(model, asked.home)
+    starts = [
+        posing.start_state(model, name, home, root, name == home_name) for name in asked.start.keyframes
+    ]
+    feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
+    kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
+    notes = [
+        f"Root: {model.body(root).name} ({GIVEN if asked.root else 'inferred'}).",
+        f"Feet: {', '.join(feet) or 'none'} ({'inferred' if asked.feet is None else GIVEN}).",
+        *placing,
+        f"Home pose: {pose_source}.",
+        f"Actions: {len(controls)}, setting {kinds} (scales {GIVEN if asked.action_scale else 'inferred'}).",
+    ]
+    if estimated:
+        notes.append(
+            f"The model gives no limit for {', '.join(estimated)}: each range is estimated from what it "
+            "has to move. To use the real one, give it a ctrlrange."
+        )
+    if asked.start.keyframes:
+        notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
+    if varied := asked.randomise.model_dump(exclude_defaults=True):
+        notes.append(f"Randomised in training only: {', '.join(f'{k} {v}' for k, v in varied.items())}.")
+    return Setup(
+        root=model.body(root).name,
+        home=state,
+        feet=list(anatomy.named_feet or ()),
+        roles=anatomy.task_roles() | given,
+        controls=controls,
+        substeps=substeps,
+        quick_substeps=quick_substeps(model, state, controls, substeps) if anatomy.feet else substeps,
+        episode_seconds=asked.episode_seconds or (10.0 if anatomy.freedoms else 3.0),
+        starts=starts or [Start(state, grounded)],
+        joint_noise=asked.start.joint_noise,
+        velocity_noise=asked.start.velocity_noise,
+        randomisation=Randomisation(**asked.randomise.model_dump()),
+        notes=notes,
+        terrain=terrain,
+    )
+
+
+def _place(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, asked: Overrides) -> list[str]:
+    """Makes the robot face +x, and moves a level floor to z = 0 if it can travel. Returns what was done."""
+    data, carrying = posing.home_pose(model, asked.home)[0], frame.carrying_joints(model, root)
+    forward, source = (asked.forward, GIVEN) if asked.forward else frame.find_forward(model, data, root)
+    turned = "; the scene is turned so that it is +x" * (forward != "+x")
+    notes = [f"Forward: the model's {forward} ({source}){turned}."]
+    lowering = Lowering(model, data, root, carrying)
+    grounded = lowering.set_down()
+    mujoco.mj_kinematics(model, data)
+    solid = obstacles(model, root) if lowering.falls else np.ones(model.ngeom, bool)
+    floor = frame.floor_height(model, data, solid)
+    if not (frame.floors(model, data, SUPPORTING) & solid).any() or (lowering.falls and not grounded):
+        if grounded:  # on a box or a mesh, which the floor must not cut through
+            bottoms = data.geom_xpos[:, 2] - Shapes(model).reach(data.geom_xmat)
+            height = min(bottoms[lowering.ground()].min(initial=0.0), 0.0)
+        elif carrying:
+            floor = height = min(lowest_point(model, data, root), floor or 0.0, 0.0)
+        else:
+            height = room_below(model, data, root)
+        frame.add_floor(spec, height)
+        notes.append("A floor was added.")
+    rise = -floor if carrying and floor else 0.0
+    if forward != "+x" or rise:
+        frame.move_world(spec, model, -frame.HEADINGS[forward], rise)
+    return notes
+
+
+def _terrain(model: mujoco.MjModel, data: mujoco.MjData, ground: list[int]) -> list[str]:
+    """The ground's names, unless it is all level planes of which the top one is at z = 0."""
+    level = (model.geom_type[ground] == frame.GEOM.mjGEOM_PLANE.value) & (
+        data.geom_xmat[ground, 8] > 1 - 1e-9
+    )
+    flat = level.all() and abs(data.geom_xpos[ground, 2].max(initial=-np.inf)) < 1e-9
+    return [] if flat else [model.geom(geom).name for geom in ground]

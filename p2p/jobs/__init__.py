@@ -1,1 +1,0 @@
-"""Entry points of confined workers, and `lab`, which runs them for the controller."""

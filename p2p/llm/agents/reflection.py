@@ -1,0 +1,130 @@
+"""What happened in earlier iterations, in words and figures for the reviser."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from p2p.judges.criteria import Criteria
+from p2p.judges.synthesis import Verdict
+from p2p.store.history import Evaluation, History, Iteration, Trial
+
+POINTS = 6
+Notes = Callable[[History, Iteration], str]
+
+
+def criteria_text(criteria: Criteria) -> str:
+    lines = [f"Understood as: {criteria.reading}", f"Judged episodes last {criteria.seconds:g} s."]
+    for c in criteria.criteria:
+        how = f"{c.measure}({', '.join(f'{k}={v!r}' for k, v in c.args.items())}) " if c.measure else ""
+        window = f"from {c.start:g} s to {'the end' if c.end is None else f'{c.end:g} s'}"
+        need = "required" if c.required else "optional"
+        lines.append(f"- {c.name} ({need}, weight {c.weight:g}): {c.sentence} [{how}{c.goal()}, {window}]")
+    return "\n".join(lines) + (f"\n\n```python\n{criteria.code}\n```" if criteria.code else "")
+
+
+def verdict_text(verdict: Verdict) -> str:
+    lines = [f"Score {verdict.score:.2f}. {verdict.evidence}"]
+    for f in verdict.findings:
+        measured = (
+            "" if f.episodes_met is None else f" (median), needs {f.goal}; met in {f.episodes_met} episodes"
+        )
+        seen = f" On video, {f.video.rating.replace('_', ' ')}: {f.video.seen}" if f.video else ""
+        lines.append(f"- {f.name}: {f.reading}{measured}.{seen}")
+    return "\n".join(lines + [f"Vetoed on video: {verdict.veto}"] * bool(verdict.veto))
+
+
+def lineage(history: History, notes: Notes) -> str:
+    """A line for each candidate ever trained, and the notes on each iteration."""
+    lines = []
+    for iteration in history.iterations:
+        parent = f", from iteration {iteration.proposed.parent}" if iteration.proposed.parent else ""
+        verdict = iteration.decided and iteration.decided.verdict
+        lines.append(
+            f"Iteration {iteration.number}{parent}: " + (f"{verdict.score:.2f}" if verdict else "no result")
+        )
+        lines += [f"  {line}" for line in _overrule(iteration)]
+        for candidate in iteration.proposed.candidates:
+            trials = [_outcome(history, trial) for trial in iteration.trials if trial.candidate is candidate]
+            lines.append(f"  - {candidate.edit}: {candidate.rationale} Trials: {'; '.join(trials)}")
+        lines += [f"  {line}" for line in notes(history, iteration).splitlines()]
+    return "\n".join(lines)
+
+
+def iteration_text(history: History, iteration: Iteration) -> str:
+    """Its finalist in full, or its code if it has none."""
+    decided = iteration.decided
+    if not (decided and decided.evaluation and decided.verdict):
+        return "\n".join(f"```python\n{candidate.source}```" for candidate in iteration.proposed.candidates)
+    evaluation, trial = history.evaluations[decided.evaluation], history.trial_of(decided.evaluation)
+    sections = [
+        f"```python\n{trial.candidate.source}\n```",
+        verdict_text(decided.verdict),
+        *_observations(evaluation),
+        *_overrule(iteration),
+        *(f"Warning: {flag.evidence}" for flag in decided.flags),
+        _training(history, trial),
+    ]
+    return "\n\n".join(sections)
+
+
+def _outcome(history: History, trial: Trial) -> str:
+    start = "warm" if trial.plan.warm_from else "fresh"
+    if trial.failure:
+        # A fault of the machine is nothing that a reward's author could mend.
+        return (
+            f"{start} failed: {trial.failure.message}"
+            if trial.failure.fault != "setup"
+            else f"{start} did not run"
+        )
+    scores = " ".join(f"{evaluation.report.score:.2f}" for evaluation in history.rungs_of(trial))
+    return f"{start} scored {scores}" if scores else f"{start} was not judged"
+
+
+def _overrule(iteration: Iteration) -> list[str]:
+    if not (word := iteration.overruled):
+        return []
+    return [f"The person watched it and ruled it a {'pass' if word.passed else 'fail'}. {word.note}".strip()]
+
+
+def _observations(evaluation: Evaluation) -> list[str]:
+    lines = [f"The video judge saw: {w.report.description}" for w in evaluation.watched[-1:] if w.report]
+    lines += [f"The judges disagreed. On the evidence: {d.diagnosis}" for d in evaluation.diagnoses]
+    if replayed := evaluation.replayed:
+        lines.append(
+            "Each term's sum over a judged episode, for this policy / for doing nothing:\n"
+            + "\n".join(
+                f"  {name}: {value:.3g} / {replayed.idle_returns[name]:.3g}"
+                for name, value in replayed.returns.items()
+            )
+        )
+    return lines
+
+
+def _training(history: History, trial: Trial) -> str:
+    updates, rungs = trial.updates, history.rungs_of(trial)
+    shown = (
+        [updates[i] for i in np.unique(np.linspace(0, len(updates) - 1, POINTS, dtype=int))]
+        if updates
+        else []
+    )
+
+    def row(name: str, values: list[float | None]) -> str:
+        return f"  {name}: " + "  ".join("-" if value is None else f"{value:.3g}" for value in values)
+
+    lines = ["Over training, at " + ", ".join(f"{update.steps // 1000}k" for update in shown) + " steps."]
+    lines.append("Each term's mean per step (and its last min to max):")
+    for name, last in shown[-1].terms.items() if shown else ():
+        lines.append(row(name, [u.terms[name].mean for u in shown]) + f"  ({last.min:.3g} to {last.max:.3g})")
+    lines += [
+        "Training episodes and PPO:",
+        row("steps per episode", [u.episode_steps for u in shown]),
+        row("share ended by terminated()", [u.terminated_share for u in shown]),
+        *(row(name, [u.ppo.get(name) for u in shown]) for name in ("std", "approx_kl", "explained_variance")),
+        "Each criterion's median over 8 other episodes, at "
+        + ", ".join(f"{e.made.trained_steps // 1000}k" for e in rungs)
+        + " steps:",
+    ]
+    values = [evaluation.report.typical_values() for evaluation in rungs]
+    for measured in rungs[-1].report.measured if rungs else ():
+        lines.append(row(measured.name, [typical.get(measured.name) for typical in values]))
+    return "\n".join(lines)

@@ -1,0 +1,173 @@
+"""Looks into a disagreement between the judges. It gathers evidence and explains; it never gives a number."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, Field
+
+from p2p.envs.robot import Robot
+from p2p.envs.robot_text import describe
+from p2p.judges.claims import restated
+from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.measures import LIBRARY
+from p2p.judges.synthesis import Verdict
+from p2p.llm.agents import reflection
+from p2p.llm.agents.asking import ask, judge_manual, prompt
+from p2p.llm.agents.episode_text import verdicts_text
+from p2p.llm.agents.video_judge import VideoJudgeRunner
+from p2p.llm.errors import Rejected
+from p2p.store.events import Diagnosed
+from p2p.store.history import Evaluation, History
+from p2p.store.session import Session
+from p2p.workers.client import JobClient
+from p2p.workers.errors import JobFailed
+
+if TYPE_CHECKING:
+    from p2p.llm.client import Client
+
+MOST_TOOL_CALLS, MOST_SECOND_LOOKS, MOST_VERSIONS = 5, 2, 3
+
+
+class Explanation(BaseModel):
+    finding: Literal["video_judge_wrong", "code_judge_wrong", "neither", "unclear"]
+    diagnosis: str = Field(max_length=3000)
+    repaired: Criteria | None = None
+
+
+class Synthesizer:
+    """Into one evaluation. `check_criteria` is the test that any criteria must pass."""
+
+    def __init__(
+        self,
+        session: Session,
+        jobs: JobClient,
+        watcher: VideoJudgeRunner,
+        evaluation: Evaluation,
+        check_criteria: Callable[[Criteria], None],
+    ) -> None:
+        self._session, self._jobs, self._watcher, self._evaluation = session, jobs, watcher, evaluation
+        self._check_criteria = check_criteria
+        self._evidence: list[str] = []
+        self._measurements = self._second_looks = 0
+
+    def conduct(self, client: "Client", robot: Robot, verdict: Verdict) -> Diagnosed:
+        history, evaluation = self._session.history, self._evaluation
+        seen = evaluation.watched[-1].report
+        sections = {
+            "The wish": history.wish or history.criteria.reading,
+            "The robot": describe(robot),
+            "The criteria": f"```json\n{history.criteria.model_dump_json(exclude_defaults=True)}\n```",
+            "The reports": reflection.verdict_text(verdict),
+            f"What the video judge saw in episode {evaluation.report.typical_episode}": seen
+            and seen.description,
+            "The disagreement": "\n".join(verdict.disagreements),
+        }
+        if verdicts := verdicts_text(history):
+            sections["The person's verdicts on single episodes"] = verdicts
+        answer = ask(
+            client,
+            self._session,
+            f"synthesizer/{evaluation.id}/{history.version}",
+            Explanation,
+            self._check,
+            instructions=prompt("synthesizer.md", calls=MOST_TOOL_CALLS, manual=judge_manual()),
+            prompt=["\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())],
+            tools=[self.measure, self.ask_video_judge],
+            max_tool_calls=MOST_TOOL_CALLS,
+        )
+        return Diagnosed(
+            evaluation=evaluation.id, version=history.version, evidence=self._evidence, **dict(answer)
+        )
+
+    def measure(self, what: str, code: str) -> str:
+        """Run a new measure on every recorded episode of this policy.
+
+        Args:
+            what: What it measures, and in which unit.
+            code: Python that defines `measure(ep)`, which returns one number or None.
+        """
+        probe = Criterion(name="probe", sentence="A new measure.", measure="measure", at_least=0)
+        criteria = Criteria(
+            reading="", seconds=self._session.history.criteria.seconds, criteria=[probe], code=code[:50_000]
+        )
+        try:
+            result = self._jobs.judge(criteria, self._session.trajectory(self._evaluation.id)).measured[0]
+        except JobFailed as error:
+            raise Rejected(str(error)) from error
+        shown = ["None" if value is None else f"{value:.3g}" for value in result.values]
+        text = (
+            f"{shown[self._evaluation.report.typical_episode]} in the episode watched. All: {' '.join(shown)}"
+        )
+        self._measurements += 1
+        self._evidence.append(f"Measured {what}: {text}\n```python\n{code}\n```")
+        return text
+
+    def ask_video_judge(self, question: str) -> str:
+        """Have the video judge watch the episode again, with attention on one thing.
+
+        Args:
+            question: A neutral question: what to look at, and when.
+        """
+        if self._second_looks == MOST_SECOND_LOOKS or not question.strip():
+            raise Rejected(f"The video judge takes a question, {MOST_SECOND_LOOKS} times at most.")
+        self._second_looks += 1
+        watched = self._watcher.watch(self._evaluation, question)
+        text = watched.report.model_dump_json() if watched.report else f"It did not run: {watched.error}"
+        self._evidence.append(f"Asked the video judge: {question}\n{text}")
+        return text
+
+    def _check(self, answer: Explanation) -> None:
+        history = self._session.history
+        if answer.repaired is None:
+            return
+        if answer.finding != "code_judge_wrong" or not self._measurements:
+            raise Rejected(
+                "A repair needs the finding code_judge_wrong, and a measurement of yours that shows it."
+            )
+        if sum(not frozen.by_person for frozen in history.versions) >= MOST_VERSIONS:
+            raise Rejected(
+                "The criteria have been repaired as often as is allowed. Answer without `repaired`."
+            )
+        old, new = (
+            {(c.name, c.sentence, bool(c.measure)) for c in criteria.criteria if c.required}
+            for criteria in (history.criteria, answer.repaired)
+        )
+        if lost := sorted(name for name, *_ in old - new):
+            raise Rejected(
+                f"These must stay required and measured, with their sentences as they are: {', '.join(lost)}."
+            )
+        if (answer.repaired.seconds, answer.repaired.idle_passes) != (
+            history.criteria.seconds,
+            history.criteria.idle_passes,
+        ):
+            raise Rejected(
+                "Keep `seconds` and `idle_passes` as they are, so that stored episodes can be scored again."
+            )
+        self._check_criteria(answer.repaired)
+        if loosened := _loosened(history, answer.repaired):
+            raise Rejected(
+                f"Keep {', '.join(loosened)}: the person set the test, or its sentence states the bounds."
+            )
+        try:
+            self._jobs.judge(answer.repaired, self._session.trajectory(self._evaluation.id))
+        except JobFailed as error:
+            raise Rejected(str(error)) from error
+
+
+def _loosened(history: History, repaired: Criteria) -> list[str]:
+    """The criteria in which a repair would change what was asked, and not just how it is measured."""
+    persons, before = set(), []
+    for frozen in history.versions:
+        if frozen.by_person or (frozen.version == 1 and history.request.criteria):
+            persons |= {c.name for c in frozen.criteria.criteria if c not in before}
+        before = frozen.criteria.criteria
+    same_code, new = repaired.code == history.criteria.code, {c.name: c for c in repaired.criteria}
+    changed = [
+        c.name
+        for c in history.criteria.measured
+        if c.name in persons
+        and not (c.name in new and new[c.name].implies(c) and (same_code or c.measure in LIBRARY))
+    ]
+    return changed + [
+        c.name for c in restated(repaired).criteria if c != new[c.name] and c.name not in changed
+    ]

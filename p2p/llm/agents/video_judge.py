@@ -1,0 +1,119 @@
+"""Runs the video judge on a vision model, rendering what it asks to see and keeping all of it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from p2p.envs.trajectory import Trajectory
+from p2p.judges.moments import MOST_FPS
+from p2p.judges.video_judge import MOST_LOOKS, VideoJudge, View
+from p2p.judges.video_report import VideoReport
+from p2p.llm.agents.asking import ask, references
+from p2p.llm.content import Content, Image, Video
+from p2p.llm.errors import ModelError, Rejected
+from p2p.store.events import Look, Watched
+from p2p.store.history import Evaluation
+from p2p.store.session import Session
+from p2p.workers.errors import JobFailed
+from p2p.workers.render_client import NoRenderer, RenderClient, Take
+
+if TYPE_CHECKING:
+    from p2p.llm.client import Client
+
+
+class ViewRenderer:
+    """A `Projector` for one conversation."""
+
+    def __init__(
+        self, session: Session, renders: RenderClient, take: Take, best: Take | None, takes_video: bool
+    ) -> None:
+        self._session, self._renders, self._take, self._best = session, renders, take, best
+        self.takes_video, self.has_best = takes_video, best is not None
+        self.looks: list[Look] = []
+        self._whole: tuple[View, Path] | None = None
+
+    def show(self, view: View, question: str) -> Sequence[Content]:
+        takes = (
+            [replace(self._take, title="this one"), self._best]
+            if view.beside_best and self._best
+            else [self._take]
+        )
+        folder = self._take.trajectory.parent / "looks" / _digest(repr((view, [t.episode for t in takes])))
+        content: Sequence[Image | Video]
+        if view.times:
+            content = [Image(path) for path in self._renders.sheets(folder, takes, view.shot, view.times)]
+        else:
+            content = [self._video(folder, takes, view)]
+        files = [self._session.relative(item.path) for item in content]
+        shot = view.shot
+        details = [f"{view.start:.2f} to {view.end:.2f} s", f"{shot.camera} camera", *shot.overlays]
+        details += [f"following {shot.focus}"] * bool(shot.focus) + [f"zoom {shot.zoom:g}"] * (shot.zoom != 1)
+        details += ["beside the best earlier iteration"] * view.beside_best
+        self.looks.append(Look(question=question, request=", ".join(details), files=files))
+        return content
+
+    def _video(self, folder: Path, takes: Sequence[Take], view: View) -> Video:
+        """The provider samples at most `MOST_FPS`, so anything quicker is slowed down."""
+        slowdown, fps = max(view.rate / MOST_FPS, 1.0), min(view.rate, MOST_FPS)
+        if self._whole and self._whole[0].shot == view.shot and slowdown == 1 and len(takes) == 1:
+            return Video(self._whole[1], fps, view.start, view.end)
+        path = self._renders.video(folder, takes, view.shot, view.start, view.end, slowdown)
+        if not self.looks and slowdown == 1:
+            self._whole = view, path
+        return Video(path, fps)
+
+
+class VideoJudgeRunner:
+    def __init__(self, client: "Client", session: Session, renders: RenderClient) -> None:
+        self._client, self._session, self._renders = client, session, renders
+
+    def watch(self, evaluation: Evaluation, question: str = "") -> Watched:
+        """Judge the evaluation's typical episode. A failure is recorded as such, never as a rating."""
+        session, history = self._session, self._session.history
+        earlier = [w for w in evaluation.watched if (w.version, w.question) == (history.version, question)]
+        if earlier and earlier[-1].report:
+            return earlier[-1]
+        take, best = self._take(evaluation), history.best
+        rival = history.evaluations[best.evaluation] if best and best.evaluation else evaluation
+        beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
+        screening = ViewRenderer(session, self._renders, take, beside, self._client.takes_video)
+        ep = Trajectory.load(take.trajectory).episode(take.episode)
+        judge = VideoJudge(history.wish, history.criteria, ep, screening, Rejected)
+        report, error = None, ""
+        try:
+            report = ask(
+                self._client,
+                session,
+                # After a failure it is a new conversation, so that a useless reply is not replayed.
+                f"video_judge/{evaluation.id}/{history.version}/{_digest(question + '.' * len(earlier))}",
+                VideoReport,
+                judge.check,
+                instructions=judge.instructions,
+                prompt=[
+                    *references(session, self._client),
+                    *judge.opening(),
+                    *([f"Look with particular care at this: {question}"] if question else []),
+                ],
+                tools=judge.tools,
+                max_tool_calls=MOST_LOOKS,
+            )
+        except (ModelError, NoRenderer, JobFailed) as failure:
+            error = str(failure)
+        if report and not report.veto and all(seen.rating == "cannot_tell" for seen in report.sightings):
+            # A model that could not see the pictures has raised no objection, but that is no approval.
+            error, report = f"It could rate no criterion: {report.description}", None
+        if error:
+            session.notice(f"The video judge did not run on {evaluation.id}: {error}")
+        where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}
+        watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)
+        session.emit(watched)
+        return watched
+
+    def _take(self, evaluation: Evaluation) -> Take:
+        return Take(self._session.trajectory(evaluation.id), evaluation.report.typical_episode)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]

@@ -1,0 +1,138 @@
+"""Gets the next iteration's rewards from the author, vets them, and plans their trials."""
+
+import itertools
+from collections.abc import Sequence
+
+from p2p.llm.agents.author import Author, Draft
+from p2p.llm.errors import Rejected
+from p2p.loop.examples import write_starts
+from p2p.loop.prescreen import misranking
+from p2p.runner.episodes import score_episodes
+from p2p.runner.run import Run
+from p2p.store.events import Candidate, Proposed, TrialPlan
+from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings, preset_for
+from p2p.training.results import DryRun
+from p2p.triage_agent.events import triage_of
+from p2p.workers.errors import JobFailed
+
+MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
+PRESCREEN_RETURNS = 2
+SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more for a worse policy."
+
+
+def propose(run: Run, author: Author) -> None:
+    history = run.history
+    candidates = _by_hand(run) or _draft_rewards(run, author)
+    if any(correction.waiting for correction in history.corrections):
+        return  # the drafts are out of date
+    candidates = _by_hand(run) or candidates  # an edit may have come while these were drafted
+    number, parent = len(history.iterations) + 1, history.parent.iteration if history.parent else None
+    trials = _entrants(run, number, candidates)
+    run.session.emit(Proposed(iteration=number, parent=parent, candidates=candidates, trials=trials))
+
+
+def propose_given_reward(run: Run) -> None:
+    """The one trial of `p2p train`."""
+    session, request = run.session, run.history.request
+    session.stage("Checking the reward")
+    dry_run = None if request.reward is None else run.jobs.dry_run(request.reward)
+    if dry_run and len(dry_run.constant_terms) == len(dry_run.terms):
+        session.notice(
+            "No reward term varies under random actions, so the policy may find nothing to learn from."
+        )
+    candidate = Candidate(source=request.reward, dry_run=dry_run)
+    plan = TrialPlan(id="1.1", candidate=0, seed=request.seed, ppo=settings_for(run, candidate))
+    session.emit(Proposed(iteration=1, parent=None, candidates=[candidate], trials=[plan]))
+
+
+def _draft_rewards(run: Run, author: Author) -> list[Candidate]:
+    score_episodes(run.session, run.jobs)
+    iterations, vetting = run.history.iterations, RewardChecker(run)
+    run.session.stage(
+        f"Iteration {len(iterations) + 1}: {'revising' if iterations else 'writing'} the reward"
+    )
+    count = min(max(run.slots, 2), MOST_CANDIDATES) if run.history.request.search.racing else 1
+    drafts = author.rewards(count, vetting.check)
+    return [Candidate(**vars(draft), dry_run=vetting.dry_runs[draft.source]) for draft in drafts]
+
+
+def _by_hand(run: Run) -> list[Candidate]:
+    if not (edited := run.history.edited):
+        return []
+    return [
+        Candidate(source=edited.source, edit="by_hand", rationale="Edited by hand.", dry_run=edited.dry_run)
+    ]
+
+
+def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
+    """Triage's corrections, over the person's settings, over the reward file's, over the robot's preset."""
+    from_file = candidate.dry_run.ppo if candidate.dry_run else {}
+    return preset_for(run.robot).ppo.changed(
+        {"quick_physics": quick} | from_file | run.history.request.ppo | triage_of(run.history).ppo
+    )
+
+
+def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
+    """Every candidate warm and cold, then further seeds until the slots are full."""
+    history, search = run.history, run.history.request.search
+    best = history.parent.evaluation if history.parent and search.warm_start else None
+    kinds = list(itertools.product([best, None] if best else [None], range(len(candidates))))
+    starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
+    count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
+    return [
+        TrialPlan(
+            id=f"{number}.{index + 1}",
+            candidate=candidate,
+            seed=seed,
+            ppo=settings_for(
+                run, candidates[candidate], quick=preset_for(run.robot).quick_search and not start
+            ),
+            warm_from=start,
+            mends=triage_of(history).mends,
+            starts=starts[candidate],
+        )
+        for index, (seed, (start, candidate)) in enumerate(
+            zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))
+        )
+    ]
+
+
+class RewardChecker:
+    """A reward that fails its dry run never trains. One that fails the pre-screen does, in the end."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._returns_left = run, PRESCREEN_RETURNS * run.history.request.search.prescreen
+        self.dry_runs: dict[str, DryRun] = {}
+
+    def check(self, drafts: Sequence[Draft]) -> None:
+        problems, misranked = [], False
+        for index, draft in enumerate(drafts):
+            try:
+                self._dry_run(draft.source)
+                if self._returns_left and (pair := misranking(self._run, draft.source)):
+                    problems.append(f"Candidate {index + 1}: {pair}")
+                    misranked = True
+            except JobFailed as error:
+                if error.kind != "code":
+                    raise
+                problems.append(f"Candidate {index + 1}: {error}")
+        self._returns_left -= misranked
+        if misranked:
+            self._run.session.notice(SENT_BACK.format(len(self._run.history.iterations) + 1))
+        if problems:
+            raise Rejected("\n".join([*problems, "Send every candidate again, complete."]))
+
+    def _dry_run(self, source: str) -> None:
+        result = self.dry_runs.get(source) or self._run.jobs.dry_run(source)
+        for name, value in result.ppo.items():
+            low, high = AUTHOR_BOUNDS.get(name, (None, None))
+            if low is None or high is None or not (isinstance(value, int | float) and low <= value <= high):
+                allowed = ", ".join(
+                    f"{key} {low:g} to {high:g}" for key, (low, high) in AUTHOR_BOUNDS.items()
+                )
+                raise JobFailed("code", f"PPO[{name!r}] = {value!r} is not allowed. It may set: {allowed}.")
+        if len(result.constant_terms) == len(result.terms):
+            raise JobFailed(
+                "code", "No term varies at all under random actions, so there is nothing to learn from."
+            )
+        self.dry_runs[source] = result

@@ -1,0 +1,72 @@
+"""What jobs report. A worker may have run generated code, so its output is validated like any input."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class JobResult(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class TermStats(JobResult):
+    """Per step."""
+
+    mean: float
+    std: float
+    min: float
+    max: float
+
+
+class DryRun(JobResult):
+    """A reward under actions from none to fully random."""
+
+    terms: dict[str, TermStats]
+    params: dict[str, float]
+    inputs: dict[str, int]
+    episode_seconds: float
+    ppo: dict[str, Any]
+
+    @property
+    def constant_terms(self) -> list[str]:
+        return [name for name, stats in self.terms.items() if stats.min == stats.max]
+
+
+class Update(JobResult):
+    """One PPO update. The episode figures are None if no episode ended in it."""
+
+    steps: int
+    seconds: float
+    ppo: dict[str, float]
+    terms: dict[str, TermStats]
+    diverged: int
+    episode_return: float | None = None
+    episode_steps: float | None = None
+    terminated_share: float | None = None
+
+
+class Reached(JobResult):
+    """A trial's totals."""
+
+    steps: int
+    seconds: float
+
+
+class Rollout(JobResult):
+    steps: int
+    returns: dict[str, float]
+    """The stock reward's mean sum per episode, by term; empty under any other reward."""
+
+
+class Replays(JobResult):
+    returns: list[dict[str, float]]
+
+
+class Fix(JobResult):
+    """The part of a correction that acts on the running learner or simulator, in every worker of a trial."""
+
+    correction: str
+    value: float = 1.0
+
+
+FaultKind = Literal["code", "learner", "setup"]

@@ -1,0 +1,81 @@
+"""Asks a model for triage's next decision."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+from typing import TYPE_CHECKING
+
+from p2p.llm.agents.asking import ask
+from p2p.llm.content import Content, Image
+from p2p.store.session import Session
+from p2p.triage_agent.checks import Situation, check
+from p2p.triage_agent.probes import CAUSES, FIXES, PROBES
+from p2p.triage_agent.records import Decision, ProbeResult
+
+if TYPE_CHECKING:
+    from p2p.llm.client import Client
+
+CAPTION = (
+    "Stills of the policy in a typical evaluation episode, in reading order. The camera follows the robot, "
+    "so read its posture from them, and its travel from the facts."
+)
+MOST_DECISIONS = 5
+"""In a round. After these, the rules finish it."""
+
+
+def decide(
+    client: "Client", session: Session, situation: Situation, key: str, frames: Sequence[str]
+) -> Decision:
+    pictures: list[Content] = [Image(session.folder / file) for file in frames]
+    caption = [CAPTION] * bool(frames)
+    return ask(
+        client,
+        session,
+        key,
+        Decision,
+        lambda decision: check(decision, situation),
+        instructions=_instructions(),
+        prompt=[*caption, *pictures, _account(session, situation)],
+    )
+
+
+def _instructions() -> str:
+    causes = [
+        f"- {c.name} ({c.area}): {c.text}" + (f" Correction: {c.correction.name}." if c.correction else "")
+        for c in CAUSES.values()
+    ]
+    return Template(files(__package__).joinpath("agent.md").read_text("utf-8")).substitute(
+        decisions=MOST_DECISIONS,
+        causes="\n".join(causes),
+        probes="\n".join(
+            f"- {p.name}: {p.text} Confirms: {', '.join(c.name for c in p.causes)}." for p in PROBES.values()
+        ),
+        corrections="\n".join(
+            f"- {c.name}: {c.text} Training {'restarts' if c.restarts else 'continues'}."
+            for c in FIXES.values()
+        ),
+    )
+
+
+def _reading(reading: ProbeResult) -> str:
+    cause = f", confirming {reading.cause}" if reading.cause else ""
+    return f"- probe.{reading.probe} is {reading.status}{cause}: {reading.finding}"
+
+
+def _account(session: Session, situation: Situation) -> str:
+    history, source = session.history, situation.trial.candidate.source
+    earlier = [
+        f"- Round {round.number} corrected {round.prescription.cause}: {round.prescription.text}"
+        for round in situation.earlier
+        if round.prescription
+    ]
+    reviser = " The reward has an author, who will correct any fault of it: hold once you confirm one."
+    sections = {
+        "The task": f"Robot: {history.request.env}. Wish: {history.wish or 'none was stated'}",
+        "The reward": f"```python\n{source}\n```" if source else "The environment's own.",
+        "Earlier rounds": "\n".join(earlier),
+        "Facts": "\n".join(f"- {fact}" for fact in situation.facts),
+        "Probes so far in this round": "\n".join(map(_reading, situation.readings)) or "None.",
+        "Your turn": f"{situation.probes_left} probes are left in all.{reviser * situation.has_reviser}",
+    }
+    return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items() if text)

@@ -1,0 +1,130 @@
+"""Runs a crashed trial into its crash again, and watches where the first bad number comes from."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from p2p.envs.user_code import CodeError
+from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, after, correction, normal, probe
+from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.triage_agent.records import ProbeResult
+
+if TYPE_CHECKING:
+    from p2p.training.trial import Trainer
+    from p2p.triage_agent.context import ProbeContext
+
+MOST_UPDATES, BLOW_UP_SHARE = 100, 0.005
+
+
+class BadObservation(Exception):
+    """Its argument is the column."""
+
+
+@correction("non-finite observations", restarts=True)
+def zero_bad_observations(patient: FixContext) -> Change:
+    """Replace non-finite observations by 0 before they reach the normaliser."""
+    return Change("Replace non-finite observations by 0.", mend=1)
+
+
+@zero_bad_observations.mender
+def _zero(trial: "Trainer", _: float) -> None:
+    def finite(observation: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(observation, nan=0, posinf=0, neginf=0)
+
+    after(trial.env, "reset", finite)
+    after(trial.env, "step_wait", lambda step: (finite(step[0]), *step[1:]))
+
+
+@correction("one reward term", restarts=True)
+def zero_bad_term(patient: FixContext) -> Change | None:
+    """Let the term pay 0 wherever it is not finite."""
+    term = patient.reading.term
+    entry = f"{term!r}: (terms[{term!r}] + 0 * s.time).nan_to_num(0.0, 0.0, 0.0)"
+    reward = with_terms(patient.reward, "This term was not always finite.", entry)
+    return Change(f"Let {term!r} pay 0 wherever it is not finite.", reward=reward) if reward else None
+
+
+@correction("nothing", restarts=False)
+def retry(patient: FixContext) -> Change:
+    """Train again as before."""
+    return Change("Train again as before.")
+
+
+NAN_TERM = Cause(
+    "reward_not_finite",
+    "reward",
+    "A reward term is not always finite.",
+    [Sign("crash.code", 10), Sign("crash.not_finite", 2)],
+    zero_bad_term,
+)
+CRASH = Cause(
+    "reward_crashes",
+    "reward",
+    "The reward file fails in training.",
+    [Sign("crash.code", 11)],
+    advice="Mend the line that the finding names. `p2p check` dry-runs the file.",
+)
+NAN_INPUT = Cause(
+    "observation_not_finite",
+    "environment",
+    "An observation is not always finite, which poisons the normaliser and the weights.",
+    [Sign("crash.learner", 10)],
+    zero_bad_observations,
+)
+BLOW_UP = Cause(
+    "simulation_blows_up",
+    "environment",
+    "The simulation keeps blowing up.",
+    [Sign("train.blow_ups", 2, above=0)],
+    advice="Give the robot's model a shorter time step, or softer contacts.",
+)
+PASSING = Cause(
+    "passing_set_up_fault",
+    "setup",
+    "The machine failed the trial, and it does not happen again.",
+    [Sign("crash.setup", 10)],
+    retry,
+)
+SET_UP = Cause(
+    "set_up_fault",
+    "setup",
+    "The machine or the installation fails, not the reward or the learner.",
+    [Sign("crash.setup", 11)],
+    advice="Mend what the finding names, then `p2p resume`. `p2p doctor` checks the installation.",
+)
+
+
+def _blame(message: str) -> ProbeResult:
+    named = re.match(r"Reward term '([^'\\]+)' is -?(nan|inf)", message)
+    return NAN_TERM.found(message, named[1]) if named else CRASH.found(message)
+
+
+def _watch(step: Any) -> Any:
+    if (bad := ~np.isfinite(step[0])).any():
+        raise BadObservation(int(bad.any(0).argmax()))
+    return step
+
+
+@probe(NAN_TERM, CRASH, NAN_INPUT, BLOW_UP, PASSING, SET_UP)
+def finite_values(rig: "ProbeContext") -> ProbeResult:
+    """Trains on from the last checkpoint, past any crash, and watches for errors and non-finite values."""
+    if rig.brief.fault is None:
+        share = float(rig.update.diverged.mean())
+        text = f"An update ran with every value finite. The simulation blew up in {share:.1%} of its steps."
+        return BLOW_UP.found(text, share=share) if share > BLOW_UP_SHARE else normal(text, share=share)
+    try:
+        trial = rig.resumed()
+        after(trial.env, "step_wait", _watch)
+        for _ in range(MOST_UPDATES):
+            trial.update()
+            if trial.steps > rig.brief.steps:
+                break
+    except BadObservation as error:
+        return NAN_INPUT.found(f"Observation {error} stops being finite at step {trial.steps:,}.")
+    except CodeError as error:
+        return _blame(str(error))
+    if rig.brief.fault == "code" and rig.brief.crash:
+        return _blame(f"{rig.brief.crash} Training on from the last checkpoint did not meet it again.")
+    text = f"Training ran on to step {trial.steps:,} with no error, and every value finite."
+    return PASSING.found(text) if rig.brief.fault == "setup" else normal(text)

@@ -1,0 +1,131 @@
+"""Whether the rollout buffer gets the reward, and turns it into the right advantages."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from p2p.triage_agent.probes.registry import (
+    Cause,
+    Change,
+    FixContext,
+    Sign,
+    after,
+    correction,
+    normal,
+    not_measured,
+    probe,
+)
+from p2p.triage_agent.records import ProbeResult
+
+if TYPE_CHECKING:
+    from p2p.training.trial import Trainer
+    from p2p.triage_agent.context import ProbeContext
+
+LEAST_GAMMA, TOLERANCE = 0.85, 0.01
+
+
+@correction("the discount", restarts=True)
+def restore_discount(patient: FixContext) -> Change:
+    """Discount by the settings' gamma and lambda, or by the preset's gamma if the settings' is too low."""
+    ppo = patient.outside(gamma=(LEAST_GAMMA, 1))
+    return Change("Discount by the gamma and lambda of the settings.", ppo, mend=1)
+
+
+@restore_discount.mender
+def _discount(trial: "Trainer", _: float) -> None:
+    for part in (trial.model, trial.model.rollout_buffer):
+        part.gamma, part.gae_lambda = trial.settings.gamma, trial.settings.gae_lambda
+    trial.normaliser.gamma = trial.settings.gamma
+
+
+@correction("the advantages", restarts=True)
+def recompute_advantages(patient: FixContext) -> Change:
+    """Compute each rollout's advantages again, with Stable-Baselines3's own routine."""
+    return Change("Recompute the advantages after each rollout.", mend=1)
+
+
+@recompute_advantages.mender
+def _advantages(trial: "Trainer", _: float) -> None:
+    import torch
+    from stable_baselines3.common.buffers import RolloutBuffer
+
+    @torch.no_grad()
+    def recompute(result: bool) -> bool:
+        model = trial.model
+        values, done = (
+            model.policy.predict_values(torch.as_tensor(model._last_obs)),
+            model._last_episode_starts,
+        )
+        RolloutBuffer.compute_returns_and_advantage(model.rollout_buffer, values, np.asarray(done))
+        return result
+
+    after(trial.model, "collect_rollouts", recompute)
+
+
+DISCOUNT = Cause(
+    "wrong_discount",
+    "learner",
+    "The learner discounts too steeply, or not as its settings say.",
+    [
+        Sign("setting.gamma", 7, below=LEAST_GAMMA),
+        Sign("ppo.first_value_loss", 2, below=0.2, relative=True),
+    ],
+    restore_discount,
+)
+ADVANTAGES = Cause(
+    "wrong_advantages",
+    "learner",
+    "The advantages do not follow from the rewards, the values and the episodes' ends.",
+    [Sign("train.gain", 2.5, below=-0.2)],
+    recompute_advantages,
+)
+DELIVERY = Cause(
+    "reward_lost",
+    "environment",
+    "The learner does not receive the reward that the environment pays.",
+    [Sign("train.gain", 1, below=0.05)],
+    advice="Look for whatever shifts, shuffles or clips rewards on their way to the rollout buffer.",
+)
+
+
+@probe(DISCOUNT, ADVANTAGES)
+def discount(rig: "ProbeContext") -> ProbeResult:
+    """Fits the gamma and lambda in effect to a rollout's advantages, and checks that they explain them."""
+    buffer, done = rig.update.trial.model.rollout_buffer, rig.update.done[:-1]
+    advantages, values = buffer.advantages.astype(float), buffer.values.astype(float)
+    # A + V - r = gamma V' + gamma lambda A' within an episode, and 0 at its end.
+    ahead = ((advantages + values - buffer.rewards)[:-1]).ravel()
+    parts = (np.stack([values[1:], advantages[1:]], axis=2) * ~done[..., None]).reshape(-1, 2)
+    (gamma, decay), _, rank, _ = np.linalg.lstsq(parts, ahead, rcond=1e-4)
+    if rank < 2 or len(ahead) < 8:
+        return not_measured("The rollout's values and advantages vary too little to fit a discount.")
+    slips = np.abs(parts @ (gamma, decay) - ahead).max(), np.abs(advantages + values - buffer.returns).max()
+    error, settings = max(slips) / (np.abs(advantages).max() + np.abs(values).max()), rig.settings
+    if error > TOLERANCE:
+        return ADVANTAGES.found(f"No discount explains the advantages: it errs by {error:.0%}.", error=error)
+    text = (
+        f"The discount in effect is {gamma + 0:.3f}, and advantages decay by {decay:.3f} a step; the "
+        f"settings give {settings.gamma:g} and {settings.gamma * settings.gae_lambda:.3f}."
+    ).replace("-0.000", "0.000")
+    astray = max(abs(gamma - settings.gamma), abs(decay - settings.gamma * settings.gae_lambda)) > TOLERANCE
+    if astray or gamma < LEAST_GAMMA - TOLERANCE:
+        return DISCOUNT.found(f"{text} The preset's is {rig.preset.gamma:g}.", gamma=gamma, decay=decay)
+    return normal(text, gamma=gamma, decay=decay)
+
+
+@probe(DELIVERY)
+def reward_delivery(rig: "ProbeContext") -> ProbeResult:
+    """Correlates the rewards in the rollout buffer with those that the environment paid, step by step."""
+    update, agreements = rig.update, []
+    for paid, got, done in zip(
+        update.paid, update.trial.model.rollout_buffer.rewards, update.done, strict=True
+    ):
+        kept = ~done & (np.abs(got) < update.trial.normaliser.clip_reward)
+        paid, got = paid[kept], got[kept]
+        if len(paid) > 3 and paid.std() > 1e-4 * np.abs(paid).max():
+            agreements.append(np.corrcoef(paid, got)[0, 1] if got.std() else 0.0)
+    if not agreements:
+        return not_measured("The reward differs too little between environments to be traced.")
+    agreement = float(np.mean(agreements))
+    text = f"The rewards that the learner gets correlate {agreement:.3f} with those paid."
+    return DELIVERY.found(text, agreement=agreement) if agreement < 0.9 else normal(text, agreement=agreement)

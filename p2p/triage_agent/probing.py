@@ -1,0 +1,95 @@
+"""The controller's way to the probes, which run confined."""
+
+from collections.abc import Sequence
+
+from p2p.runner.run import Run
+from p2p.store.history import Evaluation, Trial
+from p2p.training.files import CHECKPOINT
+from p2p.training.presets import preset_for
+from p2p.training.results import Replays
+from p2p.triage_agent.evaluation import merit
+from p2p.triage_agent.events import TriageExamined
+from p2p.triage_agent.facts import Progress, Subject
+from p2p.triage_agent.probe_input import ProbeInput, ProbeResults
+from p2p.triage_agent.probes import PROBES
+from p2p.triage_agent.probes.crashes import CRASH, SET_UP
+from p2p.triage_agent.probes.registry import not_measured
+from p2p.triage_agent.records import ProbeResult
+from p2p.workers.errors import JobFailed
+
+
+class Prober:
+    def __init__(self, run: Run, trial: Trial) -> None:
+        session, jobs, plan = run.session, run.jobs, trial.plan
+        self._session, self._jobs, self._training = session, jobs, run.training(trial, None)
+        self._preset = preset_for(jobs.env.describe()).ppo
+        checkpoint = session.trial_folder(plan.id) / CHECKPOINT
+        # Reward code can write there, and a link would have the probes granted whatever it points to.
+        self._checkpoint = checkpoint if checkpoint.is_file() and not checkpoint.is_symlink() else None
+
+    def earnings(self, evaluations: Sequence[Evaluation]) -> list[dict[str, float]]:
+        """What each one's episodes earn under the trial's reward, per `episode` and per `step`."""
+        if self._training.reward is None:
+            totals = [(sum(e.made.stock_returns.values()), e.made) for e in evaluations]
+            return [{"episode": t, "step": t * len(made.seeds) / max(made.steps, 1)} for t, made in totals]
+        paths = [self._session.trajectory(evaluation.id) for evaluation in evaluations]
+        spec = self._training.spec() | {
+            "brief": ProbeInput(preset=self._preset).model_dump(),
+            "trajectories": paths,
+        }
+        return self._jobs.run(
+            Replays, "p2p.triage_agent.job:earnings", spec, read=paths, cores=0, learns=True
+        ).returns
+
+    def probe(self, subject: Subject, examined: TriageExamined, names: Sequence[str]) -> list[ProbeResult]:
+        """In order, until one is abnormal."""
+        brief = self._brief(subject, examined)
+        spec = self._training.spec() | {"brief": brief.model_dump(), "probes": list(names)}
+        read = [
+            path for path in (brief.checkpoint, *self._training.files, *brief.trajectories.values()) if path
+        ]
+        try:
+            readings = self._jobs.run(
+                ProbeResults, "p2p.triage_agent.job:main", spec, read=read, cores=0, learns=True
+            ).readings
+        except JobFailed as error:
+            if len(names) == 1:
+                return [self._failed(names[0], error, brief)]
+            # Alone, each shows whether it was the one.
+            [first] = self.probe(subject, examined, names[:1])
+            return [first] if first.cause else [first, *self.probe(subject, examined, names[1:])]
+        # The worker ran the reward, so its word is checked.
+        for name, reading in zip(names, readings, strict=False):
+            if reading.probe != name or reading.cause not in (None, *(c.name for c in PROBES[name].causes)):
+                return [
+                    self._failed(names[0], JobFailed("code", "The probe's report makes no sense."), brief)
+                ]
+        return readings[: len(names)] or [
+            self._failed(names[0], JobFailed("code", "It gave no report."), brief)
+        ]
+
+    @staticmethod
+    def _failed(name: str, error: JobFailed, brief: ProbeInput) -> ProbeResult:
+        cause = {"code": CRASH, "setup": SET_UP}.get(error.kind)
+        again = cause and error.kind == brief.fault and cause in PROBES[name].causes
+        reading = cause.found(f"It fails again. {error}") if cause and again else not_measured(str(error))
+        return reading.model_copy(update={"probe": name})
+
+    def _brief(self, subject: Subject, examined: TriageExamined) -> ProbeInput:
+        progress, standing = Progress(examined.facts), subject.standing
+        judged = {name: e for name, e in (("policy", subject.evaluation), ("idle", subject.idle)) if e}
+        criteria = standing.criteria if standing else None
+        return ProbeInput(
+            preset=self._preset,
+            checkpoint=self._checkpoint,
+            steps=examined.steps,
+            fault=subject.crash.kind if subject.crash else None,
+            crash=subject.crash.message if subject.crash else "",
+            learned=progress.learned,
+            settled=not (progress.short or progress.young or progress.improving),
+            judged_seconds=criteria.seconds if criteria else None,
+            idle_passes=bool(criteria and criteria.idle_passes),
+            merit=merit(standing) if standing else None,
+            trajectories={name: self._session.trajectory(e.id) for name, e in judged.items()},
+            stock_returns={name: e.made.stock_returns for name, e in judged.items()},
+        )

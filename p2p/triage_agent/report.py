@@ -1,0 +1,52 @@
+"""A case in brief: what `p2p triage --json` prints and the Python API returns."""
+
+from pydantic import BaseModel
+
+from p2p.triage_agent.events import Case
+from p2p.triage_agent.narration import evidence
+from p2p.triage_agent.probes import CAUSES
+from p2p.triage_agent.probes.crashes import SET_UP
+from p2p.triage_agent.records import Outcome, ProposedFix, Recovery
+
+
+class Diagnosis(BaseModel):
+    id: str
+    """The session's."""
+    decision: Outcome
+    cause: str | None
+    """The first that a probe confirmed."""
+    area: str | None
+    """Where it lies: reward, learner, environment or setup."""
+    term: str | None
+    """The reward term at fault."""
+    causes: list[str]
+    summary: str
+    evidence: list[str]
+    proposed: ProposedFix | None
+    """A correction that has not been applied."""
+    corrections: list[ProposedFix]
+    recovery: Recovery | None
+    """None if nothing was retrained."""
+    chain: Case
+
+
+def report(session_id: str, case: Case) -> Diagnosis:
+    causes, conclusion = [reading.cause for reading in case.confirmed if reading.cause], case.conclusion
+    if conclusion and conclusion.outcome == "diagnosed" and not case.rounds:
+        causes = [SET_UP.name]  # it failed before any trial
+    last = case.rounds[-1] if case.rounds else None
+    unfinished = "Triage was stopped before it finished. Run it again to go on."
+    return Diagnosis(
+        id=session_id,
+        decision=conclusion.outcome if conclusion else "diagnosed" if causes else "inconclusive",
+        cause=next(iter(causes), None),
+        area=CAUSES[causes[0]].area if causes and causes[0] in CAUSES else None,
+        term=case.confirmed[0].term if case.confirmed else None,
+        causes=causes,
+        summary=conclusion.text if conclusion else unfinished,
+        evidence=evidence(case) or [conclusion.text if conclusion else unfinished],
+        proposed=last.prescription if last and not last.retrained_in else None,
+        corrections=case.applied,
+        recovery=conclusion.recovery if conclusion else None,
+        chain=case,
+    )

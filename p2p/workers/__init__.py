@@ -1,0 +1,1 @@
+"""Entry points of confined jobs, and the controller's clients for them."""

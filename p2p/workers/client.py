@@ -1,0 +1,189 @@
+"""The controller's way to everything that must run confined. Each call blocks, and is thread-safe."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from p2p.envs.catalog import Env
+from p2p.judges.code_judge import CodeReport
+from p2p.judges.criteria import Criteria
+from p2p.scheduler.files import sync_results
+from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
+from p2p.settings import Settings
+from p2p.training.files import CHECKPOINT
+from p2p.training.presets import PPOSettings
+from p2p.training.results import DryRun, Fix, Reached, Rollout, Update
+from p2p.workers.errors import JobCancelled, JobFailed, WorkerLost, explain, require_intact
+from p2p.workers.isaac import in_isaac_lab
+
+# Workers are forked from a process that has imported these. Adam imports torch._dynamo on first use.
+WITHOUT_TORCH = (
+    "p2p.workers.evaluate",
+    "p2p.workers.judge",
+    "p2p.envs.mujoco.simulator",
+    "gymnasium.envs.mujoco",
+)
+WITH_TORCH = (
+    *WITHOUT_TORCH,
+    "p2p.workers.train",
+    "p2p.workers.reward",
+    "torch._dynamo",
+)
+TRAINING_GPU_MB = 2048
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Training:
+    """A trial's job. It ends at `steps` or `seconds` in all, counted from the trial's start."""
+
+    reward: str | None
+    """Source text, or None for the stock reward."""
+    ppo: PPOSettings
+    seed: int
+    steps: int | None = None
+    seconds: float | None = None
+    parent: Path | None = None
+    """A checkpoint whose actor it starts from."""
+    threads: int = 1
+    mends: Sequence[Fix] = ()
+    starts: Path | None = None
+    """A file of `Starts`. A share of its episodes go on from them."""
+    apply_fix: str = ""
+    """`module:function`, which the worker calls with the new trainer and each of `mends`."""
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.parent, self.starts) if path]
+
+    def spec(self) -> dict[str, Any]:
+        return vars(self) | {"ppo": self.ppo.model_dump(), "mends": [m.model_dump() for m in self.mends]}
+
+
+class JobClient:
+    def __init__(self, scheduler: Scheduler, env: Env) -> None:
+        self.scheduler, self.env, self._settings = scheduler, env, Settings()
+        self._training: set[Pending] = set()
+        self._lock, self._closed = threading.Lock(), False
+        if env.simulator == "mujoco":
+            scheduler.warm(WITH_TORCH)
+
+    def dry_run(self, reward: str) -> DryRun:
+        return self.run(DryRun, "p2p.workers.reward:dry_run", {"reward": reward}, cores=0)
+
+    def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
+        spec = training.spec()
+        return self.run(
+            Reached, "p2p.workers.train:main", spec, folder, training.files, training.threads, on_update
+        )
+
+    def evaluate(
+        self,
+        folder: Path,
+        policy: Path | str,
+        seeds: Sequence[int],
+        seconds: float,
+        reward: str | None = None,
+        stock: bool = False,
+        threads: int = 1,
+    ) -> Rollout:
+        """`policy` is a checkpoint, "do-nothing" or "random". Of `reward`, only `observe` is used."""
+        spec = {"policy": policy, "seeds": seeds, "seconds": seconds, "reward": reward, "stock": stock}
+        read = [policy] if isinstance(policy, Path) else []
+        return self.run(
+            Rollout, "p2p.workers.evaluate:main", spec | {"threads": threads}, folder, read, threads
+        )
+
+    def judge(self, criteria: Criteria, trajectory: Path) -> CodeReport:
+        spec = {"criteria": criteria.model_dump(), "trajectory": trajectory}
+        return self.run(CodeReport, "p2p.workers.judge:main", spec, read=[trajectory], cores=0)
+
+    def stop_training(self) -> None:
+        """Running trials save a checkpoint and return. Waiting ones are cancelled."""
+        with self._lock:
+            for handle in self._training:
+                handle.stop()
+
+    def abandon(self) -> None:
+        """Kill every job, and start no more."""
+        with self._lock:
+            self._closed = True
+        self.scheduler.cancel_all()
+
+    def submit(
+        self, job: Job, on_update: Callable[[Update], None] | None = None, on_metric: OnMetric | None = None
+    ) -> Pending:
+        if self.env.simulator == "isaac":
+            job = in_isaac_lab(job, self.env)
+        with self._lock:
+            if self._closed:
+                raise JobCancelled
+            relay: OnMetric | None = (lambda metric: on_update(Update(**metric))) if on_update else on_metric
+            handle = self.scheduler.submit(job, relay)
+            if on_update:
+                self._training = {other for other in self._training if not other.done()} | {handle}
+        return handle
+
+    def complete(
+        self,
+        job: Job,
+        on_update: Callable[[Update], None] | None = None,
+        on_metric: OnMetric | None = None,
+        sources: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """The job's result. A worker that is killed from outside gets one more try, from any checkpoint.
+
+        `sources` holds the text of its generated files, by name.
+        """
+        outcome = self.submit(job, on_update, on_metric).result()
+        if outcome.result is None and isinstance(explain(outcome, sources or {}), WorkerLost):
+            outcome = self.submit(job, on_update, on_metric).result()
+        if outcome.result is not None:
+            return outcome.result
+        if outcome.status == "error":
+            for path in job.profile.read:
+                require_intact(Path(path))
+        raise explain(outcome, sources or {})
+
+    def run(
+        self,
+        result: type[Model],
+        entry: str,
+        spec: dict[str, Any],
+        folder: Path | None = None,
+        read: Sequence[Path] = (),
+        cores: int = 1,
+        on_update: Callable[[Update], None] | None = None,
+        learns: bool = False,
+    ) -> Model:
+        """Without a folder, the job gets a scratch one. A job that `learns` builds a `Trainer`."""
+        learns = learns or on_update is not None
+        sources = {
+            "reward.py": spec.get("reward") or "",
+            "judge.py": spec.get("criteria", {}).get("code", ""),
+        }
+        stall = self._settings.stall_seconds * (6 if learns else 1)  # a large PPO update does not beat
+        plugins = self._settings.worker_plugins
+        variables = {"P2P_WORKER_PLUGINS": plugins} if learns and plugins else {}
+        memory = self._settings.job_memory_mb
+        profile = Profile((*read, *self.env.files), memory, stall_seconds=stall, env=variables)
+        preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
+        with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
+            spec = spec | {"env": asdict(self.env)}
+            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload)
+            if on_update:  # only training is worth a GPU, or the trip to another host
+                profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
+                job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))
+            try:
+                reported = result.model_validate(self.complete(job, on_update, sources=sources))
+            except ValidationError as error:
+                raise JobFailed("code", f"The job reported figures that make no sense: {error}") from error
+        if folder:  # before the log says that its files exist
+            sync_results(folder)
+        return reported

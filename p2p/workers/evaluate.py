@@ -1,0 +1,90 @@
+"""Rolls a policy out and records it. No reward code runs in this process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from p2p.envs.catalog import Env
+from p2p.envs.readings import fields_of
+from p2p.envs.rollout import Policy, do_nothing, random_actions, roll_out
+from p2p.envs.simulator import Simulator, Step
+from p2p.envs.user_code import CodeError
+from p2p.scheduler.sandbox.context import JobContext
+from p2p.training.checkpoint import Actor, Checkpoint
+from p2p.training.files import POLICY, TRAJECTORY
+
+
+def main(job: JobContext) -> dict[str, Any]:
+    spec, seeds = job.spec, job.spec["seeds"]
+    sim = Env(**spec["env"]).open(len(seeds), threads=min(spec["threads"], job.cores), stock=spec["stock"])
+    rewards: list[dict[str, np.ndarray]] = []
+
+    def on_step(step: Step) -> None:
+        rewards.append(step.terms)
+        job.beat()
+
+    with _policy(job, sim) as policy:
+        trajectory = roll_out(sim, policy, seeds, spec["seconds"], on_step)
+    trajectory.save(job.folder / TRAJECTORY, job.beat)
+    counted = np.arange(len(rewards))[:, None] < trajectory.length
+    returns = {
+        name: np.sum([step[name] for step in rewards], where=counted) / len(seeds) for name in rewards[0]
+    }
+    return {"steps": trajectory.length.sum(), "returns": returns}
+
+
+@contextmanager
+def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
+    if job.spec["policy"] == "do-nothing":
+        yield do_nothing(sim.robot)
+    elif job.spec["policy"] == "random":
+        yield random_actions(sim.robot, job.spec["seeds"][0])
+    else:
+        checkpoint = Checkpoint.load(Path(job.spec["policy"]))
+        checkpoint.save(job.folder / POLICY)
+        actor = checkpoint.actor()
+        if checkpoint.header.inputs:
+            with _behind_a_pipe(job, sim, actor) as policy:
+                yield policy
+        else:
+            yield lambda observation, fields: actor(observation)
+
+
+@contextmanager
+def _behind_a_pipe(job: JobContext, sim: Simulator, actor: Actor) -> Iterator[Policy]:
+    """`observe` is generated code: a child process gets copies of the state, and returns only actions."""
+    examples = {"observation": sim.observation} | {name: sim.read(name) for name in fields_of(sim.robot)}
+    message = np.zeros((), [(name, array.dtype, array.shape) for name, array in examples.items()])
+    shape = (sim.num_envs, len(sim.robot.actuators))
+
+    def serve(pipe: Connection) -> None:
+        from p2p.envs.state import State
+        from p2p.reward_templates.contract import Reward
+        from p2p.reward_templates.memory import Memory
+
+        reward, memory = Reward(job.spec["reward"]), Memory(sim.num_envs)
+        while True:
+            received = np.frombuffer(pipe.recv_bytes(), message.dtype)[0]
+            state = State(sim.robot, sim.num_envs, lambda name, frame=received: frame[name].copy())  # type: ignore[misc]
+            inputs = np.concatenate([received["observation"], reward.observe(state, memory).numpy()], axis=1)
+            pipe.send_bytes(actor(inputs).astype(np.float32).tobytes())
+
+    with job.fork(serve, "policy") as pipe:
+
+        def policy(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
+            for name in examples:
+                message[name] = observation if name == "observation" else fields[name]
+            pipe.send_bytes(message.tobytes())
+            reply = pipe.recv_bytes(maxlength=1 << 24)
+            if (
+                len(reply) != 4 * shape[0] * shape[1]
+                or not np.isfinite(np.frombuffer(reply, np.float32)).all()
+            ):
+                raise CodeError(f"With observe(), the policy did not return finite actions of shape {shape}.")
+            return np.frombuffer(reply, np.float32).reshape(shape)
+
+        yield policy

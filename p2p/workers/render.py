@@ -1,0 +1,81 @@
+"""Renders stored episodes, alone or side by side, as a video or as sheets of stills."""
+
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from p2p.envs.catalog import Env
+from p2p.envs.shot import Shot
+from p2p.envs.simulator import RobotNotVisible
+from p2p.envs.trajectory import Trajectory
+from p2p.envs.video import Film, frame_rate, play, tile, write_video
+from p2p.scheduler.sandbox.context import JobContext
+from p2p.training.files import VIDEO
+
+STILLS_PER_SHEET = 12
+
+
+def probe(job: JobContext) -> dict[str, Any]:
+    """Fails unless the GL back end in MUJOCO_GL can draw."""
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
+    data = mujoco.MjData(model)
+    mujoco.mj_forward(model, data)
+    with mujoco.Renderer(model, 32, 32) as renderer:
+        renderer.update_scene(data)
+        if not renderer.render().any():
+            raise RuntimeError("it drew an empty picture")
+    return {}
+
+
+def main(job: JobContext) -> dict[str, Any]:
+    """Pictures that do not show the robot are thrown away, and made again in a way that may."""
+    asked = Shot(**job.spec["shot"])
+    solid = replace(asked, solids=True)
+    tries = [(asked, ""), (solid, ""), (replace(solid, camera="top", zoom=1.0), "from above: it was hidden")]
+    for shot, remark in tries:
+        try:
+            return _render(job, shot, remark)
+        except RobotNotVisible as error:
+            cause = error
+            for draft in (job.folder / VIDEO, *job.folder.glob("sheet-*.jpg")):
+                draft.unlink(missing_ok=True)
+    raise RobotNotVisible(f"{cause} Its collision shapes and a view from above did not show it either.")
+
+
+def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
+    spec, env = job.spec, Env(**job.spec["env"])
+    with ExitStack() as stack:
+        episodes = [
+            Trajectory.load(Path(take["trajectory"])).episode(take["episode"]) for take in spec["takes"]
+        ]
+        films = [
+            Film(
+                stack.enter_context(closing(env.renderer(ep, shot))),
+                ep,
+                shot,
+                f"{take['title']} {remark}".strip(),
+            )
+            for ep, take in zip(episodes, spec["takes"], strict=True)
+        ]
+        if spec["stills"]:
+            return {"files": _sheets(job.folder, films, spec["stills"])}
+        ep, slowdown = episodes[0], spec["slowdown"]
+        fps, end = frame_rate(ep.dt, slowdown), ep.seconds if spec["end"] is None else spec["end"]
+        write_video(job.folder / VIDEO, play(films, spec["start"], end, 1 / (fps * slowdown)), fps)
+    return {"files": [VIDEO]}
+
+
+def _sheets(folder: Path, films: list[Film], stills: list[float]) -> list[str]:
+    """One film fills the sheet in reading order. Several get a row each."""
+    names: list[str] = []
+    columns = 4
+    per_sheet = STILLS_PER_SHEET if len(films) == 1 else columns
+    for first in range(0, len(stills), per_sheet):
+        moments = stills[first : first + per_sheet]
+        pictures = [film.picture(time) for film in films for time in moments]
+        names.append(f"sheet-{len(names) + 1}.jpg")
+        tile(pictures, min(columns, len(moments))).save(folder / names[-1], quality=88)
+    return names

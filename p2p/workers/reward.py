@@ -1,0 +1,83 @@
+"""Runs a reward without training it: a dry run, or a replay on stored episodes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.numpy import save_file
+
+from p2p.envs.catalog import Env
+from p2p.envs.readings import fields_of
+from p2p.envs.rollout import action_bounds
+from p2p.envs.state import State
+from p2p.envs.trajectory import Trajectory
+from p2p.envs.user_code import CodeError
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.independence import Frame, check_independence
+from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.replay import replay
+from p2p.scheduler.sandbox.context import JobContext
+from p2p.training.presets import BadSetting, PPOSettings
+from p2p.training.vec_env import BatchVecEnv
+
+# No robot has 19 of anything, so a term that sums over the wrong axis cannot pass for the right shape.
+DRY_ENVS, DRY_STEPS = 19, 64
+
+
+class RecordedReward(Reward):
+    """Keeps the states that it is paid on, so that further checks need no simulator."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        self.frames: list[Frame] = []
+
+    def record(self, s: State) -> None:
+        fields = {name: getattr(s, name).clone() for name in fields_of(s.robot)}
+        self.frames.append(Frame(fields, torch.zeros(s.num_envs, dtype=torch.bool)))
+
+    def terms(self, s: State, mem: Memory) -> torch.Tensor:
+        terms = super().terms(s, mem)
+        self.record(s)
+        return terms
+
+
+def dry_run(job: JobContext) -> dict[str, Any]:
+    torch.manual_seed(0)
+    reward, sim = RecordedReward(job.spec["reward"]), Env(**job.spec["env"]).open(DRY_ENVS)
+    try:
+        PPOSettings().changed(reward.ppo)
+    except BadSetting as error:
+        raise CodeError(f"In PPO: {error}") from error
+    env, rng = BatchVecEnv(sim, reward), np.random.default_rng(0)
+    # Clocks spread over the episode reach every stage, and actions from none to full every regime.
+    seconds = reward.episode_seconds or sim.robot.episode_seconds
+    sim.reset(np.arange(DRY_ENVS), clock=rng.permutation(np.linspace(0, seconds, DRY_ENVS, endpoint=False)))
+    vigour, (low, high) = np.linspace(0, 1, DRY_ENVS)[:, None], action_bounds(sim.robot)
+    reward.record(State(sim.robot, DRY_ENVS, sim.read))
+    for _ in range(DRY_STEPS):
+        _, _, done, _ = env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
+        reward.frames[-1].done = torch.from_numpy(done)
+        job.beat()
+    check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
+    return {
+        "terms": env.tally.drain()["terms"],
+        "params": {
+            str(name): v for name, v in reward.params.items() if isinstance(v, int | float) and np.isfinite(v)
+        },
+        "inputs": reward.input_sizes,
+        "episode_seconds": seconds,
+        "ppo": reward.ppo,
+    }
+
+
+def step_rewards(job: JobContext) -> dict[str, Any]:
+    """Writes a file for each trajectory, with every term at every step."""
+    names: list[str] = []
+    for index, path in enumerate(job.spec["trajectories"]):
+        torch.manual_seed(0)
+        replayed = replay(Reward(job.spec["reward"]), Trajectory.load(Path(path)), job.beat)
+        names = names or list(replayed.terms)
+        terms = np.stack([replayed.terms[name] for name in names])
+        save_file({"terms": terms, "counted": replayed.counted}, job.folder / f"{index}.safetensors")
+    return {"names": names}

@@ -1,0 +1,86 @@
+"""Trains a trial up to a step count or a time, going on from the checkpoint in its folder."""
+
+import math
+import os
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from p2p.envs.catalog import Env
+from p2p.reward_templates.contract import Reward
+from p2p.scheduler.sandbox.context import JobContext
+from p2p.training.checkpoint import Checkpoint
+from p2p.training.files import CHECKPOINT, TENSORBOARD
+from p2p.training.presets import PPOSettings
+from p2p.training.results import Fix
+from p2p.training.starts import Starts
+from p2p.training.trial import Trainer
+
+CHECKPOINT_SECONDS = 5.0
+
+
+def main(job: JobContext) -> dict[str, Any]:
+    spec, path = job.spec, job.folder / CHECKPOINT
+    trial = assemble(job, PPOSettings(**spec["ppo"]))
+    if path.exists():
+        trial.restore(Checkpoint.load(path))
+    elif spec["parent"]:
+        trial.start_from(Checkpoint.load(Path(spec["parent"])))
+    board, saved = Board(job.folder / TENSORBOARD, trial.steps), time.monotonic()
+    while trial.steps < (spec["steps"] or math.inf) and trial.seconds < (spec["seconds"] or math.inf):
+        report = trial.update()
+        board.write(report)
+        job.emit(report)
+        if job.stopping:
+            break
+        if time.monotonic() - saved > CHECKPOINT_SECONDS:
+            trial.checkpoint().save(path)
+            saved = time.monotonic()
+    trial.checkpoint().save(path)
+    board.close()
+    return {"steps": trial.steps, "seconds": trial.seconds}
+
+
+class Board:
+    """TensorBoard logs under Stable-Baselines3's names, if that optional package is installed."""
+
+    def __init__(self, folder: Path, steps: int) -> None:
+        self._writer: Any = None
+        if find_spec("tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._writer = SummaryWriter(str(folder), purge_step=steps + 1)
+
+    def write(self, report: dict[str, Any]) -> None:
+        scalars = {f"train/{name}": value for name, value in report["ppo"].items()}
+        scalars |= {f"reward/{name}": stats["mean"] for name, stats in report["terms"].items()}
+        scalars |= {
+            "rollout/ep_rew_mean": report.get("episode_return"),
+            "rollout/ep_len_mean": report.get("episode_steps"),
+            "rollout/diverged": report["diverged"],
+        }
+        for name, value in scalars.items():
+            if self._writer and value is not None:
+                self._writer.add_scalar(name, value, report["steps"])
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+def assemble(job: JobContext, settings: PPOSettings) -> Trainer:
+    """Untrained. The person's plug-ins act on it first, then the fixes of its plan."""
+    spec = job.spec
+    reward = Reward(spec["reward"]) if spec["reward"] is not None else None
+    trial = Trainer(
+        Env(**spec["env"]), reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat
+    )
+    if spec.get("starts"):
+        trial.env.starts = Starts.load(Path(spec["starts"]))
+    for plugin in filter(None, os.environ.get("P2P_WORKER_PLUGINS", "").split(",")):
+        resolve_name(plugin)(trial)
+    for mend in spec["mends"]:
+        resolve_name(spec["apply_fix"])(trial, Fix(**mend))
+    return trial

@@ -1,0 +1,1 @@
+"""Runs jobs on other machines, through SSH and Dask."""

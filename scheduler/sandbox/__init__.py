@@ -1,0 +1,1 @@
+"""The processes that confine, supervise and run one job."""
