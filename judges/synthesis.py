@@ -73,12 +73,27 @@ class Verdict(BaseModel):
         return self.passed, bool(self.awaits_video), self.score
 
     @property
+    def shortfall(self) -> str:
+        """Why it is no pass, in a sentence. Empty for a pass."""
+        if self.passed:
+            return ""
+        if self.awaits_video:
+            return "It waits for the video judge."
+        if self.veto:
+            return f"The video judge vetoes it: {self.veto}"
+        if missed := [f.name.replace("_", " ") for f in self.findings if f.required and f.status != "met"]:
+            return f"It falls short on {', '.join(missed)}."
+        if self.inconclusive:
+            return f"Its share of passing episodes is too near the {PASS_SHARE:.0%} needed to rule out luck."
+        return "Too few episodes meet all the criteria at once."
+
+    @property
     def evidence(self) -> str:
         low, high = self.pass_interval
         return (
             f"{self.episodes_passed} of {self.episodes} episodes meet every required measure: "
             f"{self.pass_share:.0%}, with a 95% interval of {low:.0%} to {high:.0%}."
-        ) + f" That is too near the {PASS_SHARE:.0%} needed to rule out luck." * self.inconclusive
+        )
 
 
 def synthesise(

@@ -7,7 +7,7 @@ from rich.progress_bar import ProgressBar
 
 from p2p.cli import text
 from p2p.cli.ticker import Ticker
-from p2p.judges.synthesis import Verdict, synthesise
+from p2p.judges.synthesis import synthesise
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
@@ -64,7 +64,9 @@ class LiveView(Ticker):
             case ev.Diagnosed():
                 self._say(f"The judges disagreed ({event.finding.replace('_', ' ')}): {event.diagnosis}")
             case ev.Decided(verdict=verdict) if verdict:
-                self._say(f"Iteration {event.iteration} scores {verdict.score:.2f}: {_result(verdict)}")
+                self._say(
+                    f"Iteration {event.iteration} scores {verdict.score:.2f}. {verdict.shortfall or 'It passes.'}"
+                )
             case _ if step := as_triage_event(event):
                 for line in narrate(step):
                     self._say(line)
@@ -107,15 +109,6 @@ class LiveView(Ticker):
                 leader = max(judged, key=lambda report: report.score)
                 parts.append(text.verdict_table(synthesise(history.criteria, [leader])))
         return Group(*parts)
-
-
-def _result(verdict: Verdict) -> str:
-    if verdict.passed:
-        return "passed"
-    if verdict.awaits_video:
-        return "waits for the video judge"
-    missed = ", ".join(f.name for f in verdict.findings if f.required and f.status != "met")
-    return f"vetoed: {verdict.veto}" if verdict.veto else f"misses {missed or 'in too many episodes'}"
 
 
 def _progress(history: History, trial: Trial) -> tuple[float, str, str, str]:

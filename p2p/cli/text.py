@@ -72,7 +72,7 @@ def print_summary(summary: "Summary") -> None:
     if verdict := summary.verdict:
         OUT.print(verdict_table(verdict), "")
         rows += [
-            ("episodes", verdict.evidence),
+            ("episodes", f"{verdict.evidence} {'' if summary.overruled else verdict.shortfall}".strip()),
             ("score", f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}"),
             (
                 "video judge",

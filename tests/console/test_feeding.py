@@ -17,6 +17,7 @@ from p2p.loop.proposals import draft_rewards
 from p2p.loop.takeover_weights import lean
 from p2p.loop.verdicts import Judges
 from p2p.reward_templates.contract import Reward
+from p2p.runner.episodes import score_episodes
 from p2p.runner.recording import BRANCHES, Recording, read_terms
 from p2p.store.episodes import EpisodeDeleted, StartsSet
 from p2p.store.events import Candidate, CriteriaFrozen
@@ -68,7 +69,7 @@ def test_verdicts_screen_rewards_and_check_the_judge(kit):
 
     longer = history.criteria.model_copy(update={"seconds": 3.0})
     session.emit(CriteriaFrozen(version=2, criteria=longer, by_person=True))
-    reviewing.score_episodes(session, kit.jobs)
+    score_episodes(session, kit.jobs)
     assert history.examples == [toppled]
     session.emit(EpisodeDeleted(number=1, deleted=True))
     assert not history.examples and [episode.number for episode in p2p.show(session.id).saved_episodes] == [2]

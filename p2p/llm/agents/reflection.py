@@ -23,14 +23,14 @@ def criteria_text(criteria: Criteria) -> str:
 
 
 def verdict_text(verdict: Verdict) -> str:
-    lines = [f"Score {verdict.score:.2f}. {verdict.evidence}"]
+    lines = [f"Score {verdict.score:.2f}. {verdict.evidence} {verdict.shortfall}".strip()]
     for f in verdict.findings:
         measured = (
             "" if f.episodes_met is None else f" (median), needs {f.goal}; met in {f.episodes_met} episodes"
         )
         seen = f" On video, {f.video.rating.replace('_', ' ')}: {f.video.seen}" if f.video else ""
         lines.append(f"- {f.name}: {f.reading}{measured}.{seen}")
-    return "\n".join(lines + [f"Vetoed on video: {verdict.veto}"] * bool(verdict.veto))
+    return "\n".join(lines)
 
 
 def lineage(history: History, notes: Notes) -> str:
