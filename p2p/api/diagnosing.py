@@ -8,7 +8,7 @@ from p2p.errors import InputError
 from p2p.inputs.files import read_criteria
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.criteria import Criteria
-from p2p.loop.driver import drive_triage
+from p2p.loop.driver import borrowing
 from p2p.reward_templates.composer import compose
 from p2p.store import lock
 from p2p.store.request import Budget
@@ -16,6 +16,7 @@ from p2p.store.session import Listener, Session
 from p2p.triage_agent.events import PendingFix, TriageAnswered, triage_of
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.report import Diagnosis, report
+from p2p.triage_agent.steps import open_case
 from p2p.triage_agent.verifying import Verification, verify_bundle
 
 DEFAULT = TriageLimits()
@@ -33,12 +34,14 @@ def triage(
     max_probes: int = DEFAULT.max_probes,
     max_retrains: int = DEFAULT.max_retrains,
     max_cost: float | None = None,
+    detach: bool = False,
     on_event: Listener | None = None,
 ) -> Diagnosis:
     """Find out why a session's training failed. With `repair`, correct it, retrain and evaluate again.
 
     `intent` or `criteria` says what a session of `p2p train` was meant to do. With `approval="ask"`, each
-    correction waits for `approve`. The models are the session's own unless others are named.
+    correction waits for `approve`. The models are the session's own unless others are named. `detach` returns
+    once the case is open.
     """
     if approval == "ask" and not repair:
         raise InputError("--ask applies to a repair. Add --repair.")
@@ -58,10 +61,12 @@ def triage(
         )
         if repair and request.kind == "run":
             preflight(request, session.env, bool(session.history.version))  # its judges decide the retraining
-        with lock.hold(session.folder), driving.local_scheduler() as scheduler:
+        with lock.hold(session.folder) as held:
             session.catch_up()
             session.history.require_not_deleted()
-            drive_triage(session, scheduler, asked, limits)
+            session.emit(borrowing(session.history))
+            open_case(session, asked, limits)
+            driving.control(session, held, detach)
         return report(session.id, triage_of(session.history).cases[-1])
 
 

@@ -34,7 +34,6 @@ from p2p.store.request import Budget
 from p2p.store.session import Session
 from p2p.triage_agent import schedule
 from p2p.triage_agent import steps as triage
-from p2p.triage_agent.events import triage_of
 from p2p.triage_agent.probes.registry import APPLY_FIX
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.workers.client import JobClient
@@ -80,29 +79,29 @@ def drive(session: Session, scheduler: LocalScheduler) -> None:
     for protection in protections():
         if not protection.enforced:
             session.notice(f"Confinement of {protection.name} is not enforced here. {protection.detail}")
-    while True:
-        directions = len(history.corrections), history.edited
-        session.emit(_run_session(session, scheduler))
-        # Whoever steered at the last moment saw a running session, and left it to this controller.
-        late = history.redirected and directions != (len(history.corrections), history.edited)
-        if history.returns_to or not (late and history.status in ("passed", "not_passed")):
-            return
-        session.emit(reopening(history))
+    iterations = len(history.iterations)
+    try:
+        while True:
+            directions = len(history.corrections), history.edited
+            session.emit(_run_session(session, scheduler))
+            # Whoever steered at the last moment saw a running session, and left it to this controller.
+            late = history.redirected and directions != (len(history.corrections), history.edited)
+            if history.returns_to or not (late and history.status in ("passed", "not_passed")):
+                return
+            session.emit(reopening(history))
+    finally:
+        # Triage that is cut short leaves the session as it was, unless `resume` has a race to finish.
+        racing = history.request.kind == "run" and len(history.iterations) > iterations
+        if history.returns_to and schedule.requested(history) and schedule.is_due(history) and not racing:
+            session.emit(history.returns_to)
 
 
 def drive_triage(
     session: Session, scheduler: LocalScheduler, request: TriageRequest, limits: TriageLimits
 ) -> None:
-    history, iterations = session.history, len(session.history.iterations)
-    session.emit(borrowing(history))
+    session.emit(borrowing(session.history))
     triage.open_case(session, request, limits)
-    try:
-        drive(session, scheduler)
-    finally:
-        # A race that was stopped half-way is for `p2p resume`. Any other stop leaves the session as it was.
-        racing = history.request.kind == "run" and len(history.iterations) > iterations
-        if history.returns_to and not (racing or triage_of(history).cases[-1].conclusion):
-            session.emit(history.returns_to)
+    drive(session, scheduler)
 
 
 def _take_steps(run: Run) -> Stopped:

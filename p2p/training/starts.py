@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 SHARE = 0.25
 """Of the episodes. The judge uses the environment's own starts, so most of training must too."""
+SHARED = ("rng", "steps")
+"""The arrays of a simulator's snapshot that have no row for each environment."""
 
 
 class Moment(NamedTuple):
@@ -55,11 +57,7 @@ class Starts:
             return np.stack([episodes[at.episode].arrays[name][at.frame] for at in moments])
 
         frames = np.arange(max(at.frame for at in moments) + 1)
-        per_env = [
-            name
-            for name in moments[0].snapshot
-            if all(name in at.snapshot and at.snapshot[name].shape[:1] == (1,) for at in moments)
-        ]
+        per_env = set.intersection(*(set(at.snapshot) for at in moments)) - {*SHARED}
         return cls(
             column("qpos"),
             column("qvel"),
@@ -73,6 +71,16 @@ class Starts:
                 for name in fields_of(episodes[0].robot)
             },
             simulator={name: np.concatenate([at.snapshot[name] for at in moments]) for name in per_env},
+        )
+
+    @classmethod
+    def of(cls, sim: Simulator, rows: np.ndarray) -> "Starts":
+        """Those environments as they are now."""
+        snapshot = sim.snapshot()
+        return cls(
+            *(sim.read(name)[rows] for name in ("qpos", "qvel", "time")),
+            angles=np.stack([sim.read(name)[rows] for name in ("roll", "pitch", "yaw")], axis=1),
+            simulator={name: array[rows] for name, array in snapshot.items() if name not in SHARED},
         )
 
     def save(self, path: Path) -> None:
@@ -122,5 +130,5 @@ class Starts:
     def steps_left(self, seconds: float, dt: float) -> np.ndarray:
         """To the end of an episode of `seconds`. A later state keeps its clock, and runs on to `until`."""
         whole, now = round(seconds / dt), np.round(self.time / dt)
-        overtime = 1 if self.until is None else np.minimum(np.round(self.until / dt) - now, whole)
-        return np.maximum(np.where(now < whole, whole - now, overtime), 1).astype(int)
+        late = 1 if self.until is None else np.minimum(np.round(self.until / dt) - now, whole)
+        return np.maximum(np.where(now < whole, whole - now, late), 1).astype(int)

@@ -1,6 +1,7 @@
 """A batched simulator and a reward, as a Stable-Baselines3 `VecEnv`."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -111,10 +112,22 @@ class BatchVecEnv(VecEnv):
     def _start_from(self, starts: Starts, ids: np.ndarray, rows: np.ndarray) -> None:
         starts.place(self.sim, ids, rows)
         self._steps_left[ids] = starts.steps_left(self._seconds, self.sim.robot.dt)[rows]
+        self._copy_memories(ids, self._start_memories, rows)
+
+    def copy_state(self, source: "BatchVecEnv", row: int) -> None:
+        """Every environment goes on from one of `source`'s, with its clock and its reward's memory.
+
+        `source` may be this batch itself. The observation is the one that `source` last gave for that row.
+        """
+        ids, rows = np.arange(self.num_envs), np.full(self.num_envs, row)
+        Starts.of(source.sim, rows[:1]).place(self.sim, ids, np.zeros_like(rows))
+        self._steps_left[:] = source._steps_left[row]
+        self._copy_memories(ids, deepcopy((source._reward_memory, source._observe_memory)), rows)
+
+    def _copy_memories(self, ids: np.ndarray, sources: tuple[Memory, Memory], rows: np.ndarray) -> None:
         here, there = (torch.from_numpy(index).to(self._device) for index in (ids, rows))
-        memories = self._reward_memory, self._observe_memory
-        for memory, stored in zip(memories, self._start_memories, strict=True):
-            memory.copy_rows(here, stored, there)
+        for memory, source in zip((self._reward_memory, self._observe_memory), sources, strict=True):
+            memory.copy_rows(here, source, there)
 
     def _state(self) -> State:
         return State(self.sim.robot, self.sim.num_envs, self._source)

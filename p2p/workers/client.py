@@ -93,7 +93,10 @@ class JobClient:
         stock: bool = False,
         threads: int = 1,
     ) -> Rollout:
-        """`policy` is a checkpoint, "do-nothing" or "random". Of `reward`, only `observe` is used."""
+        """`policy` is a checkpoint, an npz with an `action` array, "do-nothing" or "random".
+
+        Of `reward`, only `observe` is used.
+        """
         spec = {"policy": policy, "seeds": seeds, "seconds": seconds, "reward": reward, "stock": stock}
         read = [policy] if isinstance(policy, Path) else []
         return self.run(

@@ -1,5 +1,6 @@
-"""Rolls a policy out and records it. No reward code runs in this process."""
+"""Rolls out a source of actions, and records it. No reward code runs in this process."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -43,6 +44,8 @@ def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
         yield do_nothing(sim.robot)
     elif job.spec["policy"] == "random":
         yield random_actions(sim.robot, job.spec["seeds"][0])
+    elif Path(job.spec["policy"]).suffix == ".npz":
+        yield _stored_actions(Path(job.spec["policy"]), sim)
     else:
         checkpoint = Checkpoint.load(Path(job.spec["policy"]))
         checkpoint.save(job.folder / POLICY)
@@ -52,6 +55,15 @@ def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
                 yield policy
         else:
             yield lambda observation, fields: actor(observation)
+
+
+def _stored_actions(file: Path, sim: Simulator) -> Policy:
+    """Plays its `action` array, of one episode or of each, whatever happens. The last action is held."""
+    with np.load(file) as stored:
+        actions = stored["action"]
+    actions = np.broadcast_to(actions, (sim.num_envs, *actions.shape[-2:]))
+    steps = itertools.count()
+    return lambda observation, fields: actions[:, min(next(steps), actions.shape[1] - 1)]
 
 
 @contextmanager
