@@ -225,3 +225,19 @@ def test_stored_starts_leave_the_other_environments_alone():
         np.testing.assert_array_equal(obs[running], twin_obs[running])
         np.testing.assert_array_equal(rewards[running], twin_rewards[running])
     assert began_late and running.any()
+
+
+def test_one_state_is_copied_to_many_environments_with_its_memory_and_its_time_limit():
+    source, many = batch("Hopper-v5", COUNTING, count=3), batch("Hopper-v5", COUNTING, count=160)
+    actions = np.random.default_rng(0).uniform(-1, 1, (70, 3, 3)).astype(np.float32)
+    for action in actions[:40]:
+        source.step(action)
+    many.copy_state(source, 2)
+    for action in actions[40:]:
+        seen, paid, done, _ = source.step(action)
+        copies = many.step(np.tile(action[2], (160, 1)))
+        assert (copies[1] == paid[2]).all() and (copies[2] == done[2]).all()
+        if done[2]:
+            break
+        np.testing.assert_allclose(copies[0], np.tile(seen[2], (160, 1)), atol=1e-6)
+    assert done[2]

@@ -165,3 +165,13 @@ def test_a_worker_that_fails_on_a_damaged_file_names_it(jobs, tmp_path):
     path.write_bytes(data[: len(data) // 2] + bytes(100) + data[len(data) // 2 + 100 :])
     with pytest.raises(MachineError, match=f"{path} is damaged"):
         jobs.judge(UPRIGHT, path)
+
+
+def test_stored_actions_are_evaluated_as_a_policy_is(jobs, tmp_path):
+    jobs.evaluate(tmp_path / "random", "random", [3, 4], 1.0)
+    first = Trajectory.load(tmp_path / "random" / TRAJECTORY).arrays
+    np.savez(tmp_path / "plan.npz", action=first["action"][0, 1:])
+    jobs.evaluate(tmp_path / "played", tmp_path / "plan.npz", [3, 4], 1.0)
+    played = Trajectory.load(tmp_path / "played" / TRAJECTORY).arrays
+    np.testing.assert_array_equal(played["qpos"][0], first["qpos"][0])
+    np.testing.assert_array_equal(played["action"][1], first["action"][0])
