@@ -3,15 +3,14 @@
 import difflib
 import os
 from dataclasses import dataclass, field
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from p2p.envs.errors import EnvError
+from p2p.envs.mujoco.backend import MujocoBackend
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Shot
-from p2p.envs.simulator import Renderer, Simulator
+from p2p.envs.simulator import Backend, Renderer, SimOptions, Simulator
 from p2p.envs.trajectory import Episode
 
 if TYPE_CHECKING:
@@ -51,11 +50,10 @@ class Env:
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
         wanted = name.strip().lower()
         if wanted not in known:
-            from p2p.envs.isaac.options import Options
-            from p2p.envs.isaac.tasks import resolve
+            from p2p.envs.isaac.tasks import TaskOptions, resolve
 
             if task := resolve(name.strip()):
-                Options.of(kwargs or {})
+                TaskOptions.of(kwargs or {})
                 return cls(task, dict(kwargs or {}))
             close = difflib.get_close_matches(wanted, known, n=1)
             hint = f" Did you mean {known[close[0]]}?" if close else ""
@@ -82,8 +80,17 @@ class Env:
         return cls(f"{file.parent.resolve().name}/{file.name}", {"xml_file": str(file)})
 
     @property
-    def simulator(self) -> Literal["mujoco", "isaac"]:
-        return "mujoco" if self.id in ENV_IDS or self.is_own else "isaac"
+    def backend(self) -> Backend:
+        """The one place where a simulator is chosen. Any that takes `load_model` can run a MuJoCo robot."""
+        if self.id in ENV_IDS or self.is_own:
+            return MujocoBackend()
+        from p2p.envs.isaac.backend import IsaacBackend
+
+        return IsaacBackend()
+
+    @property
+    def simulator(self) -> str:
+        return self.backend.name
 
     @property
     def is_own(self) -> bool:
@@ -93,7 +100,7 @@ class Env:
     def keep(self, folder: Path) -> "Env":
         """Packs a person's robot, with its assets and overrides, into `folder`. Returns that copy."""
         if self.is_own:
-            from p2p.envs.mjcf.packing import pack, read
+            from p2p.envs.mjcf.pack import pack, read
 
             pack(read(self.files[0]), folder / PACKED)
         return self.kept_in(folder)
@@ -108,11 +115,7 @@ class Env:
         return (file,) if file.is_absolute() else ()
 
     def describe(self) -> Robot:
-        if self.simulator == "isaac":
-            from p2p.envs.isaac.task_info import TaskInfo, task_folder
-
-            return TaskInfo.load(task_folder(self.id, self.kwargs)).robot
-        return self._loaded().robot
+        return self.backend.describe(self)
 
     def open(
         self,
@@ -127,34 +130,21 @@ class Env:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
         Without `state`, no `State` field can be read, and a step is up to a fifth quicker.
-        With `quick`, a cheaper integrator stands in for a dear one: other physics, never to be judged on.
-        With `training`, the randomisation that a person's robot asks for applies, and an Isaac Lab task
-        runs on the GPU if there is one. Such a task opens only in a job of Isaac Lab's interpreter.
+        With `quick`, a cheaper integrator is used. That changes the physics, so never judge with it.
+        With `training`, the randomisation that a person's robot asks for applies, and a back end that can
+        use a GPU does. An `external` back end opens only in a job.
         """
-        if self.simulator == "isaac":
-            return _in_isaac().open_task(self.id, self.kwargs, num_envs, seed, stock, state, training)
-        from p2p.envs.mujoco.simulator import MujocoSimulator
-
-        return MujocoSimulator(self._loaded(), num_envs, seed, threads, stock, state, quick, training)
+        return self.backend.open(self, SimOptions(num_envs, seed, threads, stock, state, quick, training))
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
-        if self.simulator == "isaac":
-            return _in_isaac().renderer(self.id, self.kwargs, ep, shot)
-        from p2p.envs.mujoco.render import MujocoRenderer
+        return self.backend.renderer(self, ep, shot)
 
-        return MujocoRenderer(self._loaded(), ep, shot)
-
-    def _loaded(self) -> "Loaded":
+    def load_model(self) -> "Loaded":
+        """The MuJoCo model, task and description of a Gymnasium robot or an MJCF file."""
         if self.is_own:
-            from p2p.envs.mjcf.model import load_own
+            from p2p.envs.mjcf.env import load_mjcf
 
-            return load_own(self.id, self.files[0])
+            return load_mjcf(self.id, self.files[0])
         from p2p.envs.mujoco.model import load
 
         return load(self.id, self.kwargs)
-
-
-def _in_isaac() -> Any:
-    if not find_spec("isaaclab"):
-        raise EnvError("An Isaac Lab task can be simulated only in Isaac Lab's interpreter, not in this one.")
-    return import_module("p2p.envs.isaac.worker")

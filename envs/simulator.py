@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from p2p.envs.robot import Robot
+
+if TYPE_CHECKING:
+    from p2p.envs.catalog import Env
+    from p2p.envs.shot import Shot
+    from p2p.envs.trajectory import Episode
 
 
 @dataclass(frozen=True)
@@ -78,3 +83,39 @@ class Renderer(Protocol):
         """(height, width, 3) bytes."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SimOptions:
+    """See `Env.open`."""
+
+    num_envs: int
+    seed: int
+    threads: int
+    stock: bool
+    state: bool
+    quick: bool
+    training: bool
+
+
+class Backend(Protocol):
+    """A physics engine. Code outside `envs` asks what it can do, and not which one it is."""
+
+    name: str
+    title: str
+    """Its name in messages."""
+    external: bool
+    """It runs in a Python interpreter of its own, so only a job can open it."""
+    exact: bool
+    """Restoring a snapshot or a stored `sim_state` repeats the same steps exactly."""
+    opengl: bool
+    """Its renderer needs an OpenGL back end."""
+
+    def versions(self) -> dict[str, str]:
+        """Of the packages that it needs beyond p2p's own dependencies."""
+
+    def describe(self, env: "Env") -> Robot: ...
+
+    def open(self, env: "Env", options: SimOptions) -> Simulator: ...
+
+    def renderer(self, env: "Env", ep: "Episode", shot: "Shot") -> Renderer: ...

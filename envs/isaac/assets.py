@@ -1,7 +1,7 @@
-"""Has Isaac Lab read every asset from one folder, which an errand fills and jobs can only read.
+"""Has Isaac Lab read every asset from one folder, which the `describe` command fills and jobs can only read.
 
 Isaac Lab is given asset roots that lead nowhere. So a job's paths are the same on every machine, and only
-`Mirror.fetch` ever meets the real roots.
+`AssetCache.fetch` ever meets the real roots.
 """
 
 import importlib
@@ -26,20 +26,20 @@ ROOTS = {"isaac://assets": theirs.NUCLEUS_ASSET_ROOT_DIR, "newton://assets": the
 FIX = "Check the network, or set ISAACSIM_ASSET_ROOT to a folder or an address that has the assets."
 
 
-class NotFetched(EnvError):
-    """An asset cannot be had."""
+class AssetError(EnvError):
+    """An asset cannot be fetched."""
 
 
-class Absent(NotFetched):
+class AssetMissing(AssetError):
     """Its folder or its server says that there is no such file."""
 
 
-class Mirror:
+class AssetCache:
     def __init__(self, folder: Path, fetching: bool) -> None:
         self.folder, self._fetching = folder, fetching
         self.sources: list[str] = []
         """The local files that were copied."""
-        self.failure: NotFetched | None = None
+        self.failure: AssetError | None = None
         """The latest. Isaac Lab turns some into errors of its own, which do not name the cause."""
 
     def local(self, source: str) -> str:
@@ -48,23 +48,25 @@ class Mirror:
             return source
         try:
             return str(self.fetch(source))
-        except NotFetched as error:
+        except AssetError as error:
             self.failure = error
             raise
 
     def fetch(self, source: str) -> Path:
-        """With all that it refers to."""
+        """Copies an asset, and all that it refers to, unless it is there already."""
         scheme, host, path = _split(source)
         copy = self.folder / (scheme or "file") / quote(host, safe="") / path.lstrip("/")
         if not copy.is_file():
             if not self._fetching:
-                raise Absent(f"{source} was not among the assets that the task loaded when it was prepared.")
+                raise AssetMissing(
+                    f"{source} was not among the assets that the task loaded when it was prepared."
+                )
             copy.parent.mkdir(parents=True, exist_ok=True)
             self._copy(_real(source), copy)
             try:
                 if copy.suffix.lower() in LAYERS:
                     self._follow(source, copy)
-            except NotFetched:
+            except AssetError:
                 copy.unlink()  # or the next request would take it for whole
                 raise
         return copy
@@ -87,7 +89,7 @@ class Mirror:
             copy.unlink(missing_ok=True)
             # S3 answers 403 for a file that is not there.
             gone = isinstance(error, HTTPError) and error.code in (403, 404)
-            kind = Absent if gone or isinstance(error, FileNotFoundError) else NotFetched
+            kind = AssetMissing if gone or isinstance(error, FileNotFoundError) else AssetError
             cause = getattr(error, "strerror", None) or error
             raise kind(f"The asset {origin} could not be fetched ({cause}). {FIX}") from error
 
@@ -100,14 +102,14 @@ class Mirror:
         except Tf.ErrorException:
             layer = None
         if not layer:
-            raise NotFetched(f"The asset {_real(source)} is not a USD file. {FIX}")
+            raise AssetError(f"The asset {_real(source)} is not a USD file. {FIX}")
         references: dict[str, str] = {}
         UsdUtils.ModifyAssetPaths(layer, lambda reference: references.setdefault(reference, reference))
         for reference in filter(None, list(references)):
             try:
                 target = self.fetch(_join(source, reference))
                 references[reference] = "./" + os.path.relpath(target, copy.parent)
-            except Absent:
+            except AssetMissing:
                 if reference.lower().endswith(LAYERS):  # without a texture or a shader, physics is the same
                     raise
         if any(posixpath.normpath(old) != posixpath.normpath(new) for old, new in references.items()):
@@ -137,13 +139,13 @@ def _real(source: str) -> str:
     return source
 
 
-_mirror = Mirror(Path(os.devnull), fetching=False)
+_cache = AssetCache(Path(os.devnull), fetching=False)
 
 
-def use(folder: Path, fetching: bool = False) -> Mirror:
-    global _mirror
-    _mirror = Mirror(folder, fetching)
-    return _mirror
+def use(folder: Path, fetching: bool = False) -> AssetCache:
+    global _cache
+    _cache = AssetCache(folder, fetching)
+    return _cache
 
 
 def _redirect() -> None:
@@ -155,15 +157,15 @@ def _redirect() -> None:
 
     def check_file_path(path: str) -> int:
         try:
-            return int(Path(_mirror.local(path)).is_file())
-        except Absent:
+            return int(Path(_cache.local(path)).is_file())
+        except AssetMissing:
             return 0
 
     def retrieve_file_path(path: str, *arguments: Any, **options: Any) -> str:
-        return str(retrieve(_mirror.local(path), *arguments, **options))
+        return str(retrieve(_cache.local(path), *arguments, **options))
 
     theirs.check_file_path, theirs.retrieve_file_path = check_file_path, retrieve_file_path
-    theirs.read_file = lambda path: read(_mirror.local(path))
+    theirs.read_file = lambda path: read(_cache.local(path))
 
 
 _redirect()

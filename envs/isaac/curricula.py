@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac.building import walk
+from p2p.envs.isaac.loader import walk
 
 LAST_STEP = 10**9
 SCHEDULER, TERRAIN = "DifficultyScheduler", "terrain_levels_vel"

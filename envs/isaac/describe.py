@@ -1,35 +1,42 @@
-"""Generates a task's dossier: the simulator-neutral `Robot`, and where its parts are in the scene."""
+"""Builds a task once and describes it: its `Robot`, its actions, its terminations and its `Layout`."""
 
+import inspect
+import math
+import re
+import textwrap
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import torch
 
-from p2p.envs.isaac import agents, words
-from p2p.envs.isaac.actions import try_actions
-from p2p.envs.isaac.anatomy import Anatomy, triple
-from p2p.envs.isaac.building import walk
-from p2p.envs.isaac.driver import Driver
-from p2p.envs.isaac.stage import Stage
-from p2p.envs.isaac.task_info import Layout, TaskInfo
-from p2p.envs.robot import Joint, Part, Robot
+from p2p.envs.isaac import curricula, ppo_settings
+from p2p.envs.isaac.adapter import TaskAdapter
+from p2p.envs.isaac.anatomy import SceneAnatomy, triple
+from p2p.envs.isaac.loader import walk
+from p2p.envs.isaac.scene_camera import CameraScene
+from p2p.envs.isaac.stand_ins import MARK
+from p2p.envs.isaac.tasks import Layout, TaskInfo
+from p2p.envs.isaac.terrain import terrain_shapes
+from p2p.envs.robot import Actuator, Command, Joint, Part, Robot
 from p2p.envs.shot import Shot
 
 FREEDOMS = ("x", "y", "z", "roll", "pitch", "yaw")
 
 
 def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
-    stage = Stage(id, kwargs, Shot(size=(64, 48)))
-    library, own_envs, agent_cfg = agents.own_settings(id, kwargs)
-    env, groups = stage.env, agents.observation_groups(agent_cfg)
-    anatomy, driver = Anatomy(env, stage.model, stage.robot), Driver(env, groups)
+    view = CameraScene(id, kwargs, Shot(size=(64, 48)))
+    library, own_envs, agent_cfg = ppo_settings.own_settings(id, kwargs)
+    env, groups = view.env, ppo_settings.observation_groups(agent_cfg)
+    anatomy, adapter = SceneAnatomy(env, view.model, view.robot), TaskAdapter(env, groups)
     joints, parts, feet = anatomy.joints(), anatomy.parts(), anatomy.feet()
-    targets = _targets(driver, anatomy)
-    actuators, driven = try_actions(driver, anatomy, joints)
+    targets = _targets(adapter, anatomy)
+    actuators, driven = _probe_actions(adapter, anatomy, joints)
     root = _root(anatomy, joints, driven)
     moving = [body for body in anatomy.own if root in anatomy.lineage(body)]
     boxes = np.concatenate([anatomy.box(body) for body in moving])
-    freedoms, stand_in = FREEDOMS if anatomy.floats else (), words.stand_in(stage)
+    freedoms, stand_in = FREEDOMS if anatomy.floats else (), _stand_in(view)
     robot = Robot(
         id=id,
         dt=round(env.step_dt, 9),
@@ -44,14 +51,15 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
         joints=tuple(joints),
         actuators=tuple(actuators),
         roles=_roles(
-            anatomy, root, moving, [j for i, j in enumerate(joints) if i not in driven], targets, driver
+            anatomy, root, moving, [j for i, j in enumerate(joints) if i not in driven], targets, adapter
         ),
         aliases={},
         objects=tuple(part.name for part in (*parts[len(anatomy.own) :], *targets)),
-        observation=words.observation(driver, groups),
-        notes=words.notes(driver, stand_in),
-        commands=words.commands(driver, [part.name for part in targets]),
-        agent=agents.read_agent(library, own_envs, agent_cfg, kwargs, len(freedoms) + len(joints)),
+        observation=_observation(adapter, groups),
+        notes=_notes(adapter, stand_in),
+        on_terrain=bool(terrain_shapes(env)),
+        commands=_commands(adapter, [part.name for part in targets]),
+        agent=ppo_settings.read_agent(library, own_envs, agent_cfg, kwargs, len(freedoms) + len(joints)),
     )
     widest = max(1, *map(len, anatomy.hulls))  # a hull is padded by repeating balls, which changes no extent
     layout = Layout(
@@ -67,29 +75,34 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
     return TaskInfo(id, dict(kwargs), robot, layout, stand_in)
 
 
-def _root(anatomy: Anatomy, joints: list[Joint], driven: set[int]) -> int:
+def _root(anatomy: SceneAnatomy, joints: list[Joint], driven: set[int]) -> int:
     """A cart on a fixed rail is the root, as it is in Gymnasium's pendulums."""
     on_a_rail = not anatomy.floats and joints[0].kind == "slide" and driven == {0}
     return anatomy.names.index(joints[0].moves) if on_a_rail else 0
 
 
-def _targets(driver: Driver, anatomy: Anatomy) -> list[Part]:
+def _targets(adapter: TaskAdapter, anatomy: SceneAnatomy) -> list[Part]:
     """A pose that the task commands is a place in the scene, like any other."""
     return [
         Part(name, "site", "", triple(anatomy.pos[0] + anatomy.turn[0].apply(pose[0, :3].numpy())), False)
-        for name, pose in driver.commands().items()
-        if driver.managed and hasattr(driver.env.command_manager.get_term(name), "pose_command_b")
+        for name, pose in adapter.commands().items()
+        if adapter.managed and hasattr(adapter.env.command_manager.get_term(name), "pose_command_b")
     ]
 
 
 def _roles(
-    anatomy: Anatomy, root: int, moving: list[int], passive: list[Joint], targets: list[Part], driver: Driver
+    anatomy: SceneAnatomy,
+    root: int,
+    moving: list[int],
+    passive: list[Joint],
+    targets: list[Part],
+    adapter: TaskAdapter,
 ) -> dict[str, tuple[str, ...]]:
     names, feet, scene = anatomy.names, anatomy.feet(), anatomy.env.scene
     offsets = anatomy.centres[feet] - anatomy.centres[feet].mean(0) if feet else np.zeros((0, 3))
     sides = {"front": offsets[:, 0], "back": -offsets[:, 0], "left": offsets[:, 1], "right": -offsets[:, 1]}
     own = [names[body] for body in moving]
-    aimed = [driver.env.command_manager.get_term(target.name).cfg.body_name for target in targets[:1]]
+    aimed = [adapter.env.command_manager.get_term(target.name).cfg.body_name for target in targets[:1]]
     roles = {
         "torso": [names[root]],
         "head": [name for name in own if "head" in name.lower().split("_")],
@@ -111,3 +124,143 @@ def _roles(
 def _kinematic(asset: Any) -> bool:
     """Tables and fixtures are rigid objects too."""
     return any(getattr(node, "kinematic_enabled", False) for node in walk(asset.cfg))
+
+
+KINDS = ("torque", "position", "velocity")
+NUDGE, WIDEST = 0.5, 10.0
+"""The action that each column is tried with, and the widest bound given to one that states none."""
+
+
+def _probe_actions(
+    adapter: TaskAdapter, anatomy: SceneAnatomy, joints: list[Joint]
+) -> tuple[list[Actuator], set[int]]:
+    """Finds what each action column does by trying it, since a direct task says so only in its code.
+
+    Also returns the joints that any action drives.
+    """
+    space, robot = adapter.env.single_action_space, anatomy.robot
+
+    def targets(action: np.ndarray) -> np.ndarray:
+        anatomy.pose_at_home()
+        adapter.step(torch.tensor(action[None], dtype=torch.float32))
+        sent = robot.actuators.target_command
+        return np.array(
+            [each.torch[0].numpy() for each in (sent.effort, sent.position, sent.velocity)], float
+        )
+
+    rest, actuators, driven = targets(np.zeros(space.shape)), [], set()
+    for column, (unit, name) in enumerate(zip(np.eye(space.shape[0]), _action_names(adapter), strict=True)):
+        change = (targets(NUDGE * unit) - targets(-NUDGE * unit)) / (2 * NUDGE)
+        kind, joint = divmod(int(np.abs(change).argmax()), len(joints))
+        moved = np.flatnonzero(np.abs(change[kind]) > max(0.1 * abs(change[kind, joint]), 1e-6))
+        driven.update(moved.tolist())
+        scale, offset, limit = round(change[kind, joint], 4), round(rest[kind, joint], 4), 1.0
+        if len(moved) == 1 and KINDS[kind] == "position":
+            beyond = (targets(2 * unit) - targets(unit))[kind, joint]
+            if beyond / scale > 0.5:  # the task does not clip it, so it may reach the joint's limits
+                ends = joints[joint].limits or (offset - math.pi, offset + math.pi)
+                limit = round(
+                    float(np.clip(max(abs(end - offset) for end in ends) / abs(scale), 1, WIDEST)), 2
+                )
+        bounds = (float(space.low[column]), float(space.high[column]))
+        low, high = bounds if np.isfinite(bounds).all() else (-limit, limit)
+        if len(moved) != 1:
+            actuators.append(Actuator(name, low, high, kind="command"))
+        elif KINDS[kind] == "torque":
+            actuators.append(Actuator(joints[joint].name, low, high, float(scale)))
+        else:
+            strength = min(float(robot.data.joint_effort_limits.torch[0, joint]), _effort_limit(robot, joint))
+            details = (strength / high, KINDS[kind], float(offset), float(scale))
+            actuators.append(Actuator(joints[joint].name, low, high, *details))
+    return actuators, driven
+
+
+def _effort_limit(robot: Any, joint: int) -> float:
+    """A modelled motor keeps its limit to itself, and leaves the solver's wide open."""
+    name = robot.joint_names[joint]
+    for motor in robot.actuators.values():
+        if name in getattr(motor, "joint_names", ()) and hasattr(motor, "actuator_effort_limit"):
+            return float(motor.actuator_effort_limit[0, motor.joint_names.index(name)])
+    return math.inf
+
+
+def _action_names(adapter: TaskAdapter) -> list[str]:
+    if not adapter.managed:
+        return [f"action_{column}" for column in range(adapter.env.single_action_space.shape[0])]
+    manager = adapter.env.action_manager
+    terms = zip(manager.active_terms, manager.action_term_dim, strict=True)
+    return [f"{name}_{index}" if size > 1 else name for name, size in terms for index in range(size)]
+
+
+MOST_CODE = 2000
+"""Characters of a direct task's termination code that are shown to the author of a reward."""
+
+
+def _stand_in(view: CameraScene) -> str:
+    marks = (prim.GetCustomDataByKey(MARK) for prim in view.env.sim.stage.Traverse())
+    return next(filter(None, marks), "")
+
+
+def _observation(adapter: TaskAdapter, groups: list[str]) -> str:
+    size = adapter.observe().shape[1]
+    if not adapter.managed:
+        return f"the task's own {size} numbers"
+    terms = [term for group in groups for term in adapter.env.observation_manager.active_terms[group]]
+    return f"the task's own {size} numbers: {', '.join(terms)}"
+
+
+def _commands(adapter: TaskAdapter, poses: list[str]) -> tuple[Command, ...]:
+    def meaning(name: str) -> str:
+        if name in poses:
+            return "A pose in the frame of the robot's base: a position in m, then a wxyz quaternion."
+        term = adapter.env.command_manager.get_term(name) if adapter.managed else None
+        return _summary(type(term).command) if term else "As the task observes it."
+
+    return tuple(Command(name, rows[0].numel(), meaning(name)) for name, rows in adapter.commands().items())
+
+
+def _notes(adapter: TaskAdapter, stand_in: str) -> tuple[str, ...]:
+    env, workflow = adapter.env, "manager-based" if adapter.managed else "direct"
+    lines = [
+        f"It is a {workflow} task of Isaac Lab {version('isaaclab')}, "
+        f"on {type(env.cfg.sim.physics).__name__.removesuffix('Cfg')} physics."
+    ]
+    if stand_in:
+        lines.append(f"Its model is a stand-in, {stand_in}, and not the task's own asset.")
+    if schedules := curricula.terms(env.cfg):
+        lines.append(f"Its curriculum is held at its end, the hardest: {', '.join(schedules)}.")
+    ends = _managed_ends(env) if adapter.managed else _direct_ends(env)
+    return (
+        *lines,
+        "The task's own terminations apply only with its stock reward. With any other, "
+        f"only `terminated` and the time limit end an episode. Its own are:\n{textwrap.indent(ends, '  ')}",
+    )
+
+
+def _managed_ends(env: Any) -> str:
+    manager = env.termination_manager
+    terms = {name: manager.get_term_cfg(name) for name in manager.active_terms}
+    lines = [
+        f"{name}: {_summary(term.func)} {', '.join(f'{key}={_shown(v)}' for key, v in term.params.items())}"
+        for name, term in terms.items()
+        if not term.time_out
+    ]
+    return "\n".join(line.rstrip() for line in lines) or "none but its time limit"
+
+
+def _direct_ends(env: Any) -> str:
+    """Its code, with the settings that it reads."""
+    code = textwrap.dedent(inspect.getsource(type(env)._get_dones))[:MOST_CODE]
+    names = dict.fromkeys(re.findall(r"self\.cfg\.(\w+)", code))
+    values = [f"cfg.{name} = {_shown(getattr(env.cfg, name, None))}" for name in names]
+    return "\n".join([*filter(str.strip, code.splitlines()), *values])
+
+
+def _summary(code: Any) -> str:
+    return " ".join((inspect.getdoc(code) or "").partition("\n\n")[0].split())
+
+
+def _shown(value: Any) -> str:
+    if hasattr(value, "joint_names") and hasattr(value, "body_names"):  # a choice among a scene's entities
+        return str(value.joint_names or value.body_names or value.name)
+    return str(value)[:200]

@@ -1,19 +1,25 @@
-"""Finds this machine's Isaac Lab, and runs trusted errands in its interpreter."""
+"""Finds this machine's Isaac Lab, runs `setup_commands` in its interpreter, and caches their results."""
 
+import hashlib
 import json
+import logging
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from filelock import FileLock
 
 from p2p.envs.errors import EnvError
+from p2p.envs.isaac import install
 
 SETTING = "P2P_ISAAC_PYTHON"
 BUILT = Path(sys.prefix, "isaac", "bin", "python")
@@ -66,7 +72,7 @@ def version() -> str:
 
 
 def versions() -> dict[str, str]:
-    """For a survey of this machine."""
+    """Empty if this machine has no working Isaac Lab."""
     with suppress(NoIsaacLab):
         return {"isaaclab": version()}
     return {}
@@ -75,17 +81,17 @@ def versions() -> dict[str, str]:
 def runtime() -> tuple[Path, dict[str, str]]:
     """For the scheduler: the interpreter of Isaac Lab jobs on this machine, and its variables."""
     version()
-    return interpreter(), {"P2P_ISAAC_CACHE": str(cache())}
+    return interpreter(), {"P2P_ISAAC_CACHE": str(cache_folder())}
 
 
-def cache() -> Path:
+def cache_folder() -> Path:
     named = os.environ.get("P2P_ISAAC_CACHE")
     return Path(named).expanduser().absolute() if named else platformdirs.user_cache_path("p2p") / "isaac"
 
 
 def kernels() -> Path:
-    """Warp's compiled kernels. Only errands write here."""
-    return cache() / "kernels"
+    """Warp's compiled kernels. Only setup commands write here."""
+    return cache_folder() / "kernels"
 
 
 def task_modules() -> list[str]:
@@ -93,12 +99,12 @@ def task_modules() -> list[str]:
     return os.environ.get("P2P_ISAAC_TASKS", "").replace(",", " ").split()
 
 
-def run_errand(
+def run_setup(
     name: str, *arguments: str, python: Path | None = None, beat: Callable[[], None] = lambda: None
 ) -> Any:
-    """The answer of a function in `errands`. It runs unconfined, so it must be given no generated code."""
+    """Calls a function of `setup_commands`. It runs unconfined, so it must be given no generated code."""
     python = python or interpreter()
-    with tempfile.TemporaryDirectory(prefix="p2p-", dir=_made(cache())) as scratch:
+    with tempfile.TemporaryDirectory(prefix="p2p-", dir=_made(cache_folder())) as scratch:
         answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
         variables = {"TMPDIR": scratch, "WARP_CACHE_PATH": str(kernels()), "OMP_NUM_THREADS": "1"}
         command = [python, "-P", "-c", _BOOTSTRAP, Path(__file__).parents[3], answer, name, *arguments]
@@ -140,5 +146,67 @@ def _made(folder: Path) -> Path:
 
 
 def _inherited() -> dict[str, str]:
-    """No model's key is among them."""
+    """The variables that Isaac Lab's interpreter is given. No model's key is among them."""
     return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+
+
+SOURCES = "sources.json"
+"""In each result's folder: the files that it was made from, with their sizes and times."""
+_VARIABLES = (
+    *("ISAACSIM_ASSET_ROOT", "ISAACSIM_ASSET_REGION_PROFILE", "NEWTON_ASSET_DIR"),
+    *("P2P_ISAAC_TASKS", "CUDA_VISIBLE_DEVICES"),
+)
+
+
+def cached_setup(command: str, *arguments: str, notice: str) -> Path:
+    """The folder that a setup command filled. It is slow, so it reruns only if a source has changed."""
+    facts = [_own_code(), str(install.interpreter()), arguments, [os.environ.get(v) for v in _VARIABLES]]
+    folder = (
+        install.cache_folder() / f"{command}-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]}"
+    )
+    if _fresh(folder):
+        return folder
+    install.version()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not _fresh(folder):
+                logging.getLogger("p2p").warning(notice)
+                _fill(folder, command, arguments)
+    except OSError as error:
+        raise EnvError(f"{folder} cannot be written: {error.strerror}. Set P2P_ISAAC_CACHE.") from error
+    return folder
+
+
+@cache
+def _own_code() -> str:
+    """Another release may describe a task differently. By content, so that a reinstall costs nothing."""
+    here = Path(__file__).parent
+    files = [*sorted(here.glob("*.py")), here.parent / "robot.py"]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _fill(folder: Path, command: str, arguments: tuple[str, ...]) -> None:
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        sources = install.run_setup(command, str(draft), *arguments)
+        (draft / SOURCES).write_text(json.dumps({path: _stamp(path) for path in sources}))
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _fresh(folder: Path) -> bool:
+    try:
+        stamps = json.loads((folder / SOURCES).read_text())
+        return all(_stamp(path) == stamp for path, stamp in stamps.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _stamp(path: str) -> list[int]:
+    status = Path(path).stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -1,6 +1,6 @@
-"""The `State` fields that come from poses and velocities, on the simulator's device.
+"""The `State` fields that come from poses and velocities, and `qpos` and `qvel`, on the simulator's device.
 
-They are given in each episode's own frame: from its env's origin, with +x where the robot first faced.
+All are in each episode's own frame: from its env's origin, with +x where the robot first faced.
 """
 
 from functools import cached_property
@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from p2p.envs.isaac import frames
-from p2p.envs.isaac.task_info import Layout
+from p2p.envs.isaac import rotation
+from p2p.envs.isaac.tasks import Layout
+from p2p.envs.isaac.terrain import TerrainMesh, terrain_shapes
 
 
 class Bodies:
@@ -24,31 +25,58 @@ class Bodies:
         self.shares = (mass / mass.sum(1, keepdim=True))[:, None]
         self.centres = self.gather("body_com_pos_b").clone()
         home = torch.tensor(layout.home, device=env.device)
-        self.unlean, self.up = frames.inverse(home[layout.root]), frames.matrix(home)[:, 2]
+        self.unlean, self.up = rotation.inverse(home[layout.root]), rotation.matrix(home)[:, 2]
         hulls = torch.tensor(layout.hulls, device=env.device)
         self.balls, self.radii = hulls[..., :3].transpose(1, 2), hulls[..., 3:].transpose(1, 2)
-        self.face(torch.zeros(env.num_envs, device=env.device))
+        self.set_heading(torch.zeros(env.num_envs, device=env.device))
+
+    @cached_property
+    def terrain(self) -> TerrainMesh | None:
+        """None if the ground is one level floor."""
+        shapes = terrain_shapes(self.env)
+        return TerrainMesh(shapes, self.env.device) if shapes else None
+
+    @cached_property
+    def probe_balls(self) -> tuple[Tensor, Tensor]:
+        """Where bodies are measured against terrain: (n, 4) balls, and the body of each.
+
+        They are a hull's own, without its padding, and their mean, since a bump can lie between them.
+        """
+        hulls = [torch.tensor(hull, device=self.env.device).unique(dim=0) for hull in self.layout.hulls]
+        balls = [torch.cat([hull, hull.mean(0, keepdim=True)]).unique(dim=0) for hull in hulls]
+        counts = torch.tensor([len(own) for own in balls], device=self.env.device)
+        return torch.cat(balls), torch.repeat_interleave(counts)
+
+    def ground_under(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The z of the terrain and of its normal under (N, n, 3) points, all in each episode's frame.
+
+        Over a hole or past the terrain's edge, the ground counts as level with the env's origin.
+        """
+        assert self.terrain
+        origins = self.env.scene.env_origins[:, None]
+        z, normal = self.terrain.surface(points @ self.turn.mT + origins)
+        return torch.where(z.isfinite(), z - origins[..., 2], 0.0), normal
 
     def gather(self, field: str) -> Tensor:
         rows = [getattr(asset.data, field).torch for asset in self.assets]
         return torch.cat(rows, dim=1) if len(rows) > 1 else rows[0]
 
-    def face(self, heading: Tensor) -> None:
+    def set_heading(self, heading: Tensor) -> None:
         """Row vectors times `turn`, and Isaac Lab's quaternions times `turn_quat`, are in the frame."""
-        self.heading, quat = heading, frames.about_z(heading)
-        self.turn = frames.matrix(quat)
-        basis = torch.eye(4, device=heading.device)[frames.XYZW]
-        self.turn_quat = frames.multiply(frames.inverse(quat)[:, None], basis)
+        self.heading, quat = heading, rotation.about_z(heading)
+        self.turn = rotation.matrix(quat)
+        basis = torch.eye(4, device=heading.device)[rotation.XYZW]
+        self.turn_quat = rotation.multiply(rotation.inverse(quat)[:, None], basis)
 
-    def face_as_they_stand(self, ids: Tensor) -> None:
+    def align_with_robot(self, ids: Tensor) -> None:
         """Many tasks start a robot facing any way."""
         if self.floats:
-            quat = self.robot.data.root_link_pose_w.torch[ids, 3:][:, frames.WXYZ]
-            self.heading[ids] = frames.euler(frames.matrix(frames.multiply(quat, self.unlean)))[:, 2]
-            self.face(self.heading)
+            quat = self.robot.data.root_link_pose_w.torch[ids, 3:][:, rotation.WXYZ]
+            self.heading[ids] = rotation.euler(rotation.matrix(rotation.multiply(quat, self.unlean)))[:, 2]
+            self.set_heading(self.heading)
 
 
-class Kinematics:
+class IsaacKinematics:
     """One moment. A property for each field."""
 
     def __init__(self, bodies: Bodies) -> None:
@@ -68,7 +96,7 @@ class Kinematics:
 
     @cached_property
     def _matrix(self) -> Tensor:
-        return frames.matrix(self.link_quat)
+        return rotation.matrix(self.link_quat)
 
     @cached_property
     def _arms(self) -> Tensor:
@@ -86,7 +114,10 @@ class Kinematics:
         env, base, facing = self._bodies.env, self.link_pos[:, 0], self.link_quat[:, 0]
         poses = [env.command_manager.get_command(name) for name in self._bodies.layout.targets]
         return [
-            (base + frames.rotate(facing, pose[:, :3]), frames.multiply(facing, pose[:, 3:][:, frames.WXYZ]))
+            (
+                base + rotation.rotate(facing, pose[:, :3]),
+                rotation.multiply(facing, pose[:, 3:][:, rotation.WXYZ]),
+            )
             for pose in poses
         ]
 
@@ -107,7 +138,7 @@ class Kinematics:
 
     @property
     def root_quat(self) -> Tensor:
-        return frames.multiply(self.link_quat[:, self._root], self._bodies.unlean)
+        return rotation.multiply(self.link_quat[:, self._root], self._bodies.unlean)
 
     @property
     def root_lin_vel(self) -> Tensor:
@@ -152,9 +183,75 @@ class Kinematics:
     def part_tilt(self) -> Tensor:
         return self._with_targets((self._matrix[:, :, 2] * self._bodies.up).sum(2).clamp(-1, 1).acos())
 
+    @cached_property
+    def ground(self) -> Tensor:
+        return self._bodies.ground_under(self.part_pos)[0]
+
     @property
     def part_clearance(self) -> Tensor:
         bodies = self._bodies
+        if bodies.terrain:
+            return self._clearance_of_terrain()
         reach = (self._matrix[:, :, 2].transpose(0, 1) @ bodies.balls - bodies.radii).amin(2).T
         lowest = self._with_targets(self.link_pos[..., 2] + reach, [pos[:, 2] for pos, _ in self._targets])
         return lowest - bodies.layout.floor
+
+    def _clearance_of_terrain(self) -> Tensor:
+        balls, owners = self._bodies.probe_balls
+        centres = self.link_pos[:, owners] + (self._matrix[:, owners] * balls[:, None, :3]).sum(-1)
+        z, normal = self._bodies.ground_under(centres)
+        gaps = (
+            centres[..., 2] - z - balls[:, 3] / normal
+        )  # on a slope, a ball touches beside its lowest point
+        of_points = self.part_pos[..., 2] - self.ground  # kept for targets, which have no balls
+        return of_points.scatter_reduce(1, owners.expand_as(gaps), gaps, "amin", include_self=False)
+
+
+def read_state(bodies: Bodies, now: IsaacKinematics) -> tuple[Tensor, Tensor]:
+    """`qpos` and `qvel`, laid out as MuJoCo would: the robot first, then each object.
+
+    One that floats starts with its position and wxyz orientation, and with its velocity and its spin about
+    its own axes. Its joints follow.
+    """
+    qpos, qvel, first = [], [], 0
+    for asset in bodies.assets:
+        if _is_free(asset):
+            (velocity, spin), quat = now.link_twist(first), now.link_quat[:, first]
+            qpos += [now.link_pos[:, first], quat]
+            qvel += [velocity, rotation.rotate(rotation.inverse(quat), spin)]
+        if _joint_count(asset):
+            qpos.append(asset.data.joint_pos.torch)
+            qvel.append(asset.data.joint_vel.torch)
+        first += asset.num_bodies
+    return torch.cat(qpos, dim=1), torch.cat(qvel, dim=1)
+
+
+def write_state(bodies: Bodies, ids: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+    facing, origin, where = (
+        rotation.about_z(bodies.heading[ids]),
+        bodies.env.scene.env_origins[ids],
+        ids.int(),
+    )
+    for asset in bodies.assets:
+        if _is_free(asset):
+            quat = rotation.multiply(facing, qpos[:, 3:7])
+            pose = torch.cat([origin + rotation.rotate(facing, qpos[:, :3]), quat[:, rotation.XYZW]], dim=1)
+            twist = torch.cat(
+                [rotation.rotate(facing, qvel[:, :3]), rotation.rotate(quat, qvel[:, 3:6])], dim=1
+            )
+            asset.write_root_link_pose_to_sim_index(root_pose=pose, env_ids=where)
+            asset.write_root_link_velocity_to_sim_index(root_velocity=twist, env_ids=where)
+            qpos, qvel = qpos[:, 7:], qvel[:, 6:]
+        if count := _joint_count(asset):
+            asset.write_joint_position_to_sim_index(position=qpos[:, :count].contiguous(), env_ids=where)
+            asset.write_joint_velocity_to_sim_index(velocity=qvel[:, :count].contiguous(), env_ids=where)
+            qpos, qvel = qpos[:, count:], qvel[:, count:]
+    bodies.env.sim.forward()
+
+
+def _is_free(asset: Any) -> bool:
+    return not getattr(asset, "is_fixed_base", False)
+
+
+def _joint_count(asset: Any) -> int:
+    return int(getattr(asset, "num_joints", 0))

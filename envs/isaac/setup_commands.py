@@ -1,4 +1,4 @@
-"""What trusted code does in Isaac Lab's interpreter, unconfined, before any generated code runs."""
+"""Trusted commands that run unconfined in Isaac Lab's interpreter: list tasks, describe one, compile it."""
 
 import json
 import os
@@ -15,8 +15,7 @@ import numpy as np
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac import assets, worker
 from p2p.envs.isaac.install import task_modules
-from p2p.envs.isaac.task_info import ASSETS, FILE, TaskInfo
-from p2p.envs.isaac.tasks import LISTING
+from p2p.envs.isaac.tasks import ASSETS, INFO_FILE, LISTING, TaskInfo
 from p2p.envs.rollout import random_actions, roll_out
 
 DOWNLOAD_SILENCE_SECONDS = 60
@@ -24,10 +23,10 @@ DOWNLOAD_SILENCE_SECONDS = 60
 WARM_ENVS = 8
 
 
-def main(answer: str, errand: str, *arguments: str) -> None:
+def main(answer: str, command: str, *arguments: str) -> None:
     socket.setdefaulttimeout(DOWNLOAD_SILENCE_SECONDS)
     try:
-        reply = {"answer": {"discover": discover, "describe": describe, "warm": warm}[errand](*arguments)}  # type: ignore[operator]
+        reply = {"answer": {"discover": discover, "describe": describe, "warm": warm}[command](*arguments)}  # type: ignore[operator]
     except EnvError as error:
         reply = {"problem": str(error)}
     Path(answer).write_text(json.dumps(reply))
@@ -37,9 +36,9 @@ def main(answer: str, errand: str, *arguments: str) -> None:
 
 def discover(folder: str) -> list[str]:
     """Returns the files that the answer depends on, as `describe` does."""
-    from p2p.envs.isaac import discovery
+    from p2p.envs.isaac import loader
 
-    Path(folder, LISTING).write_text(json.dumps([asdict(task) for task in discovery.discover()]))
+    Path(folder, LISTING).write_text(json.dumps([asdict(task) for task in loader.discover()]))
     # Any install or removal changes site-packages, and may change which tasks can be driven.
     return [*_code(), str(distribution("isaaclab").locate_file(""))]
 
@@ -47,52 +46,52 @@ def discover(folder: str) -> list[str]:
 def describe(folder: str, id: str, kwargs: str) -> list[str]:
     from p2p.envs.isaac import describe
 
-    mirror = assets.use(Path(folder, ASSETS), fetching=True)
+    cache = assets.use(Path(folder, ASSETS), fetching=True)
     try:
-        dossier = describe.describe(id, json.loads(kwargs))
-        _exercise(dossier, "cpu")
+        info = describe.describe(id, json.loads(kwargs))
+        _warm_up(info, "cpu")
     except EnvError:
         raise
     except Exception as error:  # a task is anyone's code
-        if mirror.failure:
-            raise mirror.failure from error
+        if cache.failure:
+            raise cache.failure from error
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = str(error).strip().partition("\n")[0]
         raise EnvError(
             f"{id} cannot be built: {type(error).__name__}: {cause} (at {place.filename} line {place.lineno})"
         ) from error
-    if mirror.failure and not isinstance(mirror.failure, assets.Absent):
-        raise mirror.failure  # the task went on without it
-    Path(folder, FILE).write_text(dossier.to_json())
+    if cache.failure and not isinstance(cache.failure, assets.AssetMissing):
+        raise cache.failure  # the task went on without it
+    Path(folder, INFO_FILE).write_text(info.to_json())
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    _mark(dossier)
-    return [*_code(), *mirror.sources]
+    _mark(info)
+    return [*_code(), *cache.sources]
 
 
 def warm(folder: str) -> None:
     import torch
 
     assets.use(Path(folder, ASSETS))
-    dossier = TaskInfo.load(Path(folder))
-    _exercise(dossier, "cuda:0" if torch.cuda.is_available() else "cpu")
-    _mark(dossier)
+    info = TaskInfo.load(Path(folder))
+    _warm_up(info, "cuda:0" if torch.cuda.is_available() else "cpu")
+    _mark(info)
 
 
-def _exercise(dossier: TaskInfo, device: str) -> None:
+def _warm_up(info: TaskInfo, device: str) -> None:
     """Does all that a job will do, so that every asset is loaded and every kernel compiled."""
+    from p2p.envs.isaac.scene_camera import CameraScene
     from p2p.envs.isaac.simulator import IsaacSimulator
-    from p2p.envs.isaac.stage import Stage
     from p2p.envs.shot import Shot
 
-    sim = IsaacSimulator(dossier, WARM_ENVS, seed=0, stock=True, device=device)
+    sim = IsaacSimulator(info, WARM_ENVS, seed=0, stock=True, device=device)
     roll_out(sim, random_actions(sim.robot, 0), range(WARM_ENVS), 3 * sim.robot.dt)
     sim.restore(sim.snapshot())
     if device == "cpu":
-        Stage(dossier.id, dossier.kwargs, Shot()).shoot(np.ones(3), np.zeros(3))
+        CameraScene(info.id, info.kwargs, Shot()).capture(np.ones(3), np.zeros(3))
 
 
-def _mark(dossier: TaskInfo) -> None:
-    mark = worker.warm_mark(dossier)
+def _mark(info: TaskInfo) -> None:
+    mark = worker.warm_mark(info)
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
 

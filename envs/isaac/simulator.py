@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from p2p.envs.isaac import building, coordinates, curricula, frames
-from p2p.envs.isaac.contacts import Contacts, add_sensors
-from p2p.envs.isaac.driver import Driver
-from p2p.envs.isaac.kinematics import Bodies, Kinematics
-from p2p.envs.isaac.task_info import TaskInfo
+from p2p.envs.isaac import curricula, loader, rotation
+from p2p.envs.isaac.adapter import Contacts, TaskAdapter, add_sensors
+from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, write_state
+from p2p.envs.isaac.tasks import TaskInfo
 from p2p.envs.simulator import Step
 
 ANGLES = ("roll", "pitch", "yaw")
@@ -20,11 +19,11 @@ POSE_AS_WXYZ = [0, 1, 2, 6, 3, 4, 5]
 
 
 class IsaacSimulator:
-    """See `p2p.envs.simulator.OnDevice`. Displaced by another task, it comes back when it is used."""
+    """See `p2p.envs.simulator.OnDevice`. If another task closes it, it is rebuilt on its next use."""
 
     def __init__(
         self,
-        dossier: TaskInfo,
+        info: TaskInfo,
         num_envs: int,
         seed: int,
         stock: bool,
@@ -33,45 +32,45 @@ class IsaacSimulator:
         training: bool = False,
     ) -> None:
         # Sensors cost a tenth of a small task's step. With nothing to touch, training waits until it asks.
-        self._sensing = state and (not training or bool(dossier.robot.freedoms or dossier.robot.objects))
-        self.robot, self.num_envs, self.device = dossier.robot, num_envs, torch.device(device)
-        self._dossier, self._seed, self._stock, self._state = dossier, seed, stock, state
+        self._sensing = state and (not training or bool(info.robot.freedoms or info.robot.objects))
+        self.robot, self.num_envs, self.device = info.robot, num_envs, torch.device(device)
+        self._info, self._seed, self._stock, self._state = info, seed, stock, state
         # The task's own curricula can advance only on its own reward.
         self._training, self._at_end = training, not (training and stock)
         self._all = torch.arange(num_envs, device=device)
         self._angles = torch.zeros(num_envs, 3, device=device)
         self._action, self._prev_action = torch.zeros(2, num_envs, len(self.robot.actuators), device=device)
-        self._parked: dict[str, np.ndarray] | None = None
+        self._suspended: dict[str, np.ndarray] | None = None
         self._build()
-        self.observation = _array(self._driver.observe())
+        self.observation = _array(self._adapter.observe())
         self.reset(np.arange(num_envs))
 
     def _build(self) -> None:
-        dossier, layout = self._dossier, self._dossier.layout
-        cfg, _ = building.configure(dossier.id, dossier.kwargs)
+        info, layout = self._info, self._info.layout
+        cfg, _ = loader.configure(info.id, info.kwargs)
         cfg.sim.device, cfg.scene.num_envs, cfg.seed = str(self.device), self.num_envs, self._seed
         if self._at_end:
             curricula.move_to_end(cfg, self._training)
-            building.override(cfg, dossier.kwargs)  # what a person has set stands
+            loader.override(cfg, info.kwargs)  # what a person has set stands
         if self._sensing:
             add_sensors(cfg, layout)
-        self.task = env = building.build(dossier.id, cfg, self._park)
+        self.task = env = loader.build(info.id, cfg, self._suspend)
         if self._at_end:
             curricula.hold_at_end(env)
         env.reset()
-        self._driver, self._bodies = Driver(env, layout.groups, self._stock), Bodies(env, layout)
+        self._adapter, self._bodies = TaskAdapter(env, layout.groups, self._stock), Bodies(env, layout)
         self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._sensing else None
-        self._now = Kinematics(self._bodies)
+        self._now = IsaacKinematics(self._bodies)
 
-    def _park(self) -> None:
-        self._parked = self.snapshot()
+    def _suspend(self) -> None:
+        self._suspended = self.snapshot()
 
-    def _wake(self) -> None:
-        if (parked := self._parked) is not None:
-            self._parked = None
+    def _resume(self) -> None:
+        if (suspended := self._suspended) is not None:
+            self._suspended = None
             with torch.random.fork_rng([]):  # building seeds the generator that the learner draws from
                 self._build()
-                self.restore(parked)
+                self.restore(suspended)
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         self._begin(self._restart(ids, seeds), clock)
@@ -85,21 +84,21 @@ class IsaacSimulator:
         angles: np.ndarray | None = None,
     ) -> None:
         rows = self._restart(ids)
-        coordinates.write(self._bodies, rows, self._floats(qpos), self._floats(qvel))
+        write_state(self._bodies, rows, self._floats(qpos), self._floats(qvel))
         self._begin(rows, clock, moved=True)
         if angles is not None:
             self._angles[rows] = self._floats(angles)
 
     def _restart(self, ids: np.ndarray, seeds: Sequence[int] | None = None) -> Tensor:
-        self._wake()
+        self._resume()
         rows = torch.as_tensor(ids, device=self.device)
         if seeds is None:
-            self._driver.reset(rows)
+            self._adapter.reset(rows)
         else:
             for row, seed in zip(rows.split(1), seeds, strict=True):
                 torch.manual_seed(int(seed))
-                self._driver.reset(row)
-        self._bodies.face_as_they_stand(rows)
+                self._adapter.reset(row)
+        self._bodies.align_with_robot(rows)
         return rows
 
     def _begin(self, rows: Tensor, clock: Any, moved: bool = False) -> None:
@@ -107,25 +106,25 @@ class IsaacSimulator:
         self._action[rows] = self._prev_action[rows] = 0
         if self._contacts:
             self._contacts.clear(rows)
-        self._now = Kinematics(self._bodies)
+        self._now = IsaacKinematics(self._bodies)
         if self._bodies.floats:
-            self._angles[rows] = frames.euler(frames.matrix(self._now.root_quat[rows]))
-        self.observation[_array(rows)] = _array(self._driver.observe(moved)[rows])
+            self._angles[rows] = rotation.euler(rotation.matrix(self._now.root_quat[rows]))
+        self.observation[_array(rows)] = _array(self._adapter.observe(moved)[rows])
 
     def step(self, action: np.ndarray) -> Step:
-        self._wake()
+        self._resume()
         self._prev_action, self._action = self._action, self._floats(action)
         if self._contacts:
             self._contacts.touched.zero_()
-        self.observation = _array(self._driver.step(self._action.clone()))
-        self._now = now = Kinematics(self._bodies)
+        self.observation = _array(self._adapter.step(self._action.clone()))
+        self._now = now = IsaacKinematics(self._bodies)
         terms, terminated = {}, np.zeros(self.num_envs, bool)
         if self._stock:
-            paid, ended = self._driver.outcome()
+            paid, ended = self._adapter.outcome()
             terms, terminated = {name: _array(value) for name, value in paid.items()}, _array(ended)
         if self._state and self._bodies.floats:
-            facing = frames.matrix(now.root_quat)
-            self._angles = frames.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
+            facing = rotation.matrix(now.root_quat)
+            self._angles = rotation.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
         speed = _array(self._bodies.gather("body_com_vel_w").abs().flatten(1).sum(1))
         diverged = ~((speed < BLOWN_UP) & np.isfinite(self.observation).all(1))
         if diverged.any():  # a reward still runs on them, so they get finite states, on the same clock
@@ -133,16 +132,16 @@ class IsaacSimulator:
         return Step(diverged, terms, terminated)
 
     def tensor(self, field: str) -> Tensor:
-        self._wake()
+        self._resume()
         return self._field(field).clone()
 
     def read(self, field: str) -> np.ndarray:
-        self._wake()
+        self._resume()
         return _array(self._field(field))
 
     def _field(self, field: str) -> Tensor:
         if field in ("qpos", "qvel", "sim_state"):
-            qpos, qvel = coordinates.read(self._bodies, self._now)
+            qpos, qvel = read_state(self._bodies, self._now)
             frame = [self.task.scene.env_origins, self._bodies.heading[:, None]]
             return {"qpos": qpos, "qvel": qvel}.get(field, torch.cat([*frame, qpos, qvel], dim=1))
         if field == "time":
@@ -161,10 +160,10 @@ class IsaacSimulator:
             case "grazed":
                 return self._sensed().touched & (self._sensed().force == 0)
             case "commands":
-                poses = self._dossier.layout.targets
+                poses = self._info.layout.targets
                 rows = (
                     row[:, POSE_AS_WXYZ] if name in poses else row.reshape(len(row), -1)
-                    for name, row in self._driver.commands().items()
+                    for name, row in self._adapter.commands().items()
                 )
                 return torch.cat([row.float() for row in rows], 1)
         return getattr(self._now, field)
@@ -172,8 +171,8 @@ class IsaacSimulator:
     def _sensed(self) -> Contacts:
         if not self._sensing:
             self._sensing = True
-            building.close()  # which parks it, to be built again with sensors
-            self._wake()
+            loader.close()  # suspends it, to be rebuilt with sensors
+            self._resume()
         assert self._contacts
         return self._contacts
 
@@ -184,11 +183,11 @@ class IsaacSimulator:
         own = {"angles": self._angles, "action": self._action, "prev_action": self._prev_action}
         if self._contacts:
             own |= {"force": self._contacts.force, "touched": self._contacts.touched}
-        return own | {"heading": self._bodies.heading} | self._driver.books()
+        return own | {"heading": self._bodies.heading} | self._adapter.env_tensors()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The solver's warm start and the sensors' past are left out: a run goes on closely, not exactly."""
-        self._wake()
+        self._resume()
         return {name: _array(value) for name, value in self._carried().items()} | {
             "observation": self.observation.copy(),
             "qpos": self.read("qpos"),
@@ -197,17 +196,15 @@ class IsaacSimulator:
         }
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        self._wake()
+        self._resume()
         for name, value in self._carried().items():
             if name in snapshot and snapshot[name].shape == value.shape:
                 value.copy_(torch.from_numpy(snapshot[name]))
-        self._bodies.face(self._bodies.heading)
-        coordinates.write(
-            self._bodies, self._all, self._floats(snapshot["qpos"]), self._floats(snapshot["qvel"])
-        )
+        self._bodies.set_heading(self._bodies.heading)
+        write_state(self._bodies, self._all, self._floats(snapshot["qpos"]), self._floats(snapshot["qvel"]))
         if not self._at_end:
             self.task.common_step_counter = int(snapshot["steps"][0])  # curricula go by it
-        self.observation, self._now = snapshot["observation"].copy(), Kinematics(self._bodies)
+        self.observation, self._now = snapshot["observation"].copy(), IsaacKinematics(self._bodies)
 
 
 def _array(values: Tensor) -> np.ndarray:

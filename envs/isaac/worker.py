@@ -16,9 +16,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from p2p.envs.isaac import assets, install
-from p2p.envs.isaac.task_info import ASSETS, VARIABLE, TaskInfo, task_folder
+from p2p.envs.isaac.tasks import ASSETS, FOLDER_VARIABLE, TaskInfo, task_folder
 from p2p.envs.shot import Shot
-from p2p.envs.simulator import Renderer, Simulator
+from p2p.envs.simulator import Renderer, SimOptions, Simulator
 from p2p.envs.trajectory import Episode
 
 # None of these starts Warp. Starting it starts CUDA, which a forked process cannot use.
@@ -30,8 +30,8 @@ PACKAGES = ("", "_assets", "_contrib", "_newton", "_ov", "_physx", "_rl", "_task
 
 def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
     """Trusted, just before the job is confined. Returns what else it must be able to read."""
-    folder = Path(os.environ[VARIABLE])
-    # Not the job's folder, where a reward may have left files for the errand.
+    folder = Path(os.environ[FOLDER_VARIABLE])
+    # Not the job's folder, where a reward may have left files that the unconfined warm-up would read.
     os.environ["HOME"] = str(scratch)
     mark = warm_mark(TaskInfo.load(folder))
     mark.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +40,7 @@ def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
         try:
             with FileLock(mark.with_suffix(".lock"), timeout=1):
                 if not mark.exists():
-                    install.run_errand("warm", str(folder), python=Path(sys.executable), beat=beat)
+                    install.run_setup("warm", str(folder), python=Path(sys.executable), beat=beat)
         except Timeout:
             continue
     # Some kernels depend on the number of envs. A job compiles those into a copy, where they harm no other.
@@ -50,10 +50,10 @@ def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
     return _packages()
 
 
-def warm_mark(dossier: TaskInfo) -> Path:
+def warm_mark(info: TaskInfo) -> Path:
     """It exists once the task's kernels are compiled for this machine and this job's GPU."""
     place = (socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", ""), sys.executable)
-    digest = hashlib.sha256(repr((place, dossier.id, dossier.kwargs, dossier.robot.joints)).encode())
+    digest = hashlib.sha256(repr((place, info.id, info.kwargs, info.robot.joints)).encode())
     return install.kernels() / "warm" / digest.hexdigest()[:16]
 
 
@@ -65,22 +65,28 @@ def _packages() -> list[Path]:
     return [*paths, *(path.parent / "config" / "extension.toml" for path in paths)]
 
 
-def open_task(
-    id: str, kwargs: Mapping[str, Any], num_envs: int, seed: int, stock: bool, state: bool, training: bool
-) -> Simulator:
+def open_task(id: str, kwargs: Mapping[str, Any], options: SimOptions) -> Simulator:
     from p2p.envs.isaac.simulator import IsaacSimulator
 
-    device = "cuda:0" if training and torch.cuda.is_available() else "cpu"
-    return IsaacSimulator(_dossier(id, kwargs), num_envs, seed, stock, state, device, training)
+    device = "cuda:0" if options.training and torch.cuda.is_available() else "cpu"
+    return IsaacSimulator(
+        _info(id, kwargs),
+        options.num_envs,
+        options.seed,
+        options.stock,
+        options.state,
+        device,
+        options.training,
+    )
 
 
 def renderer(id: str, kwargs: Mapping[str, Any], ep: Episode, shot: Shot) -> Renderer:
     from p2p.envs.isaac.render import IsaacRenderer
 
-    return IsaacRenderer(_dossier(id, kwargs), ep, shot)
+    return IsaacRenderer(_info(id, kwargs), ep, shot)
 
 
-def _dossier(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
+def _info(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
     folder = task_folder(id, kwargs)
     assets.use(folder / ASSETS)
     return TaskInfo.load(folder)

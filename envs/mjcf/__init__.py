@@ -1,1 +1,1 @@
-"""A person's own MJCF robot: what is inferred of it, how it is packed, and how it is simulated."""
+"""A person's own MJCF robot. `pack` infers its `Setup` once, and `env` simulates the packed robot."""

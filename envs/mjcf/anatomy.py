@@ -1,4 +1,4 @@
-"""The anatomy of a model that was not made for us: meshes for show, unnamed geoms, feet that are geoms."""
+"""The anatomy of an arbitrary model, which may have visual meshes, unnamed geoms and feet that are geoms."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import UnknownName
-from p2p.envs.mjcf.frame import carrying_joints, driven_joints, floor_height, words
+from p2p.envs.mjcf.scene import carrying_joints, driven_joints, floor_height, words
 from p2p.envs.mjcf.setup import FORMAT_VERSION, Keyframe, restore
 from p2p.envs.mujoco.anatomy import JOINT, Anatomy, Piece
 from p2p.envs.mujoco.terrain import Terrain
@@ -17,7 +17,7 @@ TIP_WORDS = ("tcp", "tip", "fingertip", "pinch", "grasp", "gripper", "attachment
 TARGET_WORDS = {"target", "goal"}
 
 
-class OwnAnatomy(Anatomy):
+class MjcfAnatomy(Anatomy):
     def __init__(
         self,
         model: mujoco.MjModel,
@@ -83,7 +83,7 @@ class OwnAnatomy(Anatomy):
 
     def geoms_of(self, *bodies: int) -> list[int]:
         """What is only for show does not count, unless a body has nothing else."""
-        each = [super(OwnAnatomy, self).geoms_of(body) for body in bodies]
+        each = [super(MjcfAnatomy, self).geoms_of(body) for body in bodies]
         return [geom for geoms in each for geom in [*filter(self.collides, geoms)] or geoms]
 
     def body_name(self, body: int) -> str:

@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError, UnknownName
-from p2p.envs.mjcf.frame import JOINT, TRANSMISSION, driven_joints
-from p2p.envs.mjcf.setup import Control
+from p2p.envs.mjcf.scene import JOINT, TRANSMISSION, driven_joints
+from p2p.envs.mjcf.setup import ActionScale
 
 DYNAMICS, GAIN, BIAS = mujoco.mjtDyn, mujoco.mjtGain, mujoco.mjtBias
 FILTERS = (DYNAMICS.mjDYN_FILTER, DYNAMICS.mjDYN_FILTEREXACT)
@@ -24,7 +24,7 @@ RESERVE = 2.0
 
 def infer_controls(
     model: mujoco.MjModel, home: mujoco.MjData, root: int, legged: bool, scales: float | dict[str, float]
-) -> tuple[list[Control], list[str]]:
+) -> tuple[list[ActionScale], list[str]]:
     """And the names of those whose range had to be estimated. `home` must have been through `mj_forward`."""
     names = [model.actuator(actuator).name for actuator in range(model.nu)]
     given = scales if isinstance(scales, dict) else dict.fromkeys(names, scales)
@@ -55,7 +55,7 @@ def infer_controls(
         strength = min(force, np.abs(_force_range(model, actuator)).max()) * _gear(model, actuator)
         negative = None if np.isclose(below, above) else float(below)
         controls.append(
-            Control(name, kind, float(rest) + 0.0, float(above) or 1.0, float(strength), negative)
+            ActionScale(name, kind, float(rest) + 0.0, float(above) or 1.0, float(strength), negative)
         )
     return controls, estimated
 
@@ -79,7 +79,7 @@ def steady_activations(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray
     return act
 
 
-def servos(model: mujoco.MjModel) -> np.ndarray:
+def servo_mask(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: its control is a position."""
     return np.array([_kind(model, actuator) == "position" for actuator in range(model.nu)])
 

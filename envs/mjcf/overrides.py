@@ -37,7 +37,7 @@ Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance
 Scale = Annotated[float, Field(gt=0)]
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -53,13 +53,13 @@ class Table(BaseModel):
         return folded
 
 
-class Home(Table):
+class HomeTable(TomlTable):
     keyframe: str | None = None
     joints: dict[str, float] = {}
     """rad or m, on top of the keyframe."""
 
 
-class Start(Table):
+class StartTable(TomlTable):
     keyframes: Names = []
     """Each episode starts from one of them. None: from the home pose."""
     joint_noise: float = Field(0.05, ge=0, le=7)
@@ -67,7 +67,7 @@ class Start(Table):
     velocity_noise: float = Field(0.05, ge=0, le=20)
 
 
-class Randomise(Table):
+class RandomiseTable(TomlTable):
     mass: Factors = (1.0, 1.0)
     friction: Factors = (1.0, 1.0)
     push: float = Field(0.0, ge=0, le=20)
@@ -76,7 +76,7 @@ class Randomise(Table):
     """Seconds, on average."""
 
 
-class Overrides(Table):
+class Overrides(TomlTable):
     root: str | None = None
     feet: Names | None = None
     forward: Annotated[Literal["+x", "-x", "+y", "-y"] | None, BeforeValidator(_axis)] = None
@@ -85,9 +85,11 @@ class Overrides(Table):
     step_seconds: float = Field(0.02, ge=0.001, le=0.2)
     episode_seconds: float | None = Field(None, ge=0.5, le=60)
     roles: dict[str, Names] = {}
-    home: Home = Home()
-    start: Start = Start()
-    randomise: Randomise = Field(Randomise(), validation_alias=AliasChoices("randomise", "randomize"))
+    home: HomeTable = HomeTable()
+    start: StartTable = StartTable()
+    randomise: RandomiseTable = Field(
+        RandomiseTable(), validation_alias=AliasChoices("randomise", "randomize")
+    )
 
 
 def _plain(name: str) -> str:

@@ -1,6 +1,11 @@
-"""All that was inferred or overridden for a robot. It is packed with the model, so it never shifts."""
+"""What was inferred or overridden for a robot, and the cheaper forms of its model that are simulated.
 
+A `Setup` is packed with the model, so later changes to the inference leave a stored robot as it was.
+"""
+
+import copy
 import json
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -23,7 +28,7 @@ def restore(data: mujoco.MjData, keyframe: Keyframe) -> None:
 
 
 @dataclass(frozen=True)
-class Control:
+class ActionScale:
     """The actuator's control is `offset + scale * action`, for an action from -1 to 1."""
 
     name: str
@@ -37,9 +42,9 @@ class Control:
 
 
 class ActionMap:
-    """All of a robot's `Control`s at once, in both directions."""
+    """All of a robot's `ActionScale`s at once, in both directions."""
 
-    def __init__(self, controls: list[Control]) -> None:
+    def __init__(self, controls: list[ActionScale]) -> None:
         columns = [(c.offset, c.scale, c.negative_scale or c.scale) for c in controls]
         self._offsets, self._above, self._below = np.array(columns).T
 
@@ -51,7 +56,7 @@ class ActionMap:
 
 
 @dataclass(frozen=True)
-class Start:
+class StartState:
     state: Keyframe
     grounded: bool
     """It rests on the ground, and is set down again after each episode's noise."""
@@ -72,11 +77,11 @@ class Setup:
     """The standing pose."""
     feet: list[str]
     roles: dict[str, list[str]]
-    controls: list[Control]
+    controls: list[ActionScale]
     substeps: int
     quick_substeps: int
     episode_seconds: float
-    starts: list[Start]
+    starts: list[StartState]
     joint_noise: float
     velocity_noise: float
     randomisation: Randomisation
@@ -100,8 +105,8 @@ class Setup:
             raise EnvError("This robot was packed by a newer p2p. Upgrade p2p to use it.")
         if data["format_version"] == 1:
             data |= _from_format_1(data)
-        data["controls"] = [Control(**control) for control in data["controls"]]
-        data["starts"] = [Start(**start) for start in data["starts"]]
+        data["controls"] = [ActionScale(**control) for control in data["controls"]]
+        data["starts"] = [StartState(**start) for start in data["starts"]]
         return cls(**data | {"randomisation": Randomisation(**data["randomisation"])})
 
 
@@ -111,3 +116,45 @@ def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:
     states = [{"qpos": start[:nq], "qvel": start[nq:], "ctrl": ctrl} for start in data["starts"]]
     starts = [{"state": state, "grounded": False} for state in states]
     return {"home": {"qpos": data["home"], "ctrl": ctrl}, "starts": starts, "terrain": []}
+
+
+QUICK_TIMESTEP, QUICK_FACTOR = 0.005, 2.5
+SHAKE_STEPS = 100
+
+
+def without_visuals(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """A copy with the same dynamics, which loads no texture and no mesh that never collides."""
+    spec = spec.copy()
+    for sensor in list(spec.sensors):
+        spec.delete(sensor)
+    # A geom that something refers to is kept, and a plain shape may be a target, or all there is of a body.
+    shapes = [geom.name for geom in spec.geoms if geom.type != mujoco.mjtGeom.mjGEOM_MESH]
+    holders = [
+        spec.add_sensor(type=mujoco.mjtSensor.mjSENS_FRAMEPOS, objtype=mujoco.mjtObj.mjOBJ_GEOM, objname=name)
+        for name in shapes
+    ]
+    spec.discard_visual()
+    for holder in holders:
+        spec.delete(holder)
+    return spec
+
+
+def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
+    if fewer < substeps:
+        model.opt.timestep *= substeps / fewer
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+
+def quick_substeps(model: mujoco.MjModel, home: Keyframe, controls: list[ActionScale], substeps: int) -> int:
+    """How few substeps can stand in for these in training: as many, if a shaking blows the model up."""
+    longest = min(QUICK_TIMESTEP, QUICK_FACTOR * model.opt.timestep)
+    fewer = min(math.ceil(substeps * model.opt.timestep / longest - 1e-6), substeps)
+    model, rng = copy.copy(model), np.random.default_rng(0)
+    lengthen_substeps(model, substeps, fewer)
+    data = mujoco.MjData(model)
+    restore(data, home)
+    actions = ActionMap(controls)
+    for _ in range(SHAKE_STEPS):
+        data.ctrl = actions.ctrl(rng.uniform(-1, 1, len(controls)))
+        mujoco.mj_step(model, data, nstep=fewer)
+    return substeps if data.warning.number.any() else fewer

@@ -1,9 +1,9 @@
-"""Loads a Gymnasium robot: its reference environment, its model and its description."""
+"""Loads a Gymnasium robot, and generates the simulator-neutral `Robot` from any model's anatomy."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -11,10 +11,9 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError
-from p2p.envs.mujoco.anatomy import Anatomy
-from p2p.envs.mujoco.describe import describe
+from p2p.envs.mujoco.anatomy import Anatomy, Piece
 from p2p.envs.mujoco.stock import TASKS, Task
-from p2p.envs.robot import Robot
+from p2p.envs.robot import Actuator, Joint, Part, Robot
 
 OBJECT = mujoco.mjtObj
 FORCE_ONLY, NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
@@ -86,3 +85,99 @@ def load(env_id: str, kwargs: dict[str, Any]) -> Loaded:
     task = TASKS[env_id]
     anatomy = Anatomy(env.model, task.upright)
     return Loaded(env, task, anatomy, describe(env_id, env, task, anatomy))
+
+
+def describe(env_id: str, env: Any, task: type[Task], anatomy: Anatomy) -> Robot:
+    robot = describe_body(env_id, anatomy, env.dt, env.spec.max_episode_steps * env.dt, task.sees)
+    motors = zip(anatomy.driven, anatomy.model.actuator_ctrlrange, anatomy.model.actuator_gear, strict=True)
+    return replace(
+        robot,
+        starts_upright=task.upright == Task.upright,
+        actuators=tuple(
+            Actuator(_joint(joint, anatomy).name, float(low), float(high), float(gear[0]))
+            for joint, (low, high), gear in motors
+        ),
+        roles=robot.roles | task.roles,
+    )
+
+
+def describe_body(
+    env_id: str, anatomy: Anatomy, dt: float, episode_seconds: float, observation: str
+) -> Robot:
+    """All but the actuators, and what only a task can say."""
+    model, home = anatomy.model, anatomy.home
+    geoms = anatomy.geoms_of(*anatomy.bodies)
+    reach = np.stack([anatomy.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
+    box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
+    return Robot(
+        id=env_id,
+        dt=round(dt, 9),
+        episode_seconds=round(episode_seconds, 9),
+        mass=float(model.body_subtreemass[anatomy.root]),
+        standing_height=round(anatomy.standing_height(), 3) if anatomy.feet else 0.0,
+        size=round(float(box.max()), 3),
+        freedoms=anatomy.freedoms,
+        swims=bool(model.opt.density > 0 and not anatomy.feet),
+        starts_upright=True,
+        parts=tuple(_part(piece, anatomy) for piece in anatomy.pieces),
+        joints=tuple(_joint(joint, anatomy) for joint in anatomy.joints),
+        actuators=(),
+        roles=_roles(anatomy),
+        aliases=anatomy.aliases,
+        objects=tuple(piece.name for piece in anatomy.pieces if piece.body not in anatomy.bodies),
+        observation=observation,
+        on_terrain=bool(anatomy.terrain),
+    )
+
+
+def _triple(values: np.ndarray) -> tuple[float, float, float]:
+    x, y, z = (round(float(value), 4) for value in values)
+    return x, y, z
+
+
+def _part(piece: Piece, anatomy: Anatomy) -> Part:
+    home = anatomy.home
+    centres = {"body": anatomy.home_centres, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
+    parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body
+    collides = any(anatomy.collides(geom) for geom in piece.geoms)
+    parent_name = anatomy.body_name(parent) if parent else ""
+    return Part(piece.name, piece.kind, parent_name, _triple(centres[piece.id]), collides)
+
+
+def _joint(joint: int, anatomy: Anatomy) -> Joint:
+    model = anatomy.model
+    low, high = model.jnt_range[joint]
+    return Joint(
+        name=model.joint(joint).name or f"joint_{joint}",
+        kind="hinge" if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE else "slide",
+        moves=anatomy.body_name(int(model.jnt_bodyid[joint])),
+        axis=_triple(anatomy.home.xaxis[joint]),
+        limits=(float(low), float(high)) if model.jnt_limited[joint] else None,
+        home=float(anatomy.home.qpos[model.jnt_qposadr[joint]]),
+        anchor=_triple(anatomy.home.xanchor[joint]),
+        inertia=float(model.dof_M0[model.jnt_dofadr[joint]]),
+    )
+
+
+def _roles(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
+    def bodies(ids: list[int]) -> tuple[str, ...]:
+        return tuple(anatomy.body_name(body) for body in ids)
+
+    def feet(side: str = "") -> tuple[str, ...]:
+        return tuple(anatomy.foot_name(foot) for foot in anatomy.feet if side in ("", *anatomy.sides[foot]))
+
+    def named(word: str) -> tuple[str, ...]:
+        return tuple(piece.name for piece in anatomy.pieces if word in piece.name.lower().split("_"))
+
+    passive = [int(anatomy.model.jnt_bodyid[j]) for j in anatomy.joints if j not in anatomy.driven]
+    roles = {
+        "torso": bodies([anatomy.root]),
+        "head": named("head"),
+        "hands": named("hand"),
+        "feet": feet(),
+        **{f"{side}_feet": feet(side) for side in ("front", "back", "left", "right")},
+        "non_feet": tuple(name for name in bodies(anatomy.bodies) if anatomy.feet and name not in feet()),
+        "poles": () if anatomy.freedoms else bodies(passive),
+        "whole_body": tuple(dict.fromkeys(bodies(anatomy.bodies) + feet())),
+    }
+    return {role: names for role, names in roles.items() if names}

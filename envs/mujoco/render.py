@@ -6,8 +6,8 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
-from p2p.envs.mujoco.meshes import thin_meshes
 from p2p.envs.mujoco.model import Loaded, quiet
+from p2p.envs.mujoco.shapes import thin_meshes
 from p2p.envs.mujoco.terrain import Terrain
 from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path
 from p2p.envs.trajectory import Episode

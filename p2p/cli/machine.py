@@ -1,14 +1,19 @@
 """The commands that say what this machine has, and what works on it."""
 
 import json
+from collections import defaultdict
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
 import p2p
 from p2p.cli import text
 from p2p.cli.options import Json
+from p2p.envs.errors import EnvError
+
+if TYPE_CHECKING:
+    from p2p.envs.isaac.tasks import RegisteredTask
 
 
 def envs(
@@ -16,17 +21,41 @@ def envs(
     as_json: Json = False,
 ) -> None:
     """List the robots, or describe one."""
-    from p2p.cli import isaac
     from p2p.envs.robot_text import describe
 
     if env:
         robot = p2p.robot(env)
         print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
     elif as_json:
-        print(json.dumps([*map(asdict, p2p.robots()), *map(asdict, isaac.tasks())], indent=2))
+        print(json.dumps([*map(asdict, p2p.robots()), *map(asdict, _isaac_tasks())], indent=2))
     else:
         text.print_robots(p2p.robots())
-        isaac.print_tasks()
+        _print_isaac_tasks()
+
+
+def _isaac_tasks() -> list["RegisteredTask"]:
+    """A broken installation does not hide the other robots."""
+    from p2p.envs.isaac.tasks import tasks
+
+    try:
+        return tasks()
+    except EnvError as error:
+        text.ERR.print(text.plain(f"Isaac Lab's tasks cannot be listed. {error}"), soft_wrap=True)
+        return []
+
+
+def _print_isaac_tasks() -> None:
+    by_problem = defaultdict(list)
+    for task in _isaac_tasks():
+        by_problem[task.problem].append(task)
+    if drivable := by_problem.pop("", None):
+        text.OUT.print()
+        text.OUT.print(text.table(("Isaac Lab task", "workflow"), [(t.id, t.workflow) for t in drivable]))
+    for problem, refused in by_problem.items():
+        text.OUT.print(
+            text.plain(f"\nNot usable. {'Each' if refused[1:] else 'It'} {problem}:"), soft_wrap=True
+        )
+        text.OUT.print(text.plain("\n".join(f"  {task.id}" for task in refused), "dim"), soft_wrap=True)
 
 
 def doctor(as_json: Json = False) -> None:

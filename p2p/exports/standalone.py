@@ -8,28 +8,67 @@ from importlib.resources import files
 from string import Template
 
 from p2p.envs.catalog import Env
-from p2p.envs.isaac.task_info import TaskInfo, task_folder
+from p2p.envs.isaac.tasks import TaskInfo, task_folder
 
 # Renamed, so that the copies never meet an installed p2p of another version.
 PACKAGE = "p2p_copy"
 
+# What standalone_simulator.txt calls, for each kind of robot that has no Gymnasium environment.
+_MJCF = '''\
+def open_simulator():
+    """The robot packed beside this file."""
+    from p2p_copy.envs.catalog import Env
+
+    model = Path(__file__).absolute().with_name(ENV_KWARGS["xml_file"])
+    return Env(ENV_ID, {"xml_file": str(model)}).open(1)
+
+
+def copy_data(simulator):
+    """A copy of the simulation's MjData."""
+    return simulator.batch.get_data(0)
+'''
+_ISAAC = '''\
+def open_simulator():
+    """The Isaac Lab task, with none of its own terminations."""
+    from p2p_copy.envs.isaac.simulator import IsaacSimulator
+    from p2p_copy.envs.isaac.tasks import TaskInfo
+
+    return IsaacSimulator(TaskInfo.from_json(TASK_INFO), 1, seed=0, stock=False)
+
+
+def copy_data(simulator):
+    from types import SimpleNamespace
+
+    return SimpleNamespace(qpos=simulator.read("qpos")[0], qvel=simulator.read("qvel")[0])
+'''
+
 
 def observation_script(env: Env, reward: str, seconds: float | None, policy_file: str) -> str:
-    template = Template(files(__package__).joinpath("standalone.txt").read_text("utf-8"))
+    template = Template(_text("standalone.txt"))
     values = {"env_id": env.id, "kwargs": env.kwargs, "seconds": seconds, "policy_file": policy_file}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
-    kind = "isaac" if env.simulator == "isaac" else "own" if env.is_own else "gymnasium"
-    shown["environment"] = files(__package__).joinpath(f"standalone_{kind}.txt").read_text("utf-8")
-    shown["install"] = 'pip install "gymnasium[mujoco]" "mujoco>=4.2" torch onnxruntime'
-    if kind == "isaac":
-        dossier = TaskInfo.load(task_folder(env.id, env.kwargs)).to_json()
-        shown["environment"] = f"DOSSIER = {dossier!r}\n\n\n{shown['environment']}"
-        shown["install"] = "pip install platformdirs onnxruntime      in Isaac Lab 3's interpreter"
+    shown["environment"], shown["install"] = _environment(env)
     modules = {PACKAGE: ""}
     _gather(template.substitute(shown, modules=""), modules)
     _gather(_renamed(reward), modules)
     entries = "".join(f"    {name!r}: {_literal(source)},\n" for name, source in sorted(modules.items()))
     return template.substitute(shown, modules=entries)
+
+
+def _environment(env: Env) -> tuple[str, str]:
+    """The code that defines `make_env`, and the command that installs what it needs."""
+    if env.backend.name == "isaac":
+        info = TaskInfo.load(task_folder(env.id, env.kwargs)).to_json()
+        code = f"TASK_INFO = {info!r}\n\n\n{_ISAAC}\n\n{_text('standalone_simulator.txt')}"
+        return code, "pip install platformdirs onnxruntime      in Isaac Lab 3's interpreter"
+    code = (
+        f"{_MJCF}\n\n{_text('standalone_simulator.txt')}" if env.is_own else _text("standalone_gymnasium.txt")
+    )
+    return code, 'pip install "gymnasium[mujoco]" "mujoco>=4.2" torch onnxruntime'
+
+
+def _text(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _gather(source: str, modules: dict[str, str]) -> None:

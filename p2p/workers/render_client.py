@@ -1,4 +1,4 @@
-"""The controller's way to pictures: finds a GL back end that works, and renders with it."""
+"""Submits render jobs from the controller, with an OpenGL back end that it has found to work."""
 
 import os
 import sys
@@ -60,8 +60,9 @@ class RenderClient:
 
     @cached_property
     def back_end(self) -> str | None:
-        """Isaac Lab's renderer needs no OpenGL."""
-        return "isaac" if self._jobs.env.simulator == "isaac" else find_back_end(self._jobs.scheduler)
+        """What draws: an OpenGL back end, or a simulator that needs none. None if nothing can."""
+        simulator = self._jobs.env.backend
+        return find_back_end(self._jobs.scheduler) if simulator.opengl else simulator.name
 
     def video(
         self,

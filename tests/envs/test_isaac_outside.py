@@ -13,7 +13,8 @@ import p2p
 from p2p.envs import rotation
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError, UnknownName
-from p2p.envs.isaac import cache, frames, install
+from p2p.envs.isaac import install
+from p2p.envs.isaac import rotation as torch_rotation
 from p2p.envs.robot import Agent, Command, Robot
 from p2p.envs.state import State
 from p2p.errors import InputError
@@ -88,32 +89,32 @@ def test_rotations_in_torch_agree_with_those_in_numpy(seed):
         for _ in "ab"
     )
     np.testing.assert_allclose(
-        frames.multiply(a, b[0]), rotation.multiply(a.numpy(), b[0].numpy()), atol=1e-5
+        torch_rotation.multiply(a, b[0]), rotation.multiply(a.numpy(), b[0].numpy()), atol=1e-5
     )
     vector = torch.cat([torch.zeros(8, 1), b[:, 1:]], dim=1)
-    turned = frames.multiply(frames.multiply(a, vector), frames.inverse(a))[:, 1:]
-    np.testing.assert_allclose(frames.rotate(a, b[:, 1:]), turned, atol=1e-5)
-    inputs = [9 * b[:, 1:], frames.matrix(a), 5 * a[:, 1:]]
+    turned = torch_rotation.multiply(torch_rotation.multiply(a, vector), torch_rotation.inverse(a))[:, 1:]
+    np.testing.assert_allclose(torch_rotation.rotate(a, b[:, 1:]), turned, atol=1e-5)
+    inputs = [9 * b[:, 1:], torch_rotation.matrix(a), 5 * a[:, 1:]]
     expected = rotation.unwrap(*(each.numpy() for each in inputs), 0.02)
-    np.testing.assert_allclose(frames.unwrap(*inputs, 0.02), expected, atol=1e-3)
+    np.testing.assert_allclose(torch_rotation.unwrap(*inputs, 0.02), expected, atol=1e-3)
 
 
-def test_an_answer_is_kept_until_a_file_that_it_was_made_from_changes(monkeypatch, tmp_path):
-    source, errands = tmp_path / "robot.usd", []
+def test_a_setup_result_is_kept_until_a_file_that_it_was_made_from_changes(monkeypatch, tmp_path):
+    source, calls = tmp_path / "robot.usd", []
     source.write_text("one")
     monkeypatch.setenv("P2P_ISAAC_PYTHON", sys.executable)
     monkeypatch.setenv("P2P_ISAAC_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(install, "version", lambda: "3.0.0")
-    monkeypatch.setattr(install, "run_errand", lambda *asked: errands.append(asked) or [str(source)])
-    first = cache.answer("describe", "Task", notice="")
-    assert (cache.answer("describe", "Task", notice=""), len(errands)) == (first, 1)
+    monkeypatch.setattr(install, "run_setup", lambda *asked: calls.append(asked) or [str(source)])
+    first = install.cached_setup("describe", "Task", notice="")
+    assert (install.cached_setup("describe", "Task", notice=""), len(calls)) == (first, 1)
     source.write_text("another")
-    assert (cache.answer("describe", "Task", notice=""), len(errands)) == (first, 2)
-    monkeypatch.setattr(cache, "_own_code", lambda: "a later release")
-    assert cache.answer("describe", "Task", notice="") != first
+    assert (install.cached_setup("describe", "Task", notice=""), len(calls)) == (first, 2)
+    monkeypatch.setattr(install, "_own_code", lambda: "a later release")
+    assert install.cached_setup("describe", "Task", notice="") != first
 
 
-def test_an_errand_is_given_no_key(monkeypatch, tmp_path):
+def test_a_setup_command_is_given_no_key(monkeypatch, tmp_path):
     python = tmp_path / "python"
     python.write_text("#!/bin/sh\necho $OPENAI_API_KEY-$NEWTON_ASSET_DIR\n")
     python.chmod(0o755)
@@ -124,4 +125,4 @@ def test_an_errand_is_given_no_key(monkeypatch, tmp_path):
     }.items():
         monkeypatch.setenv(name, str(value))
     with pytest.raises(EnvError, match=": -assets"):
-        install.run_errand("discover", python=python)
+        install.run_setup("discover", python=python)

@@ -32,7 +32,7 @@ def refused(attempt):
 PARAMS = {{
     "read": refused(pathlib.Path({secret!r}).read_text),
     "kernels": refused(lambda: pathlib.Path({kernels!r}, "left").write_text("")),
-    "assets": refused(lambda: pathlib.Path(os.environ["P2P_ISAAC_DOSSIER"], "left").write_text("")),
+    "assets": refused(lambda: pathlib.Path(os.environ["P2P_ISAAC_TASK_FOLDER"], "left").write_text("")),
     "socket": refused(socket.socket),
     "key": float("OPENAI_API_KEY" not in os.environ),
     "threads": float(len(os.listdir("/proc/self/task")) == 1),

@@ -3,7 +3,7 @@
 import pytest
 from pxr import Usd
 
-from p2p.envs.isaac.assets import Absent, Mirror, NotFetched
+from p2p.envs.isaac.assets import AssetCache, AssetError, AssetMissing
 from tests.isaac.server import serving
 
 
@@ -25,13 +25,13 @@ def test_a_fetched_asset_is_whole_wherever_its_folder_goes(site, tmp_path):
     (root / "the arm.usda").write_text(layer("../hand.usda", f"{url}/robots/base.usda", texture="none.png"))
     (root.parent / "hand.usda").write_text('#usda 1.0\n(defaultPrim = "h")\ndef "h" {\ndef "finger" {}\n}\n')
     (root / "base.usda").write_text('#usda 1.0\n(defaultPrim = "b")\ndef "b" {\ndef "bolt" {}\n}\n')
-    Mirror(tmp_path / "here", fetching=True).fetch(f"{url}/robots/the arm.usda")
+    AssetCache(tmp_path / "here", fetching=True).fetch(f"{url}/robots/the arm.usda")
     (tmp_path / "here").rename(tmp_path / "there")
     root.parent.rename(tmp_path / "gone")
-    mirror = Mirror(tmp_path / "there", fetching=False)
+    mirror = AssetCache(tmp_path / "there", fetching=False)
     stage = Usd.Stage.Open(str(mirror.fetch(f"{url}/robots/the arm.usda")))
     assert {prim.GetName() for prim in stage.Traverse()} == {"a", "finger", "bolt"}
-    with pytest.raises(Absent, match="was not among the assets"):
+    with pytest.raises(AssetMissing, match="was not among the assets"):
         mirror.fetch(f"{url}/robots/other.usda")
 
 
@@ -50,7 +50,7 @@ def test_a_failed_download_names_the_file_and_the_cause(site, tmp_path, name, wo
     (root / "needs_more.usda").write_text(layer("leg.usda"))
     (root / "login.usda").write_text("<html>Sign in to this network</html>")
     (root / "nosy.usda").write_text(layer(texture=f"file://{root}/login.usda"))
-    mirror = Mirror(tmp_path / "mirror", fetching=True)
+    mirror = AssetCache(tmp_path / "mirror", fetching=True)
     for _ in range(2):
-        with pytest.raises(NotFetched, match=words):
+        with pytest.raises(AssetError, match=words):
             mirror.fetch(f"{url}/robots/{name}")

@@ -8,13 +8,23 @@ import torch
 
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac import building, curricula, worker  # noqa: F401 - worker redirects the assets
-from p2p.envs.isaac.stage import Stage
+from p2p.envs.isaac import (
+    curricula,
+    loader,
+    worker,  # noqa: F401 - worker redirects the assets
+)
+from p2p.envs.isaac.scene_camera import CameraScene
 from p2p.envs.isaac.tasks import tasks
 from p2p.envs.shot import Shot
 from tests.isaac.inside.test_tasks import ALL, ENVS, idle, state
 
-LIFT, ROUGH = "Own-Lift-v0", "Isaac-Velocity-Rough-UnitreeGo2"
+LIFT = "Own-Lift-v0"
+GRID = {"num_rows": 3, "num_cols": 2, "border_width": 1.0}
+SMALL_ROUGH = Env(
+    "Isaac-Velocity-Rough-UnitreeGo2",
+    {f"scene.terrain.terrain_generator.{name}": value for name, value in GRID.items()}
+    | {"scene.terrain.max_init_terrain_level": 0},
+)
 
 
 def gravity(sim):
@@ -47,11 +57,8 @@ def test_training_on_the_stock_reward_climbs_the_tasks_own_curriculum_across_a_c
 
 
 def test_rough_ground_is_judged_on_its_hardest_row_and_trained_on_all():
-    grid = {"num_rows": 3, "num_cols": 2, "border_width": 1.0}
-    kwargs = {f"scene.terrain.terrain_generator.{name}": value for name, value in grid.items()}
-    env = Env(ROUGH, kwargs | {"scene.terrain.max_init_terrain_level": 0})
     for training, rows in ((False, {2}), (True, {0, 1, 2})):
-        sim, tiles = env.open(2, training=training), set()
+        sim, tiles = SMALL_ROUGH.open(2, training=training), set()
         terrain = sim.task.scene.terrain
         for seed in range(20):
             sim.reset(ALL[:1], [seed])
@@ -64,7 +71,7 @@ def test_rough_ground_is_judged_on_its_hardest_row_and_trained_on_all():
 def test_every_registered_task_that_can_be_driven_has_a_known_end():
     for task in tasks():
         if not task.problem or "PhysX" in task.problem:
-            cfg, _ = building.configure(task.id, {})
+            cfg, _ = loader.configure(task.id, {})
             curricula.require_known_end(task.id, cfg)
             curricula.move_to_end(cfg, training=False)
 
@@ -76,7 +83,7 @@ def test_the_real_configurations_come_to_full_gravity_at_their_first_reset(id):
     """Their assets are not at hand, so the real manager runs their terms on the configuration alone."""
     from isaaclab.managers import CurriculumManager
 
-    cfg, _ = building.configure(id, {})
+    cfg, _ = loader.configure(id, {})
     curricula.move_to_end(cfg, training=False)
     failing = SimpleNamespace(succeeded=torch.zeros(2, dtype=torch.bool), monitor_success_rate=None)
     managers = {
@@ -100,7 +107,7 @@ def test_the_real_configurations_come_to_full_gravity_at_their_first_reset(id):
 def test_no_judged_episode_starts_with_the_work_partly_done():
     def easy_starts(training):
         ids = ("Isaac-Lift-Franka", "IsaacContrib-Factory-Franka", "IsaacContrib-Keyboard-SO101")
-        lift, factory, keyboard = configs = [building.configure(id, {})[0] for id in ids]
+        lift, factory, keyboard = configs = [loader.configure(id, {})[0] for id in ids]
         for cfg in configs:
             curricula.move_to_end(cfg, training)
         in_hand = lift.events.conditional_reset.params["terms"]["reset_object_to_target"]
@@ -126,13 +133,13 @@ def test_no_judged_episode_starts_with_the_work_partly_done():
     ids=["never ends", "adds up", "reads the reward", "acts once", "a term of one's own"],
 )
 def test_a_curriculum_whose_end_cannot_be_known_is_refused_until_it_is_switched_off(modify, monkeypatch):
-    cfg, _ = building.configure(LIFT, {})
+    cfg, _ = loader.configure(LIFT, {})
     if modify:
         cfg.curriculum.reach.params |= {"modify_fn": modify, "modify_params": None}
     else:
         cfg.curriculum.reach.func = lambda env, ids: None
-    monkeypatch.setattr(building, "configure", lambda id, kwargs: (cfg, None))
+    monkeypatch.setattr(loader, "configure", lambda id, kwargs: (cfg, None))
     with pytest.raises(EnvError, match=r'{"curriculum.reach": null}'):
-        Stage(LIFT, {}, Shot())
-    building.override(cfg, {"curriculum.reach": None})
+        CameraScene(LIFT, {}, Shot())
+    loader.override(cfg, {"curriculum.reach": None})
     curricula.require_known_end(LIFT, cfg)

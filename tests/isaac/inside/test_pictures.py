@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from p2p.envs.catalog import Env
-from p2p.envs.isaac import overlays
+from p2p.envs.isaac.render import Pinhole
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.envs.shot import Camera, Shot, camera_path
 from p2p.envs.simulator import RobotNotVisible
@@ -38,7 +38,7 @@ def orange(picture):
 @pytest.mark.parametrize("camera", get_args(Camera))
 def test_every_camera_shows_each_part_where_the_state_has_it(standing, camera):
     seen = orange(draw(standing, camera=camera))
-    lens = overlays.Lens(camera_path(standing, Shot(camera, size=SIZE)), len(standing) - 1, SIZE)
+    lens = Pinhole(camera_path(standing, Shot(camera, size=SIZE)), len(standing) - 1, SIZE)
     assert 0.01 < seen.mean() < 0.3
     assert all(seen[int(y), int(x)] for x, y in lens.pixels(standing.part_pos[-1]))
 

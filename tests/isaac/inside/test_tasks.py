@@ -5,7 +5,11 @@ import pytest
 import torch
 
 from p2p.envs.catalog import Env
-from p2p.envs.isaac import agents, building, worker  # noqa: F401 - worker redirects the assets
+from p2p.envs.isaac import (
+    loader,
+    ppo_settings,
+    worker,  # noqa: F401 - worker redirects the assets
+)
 from p2p.envs.robot_text import describe
 from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.state import State
@@ -62,9 +66,9 @@ def test_the_stock_reward_and_termination_are_the_bare_tasks(id):
     turn_over(sim)
     assert any(sim.step(idle(sim)).terminated.all() for _ in range(15))
 
-    cfg, _ = building.configure(id, {})
+    cfg, _ = loader.configure(id, {})
     cfg.sim.device, cfg.scene.num_envs = "cpu", 1
-    bare = building.build(id, cfg)
+    bare = loader.build(id, cfg)
     bare.reset()  # a direct task's very first reset leaves its joints at rest
     bare.reset(seed=5)
     for action, ours in zip(actions, paid, strict=True):
@@ -101,8 +105,8 @@ def test_a_task_that_another_displaced_goes_on_where_it_was():
     ],
 )
 def test_each_librarys_agent_configuration_is_read(library, n_steps, rate, widths):
-    building.register()
-    agent = agents.read_agent(*agents.own_settings("Isaac-Ant", {}, library), {}, freedoms=14)
+    loader.register()
+    agent = ppo_settings.read_agent(*ppo_settings.own_settings("Isaac-Ant", {}, library), {}, freedoms=14)
     assert (agent.n_steps, agent.learning_rate, agent.net_arch) == (n_steps, rate, widths)
     assert (agent.own_envs, agent.n_envs, agent.gamma) == (4096, 256, 0.99)
 

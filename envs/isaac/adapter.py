@@ -1,4 +1,4 @@
-"""Steps a manager-based or a direct task alike, with its auto-reset switched off."""
+"""Hooks into a built task, manager-based or direct: steps it without auto-reset, and reads its contacts."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from p2p.envs.isaac import curricula
+from p2p.envs.isaac.loader import walk
+from p2p.envs.isaac.tasks import Layout
 
-# A reset takes a second look at the step's end, which must not push the other envs' histories on.
+# A reset computes all observations again, which must not advance the other envs' histories.
 _HISTORIES = ("_group_obs_term_history_buffer", "_group_obs_term_delay_buffer")
 
 
-class Driver:
+class TaskAdapter:
     """After `step`, every env is still in the state that it reached, terminal or not."""
 
     def __init__(self, env: Any, groups: list[str], stock: bool = False) -> None:
@@ -21,7 +23,7 @@ class Driver:
         self._reset_idx, env._reset_idx = env._reset_idx, lambda ids: None
         self._histories: dict[str, Any] = {}
         if not self.managed:
-            # Its reward still runs, because direct tasks move goals and keep books there.
+            # Its reward still runs, because direct tasks move goals and update their own state there.
             env._reset_envs_from_buffer = lambda: env.episode_length_buf[:0]
         elif not stock:
             nothing = torch.zeros(env.num_envs, device=env.device)
@@ -63,7 +65,7 @@ class Driver:
         found = getattr(self.env, "_commands", None)  # the name in NVIDIA's direct tasks
         return {"command": found} if isinstance(found, Tensor) else {}
 
-    def books(self) -> dict[str, Tensor]:
+    def env_tensors(self) -> dict[str, Tensor]:
         """The task's own per-env tensors: clocks, last actions, goals, levels of difficulty."""
         return {
             f"{owner}/{name}": value
@@ -98,3 +100,46 @@ class Driver:
             term for piece in pieces for term in (piece.values() if isinstance(piece, dict) else [piece])
         ]
         return torch.cat([term.reshape(len(term), -1).float() for term in terms], dim=1)
+
+
+SENSOR = "p2p_contacts_{}"
+
+
+def add_sensors(cfg: Any, layout: Layout) -> None:
+    from isaaclab.sensors import ContactSensorCfg
+
+    for node in walk(cfg):
+        if getattr(node, "prim_path", None) and hasattr(
+            getattr(node, "spawn", None), "activate_contact_sensors"
+        ):
+            node.spawn.activate_contact_sensors |= hasattr(node.init_state, "lin_vel")  # it can move
+    for index, path in enumerate(layout.contact_paths):
+        setattr(cfg.scene, SENSOR.format(index), ContactSensorCfg(prim_path=path))
+
+
+class Contacts:
+    """Contact forces by part, from the sensors of `add_sensors`. Without sensors, a task reports none."""
+
+    def __init__(self, env: Any, layout: Layout, parts: int) -> None:
+        self._sensors, first = [], 0
+        for index, name in enumerate(layout.assets):
+            sensor, bodies = env.scene[SENSOR.format(index)], env.scene[name].body_names
+            columns = [first + bodies.index(body) for body in sensor.body_names]
+            self._sensors.append((sensor, torch.tensor(columns, device=env.device)))
+            first += len(bodies)
+        self.force = torch.zeros(env.num_envs, parts, device=env.device)
+        self.touched = torch.zeros_like(self.force, dtype=torch.bool)
+        """At any time since it was last cleared."""
+        update = env.scene.update
+
+        def update_and_read(dt: float) -> None:
+            """After every substep, or a head could bounce off the floor between two steps unseen."""
+            update(dt)
+            for sensor, columns in self._sensors:
+                self.force[:, columns] = sensor.data.net_forces_w.torch.norm(dim=2)
+            self.touched |= self.force > 0
+
+        env.scene.update = update_and_read
+
+    def clear(self, ids: Tensor) -> None:
+        self.force[ids], self.touched[ids] = 0, False

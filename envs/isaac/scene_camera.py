@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac import building, curricula
-from p2p.envs.isaac.discovery import obstacle
+from p2p.envs.isaac import curricula, loader
+from p2p.envs.isaac.loader import obstacle
 from p2p.envs.shot import FIELD_OF_VIEW, SKY, Shot
 
 CAMERA = LABEL = "p2p_camera"
@@ -27,11 +27,11 @@ class Picture:
     """Whether each pixel shows the robot."""
 
 
-class Stage:
+class CameraScene:
     def __init__(self, id: str, kwargs: Mapping[str, Any], shot: Shot) -> None:
         from isaaclab_newton.physics import NewtonBackendCfg
 
-        cfg, _ = building.configure(id, kwargs)
+        cfg, _ = loader.configure(id, kwargs)
         if problem := obstacle(cfg):
             raise EnvError(f"{id} {problem}.")
         curricula.require_known_end(id, cfg)
@@ -41,7 +41,7 @@ class Stage:
             robot.spawn.semantic_tags = [("class", LABEL)]
         setattr(cfg.scene, CAMERA, _camera(*shot.size))
         self.open = True
-        self.env = env = building.build(id, cfg, lambda: setattr(self, "open", False))
+        self.env = env = loader.build(id, cfg, lambda: setattr(self, "open", False))
         env.reset()
         leaf = robot.prim_path.rpartition("/")[2]
         self.robot = next(
@@ -53,7 +53,7 @@ class Stage:
             shown = newton.ShapeFlags.VISIBLE | newton.ShapeFlags.COLLIDE_SHAPES
             self.model.bvh_build_shapes(backend.state_0, shape_flags=shown)
 
-    def shoot(self, eye: np.ndarray, target: np.ndarray) -> Picture:
+    def capture(self, eye: np.ndarray, target: np.ndarray) -> Picture:
         """Both are in Isaac Lab's world."""
         camera = self.env.scene[CAMERA]
         camera.set_world_poses_from_view(*torch.tensor(np.array([[eye], [target]]), dtype=torch.float32))
@@ -69,7 +69,7 @@ def _robot(cfg: Any) -> Any:
     """The articulation that is called so, or else the first."""
     from isaaclab.assets import ArticulationCfg
 
-    found = [node for node in building.walk([cfg.scene, cfg]) if isinstance(node, ArticulationCfg)]
+    found = [node for node in loader.walk([cfg.scene, cfg]) if isinstance(node, ArticulationCfg)]
     return next((node for node in found if node.prim_path.lower().endswith("/robot")), found[0])
 
 

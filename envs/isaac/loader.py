@@ -1,16 +1,18 @@
-"""Configures and builds a task. Isaac Lab allows a process one at a time, so a new one closes the last."""
+"""Lists, configures and builds Isaac Lab's tasks. A process holds one at a time, so each closes the last."""
 
 import importlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
 
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac.install import task_modules
-from p2p.envs.isaac.options import Options
+from p2p.envs.isaac.tasks import RegisteredTask, TaskOptions
 
 NEWTON = "physics=newton_mjwarp"
 
@@ -32,18 +34,18 @@ def configure(id: str, kwargs: Mapping[str, Any], agent: str | None = None) -> t
     from isaaclab_newton.physics import NewtonCfg
     from isaaclab_tasks.utils.hydra import resolve_task_config
 
-    options = Options.of(kwargs)
+    options = TaskOptions.of(kwargs)
     cfg, agent_cfg = resolve_task_config(id, agent, overrides=options.presets)
     if not kwargs.get("physics") and not isinstance(cfg.sim.physics, NewtonCfg):
         with suppress(ValueError):  # it has no such preset
             cfg, agent_cfg = resolve_task_config(id, agent, overrides=[*options.presets, NEWTON])
     override(cfg, kwargs)
-    _undecorate(cfg)
+    _drop_visuals(cfg)
     return cfg, agent_cfg
 
 
 def override(cfg: Any, kwargs: Mapping[str, Any]) -> None:
-    for path, value in Options.of(kwargs).values.items():
+    for path, value in TaskOptions.of(kwargs).values.items():
         _set(cfg, path, value)
 
 
@@ -87,7 +89,7 @@ def _set(cfg: Any, path: str, value: Any) -> None:
     fields[step] = tuple(value) if isinstance(value, list) and isinstance(cfg, tuple) else value
 
 
-def _undecorate(cfg: Any) -> None:
+def _drop_visuals(cfg: Any) -> None:
     """Markers, skies and floor materials are large downloads that only an RTX viewport shows."""
     from isaaclab.sim import DomeLightCfg, MdlFileCfg
 
@@ -98,3 +100,68 @@ def _undecorate(cfg: Any) -> None:
             node.texture_file = None
         if isinstance(getattr(node, "visual_material", None), MdlFileCfg):
             node.visual_material = None
+
+
+# By class name, so that a back end which is not installed need not be imported.
+_SOFT = ("DeformableObjectCfg", "CableObjectCfg", "MPMObjectCfg")
+
+
+def discover() -> list[RegisteredTask]:
+    """Isaac Lab's registry, with what keeps p2p from driving each task."""
+    register()
+    ids = [spec.id for spec in gymnasium.registry.values() if "env_cfg_entry_point" in spec.kwargs]
+    # A retired id is only another name for a task in this list.
+    return [_examine(id) for id in sorted(ids) if "deprecated" not in gymnasium.spec(id).kwargs]
+
+
+def _examine(id: str) -> RegisteredTask:
+    try:
+        cfg, _ = configure(id, {})
+        kinds = _kinds(cfg)
+        workflow = "manager-based" if "ManagerBasedEnvCfg" in kinds else "direct"
+        if not (problem := obstacle(cfg)) and isinstance(entry := gymnasium.spec(id).entry_point, str):
+            resolve_name(entry)
+        return RegisteredTask(id, workflow, problem)
+    except ModuleNotFoundError as error:
+        return RegisteredTask(
+            id, "", f"needs the Python package {error.name}, which Isaac Lab's interpreter lacks"
+        )
+    except Exception as error:  # noqa: BLE001 - a task is anyone's code, and its error is what is listed
+        first = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        return RegisteredTask(id, "", f"cannot be configured: {type(error).__name__}: {first}")
+
+
+def obstacle(cfg: Any) -> str:
+    """Why p2p cannot drive a task, as far as its configuration shows. Empty if it can."""
+    own, within = _kinds(cfg), {kind for node in walk(cfg) for kind in _kinds(node)}
+    if "DirectMARLEnvCfg" in own:
+        return "has several agents, and p2p trains one policy"
+    if not own & {"ManagerBasedRLEnvCfg", "DirectRLEnvCfg"}:
+        return "is not a reinforcement learning task"
+    if within & {"CameraCfg", "RayCasterCameraCfg"}:
+        return "observes through a camera, and p2p's policies read only vectors"
+    if within.intersection(_SOFT):
+        return "has cloth, cables, particles or soft bodies, and p2p's State holds only rigid ones"
+    if "ArticulationCfg" not in within:
+        return "has no articulated robot in its configuration"
+    if "DirectRLEnvCfg" in own and not _continuous(cfg.action_space):
+        return "has discrete or nested actions, and p2p's policies give a vector of real numbers"
+    physics = _kinds(cfg.sim.physics)
+    if (
+        "NewtonCfg" in physics
+        or find_spec("isaacsim")
+        or (find_spec("ovphysx") and "PhysxCfg" not in physics)
+    ):
+        return ""
+    return "runs only on PhysX, which Isaac Lab's interpreter lacks"
+
+
+def _kinds(node: Any) -> set[str]:
+    return {kind.__name__ for kind in type(node).__mro__}
+
+
+def _continuous(space: Any) -> bool:
+    from isaaclab.envs.utils.spaces import spec_to_gym_space
+
+    space = spec_to_gym_space(space)
+    return isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 1

@@ -1,18 +1,22 @@
-"""A person's robot as a task: its start states, its observation, its actions and its randomisation."""
+"""Loads a person's robot as an environment: start states, observation, actions and randomisation."""
 
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from p2p.envs.mjcf.anatomy import OwnAnatomy
+from p2p.envs.errors import EnvError
+from p2p.envs.mjcf.anatomy import MjcfAnatomy
 from p2p.envs.mjcf.controls import steady_activations
-from p2p.envs.mjcf.ground import Lowering
-from p2p.envs.mjcf.physics import lengthen_substeps
-from p2p.envs.mjcf.setup import ActionMap, Setup, Start, restore
+from p2p.envs.mjcf.scene import GroundPlacer, driven_joints, lowest_point
+from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, lengthen_substeps, restore, without_visuals
 from p2p.envs.mujoco.anatomy import JOINT
+from p2p.envs.mujoco.model import Loaded, describe_body, quiet
 from p2p.envs.mujoco.stock import Outcome, Task
+from p2p.envs.robot import Actuator, Robot
 
 NOISE_SHARES = (1.0, 0.5, 0.25, 0.0)
 """Noise that would put a limb into a wall or a ceiling is tried smaller."""
@@ -20,10 +24,10 @@ GAP = 2e-4
 """The most that an episode starts above the ground, in m."""
 
 
-class OwnEnv:
+class MjcfEnv:
     """What the simulator needs of a Gymnasium environment."""
 
-    def __init__(self, anatomy: OwnAnatomy, setup: Setup) -> None:
+    def __init__(self, anatomy: MjcfAnatomy, setup: Setup) -> None:
         self.anatomy, self.setup, model = anatomy, setup, anatomy.model
         self.model, self.data, self.np_random = model, mujoco.MjData(model), np.random.default_rng(0)
         self.frame_skip, self.dt = setup.substeps, setup.substeps * model.opt.timestep
@@ -32,8 +36,8 @@ class OwnEnv:
         self._units = np.where(model.jnt_type[joints] == JOINT.mjJNT_HINGE.value, 1.0, 0.1)
         self._limits = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf]).T
         restore(self.data, setup.home)
-        self._lowering = Lowering(model, self.data, anatomy.root, anatomy.carrying)
-        self._settles = self._lowering.falls and setup.format_version > 1
+        self._placer = GroundPlacer(model, self.data, anatomy.root, anatomy.carrying)
+        self._settles = self._placer.falls and setup.format_version > 1
         self._overlaps = [self._overlap(start) for start in setup.starts]
 
     def reset(self, seed: int | None = None) -> None:
@@ -50,26 +54,26 @@ class OwnEnv:
                 break
         data.qvel[self._qvel] += setup.velocity_noise * speeds
 
-    def _overlap(self, start: Start) -> float:
+    def _overlap(self, start: StartState) -> float:
         """How far the start itself is in a wall. Noise may add nothing to that."""
         restore(self.data, start.state)
-        return self._lowering.depth() if self._settles else 0.0
+        return self._placer.depth() if self._settles else 0.0
 
-    def _settle(self, start: Start, overlap: float) -> bool:
-        lowering = self._lowering
-        if (start.grounded or lowering.supported()) and not lowering.settle(self.model.stat.extent, GAP):
+    def _settle(self, start: StartState, overlap: float) -> bool:
+        placer = self._placer
+        if (start.grounded or placer.supported()) and not placer.settle(self.model.stat.extent, GAP):
             return False
-        return lowering.depth() <= overlap + 1e-4
+        return placer.depth() <= overlap + 1e-4
 
 
-class OwnTask(Task):
+class MjcfTask(Task):
     sees = (
         "the positions and velocities of its root, its joints and any loose objects, but not where it is on "
         "the floor; its actuators' activations, and its last action. A free root's orientation is a "
         "quaternion, and a joint without limits is a sine and a cosine, so neither can count turns"
     )
 
-    def __init__(self, env: OwnEnv, batch: Batch) -> None:
+    def __init__(self, env: MjcfEnv, batch: Batch) -> None:
         super().__init__(env, batch)
         anatomy, model = env.anatomy, env.model
         self._actions = ActionMap(env.setup.controls)
@@ -140,3 +144,68 @@ class OwnTask(Task):
             batch.expand("pair_friction")[..., :2] *= factors
         fields = ("body_mass", "body_inertia", "geom_friction", "pair_friction")
         return [name for name in fields if batch.expanded(name) is not None]
+
+
+@dataclass(frozen=True)
+class LoadedMjcf(Loaded):
+    source: mujoco.MjSpec
+
+    def spec(self) -> mujoco.MjSpec:
+        return without_visuals(self.source)
+
+    def appearance(self) -> mujoco.MjSpec:
+        return self.source.copy()
+
+
+def load_mjcf(env_id: str, file: Path) -> LoadedMjcf:
+    with quiet():
+        spec = _read(file)
+        model, setup = without_visuals(spec).compile(), Setup.stored_in(spec)
+    assert setup
+    env = MjcfEnv(
+        MjcfAnatomy(model, setup.root, setup.home, setup.feet, setup.terrain, setup.format_version), setup
+    )
+    return LoadedMjcf(env, MjcfTask, env.anatomy, _describe(env_id, env), spec)
+
+
+def _read(file: Path) -> mujoco.MjSpec:
+    """A packed robot needs none of the inference, nor the libraries that it uses."""
+    if file.suffix == ".mjz":
+        try:
+            spec = mujoco.MjSpec.from_file(str(file))
+        except ValueError as error:
+            raise EnvError(f"MuJoCo cannot load {file}: {error}") from error
+        if Setup.stored_in(spec):
+            return spec
+    from p2p.envs.mjcf.pack import read
+
+    return read(file)
+
+
+def _describe(env_id: str, env: MjcfEnv) -> Robot:
+    anatomy, setup = env.anatomy, env.setup
+    robot = describe_body(env_id, anatomy, env.dt, setup.episode_seconds, MjcfTask.sees)
+    names = dict(zip(anatomy.joints, (joint.name for joint in robot.joints), strict=True))
+    actuators = []
+    for index, control in enumerate(setup.controls):
+        joints = driven_joints(env.model, index)
+        name = names.get(joints[0], control.name) if len(joints) == 1 else control.name
+        mapping = control.offset, control.scale, control.negative_scale
+        actuators.append(Actuator(name, -1.0, 1.0, control.strength, control.kind, *mapping))
+    roles = robot.roles | {role: tuple(parts) for role, parts in setup.roles.items()}
+    return replace(
+        robot,
+        starts_upright=not robot.feet or all(_stands(env, robot, start) for start in setup.starts),
+        actuators=tuple(actuators),
+        roles={role: parts for role, parts in roles.items() if parts},
+        notes=tuple(setup.notes),
+    )
+
+
+def _stands(env: MjcfEnv, robot: Robot, start: StartState) -> bool:
+    data, home, root = env.data, env.anatomy.home, env.anatomy.root
+    restore(data, start.state)
+    mujoco.mj_kinematics(env.model, data)
+    level = np.dot(data.xmat[root, 6:], home.xmat[root, 6:]) > 0.7
+    floor = lowest_point(env.model, data, root) if robot.on_terrain else 0.0
+    return bool(level and data.xpos[root, 2] - floor > 0.7 * robot.standing_height)

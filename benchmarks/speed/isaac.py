@@ -1,4 +1,4 @@
-"""Our training step against the bare Isaac Lab task's, in CPU time: `python -m p2p.benchmarks.isaac`.
+"""Our step's CPU time against the bare Isaac Lab task's: `python -m p2p.benchmarks.speed.isaac`.
 
 Ours runs the built-in author's reward, termination and `observe`, with contact sensors. The bare task runs
 its own. Both get the same random actions and reset as they go. They take turns step by step, in two
@@ -41,13 +41,13 @@ class Costs(JobResult):
 
 
 def _bare(env: Env, reward: str, count: int) -> Stepper:
-    from p2p.envs.isaac import assets, building
-    from p2p.envs.isaac.task_info import ASSETS, task_folder
+    from p2p.envs.isaac import assets, loader
+    from p2p.envs.isaac.tasks import ASSETS, task_folder
 
     assets.use(task_folder(env.id, env.kwargs) / ASSETS)
-    cfg, _ = building.configure(env.id, env.kwargs)
+    cfg, _ = loader.configure(env.id, env.kwargs)
     cfg.sim.device, cfg.scene.num_envs, cfg.seed = "cpu", count, 0
-    task = building.build(env.id, cfg)
+    task = loader.build(env.id, cfg)
     task.reset()
     task.episode_length_buf.random_(task.max_episode_length)  # staggered, as rsl_rl has them
     return lambda action: task.step(torch.from_numpy(action))
@@ -97,7 +97,7 @@ def main(tasks: list[str]) -> int:
         for env in map(Env.named, tasks):
             plan = compose(INTENTS.get(env.id, "walk forward"), env.describe())
             spec = {"reward": plan.source(plan.weights())}
-            cost = JobClient(scheduler, env).run(Costs, "p2p.benchmarks.isaac:measure", spec)
+            cost = JobClient(scheduler, env).run(Costs, "p2p.benchmarks.speed.isaac:measure", spec)
             ratios.append(cost.our_ms / cost.bare_ms)
             times = f"{cost.bare_ms:.1f} ms | {cost.our_ms:.1f} ms"
             print(f"| {env.id} | {cost.envs} | {times} | {ratios[-1]:.2f} |", flush=True)

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 import torch
 
-from p2p.envs.isaac.building import configure
-from p2p.envs.isaac.options import GPU_MB_PER_ENV, MOST_ENVS, Options
+from p2p.envs.isaac.loader import configure
+from p2p.envs.isaac.tasks import GPU_MB_PER_ENV, MOST_ENVS, TaskOptions
 from p2p.envs.robot import Agent
 
 CPU_FREEDOMS = 4096
@@ -112,5 +112,5 @@ def read_agent(library: str, own_envs: int, cfg: Any, kwargs: Mapping[str, Any],
         device, room = "cuda", torch.cuda.get_device_properties(0).total_memory / 2**20 / 4 / GPU_MB_PER_ENV
     else:
         device, room = "cpu", min(max(CPU_FREEDOMS / freedoms, 64), 512)
-    fitted = Options.of(kwargs).num_envs or min(own_envs, 2 ** int(math.log2(room)), MOST_ENVS)
+    fitted = TaskOptions.of(kwargs).num_envs or min(own_envs, 2 ** int(math.log2(room)), MOST_ENVS)
     return Agent(library, own_envs, fitted, device, **values)

@@ -1,4 +1,4 @@
-"""Reads a person's model, settles its setup, and packs both as one MuJoCo archive."""
+"""Reads a person's model, infers its `Setup` and start poses, and packs both as one MuJoCo archive."""
 
 from pathlib import Path
 
@@ -6,15 +6,24 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError, UnknownName
-from p2p.envs.mjcf import frame, posing
-from p2p.envs.mjcf.anatomy import GENERATED, OwnAnatomy
-from p2p.envs.mjcf.controls import infer_controls
-from p2p.envs.mjcf.ground import SUPPORTING, Lowering, lowest_point, obstacles, room_below
-from p2p.envs.mjcf.overrides import Overrides, find_overrides, read_overrides
-from p2p.envs.mjcf.physics import bare, quick_substeps
-from p2p.envs.mjcf.setup import Randomisation, Setup, Start
+from p2p.envs.mjcf import scene
+from p2p.envs.mjcf.anatomy import GENERATED, MjcfAnatomy
+from p2p.envs.mjcf.controls import control_range, holding, infer_controls, servo_mask, steady_activations
+from p2p.envs.mjcf.overrides import HomeTable, Overrides, find_overrides, read_overrides
+from p2p.envs.mjcf.scene import (
+    SUPPORTING,
+    GroundPlacer,
+    carrying_joints,
+    lowest_point,
+    obstacles,
+    room_below,
+    words,
+)
+from p2p.envs.mjcf.setup import Keyframe, Randomisation, Setup, StartState, quick_substeps, without_visuals
+from p2p.envs.mujoco.anatomy import JOINT, within_limits
 from p2p.envs.mujoco.model import quiet
 from p2p.envs.mujoco.shapes import Shapes
+from p2p.envs.mujoco.stock import START_FIELDS
 
 MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
 GIVEN = "from the TOML file"
@@ -33,8 +42,10 @@ def read(file: Path) -> mujoco.MjSpec:
             if Setup.stored_in(spec) is None:
                 toml = find_overrides(file)
                 _name_everything(spec)
-                _check(spec.compile(), file)  # first: `bare` drops whatever names a thing that is not there
-                _settle(spec, bare(spec).compile(), read_overrides(toml)).write_into(spec)
+                _check(
+                    spec.compile(), file
+                )  # first: `without_visuals` drops whatever names a thing that is not there
+                _infer_setup(spec, without_visuals(spec).compile(), read_overrides(toml)).write_into(spec)
     except EnvError:
         raise
     except UnknownName as error:
@@ -94,15 +105,15 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
         )
 
 
-def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
-    root = frame.find_root(model, asked.root)
+def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
+    root = scene.find_root(model, asked.root)
     placing = _place(spec, model, root, asked)
-    model = bare(spec).compile()
-    home, pose_source = posing.home_pose(model, asked.home)
-    lowering = Lowering(model, home, root, frame.carrying_joints(model, root))
-    grounded = lowering.set_down()
-    terrain = _terrain(model, home, lowering.ground()) if lowering.rises else []
-    anatomy = OwnAnatomy(model, model.body(root).name, posing.captured(home), asked.feet, terrain)
+    model = without_visuals(spec).compile()
+    home, pose_source = home_pose(model, asked.home)
+    placer = GroundPlacer(model, home, root, scene.carrying_joints(model, root))
+    grounded = placer.set_down()
+    terrain = _terrain(model, home, placer.ground()) if placer.rises else []
+    anatomy = MjcfAnatomy(model, model.body(root).name, captured(home), asked.feet, terrain)
     if asked.feet and not anatomy.feet:
         raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
     if asked.randomise.push and not anatomy.freedoms:
@@ -115,10 +126,8 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
         raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
     controls, estimated = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
     substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
-    state, home_name = posing.captured(home), posing.home_keyframe(model, asked.home)
-    starts = [
-        posing.start_state(model, name, home, root, name == home_name) for name in asked.start.keyframes
-    ]
+    state, home_name = captured(home), home_keyframe(model, asked.home)
+    starts = [start_state(model, name, home, root, name == home_name) for name in asked.start.keyframes]
     feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
     kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
     notes = [
@@ -146,7 +155,7 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
         substeps=substeps,
         quick_substeps=quick_substeps(model, state, controls, substeps) if anatomy.feet else substeps,
         episode_seconds=asked.episode_seconds or (10.0 if anatomy.freedoms else 3.0),
-        starts=starts or [Start(state, grounded)],
+        starts=starts or [StartState(state, grounded)],
         joint_noise=asked.start.joint_noise,
         velocity_noise=asked.start.velocity_noise,
         randomisation=Randomisation(**asked.randomise.model_dump()),
@@ -157,35 +166,110 @@ def _settle(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Set
 
 def _place(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, asked: Overrides) -> list[str]:
     """Makes the robot face +x, and moves a level floor to z = 0 if it can travel. Returns what was done."""
-    data, carrying = posing.home_pose(model, asked.home)[0], frame.carrying_joints(model, root)
-    forward, source = (asked.forward, GIVEN) if asked.forward else frame.find_forward(model, data, root)
+    data, carrying = home_pose(model, asked.home)[0], scene.carrying_joints(model, root)
+    forward, source = (asked.forward, GIVEN) if asked.forward else scene.find_forward(model, data, root)
     turned = "; the scene is turned so that it is +x" * (forward != "+x")
     notes = [f"Forward: the model's {forward} ({source}){turned}."]
-    lowering = Lowering(model, data, root, carrying)
-    grounded = lowering.set_down()
+    placer = GroundPlacer(model, data, root, carrying)
+    grounded = placer.set_down()
     mujoco.mj_kinematics(model, data)
-    solid = obstacles(model, root) if lowering.falls else np.ones(model.ngeom, bool)
-    floor = frame.floor_height(model, data, solid)
-    if not (frame.floors(model, data, SUPPORTING) & solid).any() or (lowering.falls and not grounded):
+    solid = obstacles(model, root) if placer.falls else np.ones(model.ngeom, bool)
+    floor = scene.floor_height(model, data, solid)
+    if not (scene.floors(model, data, SUPPORTING) & solid).any() or (placer.falls and not grounded):
         if grounded:  # on a box or a mesh, which the floor must not cut through
             bottoms = data.geom_xpos[:, 2] - Shapes(model).reach(data.geom_xmat)
-            height = min(bottoms[lowering.ground()].min(initial=0.0), 0.0)
+            height = min(bottoms[placer.ground()].min(initial=0.0), 0.0)
         elif carrying:
             floor = height = min(lowest_point(model, data, root), floor or 0.0, 0.0)
         else:
             height = room_below(model, data, root)
-        frame.add_floor(spec, height)
+        scene.add_floor(spec, height)
         notes.append("A floor was added.")
     rise = -floor if carrying and floor else 0.0
     if forward != "+x" or rise:
-        frame.move_world(spec, model, -frame.HEADINGS[forward], rise)
+        scene.move_world(spec, model, -scene.HEADINGS[forward], rise)
     return notes
 
 
 def _terrain(model: mujoco.MjModel, data: mujoco.MjData, ground: list[int]) -> list[str]:
     """The ground's names, unless it is all level planes of which the top one is at z = 0."""
-    level = (model.geom_type[ground] == frame.GEOM.mjGEOM_PLANE.value) & (
+    level = (model.geom_type[ground] == scene.GEOM.mjGEOM_PLANE.value) & (
         data.geom_xmat[ground, 8] > 1 - 1e-9
     )
     flat = level.all() and abs(data.geom_xpos[ground, 2].max(initial=-np.inf)) < 1e-9
     return [] if flat else [model.geom(geom).name for geom in ground]
+
+
+HOME_WORDS = ("home", "stand", "standing", "default", "init", "initial", "ready", "nominal")
+NEARLY_DOWN = 0.02
+"""A start keyframe that is more than this many m clear of the ground is meant as a drop."""
+
+
+def keyframe(model: mujoco.MjModel, name: str) -> int:
+    names = [model.key(key).name for key in range(model.nkey)]
+    if name not in names:
+        raise UnknownName("keyframe", name, "The model", names or ["none"])
+    return names.index(name)
+
+
+def home_keyframe(model: mujoco.MjModel, asked: HomeTable) -> str | None:
+    if asked.keyframe is not None:
+        return asked.keyframe
+    names = [model.key(key).name for key in range(model.nkey)]
+    likely = [name for word in HOME_WORDS for name in names if word in words(name)]
+    return next(filter(None, likely or names), None)
+
+
+def home_pose(model: mujoco.MjModel, asked: HomeTable) -> tuple[mujoco.MjData, str]:
+    """The state, with controls that hold it, and where it came from."""
+    data = mujoco.MjData(model)
+    if (chosen := home_keyframe(model, asked)) is not None:
+        mujoco.mj_resetDataKeyframe(model, data, keyframe(model, chosen))
+    else:
+        data.qpos = within_limits(model, model.qpos0, range(model.njnt))
+    source = "as the model is drawn" if chosen is None else f"keyframe {chosen!r}"
+    # A keyframe's targets may be off its pose, to bear a load. They move with the joints given.
+    servos = servo_mask(model)
+    if not data.ctrl.any():
+        data.ctrl = servos * holding(model, data)
+    lead = data.ctrl - servos * holding(model, data)
+    lead_act = (data.act - steady_activations(model, data)) * data.act.any()
+    simple = {
+        model.joint(j).name: j for j in range(model.njnt) if model.jnt_type[j] >= JOINT.mjJNT_SLIDE.value
+    }
+    for name, value in asked.joints.items():
+        if name not in simple:
+            raise UnknownName("joint", name, "The model", simple)
+        low, high = model.jnt_range[simple[name]]
+        if model.jnt_limited[simple[name]] and not low <= value <= high:
+            raise EnvError(
+                f"home.joints puts {name} at {value:g}, outside {low:.3g} to {high:.3g} (rad or m)."
+            )
+        data.qpos[model.jnt_qposadr[simple[name]]] = value
+    limits = np.array([control_range(model, actuator) for actuator in range(model.nu)])
+    data.ctrl = np.clip(lead + servos * holding(model, data), *limits.T)
+    data.act = lead_act + steady_activations(model, data)
+    return data, source + ", with the joints given" * bool(asked.joints)
+
+
+def captured(data: mujoco.MjData) -> Keyframe:
+    return {name: values.ravel().tolist() for name in START_FIELDS if (values := getattr(data, name)).size}
+
+
+def start_state(
+    model: mujoco.MjModel, name: str, home: mujoco.MjData, root: int, is_home: bool
+) -> StartState:
+    """A keyframe, out of the ground. If it gives no controls, it has those of the home pose."""
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, keyframe(model, name))
+    if not data.ctrl.any():
+        data.ctrl = home.ctrl
+    if not data.act.any():
+        data.act = steady_activations(model, data)
+    drawn, placer = data.qpos.copy(), GroundPlacer(model, data, root, carrying_joints(model, root))
+    meant_down = is_home or placer.supported(-NEARLY_DOWN) or placer.supported() or placer.depth() > 0
+    height, grounded = data.xpos[root, 2], placer.set_down()
+    mujoco.mj_kinematics(model, data)
+    if not meant_down and data.xpos[root, 2] < height:
+        data.qpos, grounded = drawn, False
+    return StartState(captured(data), grounded)

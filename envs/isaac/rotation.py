@@ -1,4 +1,4 @@
-"""Rotations in torch, wxyz. Each is a few large operations, since a step pays for every small one."""
+"""`p2p.envs.rotation` in torch, wxyz. Few large operations, since each small one slows every step."""
 
 import math
 from functools import cache
