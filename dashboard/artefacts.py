@@ -1,4 +1,4 @@
-"""Which of a session's files may be served, and under what address."""
+"""Which of a session's files may be served, and the addresses of those and of robots' pictures."""
 
 import io
 from functools import lru_cache
@@ -22,6 +22,8 @@ MEDIA_TYPES = {
 RENDERED = "/evaluations/*/episode-*/video.mp4"
 FILMED = "/episodes/*/film/*.mp4"
 POSTER_SECONDS, POSTER_SIZE = 0.8, (320, 240)
+PORTRAITS = Path(__file__).parent / "static" / "robots"
+_PORTRAIT_FILES = {file.name for file in PORTRAITS.glob("*.webp")}
 
 
 def file_url(session_id: str, path: str) -> str:
@@ -66,3 +68,7 @@ def _still(file: Path, modified: float) -> bytes:
     image.thumbnail(POSTER_SIZE)
     image.save(jpeg, "JPEG", quality=82)
     return jpeg.getvalue()
+
+
+def portrait_url(env: str) -> str:
+    return f"/static/robots/{env}.webp" if f"{env}.webp" in _PORTRAIT_FILES else "/static/logo.svg"

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from p2p.api.steering import EditConflict
-from p2p.console.reviewing import UnknownEpisode
+from p2p.console.saved_episodes import UnknownEpisode
 from p2p.dashboard.templating import render
 from p2p.errors import InputError
 from p2p.store.database import UnknownSession

@@ -1,18 +1,100 @@
-"""Listens on an address, and serves the app there until it is told to stop."""
+"""Puts the app together, and serves it. To add a feature, write a module in `routes` and list it here."""
 
 import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import distribution, version
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlencode
 
 import uvicorn
+from anyio.to_thread import run_sync
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 
-from p2p.dashboard.access import Access
-from p2p.dashboard.app import create_app
-from p2p.dashboard.guard import MAX_BODY_BYTES
+from p2p.dashboard.access import MAX_BODY_BYTES, Access, Guard
+from p2p.dashboard.common import SessionCache
+from p2p.dashboard.problems import Problem, handle_problems
+from p2p.dashboard.routes import (
+    console,
+    episodes,
+    events,
+    files,
+    iterations,
+    nodes,
+    reference,
+    robots,
+    session_page,
+    sessions,
+    steering,
+    sweeps,
+    triage,
+)
+from p2p.dashboard.routes.console import Consoles
+from p2p.dashboard.routes.nodes import NodeMonitor
 from p2p.errors import InputError
 from p2p.store.feed import Feed
 
 CLOSING_SECONDS = 3
+API = [
+    module.api
+    for module in (
+        sessions,
+        steering,
+        iterations,
+        triage,
+        episodes,
+        console,
+        files,
+        events,
+        robots,
+        nodes,
+        sweeps,
+    )
+]
+PAGES = [module.pages for module in (sessions, session_page, steering, episodes, nodes, sweeps, reference)]
+PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    await run_sync(app.state.consoles.close)
+
+
+def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda: False) -> FastAPI:
+    """Event streams end once `stopping` is true, for the server waits on them before it exits."""
+    # The stock documentation pages load their scripts from a CDN.
+    app = FastAPI(
+        title="p2p",
+        version=version("p2p-rl"),
+        docs_url=None,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.session_cache, app.state.monitor, app.state.stopping = (
+        SessionCache(feed),
+        NodeMonitor(),
+        stopping,
+    )
+    app.state.consoles = Consoles(feed)
+    app.add_middleware(Guard, access=access)
+    handle_problems(app)
+    refused = {"model": Problem, "description": "Refused, with the cause"}
+    for router in API:
+        app.include_router(router, prefix="/api", responses={"4XX": refused})
+    for router in PAGES:
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+
+    @app.get("/vendor/plotly.min.js", include_in_schema=False)
+    def plotly() -> FileResponse:
+        return FileResponse(PLOTLY, headers={"Cache-Control": "max-age=86400"})
+
+    return app
 
 
 class Server:

@@ -8,13 +8,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from p2p.dashboard import listings
-from p2p.dashboard.artefacts import file_url, poster_url
-from p2p.dashboard.figures import FILTERS
-from p2p.dashboard.robots import portrait_url
-from p2p.dashboard.triaging import inquiries_of, is_current, outcome_of_case
+from p2p.dashboard.artefacts import file_url, portrait_url, poster_url
+from p2p.dashboard.filters import FILTERS, code_changes, code_lines
 from p2p.dashboard.views import title_of
-from p2p.triage_agent.probes import CAUSES, PROBES
 
 NAVIGATION = [
     ("/", "Sessions"),
@@ -35,10 +31,10 @@ ENVIRONMENT = Environment(
     lstrip_blocks=True,
 )
 ENVIRONMENT.filters |= {f.__name__: f for f in FILTERS}
-ENVIRONMENT.globals |= {f.__name__: f for f in (file_url, poster_url, portrait_url, title_of)}
-ENVIRONMENT.globals |= {"listings": listings, "navigation": NAVIGATION, "panels": PANELS}
-ENVIRONMENT.globals |= {f.__name__: f for f in (inquiries_of, is_current, outcome_of_case)}
-ENVIRONMENT.globals |= {"causes": CAUSES, "probes": PROBES}
+ENVIRONMENT.globals |= {
+    f.__name__: f for f in (file_url, poster_url, portrait_url, title_of, code_lines, code_changes)
+}
+ENVIRONMENT.globals |= {"navigation": NAVIGATION, "panels": PANELS}
 
 
 def render(request: Request, template: str, **context: Any) -> HTMLResponse:

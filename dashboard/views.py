@@ -1,4 +1,4 @@
-"""A session and its iterations, with what pages and routes ask of them."""
+"""A session and its iterations as pages and routes see them, and where a session stands in words."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +21,13 @@ EDITS = {
     "hyperparameters": "PPO settings",
     "by_hand": "Edited by hand",
 }
+NO_POLICY = {
+    "running": ("Working on it", "plain"),
+    "paused": ("Paused", "plain"),
+    "cancelled": ("Cancelled", "plain"),
+    "interrupted": ("Interrupted", "warn"),
+    "failed": ("It failed", "bad"),
+}
 
 
 def title_of(summary: Summary) -> str:
@@ -29,7 +36,7 @@ def title_of(summary: Summary) -> str:
 
 
 @dataclass(frozen=True)
-class Clip:
+class EpisodeVideo:
     video: str
     poster: str
     terms: str | None
@@ -76,7 +83,7 @@ class SessionView:
 
     @property
     def in_review(self) -> bool:
-        """It has criteria, and waits for a word before it trains."""
+        """It has criteria, and is paused for a person to review them before it trains."""
         waiting = self.summary.status == "paused" and not self.history.iterations
         return self.steerable and waiting and bool(self.history.version)
 
@@ -91,14 +98,14 @@ class SessionView:
     def best(self) -> "IterationView | None":
         return IterationView(self, best) if (best := self.history.best_iteration) else None
 
-    def clip(self, evaluation: Evaluation | None) -> Clip | None:
+    def clip(self, evaluation: Evaluation | None) -> EpisodeVideo | None:
         if not (evaluation and evaluation.rendered):
             return None
         file, terms = evaluation.rendered.file, f"evaluations/{evaluation.id}/{TERMS}"
         stored = self.summary.folder / terms
         # The file is written again when another episode is filmed, and a page must notice.
         terms_url = f"{file_url(self.id, terms)}?v={stored.stat().st_mtime_ns}" if stored.is_file() else None
-        return Clip(file_url(self.id, file), poster_url(self.id, file), terms_url, evaluation)
+        return EpisodeVideo(file_url(self.id, file), poster_url(self.id, file), terms_url, evaluation)
 
 
 @dataclass(frozen=True)
@@ -155,16 +162,16 @@ class IterationView:
         return [value for m in found if m.name == criterion for value in m.values if value is not None]
 
     @property
-    def hearings(self) -> list[Evaluation]:
+    def repeats(self) -> list[Evaluation]:
         return self.session.history.repeats(self.finalist) if self.finalist else []
 
     @property
     def watched(self) -> list[Watched]:
-        return [watched for evaluation in self.hearings for watched in evaluation.watched]
+        return [watched for evaluation in self.repeats for watched in evaluation.watched]
 
     @property
     def diagnoses(self) -> list[Diagnosed]:
-        return [diagnosed for evaluation in self.hearings for diagnosed in evaluation.diagnoses]
+        return [diagnosed for evaluation in self.repeats for diagnosed in evaluation.diagnoses]
 
     @cached_property
     def candidate(self) -> Candidate:
@@ -181,11 +188,11 @@ class IterationView:
         return self.session.iteration(self.proposed.parent) if self.proposed.parent else None
 
     @cached_property
-    def clip(self) -> Clip | None:
+    def clip(self) -> EpisodeVideo | None:
         return self.session.clip(self.finalist)
 
     @cached_property
-    def preview(self) -> Clip | None:
+    def preview(self) -> EpisodeVideo | None:
         """The newest clip of a policy in training."""
         rungs = [rung for trial in self.stored.trials for rung in self.session.history.rungs_of(trial)]
         filmed = [rung for rung in rungs if rung.rendered]
@@ -196,8 +203,46 @@ class IterationView:
 
     @property
     def version(self) -> str:
-        """Differs whenever its panels may."""
+        """A cache key for its panels: it changes whenever they may have."""
         if self.state == "running":
             return str(self.session.seq)
         decided, clip = self.stored.decided, self.clip
         return repr((decided and decided.version, self.state, clip and (clip.video, clip.terms)))
+
+
+@dataclass(frozen=True)
+class OutcomeText:
+    headline: str
+    tone: str
+    text: str
+
+
+def outcome_of(session: SessionView) -> OutcomeText:
+    summary, best = session.summary, session.best
+    if best is None:
+        headline, tone = NO_POLICY.get(summary.status, ("No policy", "warn"))
+        waiting = "The best policy appears here once the first iteration has been judged."
+        return OutcomeText(headline, tone, waiting if session.running else "No policy has been judged.")
+    if best.verdict is None:
+        episodes = len(summary.evaluation_seeds)
+        return OutcomeText(
+            "Trained", "good", f"The return is the mean of {episodes} episodes. No judge was asked."
+        )
+    if overruled := best.stored.overruled:
+        headline, tone = ("Passed", "good") if overruled.passed else ("Not passed", "warn")
+        return OutcomeText(f"{headline}, on your word", tone, overruled.note or _evidence(best.verdict))
+    if best.verdict.passed:
+        return OutcomeText("Passed", "good", _evidence(best.verdict))
+    if best.verdict.awaits_video:
+        return OutcomeText("Waits for the video judge", "warn", best.verdict.evidence)
+    headline = "Not passed" if summary.status == "not_passed" else "Not there yet"
+    return OutcomeText(headline, "warn", _evidence(best.verdict))
+
+
+def _evidence(verdict: Verdict) -> str:
+    sentences = [verdict.evidence, verdict.shortfall]
+    if not verdict.video_judged:
+        sentences.append("No video judge looked at it.")
+    elif verdict.passed:
+        sentences.append("The video judge raises no veto.")
+    return " ".join(filter(None, sentences))

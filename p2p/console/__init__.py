@@ -1,1 +1,5 @@
-"""The rollout console: a person takes over from a live policy, and saves and reviews the episode."""
+"""The rollout console: a person takes over from a live policy, and saves and reviews the episode.
+
+`live` runs a `takeover.Console` in real time, by the commands in `messages`. Its actions come from `policies`
+or `openpi`, and its pictures from `jobs`, by way of `clients`. `saved_episodes` keeps what the person did.
+"""

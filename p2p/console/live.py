@@ -1,4 +1,4 @@
-"""Runs a cockpit in its own thread: steps in real time, and pictures as fast as the viewer takes them."""
+"""Runs a `Console` in its own thread: steps in real time, and pictures as fast as a viewer takes them."""
 
 import queue
 import threading
@@ -8,21 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from p2p.console.cockpit import Cockpit, first_setup
-from p2p.console.drive import Hand
-from p2p.console.kit import Kit
-from p2p.console.messages import Begin, Command, Move, Press, Seen, Status, Update
-from p2p.console.policies import FAULTS
+from p2p.console.context import ConsoleContext
+from p2p.console.messages import Begin, Command, ConsoleStatus, ConsoleUpdate, ManualInput, Move, Press, Seen
+from p2p.console.policies import SHOWN_ERRORS
+from p2p.console.takeover import Console, first_setup
 from p2p.workers.errors import JobCancelled
 
 PICTURE_SECONDS, MOST_UNSEEN = 1 / 30, 2
 MOST_LAG_SECONDS = 0.25
 """Further behind the clock than this, it gives up the lost time rather than racing to make it up."""
-SILENCE_SECONDS, REST_SECONDS = 3.0, 60.0
+SILENCE_SECONDS, RELEASE_SECONDS = 3.0, 60.0
 
 
 class Viewer(Protocol):
-    def show(self, update: Update) -> None:
+    def show(self, update: ConsoleUpdate) -> None:
         """Must not block."""
 
     def dismiss(self, replaced: bool) -> None:
@@ -30,7 +29,7 @@ class Viewer(Protocol):
 
 
 @dataclass
-class _Seat:
+class _ViewerState:
     """A viewer, and what it has been sent."""
 
     viewer: Viewer
@@ -41,15 +40,15 @@ class _Seat:
     jpeg: bytes = b""
 
 
-class Live:
+class LiveConsole:
     """Thread-safe. It has one viewer at a time, and never plays without one."""
 
-    def __init__(self, kit: Kit, on_saved: Callable[[int], None]) -> None:
-        self._kit, self._cockpit, self._on_saved = kit, Cockpit(kit), on_saved
+    def __init__(self, ctx: ConsoleContext, on_saved: Callable[[int], None]) -> None:
+        self._ctx, self._console, self._on_saved = ctx, Console(ctx), on_saved
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._seat: _Seat | None = None
+        self._watching: _ViewerState | None = None
         self._fault, self._changed, self._due, self._idle_since = "", False, 0.0, 0.0
-        self._thread = threading.Thread(target=self._run, name=f"console {kit.session.id}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=f"console {ctx.session.id}", daemon=True)
         self._thread.start()
 
     @property
@@ -61,14 +60,14 @@ class Live:
         self._inbox.put(lambda: self._attach(viewer, iteration))
 
     def detach(self, viewer: Viewer) -> None:
-        self._inbox.put(lambda: self._vacate() if self._seated(viewer) else None)
+        self._inbox.put(lambda: self._drop_viewer() if self._is_current(viewer) else None)
 
     def send(self, viewer: Viewer, command: Command) -> None:
-        self._inbox.put(lambda: self._obey(command) if self._seated(viewer) else None)
+        self._inbox.put(lambda: self._handle(command) if self._is_current(viewer) else None)
 
     def refuse(self, viewer: Viewer, cause: str) -> None:
         """For a message that was no command."""
-        self._inbox.put(lambda: self._stop_for(cause) if self._seated(viewer) else None)
+        self._inbox.put(lambda: self._stop_for(cause) if self._is_current(viewer) else None)
 
     def close(self) -> None:
         self._inbox.put(None)
@@ -78,121 +77,126 @@ class Live:
         try:
             with suppress(JobCancelled):  # the server is stopping
                 while self._take_commands():
-                    self._attempt(self._catch_up)
+                    self._attempt(self._step_when_due)
                     self._show()
         finally:
-            if self._seat:
-                self._seat.viewer.dismiss(replaced=False)
-            self._cockpit.close()
+            if self._watching:
+                self._watching.viewer.dismiss(replaced=False)
+            self._console.close()
 
     def _take_commands(self) -> bool:
-        """All that wait, after waiting for the first until there is something else to do. False: closed."""
+        """Run the queued commands, waiting for one until a step or picture is due. False once closed."""
         try:
             work = self._inbox.get(timeout=self._idle_seconds())
             while work:
                 self._attempt(work)
                 work = self._inbox.get_nowait()
         except queue.Empty:
-            if self._seat is None and self._idle_since + REST_SECONDS <= time.monotonic():
-                self._cockpit.rest()
+            if self._watching is None and self._idle_since + RELEASE_SECONDS <= time.monotonic():
+                self._console.release()
             return True
         return False
 
     def _idle_seconds(self) -> float:
-        moments = [self._due] * self._cockpit.playing
-        if self._seat and self._changed and self._seat.unseen < MOST_UNSEEN:
-            moments.append(self._seat.shown_at + PICTURE_SECONDS)
-        return max(min(moments) - time.monotonic(), 0) if moments else REST_SECONDS
+        moments = [self._due] * self._console.playing
+        if self._watching and self._changed and self._watching.unseen < MOST_UNSEEN:
+            moments.append(self._watching.shown_at + PICTURE_SECONDS)
+        return max(min(moments) - time.monotonic(), 0) if moments else RELEASE_SECONDS
 
     def _attempt(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except FAULTS as error:
+        except SHOWN_ERRORS as error:
             self._stop_for(str(error))
 
     def _stop_for(self, cause: str) -> None:
-        self._fault, self._cockpit.playing, self._changed = cause, False, True
+        self._fault, self._console.playing, self._changed = cause, False, True
 
-    def _seated(self, viewer: Viewer) -> bool:
-        return self._seat is not None and self._seat.viewer is viewer
+    def _is_current(self, viewer: Viewer) -> bool:
+        return self._watching is not None and self._watching.viewer is viewer
 
     def _attach(self, viewer: Viewer, iteration: int | None) -> None:
-        if self._seat:
-            self._seat.viewer.dismiss(replaced=True)
-        self._vacate()
-        self._seat, self._fault, self._changed = _Seat(viewer), "", True
-        self._kit.session.catch_up()
-        wanted = self._cockpit.drive is None or (iteration and self._cockpit.unused)
-        if wanted and (setup := first_setup(self._kit, iteration)):
-            self._obey(Begin(setup=setup))
+        if self._watching:
+            self._watching.viewer.dismiss(replaced=True)
+        self._drop_viewer()
+        self._watching, self._fault, self._changed = _ViewerState(viewer), "", True
+        self._ctx.session.catch_up()
+        wanted = self._console.episode is None or (iteration and self._console.unused)
+        if wanted and (setup := first_setup(self._ctx, iteration)):
+            self._handle(Begin(setup=setup))
 
-    def _vacate(self) -> None:
+    def _drop_viewer(self) -> None:
         """A key that was down when the viewer left must not stay down."""
-        self._seat, self._cockpit.playing, self._idle_since = None, False, time.monotonic()
-        self._cockpit.hand = Hand(mode=self._cockpit.hand.mode)
+        self._watching, self._console.playing, self._idle_since = None, False, time.monotonic()
+        self._console.hand = ManualInput(mode=self._console.hand.mode)
 
-    def _obey(self, command: Command) -> None:
-        seat, cockpit = self._seat, self._cockpit
-        assert seat is not None
+    def _handle(self, command: Command) -> None:
+        watching, console = self._watching, self._console
+        assert watching is not None
         if isinstance(command, Seen):
-            seat.unseen = max(seat.unseen - 1, 0)
+            watching.unseen = max(watching.unseen - 1, 0)
             return
         if not isinstance(command, Move):
             self._fault, self._changed = "", True
         if isinstance(command, Begin) or (
-            isinstance(command, Press) and (command.do == "save" or cockpit.new_setup(command))
+            isinstance(command, Press) and (command.do == "save" or console.new_setup(command))
         ):
-            self._send(seat, b"", starting=True)
-        was, saved = (cockpit.playing, cockpit.speed), len(cockpit.saved)
+            self._send(watching, b"", starting=True)
+        was, saved = (console.playing, console.speed), len(console.saved)
         try:
-            cockpit.obey(command)
+            console.handle(command)
         finally:
-            for number in cockpit.saved[saved:]:
+            for number in console.saved[saved:]:
                 self._on_saved(number)
-        if cockpit.drive:
-            seat.values = min(seat.values, cockpit.drive.recording.steps)
-        if was != (cockpit.playing, cockpit.speed):
+        if console.episode:
+            watching.values = min(watching.values, console.episode.recording.steps)
+        if was != (console.playing, console.speed):
             self._due = time.monotonic()
 
-    def _catch_up(self) -> None:
+    def _step_when_due(self) -> None:
         """Takes the steps that are due. However slow they are, commands and pictures get their turn."""
-        cockpit, seat, began = self._cockpit, self._seat, time.monotonic()
-        # A link that goes dead closes nothing.
-        silent = seat and seat.unseen >= MOST_UNSEEN and began - seat.shown_at > SILENCE_SECONDS
-        if cockpit.playing and silent:
+        console, watching, began = self._console, self._watching, time.monotonic()
+        # A dropped connection sends no close frame, so time it out.
+        silent = watching and watching.unseen >= MOST_UNSEEN and began - watching.shown_at > SILENCE_SECONDS
+        if console.playing and silent:
             self._stop_for("It paused, because the page had stopped answering.")
         self._due = max(self._due, began - MOST_LAG_SECONDS)
-        while cockpit.playing and cockpit.drive and self._due <= began:
+        while console.playing and console.episode and self._due <= began:
             self._changed = True
-            self._due += self._kit.robot.dt / cockpit.speed
-            cockpit.drive.step(cockpit.hand)
-            cockpit.playing = not cockpit.drive.ended
+            self._due += self._ctx.robot.dt / console.speed
+            console.episode.step(console.hand)
+            console.playing = not console.episode.ended
             if time.monotonic() - began > 2 * PICTURE_SECONDS:
                 break
 
     def _show(self) -> None:
-        seat, now = self._seat, time.monotonic()
-        if seat and self._changed and seat.unseen < MOST_UNSEEN and now >= seat.shown_at + PICTURE_SECONDS:
-            jpeg = self._cockpit.jpeg()
-            self._send(seat, b"" if jpeg is seat.jpeg else jpeg)
-            seat.jpeg, seat.shown_at, self._changed = jpeg, now, False
+        watching, now = self._watching, time.monotonic()
+        if (
+            watching
+            and self._changed
+            and watching.unseen < MOST_UNSEEN
+            and now >= watching.shown_at + PICTURE_SECONDS
+        ):
+            jpeg = self._console.jpeg()
+            self._send(watching, b"" if jpeg is watching.jpeg else jpeg)
+            watching.jpeg, watching.shown_at, self._changed = jpeg, now, False
 
-    def _send(self, seat: _Seat, jpeg: bytes, starting: bool = False) -> None:
-        cockpit = self._cockpit
-        episode = cockpit.progress(seat.values if seat.serial == cockpit.serial else 0)
+    def _send(self, watching: _ViewerState, jpeg: bytes, starting: bool = False) -> None:
+        console = self._console
+        episode = console.progress(watching.values if watching.serial == console.serial else 0)
         if episode:  # the last frame's value may yet change
-            seat.serial, seat.values = episode.serial, episode.steps
-        warnings = [cockpit.picture_fault, cockpit.drive.critic_fault if cockpit.drive else ""]
-        status = Status(
+            watching.serial, watching.values = episode.serial, episode.steps
+        warnings = [console.picture_fault, console.episode.critic_fault if console.episode else ""]
+        status = ConsoleStatus(
             episode=episode,
             starting=starting,
-            playing=cockpit.playing,
-            speed=cockpit.speed,
-            view=cockpit.view,
-            hand=cockpit.hand,
+            playing=console.playing,
+            speed=console.speed,
+            view=console.view,
+            hand=console.hand,
             fault=self._fault,
             warnings=list(filter(None, warnings)),
-            saved=cockpit.saved[-1] if cockpit.saved else None,
+            saved=console.saved[-1] if console.saved else None,
         )
-        seat.unseen += 1
-        seat.viewer.show(Update(status, jpeg))
+        watching.unseen += 1
+        watching.viewer.show(ConsoleUpdate(status, jpeg))

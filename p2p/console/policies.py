@@ -1,4 +1,4 @@
-"""What gives an action or a value for a frame. Here, the policies and critics that a session trained."""
+"""The interface of a policy or critic, and its implementations for a session's own checkpoints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 from safetensors import SafetensorError
 
-from p2p.console.jobs.networks import Networks
-from p2p.console.pipe import Pipe
+from p2p.console.clients import Pipe
+from p2p.console.jobs import Networks
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.runner.recording import Frame
@@ -18,75 +18,75 @@ from p2p.settings import Settings
 from p2p.workers.client import WITH_TORCH, JobClient
 from p2p.workers.errors import JobFailed
 
-FAULTS = (InputError, JobFailed)
-"""What a mind or a camera raises for the person to read."""
+SHOWN_ERRORS = (InputError, JobFailed)
+"""What a policy, a critic or the renderer raises. The page shows the message, and the console carries on."""
 
 
 @dataclass(frozen=True)
-class Opinion:
+class Prediction:
     action: np.ndarray | None
     value: float | None
 
 
-class Mind(Protocol):
-    def opinion(self, frames: Sequence[Frame]) -> Opinion:
-        """On the last of an episode's frames so far. They need not follow from those of the last call."""
+class ActorCritic(Protocol):
+    def predict(self, frames: Sequence[Frame]) -> Prediction:
+        """For the last of an episode's frames so far. They need not follow from those of the last call."""
 
     def close(self) -> None:
-        """Lets go of any process or connection. The next opinion takes up another."""
+        """Release any process or connection. The next prediction opens another."""
 
 
-def trained(jobs: JobClient, robot: Robot, policy: Path, reward: str | None) -> Mind:
+def load_policy(jobs: JobClient, robot: Robot, policy: Path, reward: str | None) -> ActorCritic:
     try:
         networks = Networks(policy)
     except (OSError, SafetensorError, ValueError) as error:
         raise InputError(
             f"The policy at {policy} cannot be read ({error}). Choose another iteration."
         ) from error
-    return Observing(jobs, robot, policy, reward) if networks.header.inputs else Plain(networks)
+    return ConfinedPolicy(jobs, robot, policy, reward) if networks.header.inputs else LocalPolicy(networks)
 
 
-def _opinion(numbers: np.ndarray) -> Opinion:
+def _prediction(numbers: np.ndarray) -> Prediction:
     if not np.isfinite(numbers).all():
         raise JobFailed("code", "The policy's action or the critic's value is not finite.")
-    return Opinion(numbers[:-1], float(numbers[-1]))
+    return Prediction(numbers[:-1], float(numbers[-1]))
 
 
-class Plain:
+class LocalPolicy:
     """Weights alone are data, so they run in this process."""
 
     def __init__(self, networks: Networks) -> None:
         self._networks = networks
 
-    def opinion(self, frames: Sequence[Frame]) -> Opinion:
-        return _opinion(self._networks(frames[-1]["observation"]))
+    def predict(self, frames: Sequence[Frame]) -> Prediction:
+        return _prediction(self._networks(frames[-1]["observation"]))
 
     def close(self) -> None:
         """It holds nothing but memory."""
 
 
-class Observing:
+class ConfinedPolicy:
     """`observe` is generated code: a confined job gets copies of the frames, and returns only numbers."""
 
     def __init__(self, jobs: JobClient, robot: Robot, policy: Path, reward: str | None) -> None:
         settings, spec = Settings(), {"policy": policy, "reward": reward, "robot": robot.to_json()}
         profile = Profile((policy,), settings.job_memory_mb, stall_seconds=settings.stall_seconds)
-        self._line = Pipe(jobs, "p2p.console.jobs.policy:opinions", spec, profile, WITH_TORCH)
+        self._pipe = Pipe(jobs, "p2p.console.jobs:serve_policy", spec, profile, WITH_TORCH)
         self._size = 4 * (len(robot.actuators) + 1)
         self._seen: list[Frame] = []
 
-    def opinion(self, frames: Sequence[Frame]) -> Opinion:
+    def predict(self, frames: Sequence[Frame]) -> Prediction:
         # `observe` has a memory, so it is shown every frame since the last that both episodes share.
         seen, self._seen = self._seen, []
         shared = min(len(seen), len(frames) - 1)
         while shared and seen[shared - 1] is not frames[shared - 1]:
             shared -= 1
         for index in range(shared, len(frames)):
-            reply = self._line.ask(frames[index] | {"index": np.array([index])}, self._size)
+            reply = self._pipe.ask(frames[index] | {"index": np.array([index])}, self._size)
         seen[shared:] = frames[shared:]
         self._seen = seen
-        return _opinion(np.frombuffer(reply, np.float32))
+        return _prediction(np.frombuffer(reply, np.float32))
 
     def close(self) -> None:
-        self._line.close()
+        self._pipe.close()
         self._seen = []

@@ -4,10 +4,10 @@ from tests.console.helpers import be_patient, kit_of, unpack_balancer
 
 
 @pytest.fixture
-def kit(tmp_path, monkeypatch):
+def ctx(tmp_path, monkeypatch):
     """Of a trained session in a store of its own. It draws nothing."""
     monkeypatch.setenv("P2P_HOME", str(unpack_balancer(tmp_path / "home")))
     monkeypatch.setenv("MUJOCO_GL", "disable")
     be_patient(monkeypatch)
-    with kit_of() as kit:
-        yield kit
+    with kit_of() as ctx:
+        yield ctx

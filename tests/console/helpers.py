@@ -12,11 +12,10 @@ import pytest
 from websockets.sync.server import serve
 
 from p2p.api import driving
-from p2p.console import reviewing, saving
-from p2p.console.cockpit import Cockpit, first_setup
-from p2p.console.drive import Hand
-from p2p.console.kit import Kit
-from p2p.console.messages import Begin, Move, Press
+from p2p.console import saved_episodes
+from p2p.console.context import ConsoleContext
+from p2p.console.messages import Begin, ManualInput, Move, Press
+from p2p.console.takeover import Console, first_setup
 from p2p.errors import InputError
 from p2p.runner.control import Control
 from p2p.runner.run import Run
@@ -26,7 +25,7 @@ from p2p.workers.client import JobClient
 
 ENV, STEPS = "InvertedPendulum-v5", 50
 PATIENCE_SECONDS = 120
-SHOVE = Hand(mode="absolute", values=[3.0])
+SHOVE = ManualInput(mode="absolute", values=[3.0])
 
 
 def unpack_balancer(home, format=2):
@@ -46,43 +45,43 @@ def be_patient(monkeypatch):
 def kit_of(session_id="last"):
     with Store() as store, driving.local_scheduler() as scheduler:
         session = Session(store, store.find(session_id))
-        yield Kit.of(session, JobClient(scheduler, session.env))
+        yield ConsoleContext.of(session, JobClient(scheduler, session.env))
 
 
-def begun(kit, **changes):
-    cockpit = Cockpit(kit)
-    cockpit.obey(Begin(setup=first_setup(kit).model_copy(update=changes)))
-    return cockpit
+def begun(ctx, **changes):
+    console = Console(ctx)
+    console.handle(Begin(setup=first_setup(ctx).model_copy(update=changes)))
+    return console
 
 
-def act(cockpit, *script):
-    """A number is that many steps, a `Hand` moves the controls, and a word is pressed."""
+def act(console, *script):
+    """A number is that many steps, a `ManualInput` moves the controls, and a word is pressed."""
     for move in script:
         if isinstance(move, int):
             for _ in range(move):
-                cockpit.obey(Press(do="step"))
+                console.handle(Press(do="step"))
         else:
-            cockpit.obey(Move(hand=move) if isinstance(move, Hand) else Press(do=move))
-    return cockpit
+            console.handle(Move(hand=move) if isinstance(move, ManualInput) else Press(do=move))
+    return console
 
 
-def saved(kit, *script, **changes):
-    cockpit = act(begun(kit, **changes), *script, "save")
-    cockpit.rest()
-    return cockpit.saved[0]
+def saved(ctx, *script, **changes):
+    console = act(begun(ctx, **changes), *script, "save")
+    console.release()
+    return console.saved[0]
 
 
-def run_of(kit):
-    return Run(kit.session, kit.jobs, kit.renders, Control(kit.session, kit.jobs), kit.robot)
+def run_of(ctx):
+    return Run(ctx.session, ctx.jobs, ctx.renders, Control(ctx.session, ctx.jobs), ctx.robot)
 
 
-def measured(kit, *script, passed=None, note="", **changes):
-    number = saved(kit, *script, **changes)
+def measured(ctx, *script, passed=None, note="", **changes):
+    number = saved(ctx, *script, **changes)
     with pytest.raises(InputError, match="No OpenGL"):
-        saving.finish(kit, number)
+        saved_episodes.finish(ctx, number)
     if passed is not None:
-        reviewing.review(kit.session, number, passed, note)
-    return kit.session.history.episodes.by_number[number]
+        saved_episodes.review(ctx.session, number, passed, note)
+    return ctx.session.history.episodes.by_number[number]
 
 
 def _pack(value):

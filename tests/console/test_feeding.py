@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import p2p
-from p2p.console import reviewing
-from p2p.console.drive import Hand
+from p2p.console import saved_episodes
+from p2p.console.messages import ManualInput
 from p2p.envs.trajectory import Trajectory
 from p2p.llm.agents.model_author import ModelAuthor
 from p2p.llm.agents.synthesizer import Explanation, Synthesizer
@@ -30,11 +30,11 @@ UPRIGHT = 'def reward(s, p, mem):\n    return {"upright": s.joint("hinge").cos()
 TOPPLE = (10, "intervene", SHOVE, 10, "accept", STEPS - 20)
 
 
-def test_a_takeover_is_measured_against_the_policy_from_the_same_state(kit):
-    episode, untouched = measured(kit, *TOPPLE), saved(kit, STEPS)
-    others = Trajectory.load(kit.session.episode_folder(1) / BRANCHES)
+def test_a_takeover_is_measured_against_the_policy_from_the_same_state(ctx):
+    episode, untouched = measured(ctx, *TOPPLE), saved(ctx, STEPS)
+    others = Trajectory.load(ctx.session.episode_folder(1) / BRANCHES)
     np.testing.assert_array_equal(
-        others.arrays["qpos"][0], Recording.load(kit.session.episode_folder(untouched)).column("qpos")
+        others.arrays["qpos"][0], Recording.load(ctx.session.episode_folder(untouched)).column("qpos")
     )
     [difference], scored = episode.differences, episode.scores[1]
     assert difference.actions[0].person == 3 and sum(t.person - t.policy for t in difference.terms) < 0
@@ -43,15 +43,15 @@ def test_a_takeover_is_measured_against_the_policy_from_the_same_state(kit):
     assert scored.alone.passed and not scored.judged.passed and scored.judged.missed
 
 
-def test_verdicts_screen_rewards_and_check_the_judge(kit):
-    session, history = kit.session, kit.session.history
-    toppled = measured(kit, *TOPPLE, passed=True)
-    balanced = measured(kit, STEPS, passed=False)
+def test_verdicts_screen_rewards_and_check_the_judge(ctx):
+    session, history = ctx.session, ctx.session.history
+    toppled = measured(ctx, *TOPPLE, passed=True)
+    balanced = measured(ctx, STEPS, passed=False)
     assert history.misjudged == [toppled, balanced]
 
     for episode in (toppled, balanced):
-        reviewing.review(session, episode.number, not episode.passed, "")
-    assert not history.misjudged and misranking(run_of(kit), UPRIGHT) is None
+        saved_episodes.review(session, episode.number, not episode.passed, "")
+    assert not history.misjudged and misranking(run_of(ctx), UPRIGHT) is None
     # No null rollout meets these, so only the person's verdict stands against them.
     shoves = {"measure": "shoves", "args": {}, "start": 0.0, "at_least": 10.0}
     repaired = history.criteria.model_copy(
@@ -60,32 +60,32 @@ def test_verdicts_screen_rewards_and_check_the_judge(kit):
             "code": "def shoves(ep):\n    return float((ep.action == 3).sum())",
         }
     )
-    bench, best = Judges(run_of(kit), None, None), history.evaluations[history.best.evaluation]
+    bench, best = Judges(run_of(ctx), None, None), history.evaluations[history.best.evaluation]
     bench.check_repair(history.criteria)
-    inquiry = Synthesizer(session, kit.jobs, None, best, bench.check_repair)
+    inquiry = Synthesizer(session, ctx.jobs, None, best, bench.check_repair)
     inquiry.measure("nothing", "def measure(ep):\n    return 0")
     with pytest.raises(Rejected, match="marked saved episode 1 a fail"):
         inquiry._check(Explanation(finding="code_judge_wrong", diagnosis="", repaired=repaired))
 
     longer = history.criteria.model_copy(update={"seconds": 3.0})
     session.emit(CriteriaFrozen(version=2, criteria=longer, by_person=True))
-    score_episodes(session, kit.jobs)
+    score_episodes(session, ctx.jobs)
     assert history.examples == [toppled]
     session.emit(EpisodeDeleted(number=1, deleted=True))
     assert not history.examples and [episode.number for episode in p2p.show(session.id).saved_episodes] == [2]
 
 
-def test_the_built_in_author_leans_towards_a_takeover_and_training_starts_from_it(kit, short_rungs, tmp_path):  # noqa: F811
-    session, history = kit.session, kit.session.history
-    episode = measured(kit, 10, "intervene", Hand(mode="absolute", values=[0.0]), 3, "accept", 1)
+def test_the_built_in_author_leans_towards_a_takeover_and_training_starts_from_it(ctx, short_rungs, tmp_path):  # noqa: F811
+    session, history = ctx.session, ctx.session.history
+    episode = measured(ctx, 10, "intervene", ManualInput(mode="absolute", values=[0.0]), 3, "accept", 1)
     weights = history.trials["1.1"].candidate.dry_run.params
     leaned, _ = lean(history, weights)
     for term in episode.differences[0].terms:
         assert (abs(leaned[term.name]) - abs(weights[term.name])) * (term.person - term.policy) >= 0
     assert leaned != weights
-    reviewing.review(session, 1, False, "")
+    saved_episodes.review(session, 1, False, "")
     assert lean(history, weights) == (weights, "")
-    reviewing.review(session, 1, None, "")
+    saved_episodes.review(session, 1, None, "")
     session.emit(StartsSet(on=True))
 
     fork = p2p.fork(session.id)
@@ -124,40 +124,40 @@ def observe(s, p, mem):
 """
 
 
-def starts_for(kit, source):
-    candidate = Candidate(source=source, edit="by_hand", rationale="", dry_run=kit.jobs.dry_run(COUNTING))
-    return Starts.load(kit.session.folder / write_starts(run_of(kit), "2-1", candidate))
+def starts_for(ctx, source):
+    candidate = Candidate(source=source, edit="by_hand", rationale="", dry_run=ctx.jobs.dry_run(COUNTING))
+    return Starts.load(ctx.session.folder / write_starts(run_of(ctx), "2-1", candidate))
 
 
-def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_training_episodes(kit):
-    nudge = ("intervene", Hand(mode="offset", values=[0.01]), 2, "accept")
-    number = saved(kit, 10, *nudge, 28, *nudge)
-    kit.session.emit(StartsSet(on=True))
-    env = BatchVecEnv(kit.jobs.env.open(64), Reward(COUNTING), stagger=False)
-    env.starts = starts_for(kit, COUNTING)
+def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_training_episodes(ctx):
+    nudge = ("intervene", ManualInput(mode="offset", values=[0.01]), 2, "accept")
+    number = saved(ctx, 10, *nudge, 28, *nudge)
+    ctx.session.emit(StartsSet(on=True))
+    env = BatchVecEnv(ctx.jobs.env.open(64), Reward(COUNTING), stagger=False)
+    env.starts = starts_for(ctx, COUNTING)
 
     calls, actions, time = env.reset()[:, -3:].T
-    frames = np.round(time / kit.robot.dt).astype(int)
+    frames = np.round(time / ctx.robot.dt).astype(int)
     assert set(frames) == {0, 10, 40} and (calls == frames + 1).all()
-    assert (actions == Recording.load(kit.session.episode_folder(number)).column("action")[frames, 0]).all()
+    assert (actions == Recording.load(ctx.session.episode_folder(number)).column("action")[frames, 0]).all()
     steps = [env.step(np.zeros((64, 1), np.float32)) for _ in range(25)]
     assert (steps[0][1] == frames + 1).all()
     ends = frames + 1 + np.argmax([done for _, _, done, _ in steps], axis=0)
     assert (ends == np.where(frames < 25, 25, STEPS)).all()
 
     undefined_later = COUNTING.replace('{"calls": count(mem)}', '{"left": (1.1 - s.time).log()}')
-    assert starts_for(kit, undefined_later).time == pytest.approx([0.4])
-    assert any(f"episode {number}" in notice for notice in kit.session.history.notices)
+    assert starts_for(ctx, undefined_later).time == pytest.approx([0.4])
+    assert any(f"episode {number}" in notice for notice in ctx.session.history.notices)
 
 
-def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(kit, serve):  # noqa: F811
-    measured(kit, *TOPPLE, passed=True, note="Let it fall.")
+def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(ctx, serve):  # noqa: F811
+    measured(ctx, *TOPPLE, passed=True, note="Let it fall.")
     pushing = UPRIGHT.replace("}", ', "push": 100.0 * (s.action[:, 0] == 3) * (s.prev_action[:, 0] == 3)}')
     cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
-    author = ModelAuthor(Client(serve(cast).model, kit.session), kit.session, kit.robot)
-    measured(kit, STEPS, passed=False)
-    measured(kit, 5, passed=False)
-    [candidate] = draft_rewards(run_of(kit), author)
+    author = ModelAuthor(Client(serve(cast).model, ctx.session), ctx.session, ctx.robot)
+    measured(ctx, STEPS, passed=False)
+    measured(ctx, 5, passed=False)
+    [candidate] = draft_rewards(run_of(ctx), author)
     first, second = cast.asked["reward"]
     _, toppled, balanced, short = first.split("Saved episode ")
     for text in (
@@ -171,7 +171,7 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(kit, serve
         assert text in toppled
     assert "drove, alone. The person marked it a fail. The code judge disagrees: it passes" in balanced
     # With neither a takeover nor a score, a fail still comes with figures.
-    folder = kit.session.episode_folder(3)
+    folder = ctx.session.episode_folder(3)
     hinge, effort = Recording.load(folder).episode().joint("hinge")[-1], sum(read_terms(folder)["effort"])
     for text in ("since it needs 2 s", f"joint hinge at the end {hinge:.3g} rad", f"effort {effort:.3g}"):
         assert text in short

@@ -4,15 +4,15 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 
-from p2p.console import openpi, replaying
+from p2p.console import openpi, saved_episodes
 from p2p.console.messages import Begin
-from p2p.console.openpi import ServerFault, checked_address
+from p2p.console.openpi import PolicyServerError, checked_address
 from tests.console.helpers import SHOVE, act, begun, openpi_server
 
 ALONE = {"critic": None, "pictures": False}
 
 
-def test_a_server_s_chunks_are_played_until_control_changes(kit):
+def test_a_server_s_chunks_are_played_until_control_changes(ctx):
     asked = []
 
     def infer(observation):
@@ -20,20 +20,20 @@ def test_a_server_s_chunks_are_played_until_control_changes(kit):
         return {"actions": len(asked) / 10 + np.arange(3.0)[:, None] / 100, "value": np.float32(len(asked))}
 
     with openpi_server(infer, {"state_dim": 4, "action_dim": 1}) as address:
-        cockpit = act(
-            begun(kit, policy=address, critic=address, pictures=False), 4, "intervene", SHOVE, 1, "abandon", 2
+        console = act(
+            begun(ctx, policy=address, critic=address, pictures=False), 4, "intervene", SHOVE, 1, "abandon", 2
         )
-        recording = cockpit.drive.recording
+        recording = console.episode.recording
         np.testing.assert_allclose(
             recording.column("action")[1:, 0], [0.1, 0.11, 0.12, 0.2, 0.3, 0.31], rtol=1e-6
         )
-        assert cockpit.drive.values == [1, None, None, 2, 3, None, None]
+        assert console.episode.values == [1, None, None, 2, 3, None, None]
         assert asked[1]["prompt"] == "keep the pole balanced for 2 seconds"
         np.testing.assert_allclose(
             asked[1]["observation/state"], recording.frames[3]["observation"][0], rtol=1e-6
         )
-        act(cockpit, "save").rest()
-    assert kit.session.summary().saved_episodes[0].server == address
+        act(console, "save").release()
+    assert ctx.session.summary().saved_episodes[0].server == address
 
 
 @pytest.mark.parametrize(
@@ -54,46 +54,46 @@ def test_a_server_s_chunks_are_played_until_control_changes(kit):
         (None, {}, r"failed: ValueError: .*from 17.* It was sent `observation/state` of shape \(4,\)"),
     ],
 )
-def test_a_mismatch_is_named_and_the_live_episode_is_kept(kit, reply, metadata, cause):
+def test_a_mismatch_is_named_and_the_live_episode_is_kept(ctx, reply, metadata, cause):
     def infer(observation):
         return np.zeros((1, 17)) @ observation["observation/state"] if reply is None else reply
 
-    cockpit = act(begun(kit), 2)
-    with openpi_server(infer, metadata) as address, pytest.raises(ServerFault, match=cause):
-        cockpit.obey(Begin(setup=cockpit.progress(0).setup.model_copy(update=ALONE | {"policy": address})))
-    assert act(cockpit, 1).drive.recording.steps == 3
+    console = act(begun(ctx), 2)
+    with openpi_server(infer, metadata) as address, pytest.raises(PolicyServerError, match=cause):
+        console.handle(Begin(setup=console.progress(0).setup.model_copy(update=ALONE | {"policy": address})))
+    assert act(console, 1).episode.recording.steps == 3
 
 
-def test_a_server_that_dies_is_reported_and_the_episode_goes_on_once_it_is_back(kit):
+def test_a_server_that_dies_is_reported_and_the_episode_goes_on_once_it_is_back(ctx):
     with openpi_server(lambda observation: {"actions": [0.5]}) as address:
-        cockpit = act(begun(kit, policy=address, **ALONE), 2)
-    with pytest.raises(ServerFault, match="has closed the connection"):
-        act(cockpit, 1)
-    with pytest.raises(ServerFault, match="cannot be reached"):
-        act(cockpit, 1)
+        console = act(begun(ctx, policy=address, **ALONE), 2)
+    with pytest.raises(PolicyServerError, match="has closed the connection"):
+        act(console, 1)
+    with pytest.raises(PolicyServerError, match="cannot be reached"):
+        act(console, 1)
     with openpi_server(lambda observation: {"actions": [-0.5]}, port=urlsplit(address).port):
-        assert act(cockpit, 1).drive.recording.column("action")[1:, 0].tolist() == [0.5, 0.5, 0.5, -0.5]
+        assert act(console, 1).episode.recording.column("action")[1:, 0].tolist() == [0.5, 0.5, 0.5, -0.5]
 
 
-def test_a_server_that_never_answers_is_given_up_on(kit, monkeypatch):
+def test_a_server_that_never_answers_is_given_up_on(ctx, monkeypatch):
     monkeypatch.setattr(openpi, "CONNECT_SECONDS", 0.1)
-    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(ServerFault, match="timed out"):
-        begun(kit, policy=f"127.0.0.1:{mute.getsockname()[1]}", **ALONE)
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(PolicyServerError, match="timed out"):
+        begun(ctx, policy=f"127.0.0.1:{mute.getsockname()[1]}", **ALONE)
 
 
-def test_an_outside_critic_is_asked_ten_times_a_second_and_its_failure_stops_nothing(kit):
+def test_an_outside_critic_is_asked_ten_times_a_second_and_its_failure_stops_nothing(ctx):
     with openpi_server(lambda observation: {"value": observation["observation/state"][:1]}) as address:
-        cockpit = act(begun(kit, critic=address, pictures=False), 4)
-        positions, values = cockpit.drive.recording.column("qpos")[:, 0], cockpit.drive.values
+        console = act(begun(ctx, critic=address, pictures=False), 4)
+        positions, values = console.episode.recording.column("qpos")[:, 0], console.episode.values
         assert values[::2] == pytest.approx(positions[::2]) and values[1::2] == [None, None]
         expected = values[:-1]
-        assert replaying.critic_values(kit, act(cockpit, "save").saved[0], address, False) == expected
-    assert "closed the connection" in act(cockpit, 4).drive.critic_fault
+        assert saved_episodes.critic_values(ctx, act(console, "save").saved[0], address, False) == expected
+    assert "closed the connection" in act(console, 4).episode.critic_fault
 
 
 @pytest.mark.parametrize(
     "text", ["", "http://localhost:1", "ws://", "ws://a b", "ws://localhost:x", "ws://me:pw@localhost"]
 )
 def test_a_bad_address_is_refused(text):
-    with pytest.raises(ServerFault, match="address"):
+    with pytest.raises(PolicyServerError, match="address"):
         checked_address(text)

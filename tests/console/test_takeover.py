@@ -8,10 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import p2p
-from p2p.console import live, replaying
-from p2p.console.drive import Hand
-from p2p.console.live import Live
-from p2p.console.messages import Move, Pace, Press, Seen
+from p2p.console import live, saved_episodes
+from p2p.console.live import LiveConsole
+from p2p.console.messages import ManualInput, Move, Pace, Press, Seen
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
 from p2p.runner.recording import Recording, read_terms
@@ -33,28 +32,28 @@ def observe(s, p, mem):
     return {"seen": mem["seen"]}
 """
 hands = st.builds(
-    Hand, mode=st.sampled_from(["offset", "absolute"]), values=st.floats(-5, 5).map(lambda v: [v])
+    ManualInput, mode=st.sampled_from(["offset", "absolute"]), values=st.floats(-5, 5).map(lambda v: [v])
 )
 takeovers = st.tuples(st.integers(0, 3), hands, st.integers(0, 3), st.sampled_from(["accept", "abandon"]))
 
 
 @settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(takeovers, min_size=1, max_size=5))
-def test_every_frame_has_one_source_and_an_abandoned_takeover_leaves_no_trace(kit, script):
-    cockpit, expected = begun(kit), []
+def test_every_frame_has_one_source_and_an_abandoned_takeover_leaves_no_trace(ctx, script):
+    console, expected = begun(ctx), []
     for before, hand, during, ending in script:
-        act(cockpit, hand, before, "intervene", during, ending)
+        act(console, hand, before, "intervene", during, ending)
         expected += [None] * before + [hand] * during * (ending == "accept")
-    recording = act(cockpit, 1).drive.recording
+    recording = act(console, 1).episode.recording
     by_hand = [step for segment in recording.segments for step in range(segment.start, segment.end)]
     assert by_hand == [step for step, hand in enumerate(expected) if hand]
-    assert len(cockpit.drive.values) == len(recording.frames) == len(expected) + 2
+    assert len(console.episode.values) == len(recording.frames) == len(expected) + 2
 
     env = gymnasium.make(ENV).unwrapped
     observation, _ = env.reset(seed=0)
     for step, hand in enumerate([*expected, None]):
         action = proposed = np.clip(
-            cockpit.drive.policy.opinion([{"observation": observation[None]}]).action, -3, 3
+            console.episode.policy.predict([{"observation": observation[None]}]).action, -3, 3
         )
         if hand:
             action = np.clip(hand.values + proposed * (hand.mode == "offset"), -3, 3).astype(np.float32)
@@ -63,71 +62,71 @@ def test_every_frame_has_one_source_and_an_abandoned_takeover_leaves_no_trace(ki
         np.testing.assert_allclose(recording.frames[step + 1]["observation"][0], observation, atol=1e-7)
 
 
-def test_nothing_is_saved_or_discarded_while_a_takeover_is_unresolved(kit):
-    cockpit = act(begun(kit), STEPS - 2, "intervene", SHOVE, 2)
-    assert cockpit.drive.ended == "time"
+def test_nothing_is_saved_or_discarded_while_a_takeover_is_unresolved(ctx):
+    console = act(begun(ctx), STEPS - 2, "intervene", SHOVE, 2)
+    assert console.episode.ended == "time"
     with pytest.raises(InputError, match="unresolved"):
-        act(cockpit, "save")
-    assert not kit.session.history.episodes.kept
+        act(console, "save")
+    assert not ctx.session.history.episodes.kept
     with pytest.raises(InputError, match="1 numbers, not 2"):
-        act(cockpit, Hand(values=[0, 0]))
-    before = act(cockpit, "abandon", 1, "intervene", 1, "accept").drive.recording
-    act(cockpit, "save")
-    after = Recording.load(kit.session.episode_folder(1))
+        act(console, ManualInput(values=[0, 0]))
+    before = act(console, "abandon", 1, "intervene", 1, "accept").episode.recording
+    act(console, "save")
+    after = Recording.load(ctx.session.episode_folder(1))
     assert after.segments == before.segments and after.steps == STEPS
     np.testing.assert_array_equal(after.column("sim_state"), before.column("sim_state"))
-    assert (cockpit.drive.recording.steps, cockpit.drive.recording.seed, len(cockpit.drive.values)) == (
+    assert (console.episode.recording.steps, console.episode.recording.seed, len(console.episode.values)) == (
         0,
         1,
         1,
     )
 
 
-def test_an_episode_that_cannot_be_written_is_kept(kit):
-    (kit.session.folder / "episodes").touch()
-    cockpit = act(begun(kit), 3)
+def test_an_episode_that_cannot_be_written_is_kept(ctx):
+    (ctx.session.folder / "episodes").touch()
+    console = act(begun(ctx), 3)
     with pytest.raises(InputError, match="still here"):
-        act(cockpit, "save")
-    (kit.session.folder / "episodes").unlink()
-    assert act(cockpit, "save").saved == [1] and kit.session.history.episodes.kept[0].saved.steps == 3
+        act(console, "save")
+    (ctx.session.folder / "episodes").unlink()
+    assert act(console, "save").saved == [1] and ctx.session.history.episodes.kept[0].saved.steps == 3
 
 
-def test_the_critic_is_in_the_reward_s_units_and_falls_with_the_pole(kit):
-    cockpit = act(begun(kit), 20, "intervene", SHOVE, 6, "accept")
-    live_values, trial = cockpit.drive.values, kit.session.history.trials["1.1"]
+def test_the_critic_is_in_the_reward_s_units_and_falls_with_the_pole(ctx):
+    console = act(begun(ctx), 20, "intervene", SHOVE, 6, "accept")
+    live_values, trial = console.episode.values, ctx.session.history.trials["1.1"]
     best = sum(term.max for term in trial.updates[-1].terms.values()) / (1 - trial.plan.ppo.gamma)
     assert 0.4 * best < live_values[20] < 1.2 * best and live_values[-1] < live_values[20] / 2
-    act(cockpit, "save")
-    assert replaying.critic_values(kit, 1, 1, False) == live_values[:-1]
+    act(console, "save")
+    assert saved_episodes.critic_values(ctx, 1, 1, False) == live_values[:-1]
 
 
-def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeover(kit, tmp_path):
+def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeover(ctx, tmp_path):
     (file := tmp_path / "reward.py").write_text(
-        REMEMBERING.replace("HOME", repr(str(kit.session.store.home)))
+        REMEMBERING.replace("HOME", repr(str(ctx.session.store.home)))
     )
     summary = p2p.train(env=ENV, reward=file, steps=1, cores=1, ppo={"n_envs": 32})
-    with kit_of(summary.id) as kit:
-        evaluated = Trajectory.load(kit.session.trajectory("1.1-rung1")).episode(0)
-        cockpit = act(
-            begun(kit, seed=summary.evaluation_seeds[0], seconds=2), 5, "intervene", SHOVE, 4, "abandon", 5
+    with kit_of(summary.id) as ctx:
+        evaluated = Trajectory.load(ctx.session.trajectory("1.1-rung1")).episode(0)
+        console = act(
+            begun(ctx, seed=summary.evaluation_seeds[0], seconds=2), 5, "intervene", SHOVE, 4, "abandon", 5
         )
-        cockpit.rest()  # a new worker must catch up
-        act(cockpit, 15)
-        np.testing.assert_allclose(cockpit.drive.recording.column("action"), evaluated.action, atol=1e-6)
+        console.release()  # a new worker must catch up
+        act(console, 15)
+        np.testing.assert_allclose(console.episode.recording.column("action"), evaluated.action, atol=1e-6)
         with pytest.raises(JobFailed, match=r"reward.py line 11.*PermissionError"):
-            act(cockpit, 5)
-        assert cockpit.drive.recording.steps == 28
+            act(console, 5)
+        assert console.episode.recording.steps == 28
 
 
-def test_under_the_stock_reward_a_fall_ends_the_episode_and_its_terms_are_stored(kit):
-    with kit_of(p2p.train(env=ENV, reward="stock", steps=1, cores=1, ppo={"n_envs": 32}).id) as kit:
-        cockpit = act(begun(kit), "intervene", SHOVE)
-        while not cockpit.drive.ended:
-            act(cockpit, 1)
-        steps = cockpit.drive.recording.steps
-        assert cockpit.drive.ended == "terminated"
-        act(cockpit, "accept", "save")
-        assert list(read_terms(kit.session.episode_folder(1)).values()) == [[1.0] * (steps - 1) + [0.0]]
+def test_under_the_stock_reward_a_fall_ends_the_episode_and_its_terms_are_stored(ctx):
+    with kit_of(p2p.train(env=ENV, reward="stock", steps=1, cores=1, ppo={"n_envs": 32}).id) as ctx:
+        console = act(begun(ctx), "intervene", SHOVE)
+        while not console.episode.ended:
+            act(console, 1)
+        steps = console.episode.recording.steps
+        assert console.episode.ended == "terminated"
+        act(console, "accept", "save")
+        assert list(read_terms(ctx.session.episode_folder(1)).values()) == [[1.0] * (steps - 1) + [0.0]]
 
 
 class Screen:
@@ -147,14 +146,14 @@ class Screen:
         return status
 
 
-def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(kit, monkeypatch):
-    console, first, second, third = Live(kit, lambda number: None), Screen(), Screen(), Screen()
+def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(ctx, monkeypatch):
+    console, first, second, third = LiveConsole(ctx, lambda number: None), Screen(), Screen(), Screen()
     console.attach(first)
     began = time.monotonic()
     for command in (Press(do="intervene"), Move(hand=SHOVE), Pace(speed=0.1), Press(do="play")):
         console.send(first, command)
     first.until(console, lambda status: status.episode and status.episode.steps >= 2)
-    assert time.monotonic() - began >= kit.robot.dt / 0.1
+    assert time.monotonic() - began >= ctx.robot.dt / 0.1
     console.detach(first)
     console.attach(second)
     back = second.until(console, lambda status: True)
@@ -164,26 +163,26 @@ def test_it_pauses_for_a_viewer_that_leaves_or_falls_silent_and_loses_nothing(ki
     monkeypatch.setattr(live, "SILENCE_SECONDS", 0.0)
     console.send(second, Pace(speed=1))
     console.send(second, Press(do="play"))
-    while console._cockpit.playing or second.updates.qsize() < live.MOST_UNSEEN:
+    while console._console.playing or second.updates.qsize() < live.MOST_UNSEEN:
         time.sleep(0.01)
     assert second.until(console, lambda status: status.fault).episode.steps < STEPS
     console.attach(third)
     console.send(second, Press(do="abandon"))
     console.close()
-    assert (second.dismissed, third.dismissed) == (True, False) and console._cockpit.drive.takeover
+    assert (second.dismissed, third.dismissed) == (True, False) and console._console.episode.takeover
 
 
-def test_a_file_that_is_damaged_or_gone_is_a_clear_error(kit):
-    number, policy = saved(kit, 2), kit.session.policy("1.1-rung1-confirm")
+def test_a_file_that_is_damaged_or_gone_is_a_clear_error(ctx):
+    number, policy = saved(ctx, 2), ctx.session.policy("1.1-rung1-confirm")
     with pytest.raises(InputError, match="These have one: 1"):
-        replaying.critic_values(kit, number, 7, False)
+        saved_episodes.critic_values(ctx, number, 7, False)
     for file, cause in (
         (policy, "policy at .* cannot be read"),
-        (kit.session.episode_folder(number) / "steps.npz", "episode in .* cannot be read"),
+        (ctx.session.episode_folder(number) / "steps.npz", "episode in .* cannot be read"),
     ):
         file.write_bytes(file.read_bytes()[:100])
         with pytest.raises(InputError, match=cause):
-            replaying.critic_values(kit, number, 1, False)
+            saved_episodes.critic_values(ctx, number, 1, False)
         file.unlink()
         with pytest.raises(InputError, match=cause):
-            replaying.critic_values(kit, number, 1, False)
+            saved_episodes.critic_values(ctx, number, 1, False)

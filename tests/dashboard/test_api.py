@@ -3,7 +3,7 @@ from itertools import islice
 
 import pytest
 
-from p2p.dashboard.pages.sections import SECTIONS
+from p2p.dashboard.routes.session_page import TABS
 from p2p.dashboard.templating import PANELS
 from p2p.envs.catalog import ENV_IDS
 from p2p.store import events as ev
@@ -178,7 +178,7 @@ def test_every_view_of_a_session_renders_at_every_point_of_its_life(client, stor
         if event.kind in kinds:
             continue
         kinds.add(event.kind)
-        views = [f"?tab={tab}" for tab in SECTIONS]
+        views = [f"?tab={tab}" for tab in TABS]
         views += [f"/iterations/1/{panel}" for panel in PANELS if growing.history.iterations]
         with lock.hold(growing.folder):
             for view in views:

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import p2p
-from p2p.dashboard.pages.sections import SECTIONS
+from p2p.dashboard.routes.session_page import TABS
 from p2p.dashboard.templating import PANELS
 from p2p.judges.video_report import Sighting, VideoReport
 from p2p.store import events as ev
@@ -238,7 +238,7 @@ def test_what_people_and_models_write_stays_text_and_fits_a_phone(page, client, 
     ):
         session.emit(event)
     home = f"/sessions/{session.id}"
-    views = [f"{home}?tab={tab}" for tab in SECTIONS] + [
+    views = [f"{home}?tab={tab}" for tab in TABS] + [
         "/",
         f"/new?intent={MARKUP}",
         f"/sessions/{MARKUP[:3]}",

@@ -15,14 +15,23 @@ from playwright.sync_api import expect
 from websockets.sync.client import connect
 
 import p2p
-from p2p.console import saving
+from p2p.console import saved_episodes
 from p2p.envs.catalog import Env
 from p2p.runner.recording import Recording
 from p2p.store.database import Store
 from p2p.store.events import Raced
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
-from tests.console.helpers import STEPS, act, be_patient, begun, kit_of, openpi_server, saved, unpack_balancer
+from tests.console.helpers import (
+    STEPS,
+    act,
+    be_patient,
+    begun,
+    kit_of,
+    openpi_server,
+    saved,
+    unpack_balancer,
+)
 from tests.dashboard.conftest import BEARER, serving
 from tests.mjcf.models import write_dog
 
@@ -42,8 +51,8 @@ def patient(monkeypatch):
 @pytest.fixture
 def filming(monkeypatch):
     """A saved episode's videos wait for this to be set, so that its progress is on the page to be seen."""
-    allowed, film = threading.Event(), saving.film
-    monkeypatch.setattr(saving, "film", lambda *arguments: allowed.wait() and film(*arguments))
+    allowed, film = threading.Event(), saved_episodes.film
+    monkeypatch.setattr(saved_episodes, "film", lambda *arguments: allowed.wait() and film(*arguments))
     yield allowed
     allowed.set()
 
@@ -138,11 +147,11 @@ def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks
     recording, wanted = Recording.load(session.episode_folder(1)), proposed.copy()
     wanted[8:10], wanted[10:12] = -0.25, proposed[10:12] + 0.3
     np.testing.assert_allclose(recording.column("action")[1:, 0], wanted, atol=1e-6)
-    with kit_of(session.id) as kit:
-        untouched = act(begun(kit), 8).drive.recording
+    with kit_of(session.id) as ctx:
+        untouched = act(begun(ctx), 8).episode.recording
         np.testing.assert_array_equal(recording.column("sim_state")[:9], untouched.column("sim_state"))
-        policy = kit.trained(session.history.best.evaluation)
-        assert [policy.opinion([frame]).action.clip(-3, 3)[0] for frame in recording.frames[:-1]] == list(
+        policy = ctx.trained(session.history.best.evaluation)
+        assert [policy.predict([frame]).action.clip(-3, 3)[0] for frame in recording.frames[:-1]] == list(
             proposed
         )
 
@@ -271,8 +280,8 @@ def test_no_step_is_taken_under_other_settings_than_the_form_shows(page, session
 
 
 def test_a_replay_shows_the_critic_and_the_note_in_force(page, client, session):
-    with kit_of(session.id) as kit:
-        saved(kit, 3)
+    with kit_of(session.id) as ctx:
+        saved(ctx, 3)
     page.goto(f"/sessions/{session.id}/rollout?episode=1")
     expect(page.locator("episode-replay video")).to_have_count(2)
     critic, note = page.locator("episode-replay .critic"), page.get_by_label("Note")
@@ -308,12 +317,12 @@ def test_a_server_that_stops_saves_the_accepted_takeovers(session):
 
 
 def test_a_takeover_counts_as_measured_only_if_it_was(client, session):
-    with kit_of(session.id) as kit:
+    with kit_of(session.id) as ctx:
         script = ("intervene", 1, "accept")
-        saving.finish(kit, saved(kit, *script))
+        saved_episodes.finish(ctx, saved(ctx, *script))
         with openpi_server(lambda observation: {"actions": [0.0]}) as address:
-            number = saved(kit, *script, policy=address, critic=None, pictures=False)
-        saving.finish(kit, number)
+            number = saved(ctx, *script, policy=address, critic=None, pictures=False)
+        saved_episodes.finish(ctx, number)
     assert "2 takeovers, 1 measured" in client.get(f"/sessions/{session.id}/rollout").text
 
 
@@ -329,9 +338,9 @@ def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, se
             table = archive.read(f"{session.id}-lerobot/meta/episodes/chunk-000/file-000.parquet")
         return [(row["qc_verdict"], row["qc_note"]) for row in pq.read_table(io.BytesIO(table)).to_pylist()]
 
-    with kit_of(session.id) as kit:
-        saved(kit, 2)
-        saved(kit, 2)
+    with kit_of(session.id) as ctx:
+        saved(ctx, 2)
+        saved(ctx, 2)
         client.post(f"{api}/dataset", json={"episodes": "saved"})
         other = client.post(f"{api}/dataset", json={"episodes": "all"})
         filming.set()
@@ -343,7 +352,7 @@ def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, se
                 lambda: client.put(f"{api}/episodes/1/review", json={"passed": True, "note": "a"}),
                 [("pass", "a")],
             ),
-            (lambda: saved(kit, 2), [("pass", "a"), ("", "")]),
+            (lambda: saved(ctx, 2), [("pass", "a"), ("", "")]),
         ):
             change()
             assert client.get(f"{api}/dataset.zip").status_code == 409
@@ -363,8 +372,8 @@ def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, se
 
 
 def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, session):
-    with kit_of(session.id) as kit:
-        saved(kit, 3)
+    with kit_of(session.id) as ctx:
+        saved(ctx, 3)
     page.goto(f"/sessions/{session.id}/rollout?episode=1")
     expect(page.locator("episode-replay video")).to_have_count(2)
     page.get_by_label("Delete episode 1").click()

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.dashboard import listings
-from p2p.dashboard.curves import MOST_POINTS, spread
-from p2p.dashboard.lineage import lay_out
+from p2p.dashboard.filters import code_changes
+from p2p.dashboard.routes.iterations import MOST_POINTS, spread
+from p2p.dashboard.routes.session_page import lay_out
 
 SOURCES = st.lists(st.sampled_from(["x = 1", "y = '<b>'", "", "# a & b", '"""', "    pass"]), min_size=1).map(
     lambda lines: "\n".join(lines) + "\n"
@@ -23,7 +23,7 @@ def text_of(line):
 @given(SOURCES, SOURCES)
 def test_a_diff_and_the_old_source_give_the_new_one(before, after):
     old, rebuilt = iter(before.splitlines()), []
-    for line in listings.changes(before, after):
+    for line in code_changes(before, after):
         if line.kind == "skipped":
             rebuilt += [next(old) for _ in range(int(line.html.split()[0]))]
             continue

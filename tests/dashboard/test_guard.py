@@ -15,10 +15,8 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from p2p.dashboard.access import TOKEN_FILE, Access, take_token
-from p2p.dashboard.app import API, PAGES
-from p2p.dashboard.guard import MAX_UPLOAD_BYTES, UPLOAD_PATH
-from p2p.dashboard.server import Server
+from p2p.dashboard.access import MAX_UPLOAD_BYTES, TOKEN_FILE, UPLOAD_PATH, Access, take_token
+from p2p.dashboard.server import API, PAGES, Server
 from p2p.errors import InputError
 from p2p.store.feed import Feed
 from tests.dashboard.conftest import BEARER, TOKEN, serving
@@ -95,8 +93,8 @@ def test_a_cookie_holds_only_for_the_user_who_signed_in(stranger):
 
 def test_no_route_answers_without_the_token(stranger, made_up):
     routes = [("GET", "/openapi.json"), ("GET", "/vendor/plotly.min.js"), ("GET", "/static")]
-    for prefix, modules in (("/api", API), ("", PAGES)):
-        for route in (route for module in modules for route in module.router.routes):
+    for prefix, routers in (("/api", API), ("", PAGES)):
+        for route in (route for router in routers for route in router.routes):
             routes += [(method, prefix + route.path) for method in getattr(route, "methods", ())]
     session = made_up(0.5)
     assert len(routes) > 50

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from p2p import nodes
 from p2p.benchmarks.cluster.hosts import free_port, wait_until
-from p2p.dashboard.fleet import Fleet
+from p2p.dashboard.routes.nodes import NodeMonitor
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.scheduler.job import Job
@@ -89,21 +89,21 @@ def test_a_host_that_cannot_be_used_is_not_added(client, host):
 
 
 def test_a_visit_shows_its_output_as_it_goes_and_the_next_waits_its_turn():
-    fleet, finish = Fleet(), threading.Event()
+    monitor, finish = NodeMonitor(), threading.Event()
 
     def install(say):
         say("Collecting torch")
         finish.wait(60)
         raise InputError("No space left.")
 
-    first = fleet.visit("Add a", install)
+    first = monitor.visit("Add a", install)
     wait_until(lambda: first.output == ["Collecting torch"])
-    second = fleet.visit("Add b", lambda say: None)
-    assert fleet.visit("Add a", install) is first
+    second = monitor.visit("Add b", lambda say: None)
+    assert monitor.visit("Add a", install) is first
     assert (first.state, second.state) == ("running", "waiting")
     finish.set()
     wait_until(lambda: first.over and second.over)
-    assert [(visit.state, visit.problem) for visit in fleet.visits] == [
+    assert [(visit.state, visit.problem) for visit in monitor.visits] == [
         ("done", None),
         ("failed", "No space left."),
     ]

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import p2p
 from p2p import sweeps
 from p2p.benchmarks.suite import SUITES
-from p2p.dashboard.api.sweep_bodies import Bundled
+from p2p.dashboard.routes.sweeps import Bundled
 from p2p.sweeps.record import hold
 from tests.dashboard.conftest import ENV
 from tests.dashboard.test_browser import MARKUP

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import p2p
-from p2p.console import reviewing
-from p2p.console.cameras import FILM_SIZE
-from p2p.console.drive import Hand
+from p2p.console import saved_episodes
+from p2p.console.clients import FILM_SIZE
+from p2p.console.messages import ManualInput
 from p2p.envs.shot import Shot
 from p2p.envs.trajectory import Trajectory
 from tests.console.helpers import ENV, SHOVE, kit_of, saved, unpack_balancer
@@ -30,11 +30,24 @@ def loaded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lerobot")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("P2P_HOME", str(unpack_balancer(folder / "home")))
-        with kit_of() as kit:
-            saved(kit, 3, "intervene", SHOVE, 4, "accept", 2, "intervene", Hand(values=[-1]), 3, "accept", 8)
-            saved(kit, 5, seed=7)
-            reviewing.review(kit.session, 1, False, NOTE)
-            stored = kit.session.episode_folder(1) / "trajectory.npz"
+        with kit_of() as ctx:
+            saved(
+                ctx,
+                3,
+                "intervene",
+                SHOVE,
+                4,
+                "accept",
+                2,
+                "intervene",
+                ManualInput(values=[-1]),
+                3,
+                "accept",
+                8,
+            )
+            saved(ctx, 5, seed=7)
+            saved_episodes.review(ctx.session, 1, False, NOTE)
+            stored = ctx.session.episode_folder(1) / "trajectory.npz"
         p2p.export("last", format="lerobot", out=folder / "saved")
         with pytest.MonkeyPatch.context() as blind:
             blind.setenv("MUJOCO_GL", "disable")

@@ -1,0 +1,150 @@
+"""Numbers, times, names and source code as templates show them."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from typing import Literal
+
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from p2p.judges import criteria
+from p2p.judges.synthesis import Finding
+
+NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
+CONTEXT_LINES = 3
+
+
+def count(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.0f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def ago(when: datetime) -> str:
+    minutes = int((datetime.now(UTC) - when).total_seconds() // 60)
+    if minutes >= 24 * 60:
+        return f"{when.astimezone():%-d %b %Y}"
+    return f"{minutes // 60} h ago" if minutes >= 60 else f"{minutes} min ago" if minutes > 0 else "just now"
+
+
+def money(usd: float | None) -> str:
+    return "unknown" if usd is None else f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def score(value: float) -> str:
+    """1.00 is kept for a perfect one."""
+    return f"{min(value, 0.99) if value < 1 else value:.2f}"
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def measured(value: float) -> str:
+    return criteria.figure(round(value, 3))
+
+
+def gigabytes(megabytes: int) -> str:
+    return f"{megabytes / 1024:,.{int(megabytes < 100 * 1024)}f} GB"
+
+
+def editable(value: float | None) -> str:
+    """With every digit, so that a field that is left alone changes nothing."""
+    return "" if value is None else repr(value).removesuffix(".0")
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def in_unit(text: str, unit: str) -> str:
+    """Shares, whose units read "of the time" or the like, become percentages."""
+    return (
+        NUMBER.sub(lambda found: f"{criteria.figure(100 * float(found[0]), 6)}%", text)
+        if unit.startswith("of ")
+        else text
+    )
+
+
+def reading(finding: Finding) -> str:
+    text = in_unit(finding.reading, finding.unit).replace(" °", "°")
+    return re.sub(r"^1 ([a-z]{3,}[^s])s$", r"1 \1", text)
+
+
+def goal(finding: Finding) -> str:
+    return in_unit(finding.goal, finding.unit)
+
+
+# Each is a filter in templates, under its own name.
+FILTERS = (
+    count,
+    duration,
+    ago,
+    money,
+    score,
+    figure,
+    measured,
+    gigabytes,
+    editable,
+    plural,
+    words,
+    in_unit,
+    reading,
+    goal,
+)
+
+
+@dataclass(frozen=True)
+class CodeLine:
+    html: Markup
+    number: int | None = None
+    kind: Literal["same", "added", "removed", "skipped"] = "same"
+
+
+def _highlighted(source: str) -> list[Markup]:
+    """Pygments escapes the text, and closes its tags at the end of every line."""
+    html = highlight(source, PythonLexer(stripnl=False), HtmlFormatter(nowrap=True))
+    return [Markup(line) for line in html.removesuffix("\n").split("\n")]
+
+
+def code_lines(source: str) -> list[CodeLine]:
+    return [CodeLine(html, number) for number, html in enumerate(_highlighted(source), 1)]
+
+
+def code_changes(before: str, after: str) -> list[CodeLine]:
+    """A highlighted diff, empty if there are no changes. Numbers are those of `after`."""
+    old, new = _highlighted(before), _highlighted(after)
+    lines: list[CodeLine] = []
+    shown_until = 0
+    for group in SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(CONTEXT_LINES):
+        lines += _skipped(group[0][3] - shown_until)
+        for tag, old_start, old_end, start, shown_until in group:
+            if tag != "equal":
+                lines += [CodeLine(html, None, "removed") for html in old[old_start:old_end]]
+            kind: Literal["same", "added"] = "same" if tag == "equal" else "added"
+            lines += [CodeLine(new[index], index + 1, kind) for index in range(start, shown_until)]
+    return lines + _skipped(len(new) - shown_until) if lines else []
+
+
+def _skipped(count: int) -> list[CodeLine]:
+    return (
+        [CodeLine(Markup("{} unchanged line{}").format(count, "s" * (count > 1)), kind="skipped")]
+        if count
+        else []
+    )

@@ -1,1 +1,0 @@
-"""The pages. They only read: whatever changes something goes through the JSON API."""
