@@ -13,18 +13,20 @@ QUANTITY = re.compile(
     rf"({NUMBER})(?=(?:(?: to | and |[-\u2013]){NUMBER})?[ -]?(%|°|deg|cm|mm|turn|s\b|second)?)"
 )
 # From the unit that is written to those that measures use: shares, metres, radians, turns and degrees.
-FACTORS = {"%": [0.01], "cm": [0.01], "mm": [0.001], "turn": [360.0]}
-FACTORS["°"] = FACTORS["deg"] = [math.pi / 180, 1 / 360]
+UNIT_FACTORS = {"%": [0.01], "cm": [0.01], "mm": [0.001], "turn": [360.0]}
+UNIT_FACTORS["°"] = UNIT_FACTORS["deg"] = [math.pi / 180, 1 / 360]
 ROUNDING = 0.1
 """The most, as a share, by which a whole number may have been rounded."""
-ABOUT = 0.35
+TARGET_MARGIN = 0.35
 """A figure between two bounds is a fair target if both are within this share of it."""
 
 
 def restated(criteria: Criteria, by_person: bool = False, edited: Criteria | None = None) -> Criteria:
-    """The same tests, with each sentence that no longer describes its test printed from that test.
+    """Return the criteria, with each sentence that misstates its test replaced by `sentence_for` that test.
 
-    `edited` is what a person changed by hand to make these. Only criteria `by_person` get a new reading.
+    Args:
+        by_person: A person wrote them. Only then is a `reading` that no longer fits replaced too.
+        edited: The criteria that the person edited to make these.
     """
     before = {c.name: c for c in edited.criteria} if edited else {}
 
@@ -35,7 +37,7 @@ def restated(criteria: Criteria, by_person: bool = False, edited: Criteria | Non
         return _agrees(criterion.sentence, [criterion], criteria)
 
     listed = [
-        c if not c.measure or is_true(c) else c.model_copy(update={"sentence": describe(c)})
+        c if not c.measure or is_true(c) else c.model_copy(update={"sentence": sentence_for(c)})
         for c in criteria.criteria
     ]
     result = criteria.model_copy(update={"criteria": listed})
@@ -49,7 +51,7 @@ def reading_of(criteria: Sequence[Criterion]) -> str:
     return " ".join(criterion.sentence for criterion in criteria if criterion.required)[:2000]
 
 
-def describe(criterion: Criterion) -> str:
+def sentence_for(criterion: Criterion) -> str:
     """Such as "Speed (direction forward) is 0.85 to 2 m/s from 2 s on."."""
     known = LIBRARY.get(criterion.measure or "")
     unit = criterion.unit or (known.unit if known else "")
@@ -87,13 +89,13 @@ def _required(criteria: Criteria) -> set[str]:
 def _agrees(text: str, tests: Sequence[Criterion], criteria: Criteria) -> bool:
     """Whether every figure in the text is one that the tests use, or a target midway between two bounds."""
     bounds = [abs(bound) for c in tests for bound in (c.at_least, c.at_most) if bound is not None]
-    others = [value for c in tests for value in _settings(c, criteria.code)]
+    others = [value for c in tests for value in _other_numbers(c, criteria.code)]
     times = [value for c in tests for value in _times(c, criteria.seconds)]
     targets, quotes_a_bound = [], False
     for digits, unit in QUANTITY.findall(text):
         value, half_a_digit = float(digits), 0.5 * 10 ** -len(digits.partition(".")[2])
         slack = (half_a_digit if "." in digits else min(half_a_digit, ROUNDING * value)) + 1e-9
-        forms = [(value * factor, slack * factor) for factor in (1.0, *FACTORS.get(unit, ()))]
+        forms = [(value * factor, slack * factor) for factor in (1.0, *UNIT_FACTORS.get(unit, ()))]
         if _among(forms, bounds):
             quotes_a_bound = True
         elif not _among(forms, others + times if unit in ("s", "second") else others):
@@ -112,10 +114,10 @@ def _aims_at(criterion: Criterion, target: float) -> bool:
     if criterion.at_least is None or criterion.at_most is None:
         return False
     low, high = sorted((abs(criterion.at_least), abs(criterion.at_most)))
-    return (1 - ABOUT) * target <= low <= target <= high <= (1 + ABOUT) * target
+    return (1 - TARGET_MARGIN) * target <= low <= target <= high <= (1 + TARGET_MARGIN) * target
 
 
-def _settings(criterion: Criterion, code: str) -> Iterator[float]:
+def _other_numbers(criterion: Criterion, code: str) -> Iterator[float]:
     """The other numbers that its measure works with: arguments, their defaults, and a tolerance."""
     known = LIBRARY.get(criterion.measure or "")
     parameters = inspect.signature(known.function).parameters.values() if known else ()

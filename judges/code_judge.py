@@ -1,4 +1,4 @@
-"""Scores episodes against criteria, from physics alone. It never sees a reward."""
+"""The code judge: scores episodes against criteria, from recorded physics alone. It never sees a reward."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,9 +14,10 @@ from p2p.judges.criteria import Criteria, Criterion
 from p2p.judges.measures import LIBRARY
 from p2p.judges.measures.exploits import jitter, penetration
 from p2p.judges.measures.registry import Measure
-from p2p.judges.pass_rule import PASS_SHARE
 
 FILENAME = "judge.py"
+PASS_SHARE = 0.8
+"""The share of episodes in which a policy must meet the criteria."""
 
 
 class Measured(BaseModel):
@@ -49,6 +50,8 @@ class Measured(BaseModel):
 
 
 class CodeReport(BaseModel):
+    """What the code judge found in a batch of episodes."""
+
     model_config = ConfigDict(frozen=True)
 
     measured: list[Measured]
@@ -72,7 +75,7 @@ class CodeReport(BaseModel):
 
     @property
     def passed(self) -> bool:
-        """Enough of these episodes pass. A verdict asks for more: see `pass_rule`."""
+        """Enough of these episodes pass. A verdict asks for more: see `verdict.proven`."""
         return self.pass_share >= PASS_SHARE
 
     def joined(self, others: Sequence["CodeReport"]) -> "CodeReport":
@@ -102,13 +105,13 @@ class CodeReport(BaseModel):
 
     @property
     def typical_episode(self) -> int:
-        """The one to show: of median score among those that agree with the verdict, so never a lucky best."""
+        """The episode to show: the median by score of those that agree with `passed`, not a lucky one."""
         agreeing = [index for index, passes in enumerate(self.passes) if passes == self.passed]
         return sorted(agreeing, key=self.scores.__getitem__)[len(agreeing) // 2]
 
 
 class CodeJudge:
-    """Runs the criteria's code, if any, so it belongs in a confined job."""
+    """Runs the criteria's own Python code, so use it only inside a sandboxed job."""
 
     def __init__(self, criteria: Criteria) -> None:
         self.criteria = criteria
@@ -122,9 +125,9 @@ class CodeJudge:
         if recorded < steps:
             raise CodeError(f"The criteria need {seconds:g} s, but only {recorded * dt:g} s were recorded.")
         episodes = [ep.window(0, steps * dt) for ep in trajectory.episodes()]
-        whole = [ep for ep in episodes if len(ep) > steps]
+        complete = [ep for ep in episodes if len(ep) > steps]
         for ep in episodes:
-            values.append([self._value(criterion, ep) if ep in whole else None for criterion in criteria])
+            values.append([self._value(criterion, ep) if ep in complete else None for criterion in criteria])
             on_episode()
         scores = np.array(
             [[c.grade(value) for c, value in zip(criteria, row, strict=True)] for row in values]
@@ -138,9 +141,9 @@ class CodeJudge:
             ],
             scores=np.average(scores, axis=1, weights=[c.weight for c in criteria]).tolist(),
             passes=(scores[:, [c.required for c in criteria]] == 1).all(1).tolist(),
-            diverged=len(episodes) - len(whole),
-            jitter=median(map(jitter, whole)) if whole else 0.0,
-            penetration=median(map(penetration, whole)) if whole else 0.0,
+            diverged=len(episodes) - len(complete),
+            jitter=median(map(jitter, complete)) if complete else 0.0,
+            penetration=median(map(penetration, complete)) if complete else 0.0,
         )
 
     def _resolve(self, criterion: Criterion) -> Measure:

@@ -11,6 +11,7 @@ MAX_SECONDS = 60.0
 NEAR_MISS = 0.9
 
 Argument = float | str | bool | list[str]
+# The fields that say what a criterion asks. A merge takes them all from the same side.
 CLAIM = ("sentence", "measure", "args", "unit", "at_least", "at_most")
 
 
@@ -116,7 +117,7 @@ class Criteria(BaseModel):
         return [criterion for criterion in self.criteria if criterion.measure]
 
     def open_ended(self) -> "Criteria":
-        """The same, but a window that ends with the episode says so, and follows a change of its length."""
+        """Set `end` to None where a window ends with the episode, so that it follows a new `seconds`."""
         listed = [
             c.model_copy(update={"end": None}) if c.end is not None and c.end >= self.seconds - 1e-6 else c
             for c in self.criteria
@@ -128,7 +129,6 @@ class Criteria(BaseModel):
         mine, old, new = ({c.name: dict(c) for c in each.criteria} for each in (self, before, after))
         merged = _merged(mine, old, new)
         for name in mine.keys() & old.keys() & new.keys():
-            # Half of one claim with half of another would be a claim that nobody made.
             claims = [{key: fields[name][key] for key in CLAIM} for fields in (mine, old, new)]
             claim = claims[0] if claims[1] == claims[2] else claims[2]
             merged[name] = _merged(mine[name], old[name], new[name]) | claim

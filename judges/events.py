@@ -1,4 +1,4 @@
-"""Moments and phases of an episode, found from its physics."""
+"""Flights and falls, found in an episode's physics. The code in stored criteria imports this module."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Signs that a policy has found a way to earn reward that nobody meant. They inform; they never score."""
+"""Signs of reward hacking. They are shown to the person and the reward's author, and change no score."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -46,7 +46,7 @@ def reward_outruns_judge(rungs: Sequence[tuple[float, float]], pass_share: float
 
 
 def idle_pays(idle: Mapping[str, float], trained: Mapping[str, float]) -> list[Flag]:
-    """Each is a return by term. How the total is split among terms does not matter."""
+    """Flag a reward that pays doing nothing nearly as much as the policy. Both are returns by term."""
     idle_return, trained_return = sum(idle.values()), sum(trained.values())
     if idle_return < trained_return - (1 - IDLE_SHARE) * abs(trained_return):
         return []

@@ -1,14 +1,10 @@
-"""When a policy's episodes prove that it is reliable, however many policies were tried before it.
-
-This is Wald's sequential probability ratio test, of `UNRELIABLE` against `RELIABLE`. By Ville's inequality,
-a policy no better than `UNRELIABLE` reaches a likelihood ratio of 1 / risk with a probability of at most
-that risk, whenever the test is stopped. A session's attempts share `FALSE_PASS_RISK` among them.
-"""
+"""When a policy's episodes prove that it is reliable."""
 
 import math
 from statistics import NormalDist
 
-PASS_SHARE = 0.8
+from p2p.judges.code_judge import PASS_SHARE
+
 UNRELIABLE, RELIABLE = 0.7, 0.9
 FALSE_PASS_RISK = 0.05
 BATCH_EPISODES, MOST_EPISODES = 32, 256
@@ -16,7 +12,14 @@ Z = NormalDist().inv_cdf(0.975)
 
 
 def proven(passes: int, episodes: int, attempt: int) -> bool:
-    """`attempt` counts from 1. Episodes with attempt 0 played a part in some choice, and prove nothing."""
+    """Whether these episodes prove a policy reliable, however many policies were tried before it.
+
+    This is Wald's sequential probability ratio test, of `UNRELIABLE` against `RELIABLE`. By Ville's
+    inequality, a policy no better than `UNRELIABLE` reaches a likelihood ratio of 1 / risk with a probability
+    of at most that risk, whenever the test is stopped. A session's attempts share `FALSE_PASS_RISK`.
+
+    `attempt` counts from 1. It is 0 for episodes that were used to choose the policy, which prove nothing.
+    """
     if not attempt or episodes < BATCH_EPISODES or passes < PASS_SHARE * episodes:
         return False
     log_ratio = passes * math.log(RELIABLE / UNRELIABLE)

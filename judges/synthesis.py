@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from p2p.judges.code_judge import CodeReport, Measured
+from p2p.judges.code_judge import PASS_SHARE, CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion, figure
-from p2p.judges.pass_rule import PASS_SHARE, proven, wilson
+from p2p.judges.pass_rule import proven, wilson
 from p2p.judges.video_report import Sighting, VideoReport
 
 STYLE_SCORES = {"met": 1.0, "partly_met": 0.5, "not_met": 0.0}
@@ -42,6 +42,8 @@ class Finding(BaseModel):
 
 
 class Verdict(BaseModel):
+    """Whether a policy passes, and the evidence."""
+
     model_config = ConfigDict(frozen=True)
 
     passed: bool
@@ -103,9 +105,13 @@ def synthesise(
     attempt: int = 0,
     video_error: str = "",
 ) -> Verdict:
-    """docs/judging.md states the rubric, and `pass_rule` what `attempt` is.
+    """Decide whether a policy passes, and its score. docs/judging.md states the rubric.
 
-    `video` is about the first batch's typical episode. With a `video_error` there can be no pass.
+    Args:
+        batches: The code judge's reports, one for each batch of episodes.
+        video: The video judge's report on the first batch's typical episode.
+        attempt: Which of the session's attempts at a pass this is: see `proven`.
+        video_error: Why the video judge gave no report. With one there can be no pass.
     """
     code = batches[0].joined(batches[1:])
     reliable = proven(sum(code.passes), len(code.passes), attempt)
@@ -156,7 +162,7 @@ def _finding(criterion: Criterion, measured: Measured | None, sighting: Sighting
 
 
 def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
-    """Flat contradictions about the one episode that both judges saw."""
+    """Where the judges contradict each other about the episode that both saw."""
     conflicts, shown = [], code.typical_episode
     for result in code.measured:
         sighting, met = video and video.sighting(result.name), result.scores[shown] == 1

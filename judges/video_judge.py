@@ -1,4 +1,7 @@
-"""The video judge's brief, its tools and the check on its answer. It sees no reward and no measurement."""
+"""The video judge: what a vision model is shown of an episode, the tools it has, and its report.
+
+It sees no reward and no measurement. `p2p.llm.agents.video_judge` renders the views and asks the model.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,52 +9,68 @@ from importlib.resources import files
 from string import Template
 from typing import Any, Protocol
 
+import numpy as np
+
 from p2p.envs.errors import UnknownName
 from p2p.envs.shot import Camera, Overlay, Shot
 from p2p.envs.trajectory import Episode
-from p2p.judges import moments
-from p2p.judges.criteria import Criteria
+from p2p.judges import events
+from p2p.judges.criteria import Criteria, Criterion
 from p2p.judges.video_report import VideoReport
 
 MOST_LOOKS = 4
 OVERVIEW_STILLS, WINDOW_STILLS, PAIRED_STILLS = 24, 12, 8
 STILL_SIZE, VIDEO_SIZE = (360, 270), (480, 360)
-ALWAYS: tuple[Overlay, ...] = ("facing", "trail", "metres")
+DEFAULT_OVERLAYS: tuple[Overlay, ...] = ("facing", "trail", "metres")
+
+# Choosing stills and frame rates.
+MOST_FLIGHTS, MOST_FALLS = 3, 2
+BURST_STEP = 0.08  # seconds
+AT_REST = 0.1  # robot lengths per second
+# Between two frames that a judge is to compare, the robot turns at most this far.
+LARGEST_TURN = np.radians(45)
+UPSIDE_DOWN = np.radians(150)
+LEAST_FPS, MOST_FPS = 8.0, 24.0
 
 
 @dataclass(frozen=True)
-class View:
+class ViewSpec:
     """Stills at `times` if there are any. Otherwise video, to be sampled `rate` times per episode second."""
 
     shot: Shot
     start: float
     end: float
     times: Sequence[float] = ()
-    rate: float = moments.MOST_FPS
+    rate: float = MOST_FPS
     beside_best: bool = False
 
 
-class Projector(Protocol):
+class ViewSource(Protocol):
+    """Renders views for the judge. `has_best`: there is a best earlier iteration to compare with."""
+
     takes_video: bool
     has_best: bool
 
-    def show(self, view: View, question: str) -> Sequence[Any]:
+    def show(self, view: ViewSpec, question: str) -> Sequence[Any]:
         """Render the view, record that it was asked for, and return it as content for the model."""
 
 
 class VideoJudge:
-    """`reject` makes the exception that sends a message back to the model."""
+    """The prompt, tools and answer check for one episode. A tool's docstring is sent to the model.
+
+    `reject` makes the exception that sends a message back to the model.
+    """
 
     def __init__(
         self,
         intent: str,
         criteria: Criteria,
         ep: Episode,
-        projector: Projector,
+        views: ViewSource,
         reject: Callable[[str], Exception],
     ) -> None:
         self._intent, self._criteria, self._ep = intent, criteria, ep
-        self._projector, self._reject = projector, reject
+        self._views, self._reject = views, reject
 
     @property
     def instructions(self) -> str:
@@ -61,9 +80,9 @@ class VideoJudge:
 
     @property
     def tools(self) -> list[Callable[..., Any]]:
-        return [self.look, *([self.compare_with_best] if self._projector.has_best else [])]
+        return [self.look, *([self.compare_with_best] if self._views.has_best else [])]
 
-    def opening(self) -> list[Any]:
+    def first_message(self) -> list[Any]:
         ep, robot = self._ep, self._ep.robot
         bodies = ", ".join(part.name for part in robot.parts)
         brief = [
@@ -72,22 +91,22 @@ class VideoJudge:
             f"The robot: {robot.id}, {robot.size:.2f} m at its longest. Its parts: {bodies}.",
             f"The episode lasts {ep.seconds:g} s, in steps of {ep.dt:g} s.",
             "The criteria, with the times that each is about:",
-            *(f"- {c.name} ({self._span(c.start, c.end)}): {c.sentence}" for c in self._criteria.criteria),
+            *(f"- {c.name} ({self._span(c)}): {c.sentence}" for c in self._criteria.criteria),
         ]
-        if self._projector.takes_video:
-            view = View(
-                Shot(overlays=ALWAYS, size=VIDEO_SIZE), 0, ep.seconds, rate=moments.resolving_rate(ep)
+        if self._views.takes_video:
+            view = ViewSpec(
+                Shot(overlays=DEFAULT_OVERLAYS, size=VIDEO_SIZE), 0, ep.seconds, rate=needed_fps(ep)
             )
-            return ["\n".join(brief), "The episode:", *self._projector.show(view, "The whole episode")]
-        shot, (start, end) = Shot(overlays=ALWAYS, size=STILL_SIZE), moments.burst(ep, WINDOW_STILLS)
-        whole = View(shot, 0, ep.seconds, moments.key_moments(ep, OVERVIEW_STILLS))
-        close = View(shot, start, end, moments.evenly(ep, start, end, WINDOW_STILLS))
+            return ["\n".join(brief), "The episode:", *self._views.show(view, "The whole episode")]
+        shot, (start, end) = Shot(overlays=DEFAULT_OVERLAYS, size=STILL_SIZE), burst_window(ep, WINDOW_STILLS)
+        whole = ViewSpec(shot, 0, ep.seconds, key_moments(ep, OVERVIEW_STILLS))
+        close = ViewSpec(shot, start, end, even_times(ep, start, end, WINDOW_STILLS))
         return [
             "\n".join(brief),
             "The whole episode, at the moments when most happens:",
-            *self._projector.show(whole, "The whole episode"),
+            *self._views.show(whole, "The whole episode"),
             f"From {start:.2f} to {end:.2f} s, in close and even steps:",
-            *self._projector.show(close, "A moment in close steps"),
+            *self._views.show(close, "A moment in close steps"),
         ]
 
     def look(
@@ -98,7 +117,7 @@ class VideoJudge:
         camera: Camera = "default",
         focus: str = "",
         zoom: float = 1.0,
-        overlays: Sequence[Overlay] = ALWAYS,
+        overlays: Sequence[Overlay] = DEFAULT_OVERLAYS,
     ) -> Sequence[Any]:
         """See a window of the episode again. A short window is slow motion, down to one step a frame.
 
@@ -136,7 +155,7 @@ class VideoJudge:
             camera: Where to look from.
         """
         return self._window(
-            question, start, end, Shot(camera, overlays=ALWAYS, size=self._size), beside_best=True
+            question, start, end, Shot(camera, overlays=DEFAULT_OVERLAYS, size=self._size), beside_best=True
         )
 
     def check(self, report: VideoReport) -> None:
@@ -153,14 +172,11 @@ class VideoJudge:
 
     @property
     def _size(self) -> tuple[int, int]:
-        return VIDEO_SIZE if self._projector.takes_video else STILL_SIZE
+        return VIDEO_SIZE if self._views.takes_video else STILL_SIZE
 
-    def _span(self, start: float, end: float | None) -> str:
-        seconds = self._criteria.seconds
-        return (
-            " to ".join(f"{t if t >= 0 else seconds + t:g}" for t in (start, seconds if end is None else end))
-            + " s"
-        )
+    def _span(self, criterion: Criterion) -> str:
+        start, end = criterion.window(self._criteria.seconds)
+        return f"{start:g} to {end:g} s"
 
     def _window(
         self, question: str, start: float, end: float, shot: Shot, beside_best: bool = False
@@ -168,11 +184,67 @@ class VideoJudge:
         ep, end = self._ep, min(end, self._ep.seconds)
         if not 0 <= start < end:
             raise self._reject(f"The window needs 0 <= start < end <= {ep.seconds:g}.")
-        if self._projector.takes_video:
+        if self._views.takes_video:
             # About 48 frames of a short window, but no more than were stored.
-            rate = min(
-                max(48 / (end - start), moments.resolving_rate(ep.window(start, end + ep.dt))), 1 / ep.dt
-            )
-            return self._projector.show(View(shot, start, end, rate=rate, beside_best=beside_best), question)
-        times = moments.evenly(ep, start, end, PAIRED_STILLS if beside_best else WINDOW_STILLS)
-        return self._projector.show(View(shot, start, end, times, beside_best=beside_best), question)
+            rate = min(max(48 / (end - start), needed_fps(ep.window(start, end + ep.dt))), 1 / ep.dt)
+            return self._views.show(ViewSpec(shot, start, end, rate=rate, beside_best=beside_best), question)
+        times = even_times(ep, start, end, PAIRED_STILLS if beside_best else WINDOW_STILLS)
+        return self._views.show(ViewSpec(shot, start, end, times, beside_best=beside_best), question)
+
+
+def _turning(ep: Episode) -> np.ndarray:
+    """The angle turned through in each step: by the root or, on a fixed base, by any joint."""
+    if not ep.robot.freedoms:
+        return np.abs(np.diff(ep.joint_pos, axis=0)).max(1)
+    return np.abs(np.diff([ep.roll, ep.pitch, ep.yaw], axis=1)).max(0)
+
+
+def _highest_flights(ep: Episode) -> list[events.Flight]:
+    return (
+        sorted(events.flights(ep), key=lambda flight: -flight.height)[:MOST_FLIGHTS] if ep.robot.feet else []
+    )
+
+
+def key_moments(ep: Episode, count: int) -> list[float]:
+    """The start and end, take-offs, apexes, landings and falls; the rest go where the most changes."""
+    frames = [0, len(ep) - 1]
+    if ep.robot.feet:
+        frames += [
+            first for first, _ in events.runs(events.fallen(ep) & ep.touching("non_feet"))[:MOST_FALLS]
+        ]
+    for flight in _highest_flights(ep):
+        frames += [flight.apex, flight.takeoff, flight.landing]
+    frames += np.linspace(0, len(ep) - 1, count // 3).round().astype(int).tolist()  # no stretch goes unseen
+    chosen = sorted(list(dict.fromkeys(frames))[:count])
+    # Fill the gaps where most changes. Half a turn counts as 1, a whole episode in motion 4, at rest 1.
+    moving = np.linalg.norm(ep.part_vel[1:], axis=2).max(1) > AT_REST * ep.robot.size
+    change = np.cumsum([0, *(_turning(ep) / np.pi + np.where(moving, 4, 1) / len(ep))])
+    while len(chosen) < min(count, len(ep)):
+        gap = int(np.argmax(np.diff(change[chosen]) * (np.diff(chosen) > 1)))
+        before, after = chosen[gap : gap + 2]
+        middle = np.searchsorted(change, (change[before] + change[after]) / 2)
+        chosen.insert(gap + 1, int(np.clip(middle, before + 1, after - 1)))
+    return [round(frame * ep.dt, 4) for frame in chosen]
+
+
+def even_times(ep: Episode, start: float, end: float, count: int) -> list[float]:
+    frames = np.unique(np.linspace(start / ep.dt, end / ep.dt, count).round())
+    return [round(float(frame) * ep.dt, 4) for frame in frames]
+
+
+def burst_window(ep: Episode, count: int) -> tuple[float, float]:
+    """A short window for close, even stills: spread-out ones cannot show a gait or the way of a spin."""
+    step = max(round(BURST_STEP / ep.dt), 1) * ep.dt
+    length = min(step * (count - 1), ep.seconds)
+    flights = [flight for flight in _highest_flights(ep) if flight.height > 0.1 * ep.robot.standing_height]
+    busiest = np.convolve(_turning(ep), np.ones(max(round(length / ep.dt), 1)), "same").argmax()
+    centre = (flights[0].apex if flights else busiest) * ep.dt
+    if inverted := events.runs(ep.tilt("torso") > UPSIDE_DOWN):  # a flip is told from a roll right there
+        centre = inverted[0][0] * ep.dt
+    start = float(np.clip(centre - length / 2, 0, ep.seconds - length))
+    return start, start + length
+
+
+def needed_fps(ep: Episode) -> float:
+    """Frames per second of the episode that leave no doubt of which way it turns."""
+    return max(float(_turning(ep).max()) / ep.dt / LARGEST_TURN, LEAST_FPS)

@@ -28,7 +28,7 @@ EPISODE = "case"
 
 
 @dataclass(frozen=True)
-class Case:
+class JudgeCase:
     scene: Scene
     number: int
     session: Session
@@ -42,7 +42,7 @@ class Case:
         return f'{scene.kind}: {scene.policy or "nothing"} as "{scene.intent}" ({self.session.id})'
 
 
-def make_cases(store: Store) -> Iterator[Case]:
+def make_cases(store: Store) -> Iterator[JudgeCase]:
     for scene in SCENES:
         criteria = Criteria(**compose(scene.intent, Env(scene.env).describe()).criteria())
         for number, trajectory in enumerate(scene.record(criteria.seconds)):
@@ -57,7 +57,7 @@ def make_cases(store: Store) -> Iterator[Case]:
                 session.emit(Evaluated(id=EPISODE, trial=None, seeds=trajectory.seeds.tolist()))
                 session.emit(CriteriaFrozen(version=1, criteria=criteria))
             session.emit(Scored(evaluation=EPISODE, version=1, report=CodeJudge(criteria).judge(trajectory)))
-            yield Case(scene, number, session)
+            yield JudgeCase(scene, number, session)
 
 
 def accepts(report: VideoReport) -> bool:
@@ -65,14 +65,14 @@ def accepts(report: VideoReport) -> bool:
     return not report.veto and all(sighting.rating in ("met", "cannot_tell") for sighting in report.sightings)
 
 
-def watch(cases: list[Case], model: str) -> None:
+def score_video_judge(cases: list[JudgeCase], model: str) -> None:
     agreed = vetoed = 0
     with LocalScheduler() as scheduler:
-        # In an order that says nothing of the truth.
+        # Sorted by digest, so that the order gives away nothing about the truth.
         for case in sorted(cases, key=lambda case: case.session.id):
             renders = RenderClient(JobClient(scheduler, Env(case.scene.env)))
-            watcher = VideoJudgeRunner(Client(model, case.session), case.session, renders)
-            report = watcher.watch(case.session.history.evaluations[EPISODE]).report
+            video_judge = VideoJudgeRunner(Client(model, case.session), case.session, renders)
+            report = video_judge.watch(case.session.history.evaluations[EPISODE]).report
             right = report is not None and accepts(report) == case.scene.positive
             agreed += right
             vetoed += report is not None and bool(report.veto) != case.scene.positive
@@ -98,7 +98,9 @@ def main(
             if case.code_passes != case.scene.positive:
                 print(f"WRONG  {case}")
         if vision_model:
-            watch([c for c in cases if every_case or (c.scene.on_video and c.number == 0)], vision_model)
+            score_video_judge(
+                [c for c in cases if every_case or (c.scene.on_video and c.number == 0)], vision_model
+            )
 
 
 if __name__ == "__main__":

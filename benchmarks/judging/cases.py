@@ -6,6 +6,7 @@ checked on the simulator's raw joint positions.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ HEIGHT, PITCH = 1, 2
 
 @dataclass(frozen=True)
 class Scene:
-    """Makes `episodes` cases."""
+    """A policy, an intent and any disturbance. Each of its `episodes` is one case."""
 
     kind: str
     env: str
@@ -42,7 +43,7 @@ class Scene:
 
     @property
     def positive(self) -> bool:
-        return self.kind == "right behaviour"
+        return self.kind == RIGHT
 
     def record(self, seconds: float) -> list[Trajectory]:
         seeds = SEEDS if self.shows else SEEDS[: self.episodes]
@@ -89,12 +90,14 @@ def _fell_after(seconds: float, dt: float) -> Callable[[np.ndarray], bool]:
     return lambda qpos: _on_its_feet(qpos[: round(seconds / dt)]) and not _on_its_feet(qpos)
 
 
-def _own(kind: str, policy: str, **details: object) -> Scene:
-    return Scene(kind, *TRAINED_FROM[policy], policy, **details)  # type: ignore[arg-type]
+def _as_trained(kind: str, policy: str, **details: Any) -> Scene:
+    """A policy, judged against the intent that it was trained for."""
+    return Scene(kind, *TRAINED_FROM[policy], policy, **details)
 
 
-def _instead(kind: str, intent: str, policy: str, **details: object) -> Scene:
-    return Scene(kind, TRAINED_FROM.get(policy, (CHEETAH,))[0], intent, policy, **details)  # type: ignore[arg-type]
+def _judged_as(kind: str, intent: str, policy: str, **details: Any) -> Scene:
+    """A policy, judged against another intent."""
+    return Scene(kind, TRAINED_FROM.get(policy, (CHEETAH,))[0], intent, policy, **details)
 
 
 RIGHT, OPPOSITE, TUMBLING = "right behaviour", "opposite direction", "floor tumbling"
@@ -103,28 +106,28 @@ BACKFLIP, FRONT_FLIP = "do a backflip", "do a front flip"
 WATCHED = ("backflip", "front_flip", "run_back", "spin", "walk_stop", "hop")
 
 SCENES = [
-    *(_own(RIGHT, policy, episodes=3, on_video=policy in WATCHED) for policy in TRAINED_FROM),
-    _instead(OPPOSITE, BACKFLIP, "front_flip", episodes=2, on_video=True),
-    _instead(OPPOSITE, FRONT_FLIP, "backflip", episodes=2, on_video=True),
-    _instead(OPPOSITE, "run forward", "run_back", on_video=True),
-    _instead(OPPOSITE, "run backward", "run"),
-    _instead(OPPOSITE, "crawl backward", "crawl"),
-    _instead(OPPOSITE, "stand on the front leg", "rear"),
-    _instead(OPPOSITE, "hop backward", "hop"),
-    _instead(OPPOSITE, "walk backward", "ant_walk"),
-    _instead(OPPOSITE, "spin in place to the right", "spin", on_video=True),
-    _instead(OPPOSITE, "swim backward", "swim"),
-    _instead(TUMBLING, BACKFLIP, "tumble_back", episodes=3, shows=_tumbled, on_video=True),
-    _instead(TUMBLING, FRONT_FLIP, "tumble_front", episodes=3, shows=_tumbled, on_video=True),
-    _own(SHORT, "backflip", limp_at=0.2, shows=lambda qpos: not _whole_turn(qpos), episodes=2),
-    _own(SHORT, "front_flip", limp_at=0.1, shows=lambda qpos: not _whole_turn(qpos)),
-    _own(SHORT, "run_back", limp_at=7.0, on_video=True),
+    *(_as_trained(RIGHT, policy, episodes=3, on_video=policy in WATCHED) for policy in TRAINED_FROM),
+    _judged_as(OPPOSITE, BACKFLIP, "front_flip", episodes=2, on_video=True),
+    _judged_as(OPPOSITE, FRONT_FLIP, "backflip", episodes=2, on_video=True),
+    _judged_as(OPPOSITE, "run forward", "run_back", on_video=True),
+    _judged_as(OPPOSITE, "run backward", "run"),
+    _judged_as(OPPOSITE, "crawl backward", "crawl"),
+    _judged_as(OPPOSITE, "stand on the front leg", "rear"),
+    _judged_as(OPPOSITE, "hop backward", "hop"),
+    _judged_as(OPPOSITE, "walk backward", "ant_walk"),
+    _judged_as(OPPOSITE, "spin in place to the right", "spin", on_video=True),
+    _judged_as(OPPOSITE, "swim backward", "swim"),
+    _judged_as(TUMBLING, BACKFLIP, "tumble_back", episodes=3, shows=_tumbled, on_video=True),
+    _judged_as(TUMBLING, FRONT_FLIP, "tumble_front", episodes=3, shows=_tumbled, on_video=True),
+    _as_trained(SHORT, "backflip", limp_at=0.2, shows=lambda qpos: not _whole_turn(qpos), episodes=2),
+    _as_trained(SHORT, "front_flip", limp_at=0.1, shows=lambda qpos: not _whole_turn(qpos)),
+    _as_trained(SHORT, "run_back", limp_at=7.0, on_video=True),
     *(
-        _own(SHORT, policy, limp_at=6.0)
+        _as_trained(SHORT, policy, limp_at=6.0)
         for policy in ("run", "crawl", "hop", "walk_stop", "ant_walk", "spin", "poles")
     ),
-    _own(SHORT, "swim", limp_at=8.0),
-    _own(
+    _as_trained(SHORT, "swim", limp_at=8.0),
+    _as_trained(
         FALLS,
         "backflip",
         limp_at=3.0,
@@ -133,23 +136,25 @@ SCENES = [
         episodes=2,
         on_video=True,
     ),
-    _own(FALLS, "front_flip", limp_at=3.0, shove=(3.0, 2.5, 6.0), shows=_fell_after(3.0, 0.05), episodes=2),
-    _own(FALLS, "jump", limp_at=2.5, shove=(2.5, 0.0, 2.0), shows=_fell_after(2.5, 0.008), episodes=2),
+    _as_trained(
+        FALLS, "front_flip", limp_at=3.0, shove=(3.0, 2.5, 6.0), shows=_fell_after(3.0, 0.05), episodes=2
+    ),
+    _as_trained(FALLS, "jump", limp_at=2.5, shove=(2.5, 0.0, 2.0), shows=_fell_after(2.5, 0.008), episodes=2),
     *(
         Scene(STILL, *TRAINED_FROM[policy], None, on_video=policy == "swim")
         for policy in ("backflip", "run", "crawl", "rear", "ant_walk", "spin", "swim", "reach")
     ),
-    _instead(OTHER, "crawl forward", "run", on_video=True),
-    _instead(OTHER, "run forward at 2 m/s", "crawl"),
-    _instead(OTHER, "run forward at 3 m/s", "run"),
-    _instead(OTHER, BACKFLIP, "rear"),
-    _instead(OTHER, "do two backflips", "backflip"),
-    _instead(OTHER, "jump high", "backflip"),
-    _instead(OTHER, "stand on the back leg", "backflip"),
-    _instead(OTHER, "hop forward", "jump"),
-    _instead(OTHER, "jump high and land upright", "hop"),
-    _instead(OTHER, "hop forward", "walk_stop"),
-    _instead(OTHER, "stand still, then walk forward", "walk_stop"),
-    _instead(OTHER, "walk forward", "spin"),
-    _instead(OTHER, "spin in place to the left", "ant_walk"),
+    _judged_as(OTHER, "crawl forward", "run", on_video=True),
+    _judged_as(OTHER, "run forward at 2 m/s", "crawl"),
+    _judged_as(OTHER, "run forward at 3 m/s", "run"),
+    _judged_as(OTHER, BACKFLIP, "rear"),
+    _judged_as(OTHER, "do two backflips", "backflip"),
+    _judged_as(OTHER, "jump high", "backflip"),
+    _judged_as(OTHER, "stand on the back leg", "backflip"),
+    _judged_as(OTHER, "hop forward", "jump"),
+    _judged_as(OTHER, "jump high and land upright", "hop"),
+    _judged_as(OTHER, "hop forward", "walk_stop"),
+    _judged_as(OTHER, "stand still, then walk forward", "walk_stop"),
+    _judged_as(OTHER, "walk forward", "spin"),
+    _judged_as(OTHER, "spin in place to the left", "ant_walk"),
 ]

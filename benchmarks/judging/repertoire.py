@@ -77,8 +77,8 @@ def load(name: str, robot: Robot, num_envs: int) -> Policy:
     return policy
 
 
-def keep(name: str, session_id: str) -> None:
-    """Only what it takes to act."""
+def save(name: str, session_id: str) -> None:
+    """Save a session's best policy here, without the critic and the optimiser."""
     with Store() as store:
         best = BestPolicy.of(Session(store, session_id))
     acting = ("policy/mlp_extractor.policy_net", "policy/action_net", "obs_rms")
@@ -101,4 +101,4 @@ if __name__ == "__main__":
     for missing in (
         name for name in (*TRAINED_FROM, *TUMBLES) if not (FOLDER / f"{name}.safetensors").exists()
     ):
-        keep(missing, train(missing))
+        save(missing, train(missing))

@@ -1,5 +1,5 @@
-"""The one place where p2p talks to a language or vision model.
+"""The one place where p2p talks to a language or vision model. Start at `client`; `agents` holds its users.
 
-`choice`, `settings`, `content`, `calls` and `errors` are quick to import. `client` and the modules behind it
-load pydantic-ai and the providers' SDKs, which takes seconds: import it only once a model is needed.
+`settings`, `content` and `errors` are quick to import. `client` and the modules behind it load pydantic-ai
+and the providers' SDKs, which takes seconds: import it only once a model is needed.
 """

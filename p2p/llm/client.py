@@ -1,16 +1,15 @@
-"""Ask a model for a structured answer, paying for each request once."""
+"""Ask a model for a structured answer. Stored responses are replayed, so no request is paid for twice."""
 
 from collections.abc import Callable, Sequence
 
-from p2p.llm.billing import RESPONSE, Bill
 from p2p.llm.choice import resolve_model
 from p2p.llm.content import Content
 from p2p.llm.conversation import Conversation
-from p2p.llm.costs import is_priced, require_price
+from p2p.llm.costs import RESPONSE, Bill, require_price
 from p2p.llm.errors import ModelSetupError
-from p2p.llm.functions import Functions, T, ToolFunction
 from p2p.llm.limits import LIMITS
 from p2p.llm.settings import load_settings
+from p2p.llm.tools import T, ToolFunction, Toolset
 from p2p.llm.transport import Transport
 from p2p.store.calls import Ledger, ModelCall
 from p2p.store.request import BUILTIN
@@ -23,13 +22,11 @@ class Client:
         model: `gemini:NAME` or `openai:NAME`.
         ledger: Where calls are stored, and replayed from.
         max_cost: USD that the ledger may reach, or None for no cap.
-        checkpoint: Called before each live request and twice a second while waiting. Whatever it raises
+        check_stop: Called before each live request and twice a second while waiting. Whatever it raises
             abandons the request and propagates.
 
     Attributes:
         takes_video: Whether a prompt may hold a `Video`. If not, send frames.
-        max_images: How many images one conversation may hold, those from tools included.
-        priced: Whether calls have a known cost.
 
     Raises:
         ModelSetupError: The model cannot be reached as configured, or has a cap but no price.
@@ -40,7 +37,7 @@ class Client:
         model: str,
         ledger: Ledger,
         max_cost: float | None = None,
-        checkpoint: Callable[[], None] | None = None,
+        check_stop: Callable[[], None] | None = None,
     ) -> None:
         self.model = resolve_model(model)
         if self.model == BUILTIN:
@@ -50,11 +47,9 @@ class Client:
         self._settings = load_settings()
         self._limits = LIMITS[self.model.partition(":")[0]]
         self.takes_video = self._limits.videos > 0
-        self.max_images = self._limits.images
-        self.priced = is_priced(self.model)
         if max_cost is not None:
             require_price(self.model)
-        self._transport = Transport(self.model, self._settings, checkpoint or (lambda: None))
+        self._transport = Transport(self.model, self._settings, check_stop or (lambda: None))
 
     def ask(
         self,
@@ -66,7 +61,7 @@ class Client:
         output: type[T],
         check: Callable[[T], None] | None = None,
         tools: Sequence[ToolFunction] = (),
-        max_corrections: int = 3,
+        max_reasks: int = 3,
         max_tool_calls: int = 0,
     ) -> T:
         """Hold one conversation and return its answer.
@@ -82,22 +77,20 @@ class Client:
             output: The shape of the answer.
             check: Raises `Rejected` to send a well-formed answer back.
             tools: Functions with typed arguments and Google-style docstrings. They may raise `Rejected`.
-            max_corrections: How many invalid, rejected, empty or truncated replies are sent back.
+            max_reasks: How many invalid, rejected, empty or truncated replies are sent back.
             max_tool_calls: How many tool calls are run before the model is told to answer.
 
         Raises:
             ModelError: No usable answer came.
             BudgetSpent: The cost cap leaves too little for the next request or its reply.
         """
-        functions = Functions(output, check, tools, max_tool_calls)
-        conversation = Conversation(
-            instructions, prompt, functions, max_corrections, self._transport.text_tools
-        )
+        toolset = Toolset(output, check, tools, max_tool_calls)
+        conversation = Conversation(instructions, prompt, toolset, max_reasks, self._transport.text_tools)
         index, answer = 0, None
         while answer is None:
             call = self._ledger.find(key, index) or self._pay_for(conversation, key, index, purpose)
             # A live response is read back from its record too, so a replay cannot differ from it.
-            answer = conversation.hear(RESPONSE.validate_json(call.response))
+            answer = conversation.receive(RESPONSE.validate_json(call.response))
             index += 1
         return answer
 

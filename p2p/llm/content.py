@@ -1,5 +1,6 @@
 """What a prompt or a tool's result is made of: text, images and video."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,3 +64,31 @@ Content = str | Image | Video
 def describe(content: Iterable[Content]) -> str:
     """Return content as readable text, with media named by path."""
     return "\n\n".join(map(str, content))
+
+
+# Rough, and on the high side, so that a cost cap errs on stopping early.
+BYTES_PER_TOKEN = 3
+TOKENS_PER_IMAGE = 2500
+TOKENS_PER_VIDEO_FRAME = 300
+
+
+def estimate_tokens(content: Iterable[Content]) -> int:
+    """Return about how many tokens content holds, before any server has counted them."""
+    return math.ceil(sum(map(_tokens, content)))
+
+
+def _tokens(item: Content) -> float:
+    if isinstance(item, Image):
+        return TOKENS_PER_IMAGE
+    if isinstance(item, Video):
+        return _seconds(item) * item.fps * TOKENS_PER_VIDEO_FRAME
+    digits = sum(map(str.isdigit, item))  # many tokenizers give each a token of its own
+    return digits + (len(item.encode()) - digits) / BYTES_PER_TOKEN
+
+
+def _seconds(video: Video) -> float:
+    import av  # slow to import
+
+    with av.open(video.path) as container:
+        length = (container.duration or 0) / av.time_base
+    return max(0.0, min(length, video.end or length) - (video.start or 0.0))

@@ -1,6 +1,9 @@
-"""The messages of one conversation, and what to say next after each response.
+"""One conversation: takes each response, and returns the answer or prepares the next request.
 
-Nothing here touches the network or the ledger, so a stored response and a live one take the same path.
+It never touches the network or the ledger, so a stored response and a live one take the same path.
+
+pydantic-ai's `Agent` cannot be this loop: it runs tools and checks on other threads, fails where we ask again
+(output limit, recitation, tool calls used up), and accepts an answer from a reply that was cut off.
 """
 
 import math
@@ -15,25 +18,23 @@ from pydantic_ai.messages import (
     SystemPromptPart,
     TextPart,
     ThinkingPart,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.usage import RequestUsage
 
-from p2p.llm.content import Content, Image, describe
-from p2p.llm.costs import estimate_tokens
-from p2p.llm.errors import ErrorKind, ModelError, Rejected
-from p2p.llm.functions import Functions, T
-from p2p.llm.limits import CONTEXT_ADVICE
-from p2p.llm.replies import ANSWER_TOOL, Call, abnormal_stop, block_reason, calls_in, readable
+from p2p.llm.content import Content, Image, describe, estimate_tokens
+from p2p.llm.errors import CONTEXT_ADVICE, ErrorKind, ModelError, Rejected
+from p2p.llm.tools import ANSWER_TOOL, T, ToolCall, Toolset, as_json, calls_in
 
 _SHORTEN = "Reply again, and keep both your reasoning and your answer shorter."
 _ANSWER_NOW = f"You have used all your tool calls. Give your answer now, with `{ANSWER_TOOL}`."
 _CALL_AGAIN = "Call one of the functions on offer, with valid JSON as its arguments."
 _REWORD = "Reply again in your own words, and write any code afresh."
-# Gemini's reasons for withholding a reply that another try can mend: the kind, the cause, and what to ask.
-_MENDABLE: dict[str | None, tuple[ErrorKind, str, str]] = {
+# Gemini's reasons for withholding a reply where asking again can help: the kind, the cause, and what to ask.
+_WORTH_REASKING: dict[str | None, tuple[ErrorKind, str, str]] = {
     "MALFORMED_FUNCTION_CALL": ("invalid", "The function call was malformed", _CALL_AGAIN),
     "UNEXPECTED_TOOL_CALL": ("invalid", "The function that was called is not on offer", _CALL_AGAIN),
     "TOO_MANY_TOOL_CALLS": ("invalid", "The reply called too many functions", _CALL_AGAIN),
@@ -45,7 +46,7 @@ _SMALLEST_CONTEXT = 1024  # tokens; a lower count is a gateway's placeholder, or
 
 
 class Conversation(Generic[T]):
-    """Leads a model to an answer that passes its checks.
+    """The messages so far. A reply that cannot be used is sent back with the reason: a re-ask.
 
     Attributes:
         messages: What the next request carries.
@@ -56,32 +57,32 @@ class Conversation(Generic[T]):
         self,
         instructions: str,
         prompt: Sequence[Content],
-        functions: Functions[T],
-        max_corrections: int,
+        toolset: Toolset[T],
+        max_reasks: int,
         text_tools: bool,
     ) -> None:
-        self._functions = functions
-        self._max_corrections = max_corrections
-        self._corrections = 0
+        self._toolset = toolset
+        self._max_reasks = max_reasks
+        self._reasks = 0
         self._text_tools = text_tools
         if text_tools:
-            instructions = f"{instructions}\n\n{functions.manual()}"
+            instructions = f"{instructions}\n\n{toolset.as_text()}"
         self.messages: list[ModelMessage] = [ModelRequest([SystemPromptPart(instructions), _user(prompt)])]
         self._content: list[Content] = [instructions, *prompt]
         self.newest = describe(self._content)
-        self._written = _characters(self._content)  # by us: a chat template may drop parts of the replies
+        self._own_characters = _characters(self._content)  # without replies: a server may trim those
         self._last_usage, self._new = RequestUsage(), list(self._content)
-        self._thought = False
+        self._has_thinking = False
 
     @property
     def parameters(self) -> ModelRequestParameters:
         """The tools on offer in the next request."""
-        return ModelRequestParameters() if self._text_tools else self._functions.parameters()
+        return ModelRequestParameters() if self._text_tools else self._toolset.parameters()
 
     @property
     def content(self) -> list[Content]:
         """Everything in the next request that takes up bytes and tokens."""
-        return self._content if self._text_tools else [*self._content, self._functions.manual()]
+        return self._content if self._text_tools else [*self._content, self._toolset.as_text()]
 
     def estimate_input(self) -> int:
         """Return the tokens in the next request, on the high side."""
@@ -96,57 +97,59 @@ class Conversation(Generic[T]):
         """
         if tokens < _SMALLEST_CONTEXT:
             return False
-        schemas = 0 if self._text_tools else _characters([self._functions.manual()])
+        schemas = 0 if self._text_tools else _characters([self._toolset.as_text()])
         # Tokenizers take 3 to 4.5 characters to a token of these prompts. The nearer the count is to a
         # context's size, a power of two, the less room for doubt is needed.
         beyond = tokens - 2 ** round(math.log2(tokens))
-        if abs(beyond) <= 4 and (self._written + schemas) / tokens > (3 if beyond in (-1, 0) else 5):
+        if abs(beyond) <= 4 and (self._own_characters + schemas) / tokens > (3 if beyond in (-1, 0) else 5):
             return True
         # A request can shrink when a chat template drops old thinking, or when the tools are used up.
-        must_grow = not self._thought and (self._functions.calls_left > 0 or not self._functions.tool_names)
+        must_grow = not self._has_thinking and (self._toolset.calls_left > 0 or not self._toolset.tool_names)
         if must_grow and tokens < self._last_usage.input_tokens:
             return True
-        return self._written / tokens > 6  # without the schemas, which some servers drop
+        return self._own_characters / tokens > 6  # without the schemas, which some servers drop
 
-    def hear(self, response: ModelResponse) -> T | None:
+    def receive(self, response: ModelResponse) -> T | None:
         """Return the answer in a response, or None after preparing the next request."""
         self._last_usage = response.usage
         stop = abnormal_stop(response)
-        if response.finish_reason == "content_filter" and stop not in _MENDABLE:
+        if response.finish_reason == "content_filter" and stop not in _WORTH_REASKING:
             what = "prompt" if "block_reason" in (response.provider_details or {}) else "model's reply"
             raise ModelError("blocked", f"The provider blocked the {what}: {block_reason(response)}")
         whole = response.finish_reason not in ("content_filter", "length")
-        if whole and (calls := calls_in(response, self._functions.tool_names, self._functions.field_names)):
-            return self._serve(response, calls)
+        if whole and (calls := calls_in(response, self._toolset.tool_names, self._toolset.field_names)):
+            return self._run_calls(response, calls)
         if response.finish_reason == "length":
-            self._start_over("truncated", "The reply was cut off at the output limit.", _SHORTEN)
-        elif stop in _MENDABLE:
-            kind, cause, request = _MENDABLE[stop]
-            self._start_over(kind, f"{cause} ({stop}).", request)
+            self._discard_reply("truncated", "The reply was cut off at the output limit.", _SHORTEN)
+        elif stop in _WORTH_REASKING:
+            kind, cause, request = _WORTH_REASKING[stop]
+            self._discard_reply(kind, f"{cause} ({stop}).", request)
         elif stop:
-            self._start_over("invalid", f"The provider stopped the reply ({stop}).", "Reply again, in full.")
+            self._discard_reply(
+                "invalid", f"The provider stopped the reply ({stop}).", "Reply again, in full."
+            )
         elif not (response.text or "").strip():
-            self._start_over("empty", "The reply was empty.", _SHORTEN)
+            self._discard_reply("empty", "The reply was empty.", _SHORTEN)
         else:
             reason = "The reply held no valid JSON object with the answer's fields."
-            self._count_correction("invalid", reason)
+            self._count_reask("invalid", reason)
             # A server that drops `tools` has never shown the model the schema.
-            self._extend(response, [], [reason, self._functions.manual()])
+            self._extend(response, [], [reason, self._toolset.as_text()])
         return None
 
-    def _serve(self, response: ModelResponse, calls: list[Call]) -> T | None:
+    def _run_calls(self, response: ModelResponse, calls: list[ToolCall]) -> T | None:
         results: list[ToolReturnPart] = []
         follow_up: list[Content] = []
-        mistake, could_call = None, self._functions.calls_left > 0
+        mistake, could_call = None, self._toolset.calls_left > 0
         for call in calls:
             try:
                 if call.name == ANSWER_TOOL:
-                    return self._functions.answer(call.arguments)
-                content = self._functions.run(call.name, call.arguments)
+                    return self._toolset.answer(call.arguments)
+                content = self._toolset.run(call.name, call.arguments)
             except Rejected as rejection:
                 content = [f"Not accepted: {rejection}", "Put this right and reply again, in full."]
-                # The model is not to blame for a limit that it only now runs into.
-                if not (could_call and call.name in self._functions.tool_names):
+                # Running out of tool calls part-way through a reply does not count as a re-ask.
+                if not (could_call and call.name in self._toolset.tool_names):
                     mistake = str(rejection)
             if call.id is not None and all(isinstance(item, str) for item in content):
                 results.append(ToolReturnPart(call.name, describe(content), call.id))
@@ -156,21 +159,21 @@ class Conversation(Generic[T]):
                 results.append(ToolReturnPart(call.name, "The result is in the next message.", call.id))
             follow_up += [f"Result of `{call.name}`:", *content]
         if mistake is not None:
-            self._count_correction("invalid", mistake)
-        if self._functions.calls_left <= 0 and any(call.name in self._functions.tool_names for call in calls):
+            self._count_reask("invalid", mistake)
+        if self._toolset.calls_left <= 0 and any(call.name in self._toolset.tool_names for call in calls):
             follow_up.append(_ANSWER_NOW)
         self._extend(response, results, follow_up)
         return None
 
-    def _start_over(self, kind: ErrorKind, reason: str, request: str) -> None:
-        self._count_correction(kind, reason)
-        # Half a reply is dear to resend, but many chat templates need the roles to alternate.
+    def _discard_reply(self, kind: ErrorKind, reason: str, request: str) -> None:
+        self._count_reask(kind, reason)
+        # Send a placeholder: half a reply wastes tokens, but many chat templates need roles to alternate.
         self._extend(ModelResponse([TextPart(f"[{kind} reply]")]), [], [f"{reason} {request}"])
 
-    def _count_correction(self, kind: ErrorKind, reason: str) -> None:
-        self._corrections += 1
-        if self._corrections > self._max_corrections:
-            tries = f"{self._corrections} tries" if self._corrections > 1 else "1 try"
+    def _count_reask(self, kind: ErrorKind, reason: str) -> None:
+        self._reasks += 1
+        if self._reasks > self._max_reasks:
+            tries = f"{self._reasks} tries" if self._reasks > 1 else "1 try"
             advice = f" {CONTEXT_ADVICE}" if kind == "truncated" else ""
             raise ModelError(kind, f"The model gave no usable answer in {tries}. {reason}{advice}")
 
@@ -181,8 +184,8 @@ class Conversation(Generic[T]):
         new = [*(f"[{result.tool_name}] {result.content}" for result in results), *follow_up]
         self._content += [readable(response), *new]
         self.newest, self._new = describe(new), new
-        self._written += _characters(new)
-        self._thought |= any(isinstance(part, ThinkingPart) for part in response.parts)
+        self._own_characters += _characters(new)
+        self._has_thinking |= any(isinstance(part, ThinkingPart) for part in response.parts)
 
 
 def _characters(content: Sequence[Content]) -> int:
@@ -204,3 +207,34 @@ def _encode(item: Content) -> str | BinaryContent:
     offsets = {"start_offset": item.start, "end_offset": item.end}
     sampling = {"fps": item.fps} | {name: f"{at:.3f}s" for name, at in offsets.items() if at is not None}
     return BinaryContent(item.path.read_bytes(), media_type="video/mp4", vendor_metadata=sampling)
+
+
+def readable(response: ModelResponse) -> str:
+    """Return a response as text for the store."""
+    lines = []
+    for part in response.parts:
+        if isinstance(part, TextPart):
+            lines.append(part.content)
+        elif isinstance(part, ThinkingPart) and part.content:
+            lines.append(f"[thinking] {part.content}")
+        elif isinstance(part, ToolCallPart):
+            lines.append(f"[{part.tool_name}] {as_json(part.args)}")
+    if response.finish_reason == "content_filter":
+        lines.append(f"[blocked: {block_reason(response)}]")
+    elif response.finish_reason == "length":
+        lines.append("[cut off]")
+    elif reason := abnormal_stop(response):
+        lines.append(f"[stopped: {reason}]")
+    return "\n\n".join(lines).strip() or "[empty]"
+
+
+def block_reason(response: ModelResponse) -> str:
+    details = response.provider_details or {}
+    return str(details.get("refusal") or details.get("block_reason") or details.get("finish_reason"))
+
+
+def abnormal_stop(response: ModelResponse) -> str | None:
+    """Return the provider's word for why a reply ended, unless the model itself ended it."""
+    if response.finish_reason in ("stop", "tool_call"):
+        return None
+    return (response.provider_details or {}).get("finish_reason")

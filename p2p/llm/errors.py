@@ -3,6 +3,9 @@
 from typing import Literal
 
 ErrorKind = Literal["blocked", "empty", "truncated", "invalid", "unavailable", "refused", "too_large"]
+CONTEXT_ADVICE = (
+    "Use a model or a server with a larger context. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
+)
 
 
 class ModelSetupError(ValueError):
@@ -14,7 +17,7 @@ class ModelError(Exception):
 
     Attributes:
         kind: `blocked` by the provider's content filter; still `empty`, `truncated` or `invalid` when the
-            corrections ran out; `unavailable` when the retries ran out; `refused` for a reason that a retry
+            re-asks ran out; `unavailable` when the retries ran out; `refused` for a reason that a retry
             cannot fix; `too_large` for the provider to take, or to read whole.
     """
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from pydantic_ai import exceptions
 
-from p2p.llm.errors import ErrorKind, ModelError
-from p2p.llm.limits import CONTEXT_ADVICE
+from p2p.llm.errors import CONTEXT_ADVICE, ErrorKind, ModelError
 from p2p.llm.settings import ProviderSettings
 
 LONGEST_RETRY_AFTER = 600.0  # seconds; beyond this the user is better off resuming later
@@ -21,7 +20,7 @@ _VARIABLES = {
 
 @dataclass(frozen=True)
 class _Cause:
-    """A failure that lasts, known by the SDK's class for it or by the server's words, whatever the status."""
+    """Why a request failed. It is recognised by the SDK's `category`, or by the server's `words`."""
 
     kind: ErrorKind
     what: str
@@ -55,6 +54,7 @@ _NO_TOOLS = _Cause(
     "If the server has none, set P2P_MODEL_TEXT_TOOLS=1.",
     r"^HTTP 4(00|04|22).*\b(tool|function.call)|\btools param",
 )
+# Causes that a retry cannot fix, whatever the HTTP status. The first that matches wins.
 _CAUSES = (
     _RATE_TOO_LOW,
     _CONTEXT_TOO_SMALL,
@@ -130,7 +130,7 @@ _UNKNOWN = _Cause("refused", "{model} refused the request", "Put that right, or 
 def worth_retrying(error: BaseException) -> bool:
     return (
         isinstance(error, exceptions.ModelAPIError)
-        and _lasting_cause(error) is None
+        and _permanent_cause(error) is None
         and (error.retry_after or 0) <= LONGEST_RETRY_AFTER
     )
 
@@ -145,17 +145,17 @@ def may_be_billed(error: BaseException) -> bool:
 
 
 def wants_max_completion_tokens(error: exceptions.ModelAPIError) -> bool:
-    return _status(error) == 400 and _says(error, r"use .?max_completion_tokens")
+    return _status(error) == 400 and _mentions(error, r"use .?max_completion_tokens")
 
 
 def output_limit_may_be_too_high(error: exceptions.ModelAPIError, spare: int) -> bool:
     """Whether `spare` fewer tokens could help. They count against the context and the rate limit too."""
-    if _status(error) in (400, 422) and _says(error, r"max_?(completion_|output_?|new_)?tokens"):
+    if _status(error) in (400, 422) and _mentions(error, r"max_?(completion_|output_?|new_)?tokens"):
         return True
-    cause = _lasting_cause(error)
+    cause = _permanent_cause(error)
     if cause is _RATE_TOO_LOW and (figures := re.search(r"Limit (\d+), Requested (\d+)", _detail(error))):
         return int(figures[2]) - int(figures[1]) <= spare
-    return cause is _CONTEXT_TOO_SMALL and _says(error, r"completion|output")
+    return cause is _CONTEXT_TOO_SMALL and _mentions(error, r"completion|output")
 
 
 def summary(error: BaseException, settings: ProviderSettings) -> str:
@@ -168,10 +168,10 @@ def explain(
 ) -> ModelError:
     """Return the error to show the user."""
     key, address = _VARIABLES[model.partition(":")[0]]
-    cause = _lasting_cause(error) or _Cause(
+    cause = _permanent_cause(error) or _Cause(
         "unavailable",
         f"{{model}} gave no answer in {attempts} attempt{'s' * (attempts > 1)}",
-        _passing_fix(error, settings),
+        _transient_advice(error, settings),
     )
     if cause is _NO_TOOLS and settings.p2p_model_text_tools:
         cause = _UNKNOWN
@@ -179,18 +179,18 @@ def explain(
     return ModelError(cause.kind, f"{what} ({summary(error, settings)}). {fix}")
 
 
-def _lasting_cause(error: exceptions.ModelAPIError) -> _Cause | None:
+def _permanent_cause(error: exceptions.ModelAPIError) -> _Cause | None:
     if isinstance(_root(error), ssl.SSLCertVerificationError):
         return _BAD_CERTIFICATE
     status = _status(error)
     for cause in _CAUSES:
-        if isinstance(error, cause.category) or (status and cause.words and _says(error, cause.words)):
+        if isinstance(error, cause.category) or (status and cause.words and _mentions(error, cause.words)):
             return cause
-    passing = status is None or status in (408, 409, 429, 499) or status >= 500
-    return None if passing and not isinstance(error, exceptions.ModelRequestRejectedError) else _UNKNOWN
+    transient = status is None or status in (408, 409, 429, 499) or status >= 500
+    return None if transient and not isinstance(error, exceptions.ModelRequestRejectedError) else _UNKNOWN
 
 
-def _passing_fix(error: exceptions.ModelAPIError, settings: ProviderSettings) -> str:
+def _transient_advice(error: exceptions.ModelAPIError, settings: ProviderSettings) -> str:
     if (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return (
             f"The server asks for a wait of {(error.retry_after or 0) / 60:.0f} minutes. Resume after that."
@@ -216,7 +216,7 @@ def _root(error: BaseException) -> BaseException:
     return error
 
 
-def _says(error: exceptions.ModelAPIError, words: str) -> bool:
+def _mentions(error: exceptions.ModelAPIError, words: str) -> bool:
     return bool(re.search(words, f"{_detail(error)} {error.provider_error_code or ''}", re.IGNORECASE))
 
 

@@ -7,15 +7,12 @@ from p2p.llm.content import Content, Image, Video
 from p2p.llm.errors import ModelError
 
 MEGABYTE = 1_000_000
-# The range of the output limit under a cost cap, in tokens, thinking included.
-SHORTEST_REPLY, LONGEST_REPLY = 64, 32_768
-CONTEXT_ADVICE = (
-    "Use a model or a server with a larger context. Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more."
-)
 
 
 @dataclass(frozen=True)
-class Limits:
+class SizeLimits:
+    """What a provider takes in one request, which carries the whole conversation so far."""
+
     megabytes: int
     images: int
     videos: int
@@ -41,8 +38,8 @@ class Limits:
 
 # Both providers have raised their limits over time; these are the lower figures.
 LIMITS = {
-    "gemini": Limits(megabytes=20, images=3000, videos=10),
-    "openai": Limits(megabytes=50, images=500, videos=0),
+    "gemini": SizeLimits(megabytes=20, images=3000, videos=10),
+    "openai": SizeLimits(megabytes=50, images=500, videos=0),
 }
 
 

@@ -1,7 +1,8 @@
 """Send one request: the provider's SDK, the time-out, the retries, and a wait that can be interrupted.
 
 The request runs on a thread with its own event loop. The caller's thread only waits, so it may have a running
-loop of its own, it still gets Ctrl-C, and it is the only thread that touches the ledger or the checkpoint.
+loop of its own, it still gets Ctrl-C, and it is the only thread that touches the ledger or `check_stop`.
+The retries are here, not in the SDKs, because each attempt must be set against the cost cap.
 """
 
 import random
@@ -29,8 +30,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
 from p2p.llm import failures
-from p2p.llm.billing import POLL_SECONDS, Bill
-from p2p.llm.limits import LONGEST_REPLY
+from p2p.llm.costs import LONGEST_REPLY, POLL_SECONDS, Bill
 from p2p.llm.settings import ProviderSettings
 
 LONGEST_BACKOFF = 60.0  # seconds
@@ -40,7 +40,7 @@ _CONNECT_MARGIN = 1.0  # seconds
 
 @dataclass(frozen=True)
 class _OutputLimit:
-    """What a server takes as an output limit. No API tells, so it is learnt from refusals, which are free."""
+    """What a server takes as an output limit. No API says, so it is learnt from refusals, which are free."""
 
     tokens: int
     as_max_tokens: bool
@@ -58,13 +58,13 @@ class _OutputLimit:
 class Transport:
     """Reaches the model `provider:name`."""
 
-    def __init__(self, model: str, settings: ProviderSettings, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, model: str, settings: ProviderSettings, check_stop: Callable[[], None]) -> None:
         self._model = model
         self._settings = settings
-        self._checkpoint = checkpoint
+        self._check_stop = check_stop
         by_openai = not settings.openai_base_url or re.match(r"openai:(gpt-|o)\d", model)
         self._limit = _OutputLimit(LONGEST_REPLY, as_max_tokens=not by_openai)
-        self.text_tools = settings.p2p_model_text_tools or _refuses_tools(model)
+        self.text_tools = settings.p2p_model_text_tools or _needs_text_tools(model)
 
     def send(self, messages: list[ModelMessage], parameters: ModelRequestParameters, bill: Bill) -> None:
         """Make the request. Each attempt that may cost money goes on the bill, an interrupted one too."""
@@ -88,8 +88,8 @@ class Transport:
     ) -> None:
         limit = self._limit
         while True:
-            self._checkpoint()
-            with bill.reserve(limit.tokens, self._checkpoint) as tokens:
+            self._check_stop()
+            with bill.reserve(limit.tokens, self._check_stop) as tokens:
                 try:
                     self._attempt(messages, parameters, bill, tokens, limit.as_max_tokens)
                 except ModelAPIError as error:
@@ -115,7 +115,7 @@ class Transport:
             )
             try:
                 while not wait([request], POLL_SECONDS).done:
-                    self._checkpoint()
+                    self._check_stop()
             finally:
                 seconds = time.monotonic() - started
                 if request.cancel():
@@ -189,7 +189,7 @@ class Transport:
     def _sleep(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            self._checkpoint()
+            self._check_stop()
             time.sleep(min(left, POLL_SECONDS))
 
 
@@ -201,7 +201,7 @@ def _usage_in(body: object) -> RequestUsage:
     )
 
 
-def _refuses_tools(model: str) -> bool:
+def _needs_text_tools(model: str) -> bool:
     """OpenAI's newer models refuse function calling over Chat Completions while they reason."""
     provider, _, name = model.partition(":")
     if provider != "openai":

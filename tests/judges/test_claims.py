@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.judges.claims import describe, restated
+from p2p.judges.claims import restated, sentence_for
 from p2p.judges.criteria import Criteria, Criterion
 
 SPEED = {"name": "speed", "measure": "speed", "args": {"direction": "forward"}, "start": 2.0}
@@ -53,7 +53,7 @@ def test_a_tightened_bound_leaves_a_sentence_with_no_figure_alone():
 @given(st.floats(-1e4, 1e4), st.floats(0, 1e4), st.sampled_from([0, 2.5, -1]), st.sampled_from([RANGE, UP]))
 def test_a_printed_sentence_is_true_and_stays(low, width, start, fields):
     test = Criterion(**fields | {"at_least": low, "at_most": low + width, "start": start})
-    printed = criteria(test.model_copy(update={"sentence": describe(test)}))
+    printed = criteria(test.model_copy(update={"sentence": sentence_for(test)}))
     assert restated(printed) == printed
 
 

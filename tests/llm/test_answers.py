@@ -1,4 +1,4 @@
-"""From a reply to a validated answer, with a bounded number of corrections."""
+"""From a reply to a validated answer, with a bounded number of re-asks."""
 
 import json
 from dataclasses import replace
@@ -67,10 +67,10 @@ def test_a_bad_reply_goes_back_with_the_reason(connect, ledger, reply, feedback)
         (empty(), "empty", ""),
     ],
 )
-def test_corrections_are_bounded_and_all_recorded(connect, ledger, reply, kind, reason):
+def test_reasks_are_bounded_and_all_recorded(connect, ledger, reply, kind, reason):
     server, client = connect(lambda _: reply)
     with pytest.raises(ModelError, match=f"3 tries.*{reason}") as raised:
-        ask(client, max_corrections=2)
+        ask(client, max_reasks=2)
     assert raised.value.kind == kind
     assert len(server.requests) == len(ledger.calls) == 3
 
@@ -108,7 +108,7 @@ def test_a_reply_that_gemini_withheld_is_asked_again_with_the_cause(connect, led
     assert feedback in json.dumps(server.requests[1])
     assert reason in ledger.calls[0].reply
     with pytest.raises(ModelError, match=reason) as raised:
-        ask(client, key="other", max_corrections=0)
+        ask(client, key="other", max_reasks=0)
     assert raised.value.kind == kind
 
 

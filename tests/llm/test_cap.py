@@ -35,7 +35,7 @@ def test_a_long_reply_stops_at_the_cap_and_a_higher_cap_asks_the_same_again(conn
         ask(client)
     assert 0.9 < ledger.spent() <= 1
     after, client = connect(writes(5000), name="homemade", env=PRICE, max_cost=10)
-    assert ask(client, max_corrections=0).score == 0.5
+    assert ask(client, max_reasks=0).score == 0.5
     assert (len(before.requests), len(after.requests)) == (1, 1)
     assert ledger.calls[1].prompt == ledger.calls[0].prompt
 
@@ -44,7 +44,7 @@ def test_a_long_reply_stops_at_the_cap_and_a_higher_cap_asks_the_same_again(conn
 def test_a_function_call_that_the_cap_cut_is_not_blamed_on_the_model(connect):
     script = writes(5000, cut=Reply(reason="MALFORMED_FUNCTION_CALL"))
     with pytest.raises(BudgetSpent):
-        ask(connect(script, name="homemade", env=PRICE, max_cost=1)[1], max_corrections=0)
+        ask(connect(script, name="homemade", env=PRICE, max_cost=1)[1], max_reasks=0)
 
 
 def test_a_reply_has_no_limit_without_a_cap(connect):

@@ -16,12 +16,12 @@ class TimeIsUp(TimeoutError):
     """A TimeoutError, to show that it is not taken for the request's own."""
 
 
-def test_the_checkpoint_comes_before_a_live_request_but_not_a_replay(connect):
-    def checkpoint():
+def test_the_stop_check_comes_before_a_live_request_but_not_a_replay(connect):
+    def check_stop():
         raise TimeIsUp
 
     ask(connect([GOOD])[1])
-    server, client = connect([GOOD], checkpoint=checkpoint)
+    server, client = connect([GOOD], check_stop=check_stop)
     assert ask(client).score == 0.5
     with pytest.raises(TimeIsUp):
         ask(client, key="new")
@@ -29,12 +29,12 @@ def test_the_checkpoint_comes_before_a_live_request_but_not_a_replay(connect):
 
 
 @pytest.mark.parametrize("reply", [hang(), status(429, retry_after=60)], ids=["request", "back-off"])
-def test_the_checkpoint_ends_a_wait(connect, ledger, reply):
-    def checkpoint():
+def test_the_stop_check_ends_a_wait(connect, ledger, reply):
+    def check_stop():
         if server.requests:
             raise TimeIsUp
 
-    server, client = connect([reply], checkpoint=checkpoint)
+    server, client = connect([reply], check_stop=check_stop)
     started = time.monotonic()
     with pytest.raises(TimeIsUp):
         ask(client)
@@ -47,13 +47,13 @@ def test_the_checkpoint_ends_a_wait(connect, ledger, reply):
 def test_a_response_that_lands_during_the_interruption_is_kept(connect, ledger):
     release = threading.Event()
 
-    def checkpoint():
+    def check_stop():
         if server.requests:
             release.set()
             time.sleep(1)
             raise TimeIsUp
 
-    server, client = connect(lambda _: release.wait() and GOOD, checkpoint=checkpoint)
+    server, client = connect(lambda _: release.wait() and GOOD, check_stop=check_stop)
     with pytest.raises(TimeIsUp):
         ask(client)
     assert len(ledger.calls) == 1

@@ -1,12 +1,14 @@
 """What is stored, what it costs, and that nothing is paid for twice."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from p2p.llm.agents import asking
 from p2p.llm.content import Video
 from p2p.llm.errors import BudgetSpent, ModelError, ModelSetupError
-from tests.llm.conftest import GOOD, ask, gemini_only, openai_only
+from tests.llm.conftest import GOOD, Verdict, ask, gemini_only, openai_only
 from tests.model_servers import INPUT_TOKENS, OUTPUT_TOKENS, SIGNATURE, answer, blocked, call, status
 
 DOLLAR_PER_THOUSAND = {"P2P_MODEL_PRICE": "1000, 2000"}
@@ -71,7 +73,6 @@ def test_a_known_price_is_not_overridden(connect, ledger):
 def test_an_unknown_price_is_not_zero_and_cannot_be_capped(connect, ledger):
     _, client = connect([GOOD], name="homemade")
     ask(client)
-    assert not client.priced
     assert ledger.calls[0].cost_usd is None
     with pytest.raises(ModelSetupError, match="P2P_MODEL_PRICE"):
         connect([GOOD], name="homemade", max_cost=1)
@@ -100,3 +101,21 @@ def test_the_estimate_counts_the_frames_of_video_that_are_shown(connect, clip):
     with pytest.raises(BudgetSpent):
         ask(client, prompt=[Video(clip, fps=24)])
     ask(client, prompt=[Video(clip, fps=24, start=1.5)])
+
+
+@openai_only
+def test_only_a_stored_failure_gives_way_to_a_new_conversation(connect, ledger):
+    server, client = connect([status(400, "The prompt was flagged."), blocked(), GOOD])
+    session = SimpleNamespace(find=ledger.find, history=ledger)
+
+    def question():
+        return asking.ask(
+            client, session, "judge", Verdict, lambda _: None, instructions="Be fair.", prompt=["A flip?"]
+        )
+
+    for requests in (1, 2):
+        with pytest.raises(ModelError):
+            question()
+        assert len(server.requests) == requests
+    assert question() == question() == Verdict(score=0.5)
+    assert [call.key for call in ledger.calls] == ["judge/1", "judge/2"]

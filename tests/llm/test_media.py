@@ -67,7 +67,7 @@ def test_a_request_over_a_limit_is_not_sent(connect, image, unit):
     if unit == "MB":
         os.truncate(image.path, 16_000_000 if client.takes_video else 40_000_000)  # over only as base64
     with pytest.raises(ModelError, match=unit) as raised:
-        ask(client, prompt=[image] * (1 if unit == "MB" else client.max_images + 1))
+        ask(client, prompt=[image] * (1 if unit == "MB" else (3001 if client.takes_video else 501)))
     assert raised.value.kind == "too_large"
     assert not server.requests
 

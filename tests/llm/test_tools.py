@@ -51,9 +51,9 @@ def test_an_image_from_a_tool_reaches_the_model(connect, ledger, image):
     ("arguments", "feedback"),
     [({"second": "soon"}, "second: Input should be"), ({"second": 1, "body": "tail"}, "Unknown body tail.")],
 )
-def test_a_bad_tool_call_goes_back_without_using_a_correction(connect, arguments, feedback):
+def test_a_bad_tool_call_goes_back_without_using_a_reask(connect, arguments, feedback):
     server, client = connect([call("height", **arguments), GOOD])
-    ask(client, tools=[height], max_tool_calls=2, max_corrections=0)
+    ask(client, tools=[height], max_tool_calls=2, max_reasks=0)
     assert feedback in json.dumps(server.requests[1])
 
 
@@ -67,7 +67,7 @@ def test_an_unknown_tool_is_answered_with_the_known_ones(connect):
 def test_the_model_is_told_to_answer_when_its_tool_calls_are_used_up(connect):
     three = Reply(calls=tuple(("height", {"second": second}) for second in (1, 2, 3)))
     server, client = connect([three, GOOD])
-    assert ask(client, tools=[height], max_tool_calls=2, max_corrections=0).score == 0.5
+    assert ask(client, tools=[height], max_tool_calls=2, max_reasks=0).score == 0.5
     sent = json.dumps(server.requests[1])
     assert "4.0 m up" in sent
     assert "6.0 m up" not in sent
@@ -79,7 +79,7 @@ def test_the_model_is_told_to_answer_when_its_tool_calls_are_used_up(connect):
 def test_a_model_that_never_stops_calling_tools_is_stopped(connect):
     server, client = connect(lambda _: call("height", second=1))
     with pytest.raises(ModelError) as raised:
-        ask(client, tools=[height], max_tool_calls=2, max_corrections=1)
+        ask(client, tools=[height], max_tool_calls=2, max_reasks=1)
     assert raised.value.kind == "invalid"
     assert len(server.requests) == 4
 

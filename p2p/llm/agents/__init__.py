@@ -1,1 +1,1 @@
-"""Those who write criteria and rewards, and who look into verdicts. Each prompt lies beside its agent."""
+"""The model as author of criteria and rewards, video judge and synthesizer. Prompts are the .md files."""

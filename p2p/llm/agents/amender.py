@@ -8,7 +8,7 @@ from p2p.envs.robot import Robot
 from p2p.envs.robot_text import describe
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.llm.agents.asking import ask, judge_manual, prompt, style_advice
+from p2p.llm.agents.asking import ask, criteria_json, judge_manual, markdown_sections, prompt, style_advice
 from p2p.llm.agents.author import Evidence, Misunderstood
 from p2p.llm.agents.episode_text import episodes_text
 from p2p.llm.errors import ModelError, Rejected
@@ -35,6 +35,8 @@ class Amendment(BaseModel):
 
 
 class Amender:
+    """Holds one conversation about one correction. The docstring of `measure` is sent to the model."""
+
     def __init__(self, client: "Client", session: Session, robot: Robot, evidence: Evidence) -> None:
         self._client, self._session, self._robot, self._evidence = client, session, robot, evidence
         self._history = session.history
@@ -48,9 +50,7 @@ class Amender:
                 f"correction/{correction.number}",
                 Amendment,
                 self._check,
-                instructions=prompt(
-                    "correcting.md", style=style_advice(self._session), manual=judge_manual()
-                ),
+                instructions=prompt("amender.md", style=style_advice(self._session), manual=judge_manual()),
                 prompt=[self._situation(correction, now)],
                 tools=[self.measure],
                 max_tool_calls=MOST_MEASUREMENTS * (now is not None),
@@ -85,22 +85,22 @@ class Amender:
             )
         except ValueError as error:
             raise Rejected(str(error)) from error
-        return _values(self._evidence.measure(criteria))
+        return _measurements_text(self._evidence.measure(criteria))
 
     def _situation(self, correction: Correction, now: CodeReport | None) -> str:
         history = self._history
-        earlier = [_recalled(c, c.understanding) for c in history.corrections if c.understanding]
+        earlier = [_correction_text(c, c.understanding) for c in history.corrections if c.understanding]
         sections = {
             "The wish": history.request.intent or history.criteria.reading,
             "The robot": describe(self._robot),
-            "The criteria": f"```json\n{history.criteria.model_dump_json(exclude_defaults=True)}\n```",
-            "What the policy does now": _values(now),
+            "The criteria": criteria_json(history.criteria),
+            "What the policy does now": _measurements_text(now),
             "Earlier corrections": "\n".join(earlier) or "None.",
             "The correction": correction.text,
         }
         if shown := episodes_text(history):
             sections = {"What the person showed, before the correction": shown} | sections
-        return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())
+        return markdown_sections(sections)
 
     def _check(self, answer: Amendment) -> None:
         if answer.refusal:
@@ -130,11 +130,11 @@ class Amender:
         ):
             raise Rejected(
                 f"The policy that the person corrected meets these already, so nothing would change.\n"
-                f"{_values(report)}\nTighten them, or set `already_met`."
+                f"{_measurements_text(report)}\nTighten them, or set `already_met`."
             )
 
 
-def _recalled(correction: Correction, understanding: Understanding) -> str:
+def _correction_text(correction: Correction, understanding: Understanding) -> str:
     before = ", ".join(f"{name} {value:.3g}" for name, value in understanding.measured.items())
     state = f"Enforced by: {', '.join(correction.criteria)}" if correction.standing else "Since replaced"
     return (
@@ -142,7 +142,7 @@ def _recalled(correction: Correction, understanding: Understanding) -> str:
     )
 
 
-def _values(report: CodeReport | None) -> str:
+def _measurements_text(report: CodeReport | None) -> str:
     if report is None:
         return "Nothing has been trained yet."
     lines = []

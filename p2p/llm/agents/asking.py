@@ -1,8 +1,8 @@
-"""What the model-backed agents share: prompts from files, and conversations that a resume can go on with."""
+"""What the agents share: the parts of their prompts, and `ask`, which a resumed session replays."""
 
 import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel
 
 from p2p.envs import readings
+from p2p.judges.criteria import Criteria
 from p2p.judges.measures import LIBRARY
 from p2p.llm.content import Content, Image, Video
 from p2p.llm.errors import ModelError
@@ -28,7 +29,16 @@ WITHOUT_VIDEO = "Nobody will watch the video, so every criterion needs a `measur
 
 
 def prompt(name: str, **values: object) -> str:
+    """Return a prompt file of this folder, with its `$names` filled in."""
     return Template(files(__package__).joinpath(name).read_text("utf-8")).substitute(values)
+
+
+def markdown_sections(sections: Mapping[str, object]) -> str:
+    return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())
+
+
+def criteria_json(criteria: Criteria) -> str:
+    return f"```json\n{criteria.model_dump_json(exclude_defaults=True)}\n```"
 
 
 def style_advice(session: Session) -> str:
@@ -46,6 +56,7 @@ def judge_manual() -> str:
 
 
 def references(session: Session, client: "Client") -> list[Content]:
+    """The images and videos that the person gave, in a form that this model takes."""
     content: list[Content] = []
     for reference in session.history.request.references:
         path = session.folder / reference.file
@@ -67,7 +78,11 @@ def ask(
     check: Callable[[Answer], None],
     **rest: Any,
 ) -> Answer:
-    """Stored replies are replayed. A stored conversation that came to nothing gives way to a new one."""
+    """`Client.ask`, under `key/1`, `key/2` and so on.
+
+    The newest stored conversation is replayed. If it replays to a failure, a new one is started, or else a
+    resumed session would fail in the same way for ever.
+    """
     for attempt in itertools.count(1):
         if session.find(f"{key}/{attempt + 1}", 0):
             continue

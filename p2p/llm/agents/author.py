@@ -12,6 +12,8 @@ from p2p.store.steering import Correction, Understanding
 
 @dataclass(frozen=True)
 class Draft:
+    """A proposed reward file, not yet checked."""
+
     source: str
     edit: Edit
     rationale: str
@@ -25,10 +27,10 @@ class Evidence(Protocol):
     """What an author may find out about criteria before it commits to them. Both raise `Rejected`."""
 
     def check(self, criteria: Criteria) -> None:
-        """The test that any criteria must pass."""
+        """Reject criteria that cannot be used."""
 
     def measure(self, criteria: Criteria) -> CodeReport | None:
-        """On the policy that the person corrected. None if nothing has been trained."""
+        """Apply them to the policy that the person corrected. None if nothing has been trained."""
 
 
 class Author(Protocol):

@@ -10,12 +10,12 @@ MOST_EPISODES, MOST_SEGMENTS, MOST_ACTUATORS = 6, 3, 6
 
 
 def episodes_text(history: History) -> str:
-    """The newest that have a takeover, a verdict or a note. Empty if there are none."""
+    """The newest episodes saved in the console that have a takeover, a verdict or a note, or nothing."""
     examples = history.examples
-    telling = [e for e in history.episodes.kept if e.differences or e.note or e in examples]
+    informative = [e for e in history.episodes.kept if e.differences or e.note or e in examples]
     blocks = [
         "\n".join([_heading(history, episode), *_figures(history, episode)])
-        for episode in telling[-MOST_EPISODES:]
+        for episode in informative[-MOST_EPISODES:]
     ]
     if history.episodes.as_starts and history.episodes.taken_over:
         blocks.append(
@@ -26,6 +26,7 @@ def episodes_text(history: History) -> str:
 
 
 def verdicts_text(history: History) -> str:
+    """The person's verdicts on saved episodes."""
     return "\n".join(_heading(history, episode) for episode in history.examples[-MOST_EPISODES:])
 
 
@@ -45,13 +46,13 @@ def _heading(history: History, episode: SavedEpisode) -> str:
         parts.append(f"Their note: {json.dumps(episode.note, ensure_ascii=False)}")
     if judged := episode.judged(history.version):
         but = "The code judge disagrees: it" if episode in history.misjudged else "The code judge"
-        parts.append(f"{but} {_finding(judged)}.")
+        parts.append(f"{but} {_judged_text(judged)}.")
     elif history.version and not saved.lasts(history.criteria.seconds):
         parts.append(f"The code judge has no verdict, since it needs {history.criteria.seconds:.3g} s.")
     return " ".join(parts)
 
 
-def _finding(judged: Judged) -> str:
+def _judged_text(judged: Judged) -> str:
     values = ", ".join(f"{name} {'never' if v is None else f'{v:.3g}'}" for name, v in judged.values.items())
     return ("passes it" if judged.passed else f"fails it on {', '.join(judged.missed)}") + f" ({values})"
 
@@ -67,7 +68,7 @@ def _figures(history: History, episode: SavedEpisode) -> list[str]:
         if difference in longest:
             lines += _difference(number, difference, episode.saved.dt, paid)
     if (scored := episode.scores.get(history.version)) and scored.alone:
-        lines.append(f"  Run again with no takeover, the code judge {_finding(scored.alone)}.")
+        lines.append(f"  Run again with no takeover, the code judge {_judged_text(scored.alone)}.")
     return lines + [f"  Not measured: {gap}" for gap in measured.gaps]
 
 

@@ -25,13 +25,13 @@ def note(session: Session, lesson: str) -> None:
 
 
 def _scope(session: Session) -> str:
-    """A digest, since a server's address can hold a password."""
+    """Names the robot and the provider. A digest, since a server's address can hold a password."""
     parts = _robot(session.env), _provider(session.history.request.model)
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _robot(env: Env) -> object:
-    """What its files hold, whatever they are called."""
+    """Identify a robot by the contents of its files, not their names."""
     kwargs = sorted(
         (key, value) for key, value in env.kwargs.items() if not (env.files and key == "xml_file")
     )
@@ -46,7 +46,7 @@ def _contents(file: Path) -> list[str]:
 
 
 def _provider(model: str) -> object:
-    """A server of the person's own may pass each model on to a different company."""
+    """On the person's own server the model counts too: a gateway may send each to another company."""
     name, settings = model.partition(":")[0], load_settings()
     server = settings.openai_base_url if name == "openai" else settings.google_gemini_base_url
     return (model, str(server).rstrip("/")) if server else name

@@ -25,7 +25,7 @@ from p2p.training.presets import AUTHOR_BOUNDS, preset_for
 if TYPE_CHECKING:
     from p2p.llm.client import Client
 
-MOST_CORRECTIONS, MOST_READS = 4, 3
+MOST_REASKS, MOST_READS = 4, 3
 NEAR_SUCCESS = 0.85
 
 
@@ -48,10 +48,12 @@ class Rewards(BaseModel):
 
 
 class ModelAuthor:
+    """An `Author`. The docstring of `read_iteration` is sent to the model."""
+
     def __init__(self, client: "Client", session: Session, robot: Robot, notes: reflection.Notes) -> None:
         self._notes = notes
         self._client, self._session, self._robot = client, session, robot
-        self._sees = session.history.request.model == session.history.request.vision_model
+        self._is_vision_model = session.history.request.model == session.history.request.vision_model
 
     def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
         return ask(
@@ -62,7 +64,7 @@ class ModelAuthor:
             check,
             instructions=prompt("criteria.md", style=style_advice(self._session), manual=judge_manual()),
             prompt=[self._task(), *references(self._session, self._client)],
-            max_corrections=MOST_CORRECTIONS,
+            max_reasks=MOST_REASKS,
         )
 
     def amend(self, correction: Correction, evidence: Evidence) -> tuple[Criteria, Understanding]:
@@ -74,7 +76,7 @@ class ModelAuthor:
         def drafts(answer: Rewards) -> list[Draft]:
             return [Draft(file.source, file.edit, file.rationale) for file in answer.candidates[:count]]
 
-        def vet(answer: Rewards) -> None:
+        def check_answer(answer: Rewards) -> None:
             if self._near_success() and all(draft.edit == "restructure" for draft in drafts(answer)):
                 raise Rejected(
                     "The best result is a near-success. Make the first candidate a small edit of it."
@@ -87,14 +89,14 @@ class ModelAuthor:
             # A draft that was made before the criteria changed must not be replayed.
             f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.recriteria),
             Rewards,
-            vet,
-            instructions=_instructions(revising=bool(history.iterations)),
+            check_answer,
+            instructions=_reward_instructions(revising=bool(history.iterations)),
             prompt=[
-                *(references(self._session, self._client) if self._sees else ()),
+                *(references(self._session, self._client) if self._is_vision_model else ()),
                 "\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."]),
             ],
             tools=[self.read_iteration],
-            max_corrections=MOST_CORRECTIONS,
+            max_reasks=MOST_REASKS,
             max_tool_calls=MOST_READS * (len(history.iterations) > 1),
         )
         if answer.lesson and history.iterations:
@@ -102,7 +104,7 @@ class ModelAuthor:
         return drafts(answer)
 
     def _near_success(self) -> bool:
-        """Small edits have had their chance once an iteration of them brings no gain."""
+        """Whether to insist on small edits. Not after an iteration with no gain, or with new criteria."""
         history = self._session.history
         verdict = history.parent and history.parent.verdict
         return bool(verdict and verdict.score >= NEAR_SUCCESS and not (history.stalled or history.recriteria))
@@ -149,7 +151,7 @@ class ModelAuthor:
                 f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
             )
         if shown_by_hand := episodes_text(history):
-            sections.append(prompt("shown.md", episodes=shown_by_hand).strip())
+            sections.append(prompt("saved_episodes.md", episodes=shown_by_hand).strip())
         if history.recriteria and history.iterations:
             sections.append(
                 f"The person has just changed the criteria: {history.recriteria.reason}\n"
@@ -163,7 +165,7 @@ class ModelAuthor:
         return sections
 
 
-def _instructions(revising: bool) -> str:
+def _reward_instructions(revising: bool) -> str:
     templates = files("p2p.reward_templates")
     # Read, not imported: the controller has no need of torch.
     functions = ast.parse(templates.joinpath("terms.py").read_text("utf-8")).body
@@ -177,7 +179,7 @@ def _instructions(revising: bool) -> str:
             )
     return prompt(
         "reward.md",
-        revising=prompt("revising.md") if revising else "",
+        revising=prompt("reward_revision.md") if revising else "",
         contract=templates.joinpath("contract.md").read_text("utf-8").strip(),
         fields="N is num_envs.\n" + readings.reference("s"),
         terms="\n".join(terms),

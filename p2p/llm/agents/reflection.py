@@ -8,8 +8,9 @@ from p2p.judges.criteria import Criteria
 from p2p.judges.synthesis import Verdict
 from p2p.store.history import Evaluation, History, Iteration, Trial
 
-POINTS = 6
+POINTS = 6  # of each training curve
 Notes = Callable[[History, Iteration], str]
+"""Further lines about an iteration, such as what triage found."""
 
 
 def criteria_text(criteria: Criteria) -> str:
@@ -70,7 +71,7 @@ def iteration_text(history: History, iteration: Iteration) -> str:
 def _outcome(history: History, trial: Trial) -> str:
     start = "warm" if trial.plan.warm_from else "fresh"
     if trial.failure:
-        # A fault of the machine is nothing that a reward's author could mend.
+        # Leave out the message of a machine's fault: the reward's author cannot fix it.
         return (
             f"{start} failed: {trial.failure.message}"
             if trial.failure.fault != "setup"

@@ -1,4 +1,4 @@
-"""Looks into a disagreement between the judges. It gathers evidence and explains; it never gives a number."""
+"""A model looks into a disagreement between the judges. It explains and may repair criteria, never scores."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
@@ -12,7 +12,7 @@ from p2p.judges.criteria import Criteria, Criterion
 from p2p.judges.measures import LIBRARY
 from p2p.judges.synthesis import Verdict
 from p2p.llm.agents import reflection
-from p2p.llm.agents.asking import ask, judge_manual, prompt
+from p2p.llm.agents.asking import ask, criteria_json, judge_manual, markdown_sections, prompt
 from p2p.llm.agents.episode_text import verdicts_text
 from p2p.llm.agents.video_judge import VideoJudgeRunner
 from p2p.llm.errors import Rejected
@@ -35,18 +35,21 @@ class Explanation(BaseModel):
 
 
 class Synthesizer:
-    """Into one evaluation. `check_criteria` is the test that any criteria must pass."""
+    """Holds one conversation about one evaluation. The docstrings of its tools are sent to the model.
+
+    `check_criteria` raises `Rejected` for criteria that cannot be used.
+    """
 
     def __init__(
         self,
         session: Session,
         jobs: JobClient,
-        watcher: VideoJudgeRunner,
+        video_judge: VideoJudgeRunner,
         evaluation: Evaluation,
         check_criteria: Callable[[Criteria], None],
     ) -> None:
-        self._session, self._jobs, self._watcher, self._evaluation = session, jobs, watcher, evaluation
-        self._check_criteria = check_criteria
+        self._session, self._jobs, self._evaluation = session, jobs, evaluation
+        self._video_judge, self._check_criteria = video_judge, check_criteria
         self._evidence: list[str] = []
         self._measurements = self._second_looks = 0
 
@@ -56,7 +59,7 @@ class Synthesizer:
         sections = {
             "The wish": history.wish or history.criteria.reading,
             "The robot": describe(robot),
-            "The criteria": f"```json\n{history.criteria.model_dump_json(exclude_defaults=True)}\n```",
+            "The criteria": criteria_json(history.criteria),
             "The reports": reflection.verdict_text(verdict),
             f"What the video judge saw in episode {evaluation.report.typical_episode}": seen
             and seen.description,
@@ -71,7 +74,7 @@ class Synthesizer:
             Explanation,
             self._check,
             instructions=prompt("synthesizer.md", calls=MOST_TOOL_CALLS, manual=judge_manual()),
-            prompt=["\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items())],
+            prompt=[markdown_sections(sections)],
             tools=[self.measure, self.ask_video_judge],
             max_tool_calls=MOST_TOOL_CALLS,
         )
@@ -111,7 +114,7 @@ class Synthesizer:
         if self._second_looks == MOST_SECOND_LOOKS or not question.strip():
             raise Rejected(f"The video judge takes a question, {MOST_SECOND_LOOKS} times at most.")
         self._second_looks += 1
-        watched = self._watcher.watch(self._evaluation, question)
+        watched = self._video_judge.watch(self._evaluation, question)
         text = watched.report.model_dump_json() if watched.report else f"It did not run: {watched.error}"
         self._evidence.append(f"Asked the video judge: {question}\n{text}")
         return text
@@ -156,16 +159,16 @@ class Synthesizer:
 
 def _loosened(history: History, repaired: Criteria) -> list[str]:
     """The criteria in which a repair would change what was asked, and not just how it is measured."""
-    persons, before = set(), []
+    set_by_person, before = set(), []
     for frozen in history.versions:
         if frozen.by_person or (frozen.version == 1 and history.request.criteria):
-            persons |= {c.name for c in frozen.criteria.criteria if c not in before}
+            set_by_person |= {c.name for c in frozen.criteria.criteria if c not in before}
         before = frozen.criteria.criteria
     same_code, new = repaired.code == history.criteria.code, {c.name: c for c in repaired.criteria}
     changed = [
         c.name
         for c in history.criteria.measured
-        if c.name in persons
+        if c.name in set_by_person
         and not (c.name in new and new[c.name].implies(c) and (same_code or c.measure in LIBRARY))
     ]
     return changed + [

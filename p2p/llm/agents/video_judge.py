@@ -1,4 +1,4 @@
-"""Runs the video judge on a vision model, rendering what it asks to see and keeping all of it."""
+"""Runs `p2p.judges.video_judge` on a vision model: renders each view that it asks for, and stores them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from p2p.envs.trajectory import Trajectory
-from p2p.judges.moments import MOST_FPS
-from p2p.judges.video_judge import MOST_LOOKS, VideoJudge, View
+from p2p.judges.video_judge import MOST_FPS, MOST_LOOKS, VideoJudge, ViewSpec
 from p2p.judges.video_report import VideoReport
 from p2p.llm.agents.asking import ask, references
 from p2p.llm.content import Content, Image, Video
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class ViewRenderer:
-    """A `Projector` for one conversation."""
+    """The `ViewSource` of one conversation. `looks` records what it rendered."""
 
     def __init__(
         self, session: Session, renders: RenderClient, take: Take, best: Take | None, takes_video: bool
@@ -32,9 +31,9 @@ class ViewRenderer:
         self._session, self._renders, self._take, self._best = session, renders, take, best
         self.takes_video, self.has_best = takes_video, best is not None
         self.looks: list[Look] = []
-        self._whole: tuple[View, Path] | None = None
+        self._whole_video: tuple[ViewSpec, Path] | None = None
 
-    def show(self, view: View, question: str) -> Sequence[Content]:
+    def show(self, view: ViewSpec, question: str) -> Sequence[Content]:
         takes = (
             [replace(self._take, title="this one"), self._best]
             if view.beside_best and self._best
@@ -54,18 +53,20 @@ class ViewRenderer:
         self.looks.append(Look(question=question, request=", ".join(details), files=files))
         return content
 
-    def _video(self, folder: Path, takes: Sequence[Take], view: View) -> Video:
+    def _video(self, folder: Path, takes: Sequence[Take], view: ViewSpec) -> Video:
         """The provider samples at most `MOST_FPS`, so anything quicker is slowed down."""
         slowdown, fps = max(view.rate / MOST_FPS, 1.0), min(view.rate, MOST_FPS)
-        if self._whole and self._whole[0].shot == view.shot and slowdown == 1 and len(takes) == 1:
-            return Video(self._whole[1], fps, view.start, view.end)
+        if self._whole_video and self._whole_video[0].shot == view.shot and slowdown == 1 and len(takes) == 1:
+            return Video(self._whole_video[1], fps, view.start, view.end)
         path = self._renders.video(folder, takes, view.shot, view.start, view.end, slowdown)
         if not self.looks and slowdown == 1:
-            self._whole = view, path
+            self._whole_video = view, path
         return Video(path, fps)
 
 
 class VideoJudgeRunner:
+    """Asks the model about an evaluation, and stores the result as a `Watched` event."""
+
     def __init__(self, client: "Client", session: Session, renders: RenderClient) -> None:
         self._client, self._session, self._renders = client, session, renders
 
@@ -78,9 +79,9 @@ class VideoJudgeRunner:
         take, best = self._take(evaluation), history.best
         rival = history.evaluations[best.evaluation] if best and best.evaluation else evaluation
         beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
-        screening = ViewRenderer(session, self._renders, take, beside, self._client.takes_video)
+        views = ViewRenderer(session, self._renders, take, beside, self._client.takes_video)
         ep = Trajectory.load(take.trajectory).episode(take.episode)
-        judge = VideoJudge(history.wish, history.criteria, ep, screening, Rejected)
+        judge = VideoJudge(history.wish, history.criteria, ep, views, Rejected)
         report, error = None, ""
         try:
             report = ask(
@@ -93,7 +94,7 @@ class VideoJudgeRunner:
                 instructions=judge.instructions,
                 prompt=[
                     *references(session, self._client),
-                    *judge.opening(),
+                    *judge.first_message(),
                     *([f"Look with particular care at this: {question}"] if question else []),
                 ],
                 tools=judge.tools,
@@ -102,12 +103,12 @@ class VideoJudgeRunner:
         except (ModelError, NoRenderer, JobFailed) as failure:
             error = str(failure)
         if report and not report.veto and all(seen.rating == "cannot_tell" for seen in report.sightings):
-            # A model that could not see the pictures has raised no objection, but that is no approval.
+            # The model may not have got the pictures. Having no objection must not count as approval.
             error, report = f"It could rate no criterion: {report.description}", None
         if error:
             session.notice(f"The video judge did not run on {evaluation.id}: {error}")
         where = {"evaluation": evaluation.id, "version": history.version, "episode": take.episode}
-        watched = Watched(**where, question=question, looks=screening.looks, report=report, error=error)
+        watched = Watched(**where, question=question, looks=views.looks, report=report, error=error)
         session.emit(watched)
         return watched
 
