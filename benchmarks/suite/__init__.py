@@ -4,20 +4,20 @@ from importlib.resources import files
 from pathlib import Path
 
 from p2p.benchmarks.suite import acrobatics, balance, gait, pose, reaching, sequence, style
-from p2p.benchmarks.suite.checking import Finding, Reference
+from p2p.benchmarks.suite.check import ReferenceCheck, ReferenceResult
 
-__all__ = ["CATEGORIES", "REFERENCES", "SUITES", "Finding", "Reference", "reference"]
+__all__ = ["CATEGORIES", "REFERENCES", "SUITES", "ReferenceCheck", "ReferenceResult", "reference"]
 
 _FOLDER = Path(str(files(__name__)))
 SUITES: dict[str, Path] = {"full": _FOLDER / "suite.csv", "quick": _FOLDER / "quick.csv"}
 _MODULES = (gait, style, pose, balance, acrobatics, sequence, reaching)
 CATEGORIES = frozenset(module.__name__.rpartition(".")[2] for module in _MODULES)
 REFERENCES = tuple(
-    value for module in _MODULES for value in vars(module).values() if isinstance(value, Reference)
+    value for module in _MODULES for value in vars(module).values() if isinstance(value, ReferenceCheck)
 )
 
 
-def reference(env_id: str, instruction: str) -> Reference | None:
+def reference(env_id: str, instruction: str) -> ReferenceCheck | None:
     """The check of this case, whatever its letter case, spacing and final full stop, or None."""
     wanted = _key(env_id, instruction)
     return next((check for check in REFERENCES if _key(check.env_id, check.instruction) == wanted), None)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from p2p.benchmarks.suite.checking import Demand
+from p2p.benchmarks.suite.check import Demand
 from p2p.benchmarks.suite.motion import CLEAR, TOUCH, Motion, crossings, percent, wrapped
 
 RUN_UP = 2.0

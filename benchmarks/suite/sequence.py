@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from p2p.benchmarks.suite.checking import Demand, checks
+from p2p.benchmarks.suite.check import Demand, checks
 from p2p.benchmarks.suite.demands import FORWARD, about, flips, stays_up, stops, travels, walks
 from p2p.benchmarks.suite.motion import TOUCH, Motion
 

@@ -14,7 +14,7 @@ class Grant:
     """It is all that was left, not a share."""
 
 
-class Purse:
+class SharedCostCap:
     """A running case holds an equal share of what is left. Once a share has run out, cases take turns."""
 
     def __init__(self, cap: float, lanes: int, costs: Callable[[], dict[int, float]]) -> None:

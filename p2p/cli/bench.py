@@ -61,8 +61,13 @@ def bench(
     vision_model: Annotated[str | None, _in(EACH, "The video judge, or none.", default="--model")] = None,
     cores: Annotated[int | None, _in(EACH, "It uses at most this many.", default="4")] = None,
     triage: Annotated[
-        Literal["auto", "off"] | None, _in(EACH, "Mend failed training.", default="auto")
+        Literal["auto", "off"] | None, _in(EACH, "Fix failed training.", default="auto")
     ] = None,
+    racing: Annotated[bool, _in(EACH, "Race several rewards and seeds.", default=True)] = True,
+    prescreen: Annotated[
+        bool, _in(EACH, "Replay new rewards on stored rollouts first.", default=True)
+    ] = True,
+    warm_start: Annotated[bool, _in(EACH, "Also train on from the best policy.", default=True)] = True,
     set_: Set = None,
     unconfined: Annotated[
         bool, _in(EACH, "Run model code where files cannot be confined.", "--unconfined")
@@ -79,10 +84,10 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Sweep a suite of intents over seeds, models and budgets, and report how many truly pass."""
-    from p2p.benchmarks.sweep.starting import bench
-    from p2p.cli.sweep_text import Progress, print_sweep
+    from p2p.benchmarks.sweep.bench import bench
+    from p2p.cli.sweep_text import SweepProgress, print_sweep
 
-    progress = Progress(text.ERR)
+    progress = SweepProgress(text.ERR)
     try:
         with progress:
             sweep = bench(
@@ -105,6 +110,9 @@ def bench(
                 cores=cores,
                 ppo=options.ppo_settings(set_),
                 triage=triage,
+                racing=racing,
+                prescreen=prescreen,
+                warm_start=warm_start,
                 unconfined=unconfined,
                 stages=_stages(stages),
                 gate=gate,
@@ -183,8 +191,8 @@ def list_(as_json: Json = False) -> None:
 def show(sweep_id: SweepId, as_json: Json = False) -> None:
     """Show a sweep's results so far, and bring its files up to date."""
     from p2p import sweeps
-    from p2p.benchmarks.sweep.publishing import refresh
     from p2p.cli.sweep_text import print_sweep
+    from p2p.sweeps.files import refresh
 
     refresh(sweep_id)
     print_sweep(sweeps.show(sweep_id), as_json)

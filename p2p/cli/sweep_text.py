@@ -9,17 +9,17 @@ from rich.text import Text
 
 from p2p.cli import text
 from p2p.cli.ticker import Ticker
-from p2p.sweeps.entries import OPEN
-from p2p.sweeps.report import Sweep
-from p2p.sweeps.tally import OUTCOMES, PASSES, Effort, Row, Tally
+from p2p.sweeps.rates import OUTCOMES, PASSES, Effort, Row, Tally
+from p2p.sweeps.record import OPEN
+from p2p.sweeps.results import Sweep
 
 # Without a terminal, a long case still shows signs of life this often.
 QUIET_SECONDS = 60.0
-TROUBLES = ("false_pass", "miss", "crashed", "unavailable", "interrupted")
-MOST_TROUBLES = 20
+PROBLEMS = ("false_pass", "miss", "crashed", "unavailable", "interrupted")
+MOST_PROBLEMS = 20
 
 
-class Progress(Ticker):
+class SweepProgress(Ticker):
     """A line for each case that ends and, on a terminal, a live panel below them."""
 
     def __init__(self, console: Console) -> None:
@@ -29,17 +29,17 @@ class Progress(Ticker):
     def show(self, sweep: Sweep) -> None:
         before, self.sweep = self.sweep, sweep
         if before is None:
-            self._print(text.plain(f"Sweep {sweep.id} of {sweep.name}: {_standing(sweep)}", "bold"))
+            self._print(text.plain(f"Sweep {sweep.id} of {sweep.name}: {_progress(sweep)}", "bold"))
             return
         pairs = zip(sweep.cases, before.cases, strict=True)
         for row in (row for row, was in pairs if row.status != was.status and row.status not in OPEN):
             if row.session or row.status not in ("gated", "capped"):
                 self._print(
-                    Text.assemble(_outcome(row), text.plain(f"  {_case(sweep, row)}  [{_standing(sweep)}]"))
+                    Text.assemble(_outcome(row), text.plain(f"  {_case(sweep, row)}  [{_progress(sweep)}]"))
                 )
         if self._silent_for(QUIET_SECONDS):
             running = "; ".join(_case(sweep, row) for row in sweep.cases if row.status == "running")
-            self._print(text.plain(f"running  {running}  [{_standing(sweep)}]"))
+            self._print(text.plain(f"running  {running}  [{_progress(sweep)}]"))
 
     def _panel(self) -> RenderableType:
         if (sweep := self.sweep) is None:
@@ -48,7 +48,7 @@ class Progress(Ticker):
             text.plain(f"  {_case(sweep, row)}", "dim") for row in sweep.cases if row.status == "running"
         ]
         bar = ProgressBar(sweep.total.cases, sweep.total.done, width=30)
-        return Group(text.table(("", ""), [(bar, _standing(sweep))]), *running[:12])
+        return Group(text.table(("", ""), [(bar, _progress(sweep))]), *running[:12])
 
 
 def print_sweep(sweep: Sweep, as_json: bool) -> None:
@@ -111,7 +111,7 @@ def _print_plan(sweep: Sweep) -> None:
 def _print_results(sweep: Sweep) -> None:
     total, out = sweep.total, text.OUT
     out.print(
-        Text.assemble(_status(sweep), text.plain(f"  {sweep.name}  (sweep {sweep.id}, {_standing(sweep)})"))
+        Text.assemble(_status(sweep), text.plain(f"  {sweep.name}  (sweep {sweep.id}, {_progress(sweep)})"))
     )
     checked_passes = (false := total.outcomes["false_pass"]) + total.outcomes["true_pass"]
     counts = (f"{OUTCOMES[name][0].lower()}: {count}" for name, count in total.outcomes.items() if count)
@@ -135,14 +135,14 @@ def _print_results(sweep: Sweep) -> None:
             out.print("", text.table(headers, [_rates(group, total) for group in groups]))
     for remark in sweep.remarks:
         out.print(text.plain(remark, "yellow"), soft_wrap=True)
-    if troubled := [row for row in sweep.cases if row.outcome in TROUBLES or row.reference == "error"]:
+    if problems := [row for row in sweep.cases if row.outcome in PROBLEMS or row.reference == "error"]:
         out.print()
-        for row in troubled[:MOST_TROUBLES]:
+        for row in problems[:MOST_PROBLEMS]:
             why = " ".join(row.reference_reasons) or row.reason
             out.print(
                 Text.assemble(_outcome(row), text.plain(f"  {_case(sweep, row)}. {why}")), soft_wrap=True
             )
-        if more := troubled[MOST_TROUBLES:]:
+        if more := problems[MOST_PROBLEMS:]:
             out.print(f"The report has {len(more):,} more like these.")
     out.print(text.plain(f"Results: {sweep.out}/report.html, results.json and results.csv"), soft_wrap=True)
     if sweep.status != "running" and (not sweep.ok or sweep.unfinished):
@@ -165,7 +165,7 @@ def _checks(total: Tally) -> str:
     return f"none for {total.unchecked} of these, which count by their sessions' word" * bool(total.unchecked)
 
 
-def _standing(sweep: Sweep) -> str:
+def _progress(sweep: Sweep) -> str:
     left = f", about {_span(sweep.seconds_left)} left" if sweep.seconds_left else ""
     cost = f", ${cost_usd:.2f}" if (cost_usd := sweep.total.spent.cost_usd) else ""
     return f"{sweep.total.done:,} of {sweep.total.cases:,} done{cost}{left}"

@@ -53,7 +53,7 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Case:
+class SweepCase:
     number: int
     intent: Intent
     arm: Arm
@@ -72,7 +72,7 @@ class Controls(Frozen):
     out: str | None = None
 
 
-class Plan(Frozen):
+class SweepPlan(Frozen):
     suite: str
     """A bundled suite's name, or the CSV's."""
     filters: dict[str, str] = {}
@@ -88,6 +88,9 @@ class Plan(Frozen):
     cores: int = Field(DEFAULT_CORES, ge=1)
     ppo: dict[str, Any] = {}
     triage: Literal["auto", "off"] = "auto"
+    racing: bool = True
+    prescreen: bool = True
+    warm_start: bool = True
     unconfined: bool = False
     stages: Literal["difficulty"] | Annotated[int, Field(ge=1)] = 1
 
@@ -105,9 +108,8 @@ class Plan(Frozen):
         for model, iterations, minutes, steps in product(
             self.models, self.iterations, self.minutes or unlimited, self.steps or unlimited
         ):
-            words = [model] + [f"{iterations} iteration{'s' * (iterations != 1)}"] * (
-                len(self.iterations) > 1
-            )
+            words = [model]
+            words += [f"{iterations} iteration{'s' * (iterations != 1)}"] if len(self.iterations) > 1 else []
             words += [f"{minutes:g} min"] if len(self.minutes) > 1 else []
             words += [f"{steps:,} steps"] if len(self.steps) > 1 else []
             budget = Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=self.case_cost)
@@ -120,19 +122,19 @@ class Plan(Frozen):
         if self.stages == "difficulty":
             levels = sorted({intent.difficulty for intent in self.intents}, key=by_difficulty)
             return [[intent for intent in self.intents if intent.difficulty == level] for level in levels]
-        dealt = sorted(self.intents, key=lambda it: (by_difficulty(it.difficulty), it.category, it.robot))
-        hands = (dealt[first :: self.stages] for first in range(min(self.stages, len(dealt))))
-        return [sorted(hand, key=lambda intent: intent.line) for hand in hands]
+        ordered = sorted(self.intents, key=lambda it: (by_difficulty(it.difficulty), it.category, it.robot))
+        stages = (ordered[first :: self.stages] for first in range(min(self.stages, len(ordered))))
+        return [sorted(stage, key=lambda intent: intent.line) for stage in stages]
 
     @cached_property
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[SweepCase]:
         """In running order: seed by seed, so that a sweep cut short has treated the arms alike."""
         order = (
             (intent, arm, seed, stage)
             for stage, intents in enumerate(self.staged, 1)
             for seed, intent, arm in product(self.seeds, intents, self.arms)
         )
-        return [Case(number, *parts) for number, parts in enumerate(order, 1)]
+        return [SweepCase(number, *parts) for number, parts in enumerate(order, 1)]
 
     def uses_models(self, arm: Arm) -> bool:
         return arm.model != BUILTIN or (self.vision_model or "none").strip().lower() not in ("none", BUILTIN)
@@ -153,8 +155,18 @@ class Plan(Frozen):
             ("--stages", str(self.stages) * (self.stages != 1)),
         ]
 
+    def switches(self) -> list[str]:
+        """The flags that were given and take no value."""
+        given = {
+            "--no-racing": not self.racing,
+            "--no-prescreen": not self.prescreen,
+            "--no-warm-start": not self.warm_start,
+            "--unconfined": self.unconfined,
+        }
+        return [flag for flag, is_given in given.items() if is_given]
+
     def command(self, controls: Controls) -> str:
-        """What runs it again."""
+        """The command line that runs it again."""
         given = [
             *self.filters.items(),
             *self.options(),
@@ -165,7 +177,7 @@ class Plan(Frozen):
             ("--cluster", controls.cluster or ""),
         ]
         words = [word for flag, value in given if value for word in (flag, value)]
-        return shlex.join(["p2p", "bench", self.suite, *words, *["--unconfined"] * self.unconfined])
+        return shlex.join(["p2p", "bench", self.suite, *words, *self.switches()])
 
 
 def _commas(values: object) -> str:

@@ -1,23 +1,119 @@
-"""A sweep's folder in the store: its plan, and a log that is only ever added to."""
+"""A sweep's folder in the store: its plan, and an append-only log of what happened to its cases."""
 
 import os
 import secrets
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from p2p.errors import InputError, first_problem
 from p2p.settings import Settings
 from p2p.store import lock
-from p2p.sweeps.entries import ENTRY, SETTLED, AnyEntry, Began, Ended, Reached, Result, Revised, Sized
-from p2p.sweeps.plan import Controls, Plan
+from p2p.sweeps.plan import Controls, Frozen, SweepPlan
 
 FORMAT_VERSION = 1
 PLAN, LOG, STOP = "plan.json", "log.jsonl", "stop"
+SweepStatus = Literal["planned", "running", "finished", "gated", "capped", "stopped", "interrupted"]
+CaseStatus = Literal[
+    "passed",
+    "not_passed",
+    "refused",
+    "crashed",
+    "unavailable",
+    "gated",
+    "capped",
+    "interrupted",
+    "running",
+    "pending",
+]
+ReferenceStatus = Literal["passed", "failed", "not_run", "error", "outdated", "none"]
+SETTLED = ("passed", "not_passed", "refused")
+"""A resume runs every other case again."""
+ATTEMPTED = (*SETTLED, "crashed")
+"""The cases that rates are taken over."""
+OPEN = ("interrupted", "running", "pending")
+
+
+class LogEntry(Frozen):
+    time: float = Field(default_factory=time.time)
+
+
+class Began(LogEntry):
+    """A process started or resumed the sweep."""
+
+    kind: Literal["began"] = "began"
+    controls: Controls
+    machine: str
+    versions: dict[str, str]
+
+
+class Sized(LogEntry):
+    """How many cases run at once."""
+
+    kind: Literal["sized"] = "sized"
+    lanes: int
+
+
+class Ended(LogEntry):
+    kind: Literal["ended"] = "ended"
+    status: SweepStatus
+    reason: str = ""
+
+
+class CaseResult(Frozen):
+    """A case's status and figures. A figure that was never measured is None."""
+
+    case: int
+    status: CaseStatus = "pending"
+    """`passed` and `not_passed` are the session's own verdict."""
+    reason: str = ""
+    reference: ReferenceStatus = "none"
+    """`not_run`: there is a check, but no policy for it. `error`: the check itself broke.
+    `outdated`: it checked another policy than the one that an overrule has made the best."""
+    reference_episodes: int | None = None
+    reference_passes: int | None = None
+    reference_reasons: tuple[str, ...] = ()
+    score: float | None = None
+    seconds: float | None = None
+    env_steps: int | None = None
+    cost_usd: float | None = None
+    iterations: int | None = None
+    session: str | None = None
+    video: str | None = None
+    """Relative to the session's folder."""
+    evaluation: str | None = None
+    """The evaluation whose policy the reference check read."""
+    steered: bool = False
+    """A person affected this result: a correction, an edit, another budget or an overrule."""
+    later: Literal["continued", "deleted"] | None = None
+    """What became of its session once the case was settled. Neither changes the result."""
+
+    @property
+    def settled(self) -> bool:
+        return self.status in SETTLED and self.reference not in ("error", "outdated")
+
+
+class CaseChanged(LogEntry):
+    """A case's new result, which replaces its last."""
+
+    kind: Literal["reached"] = "reached"
+    result: CaseResult
+
+
+class Revised(LogEntry):
+    """A settled case after an overrule, kept here because its session may be deleted."""
+
+    kind: Literal["revised"] = "revised"
+    result: CaseResult
+
+
+AnyEntry = Began | Sized | CaseChanged | Revised | Ended
+ENTRY: TypeAdapter[AnyEntry] = TypeAdapter(Annotated[AnyEntry, Field(discriminator="kind")])
 
 
 class UnknownSweep(InputError):
@@ -28,12 +124,12 @@ class SweepBusy(InputError):
     """Another process is running the sweep."""
 
 
-class Header(BaseModel):
+class Versioned(BaseModel):
     format: int = FORMAT_VERSION
 
 
-class Kept(Header):
-    plan: Plan
+class StoredPlan(Versioned):
+    plan: SweepPlan
 
 
 def home() -> Path:
@@ -58,49 +154,49 @@ def find(text: str) -> Path:
     return found[0]
 
 
-def replace(file: Path, content: bytes) -> None:
-    """A reader, or a kill, finds the old file or the new one."""
+def write_atomically(file: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one, even if this process is killed."""
     (draft := file.with_name(f".{file.name}.{os.getpid()}")).write_bytes(content)
     draft.replace(file)
 
 
-class Record:
-    """Thread-safe. Only the holder of the lock adds to it."""
+class SweepRecord:
+    """A sweep's plan, and the state that its log leads to. Thread-safe. Only the lock's holder adds to it."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    def __init__(self, folder: Path, plan: SweepPlan) -> None:
         self.folder, self.id, self.plan = folder, folder.name, plan
         self.results = {
-            case.number: Result(
+            case.number: CaseResult(
                 case=case.number, reference="not_run" if case.intent.has_reference else "none"
             )
             for case in plan.cases
         }
-        self.sittings: list[Began] = []
-        self.worked: list[Began] = []
-        """The sittings in which a session ran."""
+        self.starts: list[Began] = []
+        self.working_starts: list[Began] = []
+        """The starts and resumes after which a session ran."""
         self.ended: Ended | None = None
         self.started: dict[int, float] = {}
         """When each case last began to run."""
         self.settled_at: dict[int, float] = {}
-        self.revised: dict[int, Result] = {}
+        self.revised: dict[int, CaseResult] = {}
         """As last seen, for the cases that an overrule has changed since their result."""
         self.lanes, self.seconds, self.last_time, self.size = 1, 0.0, 0.0, 0
         self._lock = threading.Lock()
 
     @classmethod
-    def create(cls, plan: Plan) -> Self:
+    def create(cls, plan: SweepPlan) -> Self:
         (folder := home() / secrets.token_hex(4)).mkdir(parents=True)
         (folder / LOG).touch()
-        replace(folder / PLAN, Kept(plan=plan).model_dump_json().encode())
+        write_atomically(folder / PLAN, StoredPlan(plan=plan).model_dump_json().encode())
         return cls(folder, plan)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         try:
             text = (folder / PLAN).read_bytes()
-            if Header.model_validate_json(text).format > FORMAT_VERSION:
+            if Versioned.model_validate_json(text).format > FORMAT_VERSION:
                 raise InputError(f"Sweep {folder.name} was written by a newer p2p. Upgrade p2p to open it.")
-            record = cls(folder, Kept.model_validate_json(text).plan)
+            record = cls(folder, StoredPlan.model_validate_json(text).plan)
             record.catch_up()
         except (OSError, ValidationError) as error:
             cause = first_problem(error) if isinstance(error, ValidationError) else error
@@ -112,7 +208,7 @@ class Record:
 
     @property
     def controls(self) -> Controls:
-        return self.sittings[-1].controls if self.sittings else Controls()
+        return self.starts[-1].controls if self.starts else Controls()
 
     def catch_up(self) -> None:
         """A last line with no end is still being written, or was cut off by a power failure."""
@@ -128,8 +224,8 @@ class Record:
             self._apply(entry)
             self.size += len(line)
 
-    def note(self, result: Result) -> None:
-        self.add(Reached(result=result))
+    def note(self, result: CaseResult) -> None:
+        self.add(CaseChanged(result=result))
 
     def _apply(self, entry: AnyEntry) -> None:
         if isinstance(entry, Revised):  # no running time has passed
@@ -140,18 +236,18 @@ class Record:
         self.last_time = entry.time
         match entry:
             case Began():
-                self.sittings.append(entry)
+                self.starts.append(entry)
                 self.ended = None
                 for number, result in self.results.items():
                     if result.status not in SETTLED:
                         self.results[number] = result.model_copy(update={"status": "pending", "reason": ""})
             case Sized():
                 self.lanes = entry.lanes
-            case Reached(result=result):
+            case CaseChanged(result=result):
                 if self.results[result.case].status != "running":
                     self.started[result.case] = entry.time - (result.seconds or 0.0)
-                if result.status == "running" and self.worked[-1:] != self.sittings[-1:]:
-                    self.worked.append(self.sittings[-1])
+                if result.status == "running" and self.working_starts[-1:] != self.starts[-1:]:
+                    self.working_starts.append(self.starts[-1])
                 if result.status in SETTLED:
                     self.settled_at.setdefault(result.case, entry.time)
                 self.results[result.case] = result
@@ -162,7 +258,7 @@ class Record:
 
 @contextmanager
 def hold(folder: Path) -> Iterator[int]:
-    """Yields the lock's file descriptor. The kernel lets go for a holder that dies."""
+    """Lock the sweep, and yield the lock's file descriptor. The kernel unlocks it if the holder dies."""
     with ExitStack() as stack:
         try:
             held = stack.enter_context(lock.hold(folder))

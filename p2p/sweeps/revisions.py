@@ -1,7 +1,7 @@
 """What has become of a sweep's sessions since their cases were settled.
 
-A case is the policies that its sentence got on its arm's budget. An overrule of one of those changes its
-result. More training, a correction or a deletion does not: the sweep would measure something else.
+A case's result is about the policies that were trained for its sentence within its arm's budget. Overruling
+the verdict on one of those changes the result. More training, a correction or a deletion does not.
 """
 
 from pathlib import Path
@@ -12,14 +12,13 @@ from p2p.store.events import Decided, Resumed
 from p2p.store.history import History
 from p2p.store.steering import Deleted, Overruled
 from p2p.store.summary import summarise
-from p2p.sweeps.entries import SETTLED, Result, Revised
-from p2p.sweeps.record import Record
+from p2p.sweeps.record import SETTLED, CaseResult, Revised, SweepRecord
 
 UNCHECKED = {"reference_episodes": None, "reference_passes": None, "reference_reasons": ()}
 _last_stops: dict[tuple[Path, str, float], int] = {}
 
 
-def revisions(record: Record) -> tuple[Result, ...]:
+def revisions(record: SweepRecord) -> tuple[CaseResult, ...]:
     """The results that are no longer as the sweep's log has them."""
     settled = [it for it in list(record.results.values()) if it.status in SETTLED and it.session]
     if not settled:
@@ -29,18 +28,18 @@ def revisions(record: Record) -> tuple[Result, ...]:
     return tuple(new for new, old in zip(revised, settled, strict=True) if new != old)
 
 
-def current(record: Record) -> dict[int, Result]:
+def current_results(record: SweepRecord) -> dict[int, CaseResult]:
     return record.results | {result.case: result for result in revisions(record)}
 
 
-def keep_revisions(record: Record) -> None:
+def log_revisions(record: SweepRecord) -> None:
     """The caller holds the sweep's lock, and no case is running."""
     for result in revisions(record):
         if result.steered and result != record.revised.get(result.case):
             record.add(Revised(result=result))
 
 
-def measured(store: Store, session: str, settled_at: float) -> tuple[History, str | None]:
+def history_as_settled(store: Store, session: str, settled_at: float) -> tuple[History, str | None]:
     """The session as its case ended, under later overrules, and the evaluation that was then the best."""
     history, entries = History(), store.events(session)
     for _, when, event in entries:
@@ -54,12 +53,12 @@ def measured(store: Store, session: str, settled_at: float) -> tuple[History, st
         if isinstance(event, Decided):
             if event.evaluation != judged[event.iteration].evaluation:
                 del judged[event.iteration]  # its overrules are of another policy from here on
-        elif event.version <= history.version:  # or it answers a later wish than the suite's sentence
+        elif event.version <= history.version:  # later criteria are not the suite's sentence
             history.apply(event, when)
     return history, best
 
 
-def _revised(store: Store, record: Record, result: Result) -> Result:
+def _revised(store: Store, record: SweepRecord, result: CaseResult) -> CaseResult:
     session = str(result.session)
     folder, settled_at = store.folder(session), record.settled_at[result.case]
     if not folder.exists():
@@ -72,7 +71,7 @@ def _revised(store: Store, record: Record, result: Result) -> Result:
     continued = any(isinstance(event, Resumed) for event in later)
     changes: dict[str, Any] = {"later": "deleted" if deleted else "continued" if continued else None}
     if any(isinstance(event, Overruled) for event in later):
-        history, first_best = measured(store, session, settled_at)
+        history, first_best = history_as_settled(store, session, settled_at)
         if history.best and any(iteration.overrule for iteration in history.iterations):
             summary = summarise(session, history, folder)
             changes |= {
@@ -89,7 +88,7 @@ def _revised(store: Store, record: Record, result: Result) -> Result:
 
 
 def _last_stop(store: Store, session: str, before: float) -> int:
-    """Its sequence number. Most sessions have no event after it, which is quick to see."""
+    """The sequence number of the session's last stop before then. Only later events need to be read."""
     if (key := (store.home, session, before)) not in _last_stops:
         stops = store.events(session, kind="stopped")
         _last_stops[key] = max((seq for seq, when, _ in stops if when <= before), default=0)

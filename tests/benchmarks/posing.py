@@ -5,7 +5,7 @@ from functools import cache
 import mujoco
 import numpy as np
 
-from p2p.benchmarks.suite.recording import from_qpos
+from p2p.benchmarks.suite.trajectory import from_qpos
 from p2p.envs.mujoco.model import load
 
 gymnasium_env = cache(lambda env_id: load(env_id, {}).env)

@@ -8,7 +8,7 @@ import pytest
 
 from p2p.benchmarks.judging import repertoire
 from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, reaching, style
-from p2p.benchmarks.suite.recording import read
+from p2p.benchmarks.suite.trajectory import read
 from p2p.envs.catalog import Env
 from p2p.envs.rollout import do_nothing, random_actions, roll_out
 from p2p.envs.trajectory import Trajectory

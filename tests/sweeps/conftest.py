@@ -2,9 +2,8 @@
 
 import pytest
 
-from p2p.sweeps.entries import Began, Ended, Result
-from p2p.sweeps.plan import Controls, Intent, Plan
-from p2p.sweeps.record import Record
+from p2p.sweeps.plan import Controls, Intent, SweepPlan
+from p2p.sweeps.record import Began, CaseResult, Ended, SweepRecord
 from tests.cli.conftest import cli as cli
 from tests.cli.conftest import home as home
 
@@ -31,13 +30,15 @@ def suite(tmp_path):
 
 def made_up_sweep(outcomes, texts=(), ended="finished", extra=lambda case: {}, **options):
     """A case for each outcome, with an intent of its own unless there are several seeds or budgets."""
-    count = len(outcomes) // Plan(suite="", intents=[_intent(0, "")], **options).size
+    count = len(outcomes) // SweepPlan(suite="", intents=[_intent(0, "")], **options).size
     texts = [*texts, *(f"intent {n}" for n in range(len(texts), count))]
-    record = Record.create(Plan(suite="mine.csv", intents=list(map(_intent, range(count), texts)), **options))
+    record = SweepRecord.create(
+        SweepPlan(suite="mine.csv", intents=list(map(_intent, range(count), texts)), **options)
+    )
     record.add(Began(controls=Controls(), machine="2 cores", versions={"python": "3"}))
     for case, outcome in enumerate(outcomes, 1):
         fields = RESULTS.get(outcome, {"status": outcome, "reference": "not_run"})
-        record.note(Result(case=case, **fields | extra(case)))
+        record.note(CaseResult(case=case, **fields | extra(case)))
     if ended:
         record.add(Ended(status=ended))
     return record

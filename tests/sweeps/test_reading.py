@@ -7,8 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from p2p.benchmarks.sweep.choosing import Filters, choose
-from p2p.benchmarks.sweep.reading import MAX_BYTES, MAX_ROWS, read_intents
+from p2p.benchmarks.sweep.intents import MAX_BYTES, MAX_ROWS, IntentFilters, read_intents, select_intents
 from p2p.errors import InputError
 from tests.sweeps.conftest import HEADER
 
@@ -147,7 +146,7 @@ def test_an_intent_must_meet_every_filter_by_any_of_its_values(suite):
     file = suite("Ant-v5,walk,gait,easy", "Ant-v5,flip,tricks,very hard", "Hopper-v5,Walk back,gait,hard")
 
     def lines(**filters):
-        return [intent.line for intent in choose(file, Filters(**filters))]
+        return [intent.line for intent in select_intents(file, IntentFilters(**filters))]
 
     assert lines(env=["ant"]) == [2, 3]
     assert lines(difficulty=["Very-Hard", "hard"]) == [3, 4]
@@ -160,4 +159,4 @@ def test_an_intent_must_meet_every_filter_by_any_of_its_values(suite):
 
 @pytest.mark.parametrize("name", ["Quick", "full"])
 def test_every_intent_of_a_bundled_suite_finds_its_reference_check(name):
-    assert {intent.has_reference for intent in choose(name, Filters())} == {True}
+    assert {intent.has_reference for intent in select_intents(name, IntentFilters())} == {True}

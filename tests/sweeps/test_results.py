@@ -11,15 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from p2p import sweeps
-from p2p.dashboard.sweep_report import as_html
 from p2p.errors import InputError
 from p2p.judges.pass_rule import wilson
-from p2p.sweeps.comparing import compare
-from p2p.sweeps.entries import Result, Sized
-from p2p.sweeps.rates import rate_of
-from p2p.sweeps.record import LOG, PLAN, Record, hold
-from p2p.sweeps.table import as_csv
-from p2p.sweeps.tally import OUTCOMES
+from p2p.sweeps.files import as_csv, as_html
+from p2p.sweeps.rates import OUTCOMES, compare, rate_of
+from p2p.sweeps.record import LOG, PLAN, CaseResult, Sized, SweepRecord, hold
 from tests.sweeps.conftest import made_up_sweep, mixed_sweep
 
 
@@ -89,8 +85,8 @@ def test_time_left_goes_by_the_cases_so_far_and_is_unknown_before_any():
     record = made_up_sweep(["pending"] * 5, ended=None)
     with hold(record.folder):
         assert sweeps.show(record.id).seconds_left is None
-        record.note(Result(case=1, status="passed", seconds=100))
-        record.note(Result(case=2, status="running", seconds=40))
+        record.note(CaseResult(case=1, status="passed", seconds=100))
+        record.note(CaseResult(case=2, status="running", seconds=40))
         record.add(Sized(lanes=2))
         behind = time.time() - record.started[2]
         assert sweeps.show(record.id).seconds_left == pytest.approx((400 - behind) / 2, abs=10)
@@ -102,8 +98,8 @@ def test_a_log_cut_off_mid_line_still_reads_and_goes_on():
     folder = made_up_sweep(["true_pass", "pending"], ended=None).folder
     with (folder / LOG).open("ab") as log:
         log.write(b'{"kind": "reac')
-    Record.read(folder).note(Result(case=2, status="refused"))
-    assert [result.status for result in Record.read(folder).results.values()] == ["passed", "refused"]
+    SweepRecord.read(folder).note(CaseResult(case=2, status="refused"))
+    assert [result.status for result in SweepRecord.read(folder).results.values()] == ["passed", "refused"]
 
 
 def test_a_newer_or_damaged_record_is_named_and_hides_no_other():

@@ -8,8 +8,8 @@ import pytest
 import p2p
 from p2p import sweeps
 from p2p.benchmarks.dashboard.filling import Filler
-from p2p.benchmarks.suite import Finding
-from p2p.benchmarks.sweep import playing, publishing
+from p2p.benchmarks.suite import ReferenceResult
+from p2p.benchmarks.sweep.cases import train_case
 from p2p.store import events
 from p2p.store.database import Store
 from p2p.store.request import Request
@@ -46,7 +46,6 @@ def test_a_sweep_that_the_release_stored_follows_an_overrule_and_its_undoing(tmp
     p2p.overrule(before.cases[0].session, None, True)
     assert standing(before.id) == ("unchecked_pass", 1)
     p2p.overrule(session := before.cases[0].session, None, False)
-    publishing.refresh_sweeps_of(session)
     p2p.delete(session, forever=True)
     assert standing(before.id) == ("not_passed", 0)
 
@@ -69,7 +68,7 @@ def test_a_policy_that_an_overrule_puts_first_is_unchecked_until_a_resume_checks
         seconds = 0.1
 
         def check(self, trajectory):
-            return Finding(False, 1, 0, (trajectory.parent.name,))
+            return ReferenceResult(False, 1, 0, (trajectory.parent.name,))
 
     monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Reference())
     sweep_id, session = swept(store, "miss", 0.1, 0.3)
@@ -101,7 +100,7 @@ def test_a_case_that_cannot_pay_its_video_judge_fails_only_on_its_own_budget(
     paused = summary.model_copy(update={"status": "paused", "verdict": unpaid})
     monkeypatch.setattr(p2p, "run", lambda *intent, **options: paused)
     record = made_up_sweep(["pending"], case_cost=case_cost)
-    assert playing.train(record, record.plan.cases[0], 0.5).status == outcome
+    assert train_case(record, record.plan.cases[0], 0.5).status == outcome
 
 
 def test_deleting_a_failure_does_not_raise_the_rate(store):

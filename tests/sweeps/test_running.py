@@ -1,6 +1,7 @@
 """Sweeps whose cases end before any training, and the parts that let cases run side by side."""
 
 import json
+import shlex
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 import p2p
 from p2p import sweeps
-from p2p.benchmarks.sweep.budget import Purse
+from p2p.benchmarks.sweep.budget import SharedCostCap
 from p2p.errors import InputError
 from p2p.scheduler.local.scheduler import Lane, LocalScheduler
 from p2p.settings import Settings
@@ -105,6 +106,22 @@ def test_a_detached_sweep_is_held_from_the_start_and_finishes_alone(suite):
     assert [case.outcome for case in sweeps.show(sweep.id).cases] == ["refused"] * 3
 
 
+def test_an_ablation_reaches_every_session_and_holds_on_a_resume(cli, suite, tmp_path, monkeypatch):
+    searches = []
+
+    def run(intent, **options):
+        searches.append((options["racing"], options["prescreen"], options["warm_start"]))
+        raise InputError("No interpreter.")
+
+    monkeypatch.setattr(p2p, "run", run)
+    command = ("bench", suite(REFUSED[0]), "--out", tmp_path / "out")
+    cli(*command, "--no-racing", "--no-warm-start")
+    cli("bench", "--resume", "last")
+    assert "--no-racing was given, and is now not given" in cli(*command)[2]
+    cli(*shlex.split(sweeps.show("last").command)[1:], "--no-prescreen")
+    assert searches == [(False, True, False), (False, True, False), (False, False, False)]
+
+
 def test_numbered_stages_each_get_a_like_mix(suite):
     rows = [f"{ENV},intent {n},tricks,{'easy' if n < 4 else 'hard'}" for n in range(8)]
     cases = p2p.bench(suite(*rows), stages=2, dry_run=True).cases
@@ -142,25 +159,25 @@ def test_an_out_folder_goes_on_only_with_the_same_sweep_and_loses_nothing(suite,
 
 def test_cases_share_the_cap_and_take_turns_with_the_rest_once_a_share_runs_out():
     costs, asking = {1: 0.0, 2: 0.0, 3: 2.0}, threading.Event()
-    purse = Purse(10.0, lanes=2, costs=lambda: costs)
+    cap = SharedCostCap(10.0, lanes=2, costs=lambda: costs)
 
     def again():
         asking.set()
-        with purse.grant(1) as grant:
-            purse.ran_out(grant)
+        with cap.grant(1) as grant:
+            cap.ran_out(grant)
             return grant
 
     with ThreadPoolExecutor() as pool:
-        with purse.grant(2) as second:
-            with purse.grant(1) as first:
+        with cap.grant(2) as second:
+            with cap.grant(1) as first:
                 assert (first.limit, second.limit, first.whole) == (4, 4, False)
                 costs[1] = 4.0
-                purse.ran_out(first)
+                cap.ran_out(first)
             turn = pool.submit(again)
             asking.wait()
             costs[2] = 1.0
         assert (turn.result().limit, turn.result().whole) == (7, True)
-    with purse.grant(3) as late:
+    with cap.grant(3) as late:
         assert late.limit is None
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import p2p
 from p2p import nodes, sweeps
-from p2p.benchmarks.suite import Finding
+from p2p.benchmarks.suite import ReferenceResult
 from p2p.store.database import Store
 from tests.cli.conftest import start
 from tests.cli.test_interruptions import kill
@@ -75,7 +75,7 @@ class Stricter:
     def check(self, trajectory):
         with np.load(trajectory) as episodes:
             length = episodes["length"]
-        return Finding(False, len(length), 0, (f"It lasted {length.min()} steps.",))
+        return ReferenceResult(False, len(length), 0, (f"It lasted {length.min()} steps.",))
 
 
 @pytest.fixture

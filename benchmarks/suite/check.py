@@ -42,7 +42,7 @@ Demands = Callable[[Motion], list[Demand]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class ReferenceResult:
     passed: bool
     """At least `PASS_SHARE` of the episodes met every demand."""
     episodes: int
@@ -52,16 +52,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceCheck:
     env_id: str
     instruction: str
     seconds: float
     """The least horizon on which it can tell."""
     demands: Demands
 
-    def check(self, trajectory: Path) -> Finding:
+    def check(self, trajectory: Path) -> ReferenceResult:
         """Raises `ValueError` for another robot's trajectory or too short a one: neither is a failure."""
-        from p2p.benchmarks.suite.recording import read
+        from p2p.benchmarks.suite.trajectory import read
 
         recording = read(trajectory)
         if recording.env_id != self.env_id:
@@ -72,7 +72,7 @@ class Reference:
             )
         missed = [self._missed(motion, recording.seconds) for motion in recording.episodes]
         passes = sum(not demands for demands in missed)
-        return Finding(passes / len(missed) >= PASS_SHARE, len(missed), passes, _reasons(missed))
+        return ReferenceResult(passes / len(missed) >= PASS_SHARE, len(missed), passes, _reasons(missed))
 
     def _missed(self, motion: Motion, horizon: float) -> list[Demand]:
         whole = Demand("the time until the simulation ended", motion.seconds, "s", least=horizon)
@@ -95,6 +95,6 @@ def _reasons(missed: list[list[Demand]]) -> tuple[str, ...]:
     return tuple(reasons)
 
 
-def checks(env_id: str, instruction: str, seconds: float) -> Callable[[Demands], Reference]:
+def checks(env_id: str, instruction: str, seconds: float) -> Callable[[Demands], ReferenceCheck]:
     """Makes a function from a motion to its demands into the reference check of one case."""
-    return lambda demands: Reference(env_id, instruction, seconds, demands)
+    return lambda demands: ReferenceCheck(env_id, instruction, seconds, demands)

@@ -55,7 +55,7 @@ SUPINE = np.array([[0, 0, -1], [0, 1, 0], [1, 0, 0]])
 
 
 @dataclass(frozen=True)
-class Recording:
+class RecordedEpisodes:
     env_id: str
     dt: float
     seconds: float
@@ -63,7 +63,7 @@ class Recording:
     episodes: list[Motion]
 
 
-def read(path: Path) -> Recording:
+def read(path: Path) -> RecordedEpisodes:
     with np.load(path) as file:
         robot = json.loads(str(file["robot"]))
         if robot["id"] in BUILDS:
@@ -71,7 +71,7 @@ def read(path: Path) -> Recording:
         else:
             whole = _from_fields(robot, file)
         episodes = [motion[: steps + 1] for motion, steps in zip(whole, file["length"], strict=True)]
-    return Recording(robot["id"], whole[0].dt, whole[0].seconds, episodes)
+    return RecordedEpisodes(robot["id"], whole[0].dt, whole[0].seconds, episodes)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Reads a suite's CSV, as spreadsheets save it and as people type it."""
+"""Reads a suite's CSV, as spreadsheets save it and as people type it, and filters its intents."""
 
 import csv
 import io
@@ -6,13 +6,13 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from bs4 import UnicodeDammit
 
-from p2p.benchmarks.suite import CATEGORIES
+from p2p.benchmarks import suite as bundled
 from p2p.envs.catalog import MODEL_FILES, Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError
@@ -41,17 +41,17 @@ class BadRow(Exception):
 
 
 @dataclass(frozen=True)
-class Header:
+class CsvHeader:
     delimiter: str
     names: list[str]
     width: int
     """With the empty cells that may end it."""
     spaced: bool
-    """A space follows its delimiters, so a space in a row says nothing."""
+    """A space follows its delimiters, so a space after one in a row is no sign of prose."""
 
 
 @dataclass(frozen=True)
-class Row:
+class CsvRow:
     line: int
     text: str
     """As it is in the file, with its quotes and spaces."""
@@ -124,8 +124,8 @@ def _header_line(file: Path, lines: list[str]) -> tuple[int, str]:
     )
 
 
-def _table(file: Path, lines: list[str]) -> tuple[Header, list[Row]]:
-    """The rows are those with anything in them."""
+def _table(file: Path, lines: list[str]) -> tuple[CsvHeader, list[CsvRow]]:
+    """The header, and every row but those that are empty, comments or the header again."""
     above, sample = _header_line(file, lines)  # a title, a sentence or another name may hold any punctuation
     lines, delimiter = [*lines[above:], "\n", END], csv.Sniffer().sniff(sample, SEPARATORS).delimiter
     reader, read, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0, []
@@ -141,7 +141,7 @@ def _table(file: Path, lines: list[str]) -> tuple[Header, list[Row]]:
             remark = cells and cleaned[0].startswith(("#", "```")) and not ERROR_VALUE.fullmatch(cleaned[0])
             if any(cleaned) and not remark and _names(cells) != names:
                 named = dict.fromkeys(COLUMNS, "") | dict(zip(names, cleaned, strict=False))
-                rows.append(Row(above + read + 1, text, cells, named))
+                rows.append(CsvRow(above + read + 1, text, cells, named))
             read = reader.line_num
     except csv.Error:
         raise InputError(
@@ -153,7 +153,7 @@ def _table(file: Path, lines: list[str]) -> tuple[Header, list[Row]]:
         raise InputError(
             f"{file}, line {above + 1}: the header cannot be read. Write it as: {','.join(COLUMNS)}"
         )
-    return Header(delimiter, names, len(first), spaced=sample[1] == " "), rows
+    return CsvHeader(delimiter, names, len(first), spaced=sample[1] == " "), rows
 
 
 def _names(cells: list[str]) -> list[str]:
@@ -167,11 +167,14 @@ def _clean(cell: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", cell)).split())
 
 
-def _ambiguous_lines(header: Header, rows: list[Row]) -> set[int]:
-    """A label is surely one if the bundled suites have it, or a row that is not in doubt."""
+def _ambiguous_lines(header: CsvHeader, rows: list[CsvRow]) -> set[int]:
+    """The rows whose instruction may have been cut short at an unquoted delimiter.
+
+    A cell is known to be a label if the bundled suites have it, or a row that is not in doubt.
+    """
     uses = Counter(label(row.named["difficulty"]) for row in rows)
     levels = {"", *(level for level, count in uses.items() if count > 1 or NUMBERED.fullmatch(level))}
-    known = {"category": CATEGORIES, "difficulty": frozenset(DIFFICULTIES)}
+    known = {"category": bundled.CATEGORIES, "difficulty": frozenset(DIFFICULTIES)}
     clear = [row for row in rows if not _may_be_cut(header, row, known, levels)]
     known = {
         name: labels | {label(row.named[name]) for row in clear} - {""} for name, labels in known.items()
@@ -179,7 +182,9 @@ def _ambiguous_lines(header: Header, rows: list[Row]) -> set[int]:
     return {row.line for row in rows if _may_be_cut(header, row, known, levels)}
 
 
-def _may_be_cut(header: Header, row: Row, known: Mapping[str, frozenset[str]], levels: Set[str]) -> bool:
+def _may_be_cut(
+    header: CsvHeader, row: CsvRow, known: Mapping[str, frozenset[str]], levels: Set[str]
+) -> bool:
     """Whether the cell after the instruction could be the rest of it. `levels` look like labels."""
     at, delimiter = header.names.index("instruction"), re.escape(header.delimiter)
     columns, cells = header.names[at + 1 :], [_clean(cell) for cell in row.cells[at + 1 :]]
@@ -205,7 +210,7 @@ def _may_be_cut(header: Header, row: Row, known: Mapping[str, frozenset[str]], l
     return odd or len(row.cells) != header.width
 
 
-def _how_to_quote(header: Header, row: Row) -> str:
+def _how_to_quote(header: CsvHeader, row: CsvRow) -> str:
     at, name, width = header.names.index("instruction"), DELIMITERS[header.delimiter], len(header.names)
     if any(map(_clean, row.cells[width:])):
         return f"it has more cells than the header's {width}. Put an instruction with a {name} in quotes."
@@ -217,7 +222,7 @@ def _how_to_quote(header: Header, row: Row) -> str:
     )
 
 
-def _intent(row: Row, folder: Path) -> Intent:
+def _intent(row: CsvRow, folder: Path) -> Intent:
     for name in COLUMNS:
         value, most = row.named[name], MAX_INTENT_CHARACTERS if name in NEEDED else MAX_LABEL_CHARACTERS
         if name in NEEDED and not value:
@@ -235,3 +240,57 @@ def _intent(row: Row, folder: Path) -> Intent:
         category=label(row.named["category"]),
         difficulty=label(row.named["difficulty"]),
     )
+
+
+@dataclass(frozen=True)
+class IntentFilters:
+    """An intent must meet every filter that is given, by any of its values."""
+
+    env: Sequence[str] = ()
+    category: Sequence[str] = ()
+    difficulty: Sequence[str] = ()
+    lines: Sequence[int] = ()
+    match: str = ""
+
+    def flags(self) -> dict[str, str]:
+        given = vars(self) | {"match": [self.match] * bool(self.match)}
+        return {f"--{name}": ",".join(map(str, values)) for name, values in given.items() if values}
+
+    def apply(self, intents: list[Intent]) -> list[Intent]:
+        tests = [
+            _any_of("--env", self.env, [intent.robot for intent in intents], _robot),
+            _any_of("--category", self.category, [intent.category for intent in intents], label),
+            _any_of("--difficulty", self.difficulty, [intent.difficulty for intent in intents], label),
+            [not self.lines or intent.line in self.lines for intent in intents],
+            [self.match.casefold() in intent.instruction.casefold() for intent in intents],
+        ]
+        if not (left := [intent for intent, *met in zip(intents, *tests, strict=True) if all(met)]):
+            given = " ".join(f"{flag} {value}" for flag, value in self.flags().items())
+            raise InputError(f"None of the suite's {len(intents)} intents is left by {given}. Drop a filter.")
+        return left
+
+
+def select_intents(suite: str | Path, filters: IntentFilters) -> list[Intent]:
+    """`quick` is the bundled suite even if a file has that name. `./quick` is the file."""
+    file = bundled.SUITES.get(str(suite).strip().lower())
+    if not (file or Path(suite).suffix or Path(suite).exists()):
+        names = " or ".join(bundled.SUITES)
+        raise InputError(f"There is no suite {str(suite)!r}. Give {names}, or the path of a CSV file.")
+    return [
+        intent.model_copy(
+            update={"has_reference": bool(bundled.reference(intent.env_id, intent.instruction))}
+        )
+        for intent in filters.apply(read_intents(file or suite))
+    ]
+
+
+def _robot(name: str) -> str:
+    return name.strip().casefold().removesuffix("-v5")
+
+
+def _any_of(flag: str, wanted: Sequence[str], values: list[str], plain: Callable[[str], str]) -> list[bool]:
+    known, chosen = {plain(value) for value in values}, {plain(value) for value in wanted}
+    if unknown := [value for value in wanted if plain(value) not in known]:
+        has = ", ".join(sorted(set(values) - {""})[:30]) or "none"
+        raise InputError(f"{flag} {unknown[0]!r} is not in the suite. It has: {has}")
+    return [not wanted or plain(value) in chosen for value in values]

@@ -17,10 +17,9 @@ from p2p.store.events import Event
 from p2p.store.lock import SessionBusy
 from p2p.store.session import Session
 from p2p.store.summary import Summary
-from p2p.sweeps.entries import CaseStatus, Result
-from p2p.sweeps.plan import Case
-from p2p.sweeps.record import Record
-from p2p.sweeps.revisions import measured
+from p2p.sweeps.plan import SweepCase
+from p2p.sweeps.record import CaseResult, CaseStatus, SweepRecord
+from p2p.sweeps.revisions import history_as_settled
 from p2p.training.files import TRAJECTORY
 from p2p.workers.client import JobClient
 
@@ -29,7 +28,7 @@ STATUSES: dict[str, CaseStatus] = {"passed": "passed", "not_passed": "not_passed
 NOTED = ("started", "resumed", "model_called", "decided", "rendered")
 
 
-def train(record: Record, case: Case, limit: float | None) -> Result:
+def train_case(record: SweepRecord, case: SweepCase, limit: float | None) -> CaseResult:
     """Start the case's session, or go on with it. `limit` is what the sweep's cap leaves it."""
     plan, controls, budget = record.plan, record.controls, case.arm.budget
 
@@ -41,7 +40,7 @@ def train(record: Record, case: Case, limit: float | None) -> Result:
     shared["max_cost"] = min((cap for cap in (limit, budget.max_cost) if cap is not None), default=None)
     try:
         if earlier := _earlier(record, case):
-            over = STATUSES.get(earlier.status) in ("passed", "not_passed") and not _cut(case, earlier)
+            over = STATUSES.get(earlier.status) in ("passed", "not_passed") and not _capped(case, earlier)
             summary = earlier if over else p2p.resume(earlier.id, **shared)
         else:
             summary = p2p.run(
@@ -56,31 +55,36 @@ def train(record: Record, case: Case, limit: float | None) -> Result:
                 ppo=plan.ppo,
                 cores=plan.cores,
                 triage=plan.triage,
+                racing=plan.racing,
+                prescreen=plan.prescreen,
+                warm_start=plan.warm_start,
                 unconfined=plan.unconfined,
                 lessons=False,
                 **shared,
             )
     except SessionBusy as error:
-        return changed(record, case, "interrupted", str(error))
+        return with_status(record, case, "interrupted", str(error))
     except InputError as error:
         if isinstance(error.__cause__, Refusal):
-            return changed(record, case, "refused", str(error).partition("\n")[0])
-        return changed(record, case, "unavailable", str(error))
+            return with_status(record, case, "refused", str(error).partition("\n")[0])
+        return with_status(record, case, "unavailable", str(error))
     status = STATUSES.get(summary.status, "interrupted")
     if _out_of_money(summary):
-        status = "capped" if _cut(case, summary) else "not_passed"
+        status = "capped" if _capped(case, summary) else "not_passed"
     return _result(case, summary, status).model_copy(update={"steered": _steered(case, summary)})
 
 
-def check(record: Record, result: Result, case: Case, scheduler: Scheduler) -> Result:
-    """Only after the session has ended, and nothing of it is written to the session."""
+def check_case(record: SweepRecord, result: CaseResult, case: SweepCase, scheduler: Scheduler) -> CaseResult:
+    """Run the reference check, once the session has ended. Nothing of it is written to the session."""
     reference = suite.reference(case.intent.env_id, case.intent.instruction)
     if reference is None:
         return result.model_copy(update={"reference": "none"})
     if not result.session or result.status not in ("passed", "not_passed"):
         return result
     with opened(result.session) as session, tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
-        history, _ = measured(session.store, session.id, record.settled_at.get(case.number, math.inf))
+        history, _ = history_as_settled(
+            session.store, session.id, record.settled_at.get(case.number, math.inf)
+        )
         if not (history.best and history.best.evaluation):
             return result
         best = history.evaluations[history.best.evaluation]
@@ -99,15 +103,15 @@ def check(record: Record, result: Result, case: Case, scheduler: Scheduler) -> R
         "reference_passes": finding.passes,
         "reference_reasons": finding.reasons,
     }
-    return Result.model_validate(dict(result) | found)
+    return CaseResult.model_validate(dict(result) | found)
 
 
-def changed(record: Record, case: Case, status: CaseStatus, reason: str = "") -> Result:
-    """The case as last noted, with its session and what that has spent."""
+def with_status(record: SweepRecord, case: SweepCase, status: CaseStatus, reason: str = "") -> CaseResult:
+    """The case's last result with a new status. It keeps the session, and what that has spent."""
     return record.results[case.number].model_copy(update={"status": status, "reason": reason})
 
 
-def _earlier(record: Record, case: Case) -> Summary | None:
+def _earlier(record: SweepRecord, case: SweepCase) -> Summary | None:
     with suppress(UnknownSession):  # a case whose session was deleted starts afresh
         if session_id := record.results[case.number].session:
             summary = p2p.show(session_id)
@@ -122,7 +126,7 @@ def _out_of_money(summary: Summary) -> bool:
     return summary.status == "not_passed" and "--max-cost" in summary.reason
 
 
-def _cut(case: Case, summary: Summary) -> bool:
+def _capped(case: SweepCase, summary: Summary) -> bool:
     """Whether the sweep's cap ended the session, which is no failure, rather than the case's own budget."""
     if not _out_of_money(summary):
         return False
@@ -130,7 +134,7 @@ def _cut(case: Case, summary: Summary) -> bool:
         return session.history.request.budget.max_cost != case.arm.budget.max_cost
 
 
-def _steered(case: Case, summary: Summary) -> bool:
+def _steered(case: SweepCase, summary: Summary) -> bool:
     with opened(summary.id) as session:
         history = session.history
     budget = history.request.budget.model_copy(update={"max_cost": case.arm.budget.max_cost})
@@ -142,8 +146,8 @@ def _steered(case: Case, summary: Summary) -> bool:
     )
 
 
-def _result(case: Case, summary: Summary, status: CaseStatus) -> Result:
-    return Result(
+def _result(case: SweepCase, summary: Summary, status: CaseStatus) -> CaseResult:
+    return CaseResult(
         case=case.number,
         status=status,
         reason=summary.reason,
