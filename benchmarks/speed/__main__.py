@@ -23,7 +23,7 @@ CORES = len(usable_cpus())
 
 
 class Results:
-    """Runs measurements side by side, a core each, and keeps them in a file so that a rerun goes on."""
+    """Runs measurements side by side, a core each, and keeps them in a file so that a rerun resumes."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -69,8 +69,8 @@ def time_to_return(results: Results) -> None:
 
 
 def throughput(results: Results) -> None:
-    """Everyone gets all the cores, as one process for each."""
-    rivals = ["physics", *(["envpool"] if find_spec("envpool") else [])]
+    """Each learner gets all the cores, as one process on each."""
+    baselines = ["physics", *(["envpool"] if find_spec("envpool") else [])]
     for env in THROUGHPUT_ENVS:
         rates = {
             learner: sum(
@@ -79,13 +79,14 @@ def throughput(results: Results) -> None:
                     [(learner, env, seed, 1, THROUGHPUT_SECONDS) for seed in range(CORES)],
                 )
             )
-            for learner in ("ours", *rivals)
+            for learner in ("ours", *baselines)
         }
         against = "; ".join(
-            f"{name} {rates[name]:,.0f} (ours is {rates['ours'] / rates[name]:.2f} of it)" for name in rivals
+            f"{name} {rates[name]:,.0f} (ours is {rates['ours'] / rates[name]:.2f} of it)"
+            for name in baselines
         )
         print(f"{env} steps/s: ours {rates['ours']:,.0f}; {against}")
-    if len(rivals) == 1:
+    if len(baselines) == 1:
         print("EnvPool was not run: `pip install envpool` adds it.")
 
 

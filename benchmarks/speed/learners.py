@@ -1,4 +1,4 @@
-"""The contenders, behind one interface. Each trains on the stock reward and the stock physics."""
+"""The learners that are compared, behind one interface. Each trains on the stock reward and the stock physics."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -46,14 +46,14 @@ class Learner(Protocol):
 
 class Ours:
     def __init__(self, env: str, seed: int, threads: int) -> None:
-        self._trial = Trainer(Env(env), None, PRESETS[env].ppo, seed, threads)
+        self._trainer = Trainer(Env(env), None, PRESETS[env].ppo, seed, threads)
 
     def update(self) -> int:
-        self._trial.update()
-        return self._trial.settings.steps_per_update
+        self._trainer.update()
+        return self._trainer.settings.steps_per_update
 
     def policy(self) -> Callable[[np.ndarray], np.ndarray]:
-        return self._trial.checkpoint().actor()
+        return self._trainer.checkpoint().actor()
 
 
 class StockPPO:
@@ -72,7 +72,7 @@ class StockPPO:
 
 
 def zoo(env: str, seed: int, threads: int) -> Learner:
-    """One environment, so it has no use for threads."""
+    """Stable-Baselines3 with RL Zoo's settings. It steps one environment, so it has no use for threads."""
     with quiet():
         single = DummyVecEnv([lambda: gymnasium.make(env)])
     return StockPPO(
@@ -114,7 +114,7 @@ class PoolVecEnv(VecEnv):
 
 
 def envpool(env: str, seed: int, threads: int) -> Learner:
-    """With our settings."""
+    """Stable-Baselines3 on EnvPool, with our PPO settings."""
     import envpool
 
     settings = PRESETS[env].ppo

@@ -12,37 +12,37 @@ from p2p.benchmarks.speed.learners import LEARNERS
 from p2p.envs.mujoco.model import quiet
 
 EPISODES = 10
-FIRST_LOOK_SECONDS, LOOK_GROWTH = 5.0, 1.1
+FIRST_EVAL_SECONDS, EVAL_GROWTH = 5.0, 1.1
 WARM_UP_SECONDS = 1.0
 
 
-def steps_per_second(learner: str, env: str, seed: int, threads: int, seconds: float) -> float:
-    contender = LEARNERS[learner](env, seed, threads)
+def steps_per_second(name: str, env: str, seed: int, threads: int, seconds: float) -> float:
+    learner = LEARNERS[name](env, seed, threads)
     for limit in (WARM_UP_SECONDS, seconds):
         started, steps = time.perf_counter(), 0
         while (elapsed := time.perf_counter() - started) < limit:
-            steps += contender.update()
+            steps += learner.update()
     return steps / elapsed
 
 
-def seconds_to_return(learner: str, env: str, seed: int, target: float, limit: float) -> float | None:
-    """Seconds of one core until it first earns `target`, looked at in steps of 10%. None: not by `limit`."""
-    contender, trained, next_look = LEARNERS[learner](env, seed, 1), 0.0, FIRST_LOOK_SECONDS
+def seconds_to_return(name: str, env: str, seed: int, target: float, limit: float) -> float | None:
+    """CPU seconds until its return first reaches `target`, to within 10%. None: not by `limit`."""
+    learner, trained, next_eval = LEARNERS[name](env, seed, 1), 0.0, FIRST_EVAL_SECONDS
     with quiet():
         plain = gymnasium.make(env)
     while trained < limit:
         started = time.process_time()
-        contender.update()
+        learner.update()
         trained += time.process_time() - started
-        if trained >= min(next_look, limit):
-            next_look = trained * LOOK_GROWTH
-            if _earns(plain, contender.policy(), target):
+        if trained >= min(next_eval, limit):
+            next_eval = trained * EVAL_GROWTH
+            if _earns(plain, learner.policy(), target):
                 return trained
     return None
 
 
 def _earns(env: gymnasium.Env, policy: Callable[[np.ndarray], np.ndarray], target: float) -> bool:
-    """In the mean of 10 episodes. A policy that is far short in its first two is spared the rest."""
+    """Whether the mean return of 10 episodes reaches `target`. It stops early if the first are far short."""
     returns: list[float] = []
     for seed in range(EPISODES):
         obs, total, done = env.reset(seed=1000 + seed)[0], 0.0, False
@@ -58,10 +58,10 @@ def _earns(env: gymnasium.Env, policy: Callable[[np.ndarray], np.ndarray], targe
 
 def memory_growth(env: str, steps: int) -> tuple[float, float]:
     """The largest resident memory in MB between updates, up to `steps` and up to ten times as many."""
-    contender, done, peak, peaks = LEARNERS["ours"](env, 0, 1), 0, 0.0, []
+    learner, done, peak, peaks = LEARNERS["ours"](env, 0, 1), 0, 0.0, []
     for goal in (steps, 10 * steps):
         while done < goal:
-            done += contender.update()
+            done += learner.update()
             peak = max(peak, psutil.Process().memory_info().rss / 1e6)
         peaks.append(peak)
     return peaks[0], peaks[1]
