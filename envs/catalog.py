@@ -14,7 +14,7 @@ from p2p.envs.simulator import Backend, Renderer, SimOptions, Simulator
 from p2p.envs.trajectory import Episode
 
 if TYPE_CHECKING:
-    from p2p.envs.mujoco.model import Loaded
+    from p2p.envs.mujoco.model import LoadedModel
 
 ENV_IDS = (
     "Ant-v5",
@@ -139,7 +139,7 @@ class Env:
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
         return self.backend.renderer(self, ep, shot)
 
-    def load_model(self) -> "Loaded":
+    def load_model(self) -> "LoadedModel":
         """The MuJoCo model, task and description of a Gymnasium robot or an MJCF file."""
         if self.is_own:
             from p2p.envs.mjcf.env import load_mjcf

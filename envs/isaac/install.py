@@ -19,7 +19,6 @@ import platformdirs
 from filelock import FileLock
 
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac import install
 
 SETTING = "P2P_ISAAC_PYTHON"
 BUILT = Path(sys.prefix, "isaac", "bin", "python")
@@ -160,13 +159,11 @@ _VARIABLES = (
 
 def cached_setup(command: str, *arguments: str, notice: str) -> Path:
     """The folder that a setup command filled. It is slow, so it reruns only if a source has changed."""
-    facts = [_own_code(), str(install.interpreter()), arguments, [os.environ.get(v) for v in _VARIABLES]]
-    folder = (
-        install.cache_folder() / f"{command}-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]}"
-    )
+    facts = [_own_code(), str(interpreter()), arguments, [os.environ.get(v) for v in _VARIABLES]]
+    folder = cache_folder() / f"{command}-{hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]}"
     if _fresh(folder):
         return folder
-    install.version()
+    version()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -191,7 +188,7 @@ def _fill(folder: Path, command: str, arguments: tuple[str, ...]) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     try:
-        sources = install.run_setup(command, str(draft), *arguments)
+        sources = run_setup(command, str(draft), *arguments)
         (draft / SOURCES).write_text(json.dumps({path: _stamp(path) for path in sources}))
         shutil.rmtree(folder, ignore_errors=True)
         draft.rename(folder)

@@ -9,7 +9,7 @@ import numpy as np
 from p2p.envs.errors import UnknownName
 from p2p.envs.mjcf.scene import carrying_joints, driven_joints, floor_height, words
 from p2p.envs.mjcf.setup import FORMAT_VERSION, Keyframe, restore
-from p2p.envs.mujoco.anatomy import JOINT, Anatomy, Piece
+from p2p.envs.mujoco.anatomy import JOINT, Anatomy, ModelPart
 from p2p.envs.mujoco.terrain import Terrain
 
 GENERATED = "p2p_"
@@ -137,14 +137,16 @@ class MjcfAnatomy(Anatomy):
         distinct = not set(names) & set(map(self.body_name, self.bodies))
         return names if tall and distinct and len(lowest) < len(geoms) else [self.body_name(body)]
 
-    def _divide(self) -> tuple[list[Piece], dict[str, str]]:
+    def _divide(self) -> tuple[list[ModelPart], dict[str, str]]:
         model, bodies = self.model, [*self.bodies, *self.objects]
         soles = {geom for geoms in self._soles.values() for geom in geoms}
         pieces = [
-            Piece(self.body_name(b), "body", b, b, tuple(g for g in self.geoms_of(b) if g not in soles))
+            ModelPart(self.body_name(b), "body", b, b, tuple(g for g in self.geoms_of(b) if g not in soles))
             for b in bodies
         ]
-        pieces += [Piece(self.foot_name(b), "geom", geoms[0], b, geoms) for b, geoms in self._soles.items()]
+        pieces += [
+            ModelPart(self.foot_name(b), "geom", geoms[0], b, geoms) for b, geoms in self._soles.items()
+        ]
         taken, aliases = {piece.name for piece in pieces}, {}
 
         def wanted(name: str, body: int) -> bool:
@@ -157,10 +159,10 @@ class MjcfAnatomy(Anatomy):
                 if body and self.geoms_of(body) == [geom]:
                     aliases[name] = self.body_name(body)
                 elif self.collides(geom) or TARGET_WORDS & set(words(name)):
-                    pieces.append(Piece(name, "geom", geom, body, (geom,)))
+                    pieces.append(ModelPart(name, "geom", geom, body, (geom,)))
         for site, body in enumerate(map(int, model.site_bodyid)):
             if wanted(name := model.site(site).name, body):
-                pieces.append(Piece(name, "site", site, body, ()))
+                pieces.append(ModelPart(name, "site", site, body, ()))
         return pieces, aliases
 
     def task_roles(self) -> dict[str, list[str]]:

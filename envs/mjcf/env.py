@@ -14,8 +14,8 @@ from p2p.envs.mjcf.controls import steady_activations
 from p2p.envs.mjcf.scene import GroundPlacer, driven_joints, lowest_point
 from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, lengthen_substeps, restore, without_visuals
 from p2p.envs.mujoco.anatomy import JOINT
-from p2p.envs.mujoco.model import Loaded, describe_body, quiet
-from p2p.envs.mujoco.stock import Outcome, Task
+from p2p.envs.mujoco.model import LoadedModel, describe_body, quiet
+from p2p.envs.mujoco.stock import MujocoTask, Outcome
 from p2p.envs.robot import Actuator, Robot
 
 NOISE_SHARES = (1.0, 0.5, 0.25, 0.0)
@@ -66,7 +66,7 @@ class MjcfEnv:
         return placer.depth() <= overlap + 1e-4
 
 
-class MjcfTask(Task):
+class MjcfTask(MujocoTask):
     sees = (
         "the positions and velocities of its root, its joints and any loose objects, but not where it is on "
         "the floor; its actuators' activations, and its last action. A free root's orientation is a "
@@ -93,7 +93,7 @@ class MjcfTask(Task):
 
     @staticmethod
     def quicken(env: Any, model: mujoco.MjModel) -> int:
-        Task.quicken(env, model)
+        MujocoTask.quicken(env, model)
         lengthen_substeps(model, env.frame_skip, env.setup.quick_substeps)
         return env.setup.quick_substeps
 
@@ -147,7 +147,7 @@ class MjcfTask(Task):
 
 
 @dataclass(frozen=True)
-class LoadedMjcf(Loaded):
+class LoadedMjcf(LoadedModel):
     source: mujoco.MjSpec
 
     def spec(self) -> mujoco.MjSpec:

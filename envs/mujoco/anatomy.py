@@ -12,7 +12,7 @@ JOINT = mujoco.mjtJoint
 
 
 @dataclass(frozen=True)
-class Piece:
+class ModelPart:
     """Where a `Part` lives in the model."""
 
     name: str
@@ -189,10 +189,10 @@ class Anatomy:
                 sides[foot].append("left" if left else "right")
         return sides
 
-    def _divide(self) -> tuple[list[Piece], dict[str, str]]:
+    def _divide(self) -> tuple[list[ModelPart], dict[str, str]]:
         model = self.model
         bodies = [*self.bodies, *self.objects]
-        pieces = [Piece(self.body_name(b), "body", b, b, tuple(self.geoms_of(b))) for b in bodies]
+        pieces = [ModelPart(self.body_name(b), "body", b, b, tuple(self.geoms_of(b))) for b in bodies]
         taken, aliases = {piece.name for piece in pieces}, {}
         for geom in self.geoms_of(*bodies):
             name, body = model.geom(geom).name or f"geom_{geom}", int(model.geom_bodyid[geom])
@@ -201,9 +201,9 @@ class Anatomy:
             if model.body_geomnum[body] == 1:
                 aliases[name] = self.body_name(body)
             elif self.collides(geom):
-                pieces.append(Piece(name, "geom", geom, body, (geom,)))
+                pieces.append(ModelPart(name, "geom", geom, body, (geom,)))
         for site in range(model.nsite):
             name, body = model.site(site).name or f"site_{site}", int(model.site_bodyid[site])
             if body in bodies and name not in taken:
-                pieces.append(Piece(name, "site", site, body, ()))
+                pieces.append(ModelPart(name, "site", site, body, ()))
         return pieces, aliases

@@ -11,8 +11,8 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError
-from p2p.envs.mujoco.anatomy import Anatomy, Piece
-from p2p.envs.mujoco.stock import TASKS, Task
+from p2p.envs.mujoco.anatomy import Anatomy, ModelPart
+from p2p.envs.mujoco.stock import TASKS, MujocoTask
 from p2p.envs.robot import Actuator, Joint, Part, Robot
 
 OBJECT = mujoco.mjtObj
@@ -20,10 +20,10 @@ FORCE_ONLY, NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     env: Any
     """A real Gymnasium environment: the source of start states and of the stock reward's weights."""
-    task: type[Task]
+    task: type[MujocoTask]
     anatomy: Anatomy
     robot: Robot
 
@@ -72,7 +72,7 @@ def quiet() -> Iterator[None]:
         mujoco.set_mju_user_warning(previous)
 
 
-def load(env_id: str, kwargs: dict[str, Any]) -> Loaded:
+def load(env_id: str, kwargs: dict[str, Any]) -> LoadedModel:
     try:
         with quiet():
             wrapped = gymnasium.make(env_id, **kwargs)
@@ -84,15 +84,15 @@ def load(env_id: str, kwargs: dict[str, Any]) -> Loaded:
     env.spec = wrapped.spec
     task = TASKS[env_id]
     anatomy = Anatomy(env.model, task.upright)
-    return Loaded(env, task, anatomy, describe(env_id, env, task, anatomy))
+    return LoadedModel(env, task, anatomy, describe(env_id, env, task, anatomy))
 
 
-def describe(env_id: str, env: Any, task: type[Task], anatomy: Anatomy) -> Robot:
+def describe(env_id: str, env: Any, task: type[MujocoTask], anatomy: Anatomy) -> Robot:
     robot = describe_body(env_id, anatomy, env.dt, env.spec.max_episode_steps * env.dt, task.sees)
     motors = zip(anatomy.driven, anatomy.model.actuator_ctrlrange, anatomy.model.actuator_gear, strict=True)
     return replace(
         robot,
-        starts_upright=task.upright == Task.upright,
+        starts_upright=task.upright == MujocoTask.upright,
         actuators=tuple(
             Actuator(_joint(joint, anatomy).name, float(low), float(high), float(gear[0]))
             for joint, (low, high), gear in motors
@@ -135,7 +135,7 @@ def _triple(values: np.ndarray) -> tuple[float, float, float]:
     return x, y, z
 
 
-def _part(piece: Piece, anatomy: Anatomy) -> Part:
+def _part(piece: ModelPart, anatomy: Anatomy) -> Part:
     home = anatomy.home
     centres = {"body": anatomy.home_centres, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
     parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body

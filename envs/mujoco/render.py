@@ -6,7 +6,7 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
-from p2p.envs.mujoco.model import Loaded, quiet
+from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.shapes import thin_meshes
 from p2p.envs.mujoco.terrain import Terrain
 from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path
@@ -29,7 +29,7 @@ MESH_GRAIN = 0.012
 class MujocoRenderer:
     """See `p2p.envs.simulator.Renderer`."""
 
-    def __init__(self, loaded: Loaded, ep: Episode, shot: Shot) -> None:
+    def __init__(self, loaded: LoadedModel, ep: Episode, shot: Shot) -> None:
         self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
         self._model, anatomy = _staged(loaded, shot), loaded.anatomy
         self._terrain = (
@@ -148,7 +148,7 @@ def _shadow_shapes(model: mujoco.MjModel, bodies: list[int]) -> dict[int, int]:
     return {int(geom): int(kinds[geom]) for geom in np.flatnonzero(own & ~needless)}
 
 
-def _staged(loaded: Loaded, shot: Shot) -> mujoco.MjModel:
+def _staged(loaded: LoadedModel, shot: Shot) -> mujoco.MjModel:
     """The model under a plain sky, on an endless floor of half-metre squares."""
     spec, texture = loaded.appearance(), mujoco.mjtTexture
     for sky in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:

@@ -10,7 +10,7 @@ from mujoco.batch import Batch, SimulationError
 
 from p2p.envs import rotation
 from p2p.envs.mujoco.kinematics import Kinematics
-from p2p.envs.mujoco.model import Loaded
+from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.stock import START_FIELDS
 from p2p.envs.simulator import Step
 
@@ -24,7 +24,7 @@ class MujocoSimulator:
 
     def __init__(
         self,
-        loaded: Loaded,
+        loaded: LoadedModel,
         num_envs: int,
         seed: int,
         threads: int,

@@ -23,7 +23,7 @@ def _within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
     return (bounds[0] < values) & (values < bounds[1])
 
 
-class Task:
+class MujocoTask:
     sees = "the positions and velocities of its root and joints, but not where it is on the floor"
     derived: ClassVar[tuple[str, ...]] = ()
     """The derived MjData fields that it reads, which a batch must bind before it steps."""
@@ -105,15 +105,15 @@ class Task:
         return self.batch.xpos[:, self.batch.model.body(name).id]
 
 
-class HalfCheetah(Task):
-    sees = Task.sees + "; pitch is among them, unwrapped"
+class HalfCheetah(MujocoTask):
+    sees = MujocoTask.sees + "; pitch is among them, unwrapped"
 
 
-class Swimmer(Task):
+class Swimmer(MujocoTask):
     hidden = 2
 
 
-class Walker2d(Task):
+class Walker2d(MujocoTask):
     sees = HalfCheetah.sees
 
     def kinematic(self) -> np.ndarray:
@@ -133,8 +133,8 @@ class Hopper(Walker2d):
         return super().healthy() & _within(state, self.env._healthy_state_range).all(1)
 
 
-class Ant(Task):
-    sees = Task.sees + "; orientation is a quaternion, so it cannot count turns"
+class Ant(MujocoTask):
+    sees = MujocoTask.sees + "; orientation is a quaternion, so it cannot count turns"
     derived = ("xpos",)
     needs_forces = True
     hidden = 2
@@ -157,7 +157,7 @@ class Ant(Task):
         return np.clip(self.forces, *self.env._contact_force_range)
 
 
-class Humanoid(Task):
+class Humanoid(MujocoTask):
     sees = Ant.sees
     derived = ("xipos", "cinert", "cvel", "qfrc_actuator")
     needs_forces = True
@@ -198,7 +198,7 @@ class HumanoidStandup(Humanoid):
         return terms, self._never
 
 
-class InvertedPendulum(Task):
+class InvertedPendulum(MujocoTask):
     sees = "the positions and velocities of the cart and of every pole"
 
     def kinematic(self) -> np.ndarray:
@@ -209,7 +209,7 @@ class InvertedPendulum(Task):
         return {"survive": 1.0 - fallen}, fallen
 
 
-class InvertedDoublePendulum(Task):
+class InvertedDoublePendulum(MujocoTask):
     sees = InvertedPendulum.sees
     derived = ("site_xpos", "qfrc_constraint")
 
@@ -228,7 +228,7 @@ class InvertedDoublePendulum(Task):
         return terms, z <= 1
 
 
-class Reacher(Task):
+class Reacher(MujocoTask):
     sees = "its joints' sines, cosines and speeds, the random target, and the fingertip's offset from it"
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("fingertip",), "target": ("target",)}
@@ -247,7 +247,7 @@ class Reacher(Task):
         return terms, self._never
 
 
-class Pusher(Task):
+class Pusher(MujocoTask):
     sees = "its joints' angles and velocities, and the positions of its tip, the object and the goal"
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("tips_arm",), "target": ("goal",), "load": ("object",)}
@@ -268,7 +268,7 @@ class Pusher(Task):
         return terms, self._never
 
 
-TASKS: dict[str, type[Task]] = {
+TASKS: dict[str, type[MujocoTask]] = {
     f"{task.__name__}-v5": task
     for task in (
         Ant,

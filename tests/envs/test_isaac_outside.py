@@ -60,7 +60,7 @@ def test_a_missing_installation_is_bad_input_that_names_the_fix(monkeypatch, tmp
 )
 def test_kwargs_can_name_no_function_and_no_file(monkeypatch, kwargs):
     monkeypatch.setenv("P2P_ISAAC_PYTHON", "none")
-    assert Env.named("Isaac-Ant", {"physics": "newton_mjwarp", "sim.dt": 0.01}).simulator == "isaac"
+    assert Env.named("Isaac-Ant", {"physics": "newton_mjwarp", "sim.dt": 0.01}).backend.external
     with pytest.raises(EnvError, match=r"must be|cannot be set"):
         Env.named("Isaac-Ant", kwargs)
 
