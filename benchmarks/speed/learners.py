@@ -1,4 +1,4 @@
-"""The learners that are compared, behind one interface. Each trains on the stock reward and the stock physics."""
+"""The learners that are compared. Each trains on the stock reward and the stock physics."""
 
 from collections.abc import Callable
 from typing import Any, Protocol

@@ -151,7 +151,7 @@ def _clips(rows: Sequence[Row]) -> dict[int, Clip]:
                 with suppress(artefacts.UnknownArtefact):  # its session has been deleted
                     file = artefacts.own_file(folder := store.folder(row.session), row.video)
                     if (size := file.stat().st_size) <= room:
-                        poster = _inline("image/jpeg", artefacts.poster(folder, row.video))
+                        poster = _inline("image/jpeg", artefacts.poster_jpeg(folder, row.video))
                         clips[row.case] = Clip(_inline("video/mp4", file.read_bytes()), poster)
                         room -= size
     return clips

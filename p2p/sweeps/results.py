@@ -229,7 +229,7 @@ def mark(folder: Path) -> tuple[bool, int]:
 
 
 def revised() -> list[tuple[CaseResult, ...]]:
-    """A value that changes when a session alters a sweep that is not running, which `mark` cannot see."""
+    """It changes when a session alters a sweep that is not running, which `mark` cannot see."""
     found = []
     for folder in folders():
         with suppress(InputError):

@@ -39,8 +39,8 @@ def own_file(folder: Path, path: str) -> Path:
     raise UnknownArtefact(f"Session {folder.name} has no artefact {path!r}.")
 
 
-def poster(folder: Path, path: str) -> bytes:
-    """A still as JPEG. Only the renderer's videos are decoded: reward code could have written any other."""
+def poster_jpeg(folder: Path, path: str) -> bytes:
+    """Only the renderer's videos are decoded: reward code could have written any other."""
     file = own_file(folder, path)
     if not any(map(Path("/", file.relative_to(folder.resolve())).match, (RENDERED, FILMED))):
         raise UnknownArtefact(f"{path!r} is not the video of an episode.")
