@@ -42,7 +42,7 @@ def decode(data: bytes) -> dict[str, Any] | None:
 
 
 def prepare(folder: Path, spec: bytes) -> None:
-    """Clear away what could pass for this run's report, and write the spec."""
+    """Remove what could be mistaken for this run's report, and write the spec."""
     folder.mkdir(parents=True, exist_ok=True)
     for path in (folder / SPEC, folder / RESULT, folder / STACK, folder / SCRATCH, *child_stacks(folder)):
         discard(path)
@@ -60,7 +60,7 @@ def discard(path: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Have a file's contents, or a folder's names, outlast a power failure."""
+    """Flush a file's contents, or a folder's names, so that they survive a power failure."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         os.fsync(descriptor)
@@ -72,7 +72,7 @@ def sync(path: Path) -> None:
 
 
 def sync_results(folder: Path) -> None:
-    """What a job left in its folder, and the folder itself."""
+    """Flush the files that a job left in its folder, and the folder itself."""
     for path in folder.iterdir():
         if not path.is_symlink() and path.is_file():
             with suppress(FileNotFoundError, PermissionError):  # a job can leave a file that nobody may read

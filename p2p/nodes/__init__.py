@@ -4,8 +4,8 @@ They work from any process, whether or not a session runs. Bad input raises `Inp
 """
 
 from p2p.nodes.checking import add, check, status
-from p2p.nodes.node import LOCAL, Node, RunningTrial
-from p2p.nodes.registry import log, remove
+from p2p.nodes.registry import Node, RunningTrial, log, remove
 from p2p.nodes.registry import registered as list
+from p2p.scheduler.remote.host import LOCAL
 
 __all__ = ["LOCAL", "Node", "RunningTrial", "add", "check", "list", "log", "remove", "status"]

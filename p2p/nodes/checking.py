@@ -1,4 +1,4 @@
-"""Visits nodes: to add one, to bring it up to date, or only to see what it is doing."""
+"""Connects to nodes: to add one, to bring it up to date, or only to see what it is doing."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from p2p.errors import InputError, as_machine_errors
 from p2p.nodes import registry
-from p2p.nodes.node import LOCAL, SOFTWARE, Node
-from p2p.scheduler.remote.host import HostError, Mismatch
-from p2p.scheduler.remote.survey import Machine, survey
+from p2p.nodes.registry import SOFTWARE, Node
+from p2p.scheduler.remote.host import LOCAL, HostError, VersionMismatch
+from p2p.scheduler.survey import Machine, survey
 
 OnOutput = Callable[[str], None]
 _AT_ONCE = 16
@@ -42,7 +42,7 @@ def add(
     registry.check_name(name)
     python, isaac_python = ((path or "").strip() or None for path in (python, isaac_python))
     node = Node(name=name, destination=host, python=python, isaac_python=isaac_python, cores=cores)
-    node = _visit(node, on_output)
+    node = _check_or_install(node, on_output)
     if node.problem:
         raise InputError(node.problem)
     if isaac_python and "isaaclab" not in node.simulators:
@@ -56,7 +56,8 @@ def check(names: Sequence[str] | None = None, *, on_output: OnOutput | None = No
     """Look at these nodes, or at all, and install this p2p where a venv has another. See each `problem`."""
     # One at a time, since hosts that share a home folder share the venv.
     nodes = [
-        _visit(node, on_output) if outdated else node for node, outdated in _look_at(registry.named(names))
+        _check_or_install(node, on_output) if outdated else node
+        for node, outdated in _survey_all(registry.named(names))
     ]
     for node in nodes:
         registry.update(node)
@@ -70,46 +71,45 @@ def status(names: Sequence[str] | None = None) -> list[Node]:
 
     A node that does not answer has a `problem`, after up to 30 s.
     """
-    return [node for node, _ in _look_at(registry.named(names))]
+    return [node for node, _ in _survey_all(registry.named(names))]
 
 
-def _look_at(nodes: list[Node]) -> list[tuple[Node, bool]]:
+def _survey_all(nodes: list[Node]) -> list[tuple[Node, bool]]:
     """Each node, and whether an install would mend it."""
 
     def look(node: Node) -> tuple[Node, bool]:
         try:
-            return _seen(node, _examine(node)), False
+            return _with_machine(node, _survey(node)), False
         except HostError as error:
-            return _troubled(node, error), isinstance(error, Mismatch) and node.python is None
+            return _with_problem(node, error), isinstance(error, VersionMismatch) and node.python is None
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return list(pool.map(look, nodes))
 
 
-def _visit(node: Node, on_output: OnOutput | None) -> Node:
+def _check_or_install(node: Node, on_output: OnOutput | None) -> Node:
     def log(line: str) -> None:
         registry.record(node.name, line)
         if on_output:
             on_output(line)
 
     try:
-        return _seen(node, _examine(node, install_log=log))
+        return _with_machine(node, _survey(node, install_log=log))
     except HostError as error:
-        return _troubled(node, error)
+        return _with_problem(node, error)
 
 
-def _examine(node: Node, install_log: OnOutput | None = None) -> Machine:
+def _survey(node: Node, install_log: OnOutput | None = None) -> Machine:
     """It installs only if it is given a log for that."""
     if node.destination == LOCAL:
         return survey(SOFTWARE)
-    from p2p.scheduler.remote.ssh.examine import examine
-    from p2p.scheduler.remote.ssh.install import install
-    from p2p.scheduler.remote.ssh.link import Link
+    from p2p.scheduler.remote.install import install, survey_host
+    from p2p.scheduler.remote.ssh_connection import SshConnection
 
-    with Link(node.destination) as link:
+    with SshConnection(node.destination) as connection:
         try:
-            return examine(link, node.host, SOFTWARE)
-        except Mismatch as mismatch:
+            return survey_host(connection, node.host, SOFTWARE)
+        except VersionMismatch as mismatch:
             if node.python or install_log is None:
                 raise
             if mismatch.busy:
@@ -118,15 +118,15 @@ def _examine(node: Node, install_log: OnOutput | None = None) -> Machine:
                     f"Run `p2p nodes check {node.name}` when they have ended."
                 ) from mismatch
         install_log(f"Installing p2p on {node.name}, which takes minutes the first time.")
-        install(link, node.host, SOFTWARE, install_log)
-        return examine(link, node.host, SOFTWARE)
+        install(connection, node.host, SOFTWARE, install_log)
+        return survey_host(connection, node.host, SOFTWARE)
 
 
-def _seen(node: Node, machine: Machine) -> Node:
+def _with_machine(node: Node, machine: Machine) -> Node:
     return node.model_copy(
         update={"machine": machine, "seen": datetime.now(UTC), "problem": None, "live": True}
     )
 
 
-def _troubled(node: Node, error: HostError) -> Node:
+def _with_problem(node: Node, error: HostError) -> Node:
     return node.model_copy(update={"problem": str(error)})

@@ -3,17 +3,17 @@
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.checking import status
-from p2p.nodes.node import ISAAC_LAB, LOCAL, SOFTWARE, Node
+from p2p.nodes.registry import ISAAC_LAB, SOFTWARE, Node
 from p2p.scheduler.job import Scheduler
 from p2p.scheduler.local.scheduler import LocalScheduler
-from p2p.scheduler.remote.cluster.terms import Journal, Terms
-from p2p.scheduler.remote.host import Host, HostError
+from p2p.scheduler.remote.host import LOCAL, ClusterSettings, Host, HostError, HostLog
 from p2p.store.request import Request
 
 JOINING_SECONDS = 90.0
@@ -26,9 +26,9 @@ def check_placement(request: Request) -> None:
     if request.nodes is not None and request.cluster:
         raise InputError("Give --nodes or --cluster, not both.")
     if request.cluster:
-        _knock(request.cluster)
+        _check_reachable(request.cluster)
     elif _hosts(request) and request.nodes is not None:
-        problems = [node.problem or _unfit(node, request) for node in status(request.nodes)]
+        problems = [node.problem or _missing_simulator(node, request) for node in status(request.nodes)]
         if all(problems):
             raise InputError(" ".join(filter(None, problems)))
 
@@ -41,16 +41,17 @@ def scheduler_for(
     if not (where := request.cluster or _hosts(request)):
         yield local
         return
-    from p2p.scheduler.remote.cluster.engine import ClusterScheduler
+    from p2p.scheduler.remote.cluster import ClusterScheduler
 
     confined = request.uses_models and not request.unconfined
     needs = ISAAC_LAB if Env(request.env).simulator == "isaac" else ""
+    settings, host_log = ClusterSettings(SOFTWARE, confined=confined, needs=needs), HostLog(notice)
     if request.cluster:  # its workers may wait in a batch queue for hours
-        terms, journal = Terms(SOFTWARE, patience=None, confined=confined, needs=needs), Journal(notice)
+        settings = replace(settings, wait_seconds=None)
     else:
-        terms, journal = Terms(SOFTWARE, confined=confined, needs=needs), Journal(notice, registry.record)
+        host_log = HostLog(notice, registry.record)
     try:
-        cluster = ClusterScheduler(local, where, terms, journal)
+        cluster = ClusterScheduler(local, where, settings, host_log)
     except HostError as error:
         raise InputError(str(error)) from error
     with cluster:
@@ -58,10 +59,10 @@ def scheduler_for(
         if hosts := sorted(cluster.hosts.items()):
             shown = ", ".join(f"{name} ({cores} core{'s' * (cores != 1)})" for name, cores in hosts[:8])
             notice(f"Trials run on {shown}{f' and {len(hosts) - 8} more' * (len(hosts) > 8)}.")
-        elif request.cluster and not journal.troubles:
+        elif request.cluster and not host_log.problems:
             notice("The cluster has no workers yet. Trials wait for them.")
         elif request.cluster or request.nodes is not None:
-            causes = " ".join(f"{name}: {cause}" for name, cause in journal.troubles.items())
+            causes = " ".join(f"{name}: {cause}" for name, cause in host_log.problems.items())
             raise InputError(f"No host can be used. {causes or 'None answered in time.'}")
         else:
             notice("No node can be used, so trials run on this machine.")
@@ -71,7 +72,7 @@ def scheduler_for(
         yield cluster
 
 
-def _unfit(node: Node, request: Request) -> str | None:
+def _missing_simulator(node: Node, request: Request) -> str | None:
     if Env(request.env).simulator == "isaac" and "isaaclab" not in node.simulators:
         return f"{node.name} has no Isaac Lab. Install it there, and add the node again with --isaac-python."
     return None
@@ -85,7 +86,7 @@ def _hosts(request: Request) -> list[Host]:
     return [node.host for node in nodes] if any(node.destination != LOCAL for node in nodes) else []
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     try:
         parts = urlsplit(address if "://" in address else f"tcp://{address}")
         if not (parts.hostname and parts.port):

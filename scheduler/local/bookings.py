@@ -1,4 +1,4 @@
-"""Which jobs hold this machine's cores and GPU memory. Each is a locked file, so a dead holder's lapses."""
+"""Which jobs hold this machine's cores and GPU memory. Each is a locked file, freed if its holder dies."""
 
 import fcntl
 import json
@@ -32,7 +32,7 @@ def book(slots_dir: Path, job: Job) -> Iterator[Booking]:
     gpus = find_gpus() if job.profile.gpu_mb else []
     path = slots_dir / f"{uuid.uuid4().hex}.booking"
     with ExitStack() as held:
-        with _turn(slots_dir):
+        with _locked(slots_dir):
             gpu = choose_gpu(gpus, _live(slots_dir), job.profile.gpu_mb)
             share = job.profile.gpu_mb if gpu else 0
             booking = Booking(job.label or str(job.folder), job.cores, gpu, share, time.time())
@@ -57,12 +57,12 @@ def running(slots_dir: Path) -> list[Booking]:
     """The bookings of all this user's processes, oldest first."""
     if not slots_dir.is_dir():
         return []
-    with _turn(slots_dir):
+    with _locked(slots_dir):
         return sorted(_live(slots_dir), key=lambda booking: booking.since)
 
 
 @contextmanager
-def _turn(slots_dir: Path) -> Iterator[None]:
+def _locked(slots_dir: Path) -> Iterator[None]:
     with (slots_dir / "bookings.lock").open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -8,7 +8,7 @@ _QUERY = (
     "--query-gpu=index,uuid,name,memory.total,memory.free,utilization.gpu",
     "--format=csv,noheader,nounits",
 )
-_PATIENCE_SECONDS = 10  # it hangs when the driver does
+_TIMEOUT_SECONDS = 10  # it hangs when the driver does
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def find_gpus() -> list[Gpu]:
     try:
         # Its exit code says little: it fails for one lost GPU, and still lists the others.
         query = subprocess.run(
-            ["nvidia-smi", *_QUERY], stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_SECONDS
+            ["nvidia-smi", *_QUERY], stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
         )
     except (OSError, subprocess.TimeoutExpired):
         return []

@@ -1,4 +1,4 @@
-"""Core slots shared by all of a user's processes. Each is a lock file, so a dead holder frees it."""
+"""Core slots shared by all of a user's processes. Each is a lock file, freed if its holder dies."""
 
 import itertools
 import math
@@ -74,16 +74,16 @@ class Slots:
         self.folder, self.count = folder, len(names)
         self._paths = [folder / f"core-{name}.lock" for name in names]
         self._turn = folder / f"turn-{zlib.crc32(repr(names).encode()):08x}.lock"
-        self._line: deque[threading.Event] = deque()
-        self._line_lock = threading.Lock()
+        self._queue: deque[threading.Event] = deque()
+        self._queue_lock = threading.Lock()
 
-    def join_line(self, give_up: threading.Event) -> None:
+    def enqueue(self, give_up: threading.Event) -> None:
         """Reserve a place, so that this process's jobs start in the order of their submission."""
-        with self._line_lock:
-            self._line.append(give_up)
+        with self._queue_lock:
+            self._queue.append(give_up)
 
     def acquire(self, count: int, give_up: threading.Event) -> ExitStack | None:
-        """Wait in line for `count` slots, held until the result is closed. None if `give_up` is set first.
+        """Queue for `count` slots, held until the result is closed. None if `give_up` is set first.
 
         Only the holder of the turn takes slots, so small jobs cannot starve a large one. It takes all or
         none, so two large jobs cannot deadlock.
@@ -91,15 +91,15 @@ class Slots:
         turn = filelock.FileLock(self._turn)
         try:
             while not give_up.is_set():
-                first = self._line[0] is give_up
+                first = self._queue[0] is give_up
                 if first and (turn.is_locked or _try(turn)) and (held := self._take(count)):
                     return held
                 give_up.wait(_POLL_SECONDS)
             return None
         finally:
             turn.release()
-            with self._line_lock:
-                self._line.remove(give_up)
+            with self._queue_lock:
+                self._queue.remove(give_up)
 
     def _take(self, count: int) -> ExitStack | None:
         with ExitStack() as held:

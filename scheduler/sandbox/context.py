@@ -1,4 +1,4 @@
-"""The worker's side of a job: what an entry function is given."""
+"""What a job's entry function is given: its folder and spec, metrics, heartbeats and confined forks."""
 
 import mmap
 import os

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from p2p.scheduler import PACKAGE
 from p2p.scheduler.job import Profile
-
-PACKAGE = Path(__file__).parents[2]  # not resolved: in a checkout this package is behind a symlink
 
 _VARIABLES = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ"),

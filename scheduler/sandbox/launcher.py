@@ -1,4 +1,4 @@
-"""The fork server: it pays for slow imports once, then forks a supervisor for each job."""
+"""The fork server: it does the slow imports once, then forks a supervisor for each job."""
 
 import gc
 import importlib
@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pkgutil import resolve_name
 from typing import NoReturn
 
+from p2p.scheduler import PACKAGE
 from p2p.scheduler.sandbox import confinement, grants, process
 from p2p.scheduler.sandbox.supervisor import supervise
 
@@ -35,7 +36,7 @@ class Launcher:
         python, variables = resolve_name(runtime)() if runtime else (sys.executable, {})
         self._socket, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the launcher
-        arguments = (str(grants.PACKAGE.parent), str(theirs.fileno()), str(os.getpid()), *preload)
+        arguments = (str(PACKAGE.parent), str(theirs.fileno()), str(os.getpid()), *preload)
         with theirs:
             self._process = subprocess.Popen(
                 [python, "-P", "-u", "-c", _BOOTSTRAP, *arguments],
@@ -53,7 +54,7 @@ class Launcher:
         return self._process.poll() is None
 
     def connect(self) -> Connection:
-        """A channel to a new supervisor, which speaks once the preload is done."""
+        """A channel to a new supervisor, which sends READY once the preload is done."""
         ours, theirs = Pipe()
         with theirs, suppress(ConnectionError):  # a dead launcher shows as the end of the channel
             socket.send_fds(self._socket, [b"j"], [theirs.fileno()])

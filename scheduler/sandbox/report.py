@@ -1,4 +1,4 @@
-"""How a confined process tells what became of it: a result file, or a stack dump if it cannot."""
+"""How a confined process reports its outcome: a result file, or a stack dump if it cannot write one."""
 
 import errno
 import faulthandler
@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 
-from p2p.scheduler import files
+from p2p.scheduler import PACKAGE, files
 from p2p.scheduler.job import Outcome, StackFrame
 
 DUMP_SIGNAL = signal.SIGUSR1
@@ -48,7 +48,7 @@ def run_and_report(function: Callable[[], dict[str, Any]], folder: Path) -> NoRe
             with suppress(OSError):  # the log may be what could not be written
                 traceback.print_exc()
             data = files.encode(asdict(_describe(error)))
-        if os.getpid() == pid:  # a stray fork that returns here has no say
+        if os.getpid() == pid:  # a fork of the job's own that returns here must not write the result
             (folder / files.RESULT).write_bytes(data)
         code = 0
         sys.stdout.flush()
@@ -135,7 +135,7 @@ def _job_frames(frames: Iterable[StackFrame]) -> tuple[StackFrame, ...]:
     for frame in frames:
         if (frame.file, frame.function) == (__file__, run_and_report.__name__):
             kept.clear()
-        elif Path(frame.file).parent != Path(__file__).parent:
+        elif not Path(frame.file).is_relative_to(PACKAGE / "scheduler"):
             kept.append(frame)
     return tuple(kept)
 

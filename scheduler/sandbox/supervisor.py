@@ -1,10 +1,15 @@
-"""One trusted process per job. It forks the worker, enforces its limits and leaves nothing running.
+"""A job's two processes: a trusted supervisor, and the confined worker that it forks.
 
-It talks to the controller over a private channel: it sends READY, receives the job, sends the worker's
-pid, receives STOP or CANCEL at any time, and ends with the outcome. Nothing is pickled.
+The supervisor enforces the limits and leaves nothing running. It talks to the controller over a private
+channel: it sends READY, receives the job, sends the worker's pid, receives STOP or CANCEL at any time, and
+ends with the outcome. Nothing is pickled.
 """
 
+import importlib
+import importlib.util
+import json
 import os
+import resource
 import shutil
 import sys
 import time
@@ -12,13 +17,16 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NoReturn
 
 import psutil
 
 from p2p.scheduler import files
 from p2p.scheduler.job import Job, Outcome, StackFrame
-from p2p.scheduler.sandbox import process, report, worker
-from p2p.scheduler.sandbox.context import Pulse
+from p2p.scheduler.sandbox import process, report
+from p2p.scheduler.sandbox.confinement import confine
+from p2p.scheduler.sandbox.context import JobContext, Pulse, move_into
 
 READY, STOP, CANCEL = b"ready", b"stop", b"cancel"
 
@@ -26,6 +34,7 @@ _TICK_SECONDS = 0.04
 _SCAN_SECONDS = 0.75  # finding the worker's children reads the whole process table
 _DUMP_SECONDS = 1.0
 _LOG_TAIL_BYTES = 2000
+_MAX_FILE_BYTES = 2 << 30
 
 
 def supervise(channel: Connection, launcher: int) -> None:
@@ -48,7 +57,7 @@ class _Supervisor:
         supervisor = os.getpid()
         self._pid = os.fork()
         if self._pid == 0:
-            worker.work(job, self._pulse, log, supervisor)
+            _become_worker(job, self._pulse, log, supervisor)
         self._worker = psutil.Process(self._pid)
 
     def run(self) -> Outcome:
@@ -141,3 +150,50 @@ def _dump(processes: list[psutil.Process], paths: list[Path]) -> tuple[StackFram
         if stacks == previous and all(stack and stack[-1].line for stack in stacks):
             break
     return tuple(frame for stack in stacks for frame in stack)
+
+
+def _become_worker(job: Job, pulse: Pulse, log: int, supervisor: int) -> NoReturn:
+    """In a fresh fork of the supervisor: close what was inherited, and run the job."""
+    try:
+        os.setsid()
+        process.die_with(supervisor)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        process.close_descriptors()
+        report.run_and_report(lambda: _run_entry(job, pulse), job.folder)
+    finally:
+        os._exit(1)
+
+
+def _run_entry(job: Job, pulse: Pulse) -> dict[str, Any]:
+    """The entry is imported only once the process is confined."""
+    process.set_limit(resource.RLIMIT_FSIZE, _MAX_FILE_BYTES)
+    process.set_limit(resource.RLIMIT_CORE, 0)
+    with suppress(OSError):  # if the machine runs out of memory, the kernel should pick the job
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    move_into(job.folder)
+    os.environ.update(job.profile.env)
+    sys.path[:0] = filter(None, job.profile.env.get("PYTHONPATH", "").split(os.pathsep))
+    spec = json.loads((job.folder / files.SPEC).read_bytes())
+
+    # Finding a package lists the folder above it, which the job may not do. This runs none of its code.
+    module, _, function = job.entry.partition(":")
+    top = module.partition(".")[0]
+    package = None if top in sys.modules else importlib.util.find_spec(top)
+
+    if job.prepare:
+        (scratch := job.folder / files.SCRATCH).mkdir()
+        granted = resolve_name(job.prepare)(scratch, pulse.beat)
+        job = replace(job, profile=replace(job.profile, read=(*job.profile.read, *granted)))
+
+    confine(job.profile, job.folder)
+
+    for name in job.preload:  # loaded already, unless it failed in the launcher: then this reports why
+        importlib.import_module(name)
+    if package is not None and package.loader is not None:
+        sys.modules[top] = importlib.util.module_from_spec(package)
+        package.loader.exec_module(sys.modules[top])
+    entry = getattr(importlib.import_module(module), function)
+    pulse.beat()
+    result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, pulse, job.cores))
+    return result

@@ -11,14 +11,14 @@ from pathlib import Path
 import pytest
 
 from p2p import nodes
-from p2p.benchmarks.cluster.hosts import free_port
 from p2p.errors import InputError
 from p2p.nodes import registry
-from p2p.nodes.node import SOFTWARE
+from p2p.nodes.registry import SOFTWARE
+from p2p.scheduler import PACKAGE
 from p2p.scheduler.job import Job
 from p2p.scheduler.local import bookings
-from p2p.scheduler.remote.ssh.install import build_wheel, pins
-from tests.scheduler.hosts import needs_sshd, ssh_hosts
+from p2p.scheduler.remote.install import build_wheel, pins
+from tests.scheduler.hosts import free_port, needs_sshd, ssh_hosts
 
 pytestmark = needs_sshd
 
@@ -92,9 +92,16 @@ def test_a_log_keeps_its_latest_lines_and_stays_small(monkeypatch):
 
 def test_the_wheel_holds_the_linked_packages_and_pins_what_must_match():
     names = zipfile.ZipFile(BytesIO(build_wheel(SOFTWARE)[1])).namelist()
-    assert {"p2p/envs/state.py", "p2p/agents/reward.md"} <= set(names)
+    assert {"p2p/scheduler/job.py", "p2p/scheduler/remote/install.txt"} <= set(names)
     assert not [name for name in names if "__pycache__" in name or "/." in name]
     assert {*SOFTWARE.libraries, "torch"} <= {pin.partition("==")[0] for pin in pins(SOFTWARE)}
+
+
+def test_the_version_covers_the_code_that_a_trial_runs():
+    assert all((PACKAGE / name).is_dir() for name in SOFTWARE.packages)
+    code = "import sys, p2p.workers.train; print(*(name for name in sys.modules if name.startswith('p2p.')))"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {name.split(".")[1] for name in loaded if name.count(".") > 1} <= set(SOFTWARE.packages)
 
 
 def test_p2p_is_installed_on_a_host_and_other_code_there_is_caught(tmp_path):
@@ -112,8 +119,13 @@ def test_p2p_is_installed_on_a_host_and_other_code_there_is_caught(tmp_path):
         output = []
         assert nodes.add("bare", on_output=output.append).slots
         assert any("Successfully installed p2p-rl" in line for line in output)
-        with (packages / "p2p/training/ppo.py").open("a") as file:
+        with (packages / "p2p/workers/train.py").open("a") as file:
             file.write("# edited\n")
         assert "Run `p2p nodes check bare`" in nodes.status()[0].problem
         with pytest.raises(InputError, match=r"other versions: p2p is .* there"):
             nodes.add("bare", python="~/.local/share/p2p/host-venv/bin/python")
+
+        slots = host.folder / ".local/state/p2p/slots" / socket.gethostname()
+        slots.mkdir(parents=True)
+        with bookings.book(slots, Job(tmp_path, "a:b", {})):
+            assert "its jobs are running" in nodes.check()[0].problem

@@ -5,7 +5,6 @@ import pytest
 
 import p2p
 from p2p import nodes
-from p2p.benchmarks.cluster.hosts import free_port
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.placement import check_placement, scheduler_for
@@ -13,7 +12,7 @@ from p2p.store.request import Request
 from tests.loop.conftest import FORWARD, Cast, rewards
 from tests.mjcf.models import write_dog
 from tests.scheduler.conftest import needs
-from tests.scheduler.hosts import needs_sshd
+from tests.scheduler.hosts import free_port, needs_sshd
 
 
 def request(**where):

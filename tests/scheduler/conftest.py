@@ -24,8 +24,8 @@ def needs(name):
     return pytest.mark.skipif(not protection.enforced, reason=protection.detail)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)

@@ -205,3 +205,24 @@ def find_disk_full(_):
     if "a" in Path.cwd().parts:
         Path.write_bytes = refuse
     return {"cwd": Path.cwd()}
+
+
+def steps_taken(folder):
+    path = folder / "checkpoint"
+    return json.loads(path.read_bytes().partition(b"\n")[0]) if path.exists() else []
+
+
+def count(context):
+    """Its checkpoint lists every step taken, so a lost or doubled one shows."""
+    spec, steps = context.spec, steps_taken(context.folder)
+    ballast, host = os.urandom(spec["ballast_kb"] << 10), Path(os.environ["PYTHONUSERBASE"]).parent.name
+    result = {"resumed_at": len(steps), "host": host, "began": time.time(), "cores": context.cores}
+    if os.fork() == 0:  # a child that nobody waits for, as careless code leaves
+        time.sleep(3600)
+    while len(steps) < spec["steps"] and not context.stopping:
+        time.sleep(spec["pause"])
+        steps.append(len(steps))
+        context.emit({"step": steps[-1], "host": host, "pid": os.getpid()})
+        Path("draft").write_bytes(json.dumps(steps).encode() + b"\n" + ballast)
+        Path("draft").replace("checkpoint")
+    return result | {"ended": time.time()}

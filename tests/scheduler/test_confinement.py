@@ -15,7 +15,7 @@ from tests.scheduler.conftest import PATIENCE, TESTS, gone, make_job, needs, sta
 # A preload that makes its launcher see an older kernel, or no libseccomp.
 OLDER_SYSTEM = """
 import py_landlock.landlock
-from p2p.scheduler import confinement
+from p2p.scheduler.sandbox import confinement
 py_landlock.landlock.get_abi_version = lambda: {abi}
 confinement.support = lambda: confinement.Support({abi}, "", {seccomp_problem!r})
 """

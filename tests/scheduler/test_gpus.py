@@ -85,7 +85,8 @@ def test_two_schedulers_share_gpus_by_free_memory_and_a_job_without_room_sees_no
 
 def test_the_booking_of_a_killed_process_lapses(tmp_path):
     code = (
-        "import os, pathlib; from p2p.scheduler import bookings, job; here = pathlib.Path()\n"
+        "import os, pathlib; from p2p.scheduler import job; from p2p.scheduler.local import bookings\n"
+        "here = pathlib.Path()\n"
         "with bookings.book(here, job.Job(here, 'a:b', {})): os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path)

@@ -48,6 +48,12 @@ def test_a_result_that_cannot_be_returned_is_an_error(run, code, error_type):
     assert (outcome.status, outcome.error_type) == ("error", error_type)
 
 
+def test_a_stack_leaves_out_the_schedulers_own_frames(run):
+    outcome = run("evaluate", {"code": "context.emit({'a': object()})"})
+    assert (outcome.error_type, outcome.stack[0].function) == ("TypeError", "evaluate")
+    assert not [frame for frame in outcome.stack if "/p2p/scheduler/" in frame.file]
+
+
 def test_a_missing_preload_is_the_error_of_the_job(run):
     outcome = run("echo", preload=("no_such_module",))
     assert (outcome.status, outcome.error_type) == ("error", "ModuleNotFoundError")

@@ -7,7 +7,7 @@ import pytest
 from p2p.scheduler.job import Job
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.local.slots import default_folder
-from p2p.scheduler.remote.survey import Software, survey
+from p2p.scheduler.survey import Software, survey
 from tests.scheduler.conftest import PATIENCE, make_job, start
 
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import paramiko
 import pytest
 
-from p2p.benchmarks.cluster.hosts import free_port, make_key, wait_until
 from p2p.scheduler.remote.host import HostError, Refused
 from p2p.scheduler.remote.ssh.config import find_route
-from p2p.scheduler.remote.ssh.link import Link
-from tests.scheduler.hosts import needs_sshd, ssh_hosts
+from p2p.scheduler.remote.ssh_connection import SshConnection
+from tests.scheduler.conftest import wait_until
+from tests.scheduler.hosts import free_port, make_key, needs_sshd, ssh_hosts
 
 pytestmark = needs_sshd
 
@@ -35,7 +35,7 @@ def configure(ssh, text):
 
 
 def reached(destination):
-    with Link(destination) as link:
+    with SshConnection(destination) as link:
         code, lines = link.run('basename "$HOME"; echo "agent:$SSH_AUTH_SOCK"', "testing", 30)
     assert (code, lines[-1]) == (0, "agent:")
     return lines[-2]
@@ -56,8 +56,8 @@ def agent_holding(key):
 
 def test_a_config_is_read_as_ssh_reads_it(ssh):
     (ssh / "conf.d").mkdir()
-    jobs = "Host gpu*  # the lab\r\n  HOSTNAME=%h.lab.example\r\n  User ada # me\r\n  Port 2200\r\n"
-    (ssh / "conf.d" / "lab").write_bytes(jobs.encode())
+    lab = "Host gpu*  # the lab\r\n  HOSTNAME=%h.lab.example\r\n  User ada # me\r\n  Port 2200\r\n"
+    (ssh / "conf.d" / "lab").write_bytes(lab.encode())
     configure(ssh, "Include conf.d/*\nIdentityFile ~/.ssh/everywhere\nHost *\n  User other")
     route = find_route("gpu1")
     assert (route.hostname, route.user, route.known_as[0]) == (
@@ -80,7 +80,7 @@ def test_what_is_not_a_host_is_refused(ssh, destination):
 def test_a_host_is_reached_by_alias_by_address_and_through_a_jump_host(hosts, ssh):
     assert reached("gate") == reached(f"127.0.0.1:{hosts['gate'].port}") == "gate"
     configure(ssh, "Host inner\n  ProxyJump gate")
-    with Link("inner"):
+    with SshConnection("inner"):
         assert hosts["gate"].sessions()
     assert reached("inner") == "inner"
     wait_until(lambda: not hosts["gate"].sessions())

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from p2p.scheduler.job import Job, Profile
-from p2p.scheduler.remote.cluster import transfer
-from p2p.scheduler.remote.cluster.inputs import input_files, relocate
-from p2p.scheduler.remote.cluster.station import Station
+from p2p.scheduler.remote import transfer
+from p2p.scheduler.remote.service import JobService
+from p2p.scheduler.remote.transfer import input_files, relocate
 
 
 @given(st.dictionaries(st.sampled_from(["a", "b é", "sub/c", "sub/deep/d"]), st.binary(max_size=40)))
 def test_files_of_any_size_arrive_as_they_were(contents):
     with tempfile.TemporaryDirectory() as root, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transfer, "PIECE_BYTES", 8)
+        patch.setattr(transfer, "CHUNK_BYTES", 8)
         paths = {name: Path(root, str(number)) for number, name in enumerate(contents)}
         for name, path in paths.items():
             path.write_bytes(contents[name])
@@ -29,8 +29,8 @@ def test_a_damaged_or_misnamed_file_replaces_nothing(tmp_path):
     (folder := tmp_path / "job").mkdir()
     (folder / "checkpoint").write_text("old")
     (tmp_path / "source").write_text("new")
-    [[piece]] = transfer.batches({"checkpoint": tmp_path / "source"})
-    for bad in (replace(piece, data=b"mew"), replace(piece, name="../escaped")):
+    [[chunk]] = transfer.batches({"checkpoint": tmp_path / "source"})
+    for bad in (replace(chunk, data=b"mew"), replace(chunk, name="../escaped")):
         with pytest.raises(transfer.Damaged):
             transfer.Receiver(folder, folder / "draft").take([bad])
     assert (folder / "checkpoint").read_text() == "old"
@@ -69,9 +69,9 @@ def test_an_input_that_two_jobs_bring_at_once_is_not_replaced_under_the_first(
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (tmp_path / "source").write_text("parent")
     [batch] = transfer.batches({"parent": tmp_path / "source"})
-    with closing(Station(60, None, scheduler)) as station:
+    with closing(JobService(60, None, scheduler)) as service:
         seen = []
         for version in (1, 1, 2):
-            station.put_inputs(station.admit()[0], batch, {"parent": (version, 0, 0)})
+            service.put_inputs(service.new_attempt()[0], batch, {"parent": (version, 0, 0)})
             seen.append(next(tmp_path.glob("*/inputs/parent")).stat().st_ino)
     assert seen[0] == seen[1] != seen[2]

@@ -14,7 +14,7 @@ import paramiko
 
 from p2p.scheduler.remote.host import HostError
 from p2p.scheduler.remote.ssh.config import Route, find_route
-from p2p.scheduler.remote.ssh.trust import KnownKeys, log_in
+from p2p.scheduler.remote.ssh_keys import KnownKeys, log_in
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15.0
@@ -25,8 +25,8 @@ Stream = socket.socket | paramiko.Channel
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints the errors that it raises
 
 
-class Link:
-    """Connects on entry. `close` may be called from any thread, and ends whatever waits on the link."""
+class SshConnection:
+    """Connects on entry. `close` may be called from any thread, and ends whatever waits on it."""
 
     def __init__(self, destination: str) -> None:
         self.destination = destination
@@ -36,7 +36,7 @@ class Link:
 
     def __enter__(self) -> Self:
         try:
-            with self.within(2 * CONNECT_SECONDS, "connecting"):
+            with self.time_limit(2 * CONNECT_SECONDS, "connecting"):
                 self._transport = self._connect(find_route(self.destination))
         except BaseException:
             self.close()
@@ -48,15 +48,15 @@ class Link:
 
     def close(self) -> None:
         with self._lock:
-            # Sockets first: on a silent link, a polite goodbye would wait for room to be sent.
+            # Sockets first: on a silent link, sending SSH's disconnect message could block.
             for connection in self._sockets:
-                _hang_up(connection)
+                _disconnect(connection)
             with suppress(*_BROKEN):
                 self._parts.close()
 
     @contextmanager
-    def within(self, seconds: float, doing: str) -> Iterator[None]:
-        """Cuts the link if the block overruns, as paramiko has no time limit on most requests."""
+    def time_limit(self, seconds: float, doing: str) -> Iterator[None]:
+        """Closes the connection if the block overruns, as paramiko has no time limit on most requests."""
         late = threading.Event()
 
         def cut() -> None:
@@ -91,7 +91,7 @@ class Link:
     ) -> tuple[int, list[str]]:
         """Its exit code and its lines. `data` is its input."""
         lines = []
-        with self.within(seconds, doing), self.start(script) as channel:
+        with self.time_limit(seconds, doing), self.start(script) as channel:
             with suppress(OSError):  # it ended without reading, and its output says why
                 channel.sendall(data)
                 channel.shutdown_write()
@@ -104,15 +104,15 @@ class Link:
                 raise EOFError
         return code, lines
 
-    def offer(self, port: int) -> int:
+    def forward_from_host(self, port: int) -> int:
         """Make a port of this machine reachable on the host. Returns its number there."""
 
         def arrive(channel: paramiko.Channel, *addresses: object) -> None:
-            _splice(channel, lambda: socket.create_connection((LOOPBACK, port)))
+            _forward(channel, lambda: socket.create_connection((LOOPBACK, port)))
 
         return self._transport.request_port_forward(LOOPBACK, 0, arrive)
 
-    def reach(self, port: Callable[[], int]) -> int:
+    def forward_to_host(self, port: Callable[[], int]) -> int:
         """Make a port of the host reachable here. Its number there is asked for at each connection."""
         listener = socket.create_server((LOOPBACK, 0))
         self._sockets.append(listener)
@@ -120,15 +120,15 @@ class Link:
         def accept() -> None:
             with suppress(OSError):
                 while True:
-                    _splice(listener.accept()[0], lambda: _open(self._transport, LOOPBACK, port()))
+                    _forward(listener.accept()[0], lambda: _open(self._transport, LOOPBACK, port()))
 
         threading.Thread(target=accept, daemon=True).start()
         return int(listener.getsockname()[1])
 
     def _connect(self, route: Route) -> paramiko.Transport:
         if route.jump:
-            return self._shake_hands(_open(self._connect(route.jump), route.hostname, route.port), route)
-        return self._shake_hands(self._dial(route), route)
+            return self._handshake(_open(self._connect(route.jump), route.hostname, route.port), route)
+        return self._handshake(self._dial(route), route)
 
     def _dial(self, route: Route) -> socket.socket:
         if not route.proxy_command:
@@ -149,7 +149,7 @@ class Link:
             ours.set_inheritable(False)
         return ours
 
-    def _shake_hands(self, stream: Stream, route: Route) -> paramiko.Transport:
+    def _handshake(self, stream: Stream, route: Route) -> paramiko.Transport:
         transport, known = paramiko.Transport(stream), KnownKeys(route)
         self._parts.callback(transport.close)
         known.prefer(transport)
@@ -179,14 +179,14 @@ def _open(transport: paramiko.Transport, host: str, port: int) -> paramiko.Chann
     return transport.open_channel("direct-tcpip", (host, port), (LOOPBACK, 0), timeout=CONNECT_SECONDS)
 
 
-def _splice(near: Stream, connect: Callable[[], Stream]) -> None:
+def _forward(near: Stream, connect: Callable[[], Stream]) -> None:
     """Copy both ways in the background, until either end closes."""
 
     def begin() -> None:
         try:
             far = connect()
         except _BROKEN:
-            _hang_up(near)
+            _disconnect(near)
             return
         threading.Thread(target=_copy, args=(far, near), daemon=True).start()
         _copy(near, far)
@@ -200,11 +200,11 @@ def _copy(source: Stream, target: Stream) -> None:
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
             target.sendall(data)
-    _hang_up(source)
-    _hang_up(target)
+    _disconnect(source)
+    _disconnect(target)
 
 
-def _hang_up(stream: Stream) -> None:
+def _disconnect(stream: Stream) -> None:
     with suppress(*_BROKEN):
         stream.shutdown(socket.SHUT_RDWR)  # wakes a thread that waits on it, which close does not
     with suppress(*_BROKEN):

@@ -1,4 +1,8 @@
-"""What a machine has, and what runs on it. As a program, it prints that for a controller."""
+"""What a machine has, and what runs on it. As a program, it prints that for a controller.
+
+A controller runs it on hosts that have an older p2p too, to learn whether an install would disturb their
+jobs. So this module's name, its argument and the `versions` and `running` that it prints must not change.
+"""
 
 import hashlib
 import importlib.metadata
@@ -14,10 +18,10 @@ from pkgutil import resolve_name
 
 import psutil
 
+from p2p.scheduler import PACKAGE
 from p2p.scheduler.local import bookings, slots
 from p2p.scheduler.local.gpus import Gpu, find_gpus
 from p2p.scheduler.sandbox.confinement import Protection, protections
-from p2p.scheduler.sandbox.grants import PACKAGE
 
 DISTRIBUTION = "p2p-rl"
 MISSING = "missing"

@@ -1,4 +1,4 @@
-"""A Dask cluster for one controller alone: on loopback, behind a certificate made for the occasion."""
+"""The Dask scheduler and workers that p2p starts: on loopback, behind a certificate for one session."""
 
 import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from distributed import Scheduler, Security, Worker
 
-from p2p.scheduler.remote.cluster.calls import CORES
+from p2p.scheduler.remote.service import CORES
 
 _LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "protocol": "tls", "dashboard_address": "127.0.0.1:0"}
 _SETTINGS: dict[str, Any] = {

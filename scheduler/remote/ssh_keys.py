@@ -1,4 +1,4 @@
-"""Who each end is: the host's key against `known_hosts`, then a login with the person's keys."""
+"""Verifies a host's key against `known_hosts`, and logs in with the person's keys."""
 
 import re
 import socket
@@ -19,7 +19,7 @@ _UNUSABLE_KEY = (TypeError, ValueError, OSError, paramiko.SSHException, UnknownK
 
 
 class KnownKeys:
-    """A host's lines. paramiko's own reader knows neither wildcards nor `@revoked`."""
+    """A host's keys in `known_hosts`. paramiko's own reader knows neither wildcards nor `@revoked`."""
 
     def __init__(self, route: Route) -> None:
         self._route = route

@@ -1,33 +1,60 @@
-"""Installs the running p2p on a host. It is on no package index, so a wheel is made of its own files."""
+"""Checks which p2p a host has, and installs this one. It is on no index, so a wheel is made of its files."""
 
 import base64
 import hashlib
 import importlib.metadata
 import io
+import json
 import os
 import shlex
 import zipfile
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from pydantic import TypeAdapter
 
-from p2p.scheduler.remote.host import VENV, Host, HostError
-from p2p.scheduler.remote.ssh.link import Link
-from p2p.scheduler.remote.survey import DISTRIBUTION, MISSING, Software, version
-from p2p.scheduler.sandbox.grants import PACKAGE
+from p2p.scheduler import PACKAGE, files
+from p2p.scheduler.remote.host import VENV, Host, HostError, VersionMismatch
+from p2p.scheduler.remote.ssh_connection import SshConnection
+from p2p.scheduler.survey import DISTRIBUTION, MISSING, Machine, Software, differences, version
 
+_SURVEY_SECONDS = 45
 _INSTALL_SECONDS = 3600  # torch with CUDA is several GB
 
 
-def install(link: Link, host: Host, software: Software, log: Callable[[str], None]) -> None:
+def survey_host(
+    connection: SshConnection, host: Host, software: Software, ours: dict[str, str] | None = None
+) -> Machine:
+    """Raises `VersionMismatch` unless the host has the versions `ours`, by default this machine's."""
+    command = host.command("p2p.scheduler.survey", json.dumps(asdict(software)))
+    code, lines = connection.run(command, "looking at the host", _SURVEY_SECONDS)
+    reports = [report for line in lines if (report := files.decode(line.encode())) and "versions" in report]
+    fix = (
+        "Install this same p2p for that interpreter, or add the node without --python."
+        if host.python
+        else f"Run `p2p nodes check {host.name}` to install this version."
+    )
+    if not reports:
+        cause = lines[-1] if lines else f"exit code {code}"
+        raise VersionMismatch(
+            f"{host.python or 'The venv'} on {host.name} cannot run this p2p ({cause}). {fix}"
+        )
+    if different := differences(ours or software.versions(), reports[-1]["versions"]):
+        busy = bool(reports[-1].get("machine", {}).get("running"))
+        raise VersionMismatch(f"{host.name} has other versions: {different}. {fix}", busy)
+    return TypeAdapter(Machine).validate_python(reports[-1]["machine"])
+
+
+def install(connection: SshConnection, host: Host, software: Software, log: Callable[[str], None]) -> None:
     """Libraries come from the host's own package index, at this machine's versions."""
     name, wheel = build_wheel(software)
     script = f"set -- {VENV} {shlex.join([name, *pins(software)])}\n"
     script += Path(__file__).with_name("install.txt").read_text()
     # On one line, because csh as a login shell cannot take a quoted newline.
     command = f'eval "$(echo {base64.b64encode(script.encode()).decode()} | base64 --decode)"'
-    code, lines = link.run(command, "installing p2p", _INSTALL_SECONDS, wheel, log)
+    code, lines = connection.run(command, "installing p2p", _INSTALL_SECONDS, wheel, log)
     if code:
         raise HostError(
             "\n".join([f"p2p could not be installed on {host.name}:", *lines[-8:]])

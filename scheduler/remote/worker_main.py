@@ -1,7 +1,7 @@
-"""The program that runs on an SSH host: a Dask worker that lives only while the controller speaks to it.
+"""The program that runs on an SSH host: a Dask worker that lives while the controller sends heartbeats.
 
-Its input is one line of settings, then empty lines, each of which it answers. Secrets are thus in no
-command line. When the input ends, or is silent for a lease, so does everything that it started.
+Its input is one line of settings, so that no secret is in a command line, and then empty lines, each of which
+it answers. When the input ends, or is silent for a lease, it exits, and so does everything that it started.
 """
 
 import asyncio
@@ -18,18 +18,18 @@ from typing import Any, NoReturn
 import psutil
 
 LISTENING = "p2p listens on port "
-_TIDYING_SECONDS = 3.0
+_CLEANUP_SECONDS = 3.0
 
 
 def main(lease: float) -> NoReturn:
     settings: Future[dict[str, Any]] = Future()
-    threading.Thread(target=_hold_lease, args=(lease, settings), daemon=True).start()
+    threading.Thread(target=_watch_lease, args=(lease, settings), daemon=True).start()
     asyncio.run(_work(**settings.result()))
-    _leave()
+    _shut_down()
 
 
 async def _work(name: str, cores: int, scheduler: str, contact: str, credentials: list[str]) -> None:
-    from p2p.scheduler.remote.cluster import private  # slow, so the lease is held first
+    from p2p.scheduler.remote import private  # slow, so the heartbeats start first
 
     logging.getLogger("distributed").setLevel(logging.WARNING)
     logging.getLogger("distributed.worker").setLevel(logging.ERROR)  # its warnings quote whole checkpoints
@@ -40,24 +40,24 @@ async def _work(name: str, cores: int, scheduler: str, contact: str, credentials
     await worker.finished()
 
 
-def _hold_lease(lease: float, settings: Future[dict[str, Any]]) -> None:
-    heard = b""
+def _watch_lease(lease: float, settings: Future[dict[str, Any]]) -> None:
+    received = b""
     with suppress(OSError):
         while select.select([0], [], [], lease)[0]:
             if not (data := os.read(0, 1 << 16)):
-                _leave()
-            if not settings.done() and b"\n" in (heard := heard + data):
-                settings.set_result(json.loads(heard))
+                _shut_down()
+            if not settings.done() and b"\n" in (received := received + data):
+                settings.set_result(json.loads(received))
             os.write(1, b"\n")
-    _leave(hang_up=True)
+    _shut_down(hang_up=True)
 
 
-def _leave(hang_up: bool = False) -> NoReturn:
-    """Jobs would die with this process anyway. Closing the stations also removes their files."""
-    if close := getattr(sys.modules.get("p2p.scheduler.remote.cluster.calls"), "close_stations", None):
-        tidying = threading.Thread(target=close, daemon=True)
-        tidying.start()
-        tidying.join(_TIDYING_SECONDS)
+def _shut_down(hang_up: bool = False) -> NoReturn:
+    """Jobs would die with this process anyway. Closing the services also removes their files."""
+    if close := getattr(sys.modules.get("p2p.scheduler.remote.service"), "close_services", None):
+        cleanup = threading.Thread(target=close, daemon=True)
+        cleanup.start()
+        cleanup.join(_CLEANUP_SECONDS)
     # On a silent link, the sshd process of this one connection would stay for hours, with its tunnel's port.
     with suppress(psutil.Error):
         if hang_up and (session := psutil.Process().parent()) and session.name().startswith("sshd"):
