@@ -10,9 +10,8 @@ from typing import Annotated
 
 import typer
 
-from p2p.benchmarks.triage.runs import RUNS, Planned
-from p2p.benchmarks.triage.scoring import Result, score, table
-from p2p.benchmarks.triage.tasks import TASKS
+from p2p.benchmarks.triage.runs import RUNS, TASKS, PlannedRun
+from p2p.benchmarks.triage.scores import RunScore, score, table
 from p2p.loop.driver import drive, drive_triage, versions
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store import lock
@@ -25,7 +24,7 @@ from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.report import Diagnosis, report
 
 
-def trained(store: Store, scheduler: LocalScheduler, planned: Planned) -> Session:
+def trained(store: Store, scheduler: LocalScheduler, planned: PlannedRun) -> Session:
     task, marker = TASKS[planned.task], store.home / "runs" / planned.name
     os.environ["P2P_WORKER_PLUGINS"] = planned.plugins
     session = Session(store, marker.read_text() if marker.exists() else store.new_id())
@@ -44,7 +43,9 @@ def trained(store: Store, scheduler: LocalScheduler, planned: Planned) -> Sessio
     return session
 
 
-def triaged(session: Session, scheduler: LocalScheduler, planned: Planned, repair: bool = True) -> Diagnosis:
+def triaged(
+    session: Session, scheduler: LocalScheduler, planned: PlannedRun, repair: bool = True
+) -> Diagnosis:
     case = triage_of(session.history).last
     if not (case and case.conclusion):
         asked = TriageRequest(
@@ -65,7 +66,7 @@ def main(
     train_only: Annotated[bool, typer.Option(help="Stop before triage, to keep the trainings.")] = False,
 ) -> None:
     os.environ["MUJOCO_GL"] = "disable"  # nobody watches the videos
-    results: list[Result] = []
+    results: list[RunScore] = []
     with Store(out.resolve()) as store, LocalScheduler() as scheduler:
         for planned in (planned for planned in RUNS if only in planned.name):
             session = trained(store, scheduler, planned)

@@ -1,4 +1,7 @@
-"""The faults that triage was developed on. Each is a worker plug-in that breaks a new `Trainer`."""
+"""The benchmark's faults, and the cause that each should be found as.
+
+Each is a worker plug-in that breaks a new `Trainer`. Triage was developed on those of `TRUTH`.
+"""
 
 import itertools
 import math
@@ -7,18 +10,16 @@ from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from p2p.envs.simulator import Step
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.trial import Trainer
+from p2p.triage_agent.probes.registry import after
 
 
-def _wrap(owner: Any, method: str, change: Callable[[Any], Any]) -> None:
-    inner = getattr(owner, method)
-    setattr(owner, method, lambda *arguments: change(inner(*arguments)))
-
-
-def _scale_term(trial: Trainer, name: str, factor: float, offset: float = 0.0) -> None:
-    reward = trial.env.reward
+def _scale_term(trainer: Trainer, name: str, factor: float, offset: float = 0.0) -> None:
+    reward = trainer.env.reward
     assert reward is not None
 
     def scale(rows: torch.Tensor) -> torch.Tensor:
@@ -26,51 +27,51 @@ def _scale_term(trial: Trainer, name: str, factor: float, offset: float = 0.0) -
         rows[index] = factor * rows[index] + offset
         return rows
 
-    _wrap(reward, "terms", scale)
+    after(reward, "terms", scale)
 
 
-def _scale_model(trial: Trainer, field: str, factor: float) -> None:
-    batch = trial.env.sim.batch  # type: ignore[attr-defined]
+def _scale_model(trainer: Trainer, field: str, factor: float) -> None:
+    batch = trainer.env.sim.batch  # type: ignore[attr-defined]
     batch.expand(field)[:] *= factor
     batch.set_const()
 
 
-def _scale_actions(trial: Trainer, factor: float) -> None:
-    step = trial.env.sim.step
-    trial.env.sim.step = lambda action: step(np.clip(factor * action, -1, 1))  # type: ignore[method-assign]
+def _scale_actions(trainer: Trainer, factor: float) -> None:
+    step = trainer.env.sim.step
+    trainer.env.sim.step = lambda action: step(np.clip(factor * action, -1, 1))  # type: ignore[method-assign]
 
 
-def skipped_steps(trial: Trainer) -> None:
-    optimizer, calls = trial.model.policy.optimizer, itertools.count()
+def skipped_steps(trainer: Trainer) -> None:
+    optimizer, calls = trainer.model.policy.optimizer, itertools.count()
     step = optimizer.step
     optimizer.step = lambda: step() if next(calls) % 50 == 0 else None  # type: ignore[method-assign, assignment]
 
 
-def actor_left_out(trial: Trainer) -> None:
-    policy = trial.model.policy
+def actor_left_out(trainer: Trainer) -> None:
+    policy = trainer.model.policy
     kept = [weights for name, weights in policy.named_parameters() if "value_net" in name]
     policy.optimizer = torch.optim.Adam(kept, **policy.optimizer_kwargs)
 
 
-def tiny_rate(trial: Trainer) -> None:
-    trial.model.lr_schedule = lambda _: 1e-6
+def tiny_rate(trainer: Trainer) -> None:
+    trainer.model.lr_schedule = lambda _: 1e-6
 
 
-def huge_rate(trial: Trainer) -> None:
-    trial.model.lr_schedule = lambda _: 0.2
+def huge_rate(trainer: Trainer) -> None:
+    trainer.model.lr_schedule = lambda _: 0.2
 
 
-def stale_log_probs(trial: Trainer) -> None:
+def stale_log_probs(trainer: Trainer) -> None:
     def shuffle(result: bool) -> bool:
-        stored = trial.model.rollout_buffer.log_probs
+        stored = trainer.model.rollout_buffer.log_probs
         stored[:] = np.roll(stored, 1, axis=0) - 3.0
         return result
 
-    _wrap(trial.model, "collect_rollouts", shuffle)
+    after(trainer.model, "collect_rollouts", shuffle)
 
 
-def muted_sampler(trial: Trainer) -> None:
-    collect, log_std = trial.model.collect_rollouts, trial.model.policy.log_std
+def muted_sampler(trainer: Trainer) -> None:
+    collect, log_std = trainer.model.collect_rollouts, trainer.model.policy.log_std
 
     def muted(*arguments: Any) -> bool:
         log_std.data += math.log(0.02)
@@ -78,64 +79,64 @@ def muted_sampler(trial: Trainer) -> None:
         log_std.data -= math.log(0.02)
         return result
 
-    trial.model.collect_rollouts = muted  # type: ignore[method-assign, assignment]
+    trainer.model.collect_rollouts = muted  # type: ignore[method-assign, assignment]
 
 
-def huge_std(trial: Trainer) -> None:
-    trial.model.policy.log_std.data.fill_(3.0)
+def huge_std(trainer: Trainer) -> None:
+    trainer.model.policy.log_std.data.fill_(3.0)
 
 
-def no_discount(trial: Trainer) -> None:
-    trial.model.gamma = trial.model.rollout_buffer.gamma = 0.0
+def no_discount(trainer: Trainer) -> None:
+    trainer.model.gamma = trainer.model.rollout_buffer.gamma = 0.0
 
 
-def normaliser_not_saved(trial: Trainer) -> None:
+def normaliser_not_saved(trainer: Trainer) -> None:
     def forget(saved: Checkpoint) -> Checkpoint:
         saved.arrays["obs_rms/mean"][:], saved.arrays["obs_rms/var"][:] = 0, 1
         return saved
 
-    _wrap(trial, "checkpoint", forget)
+    after(trainer, "checkpoint", forget)
 
 
-def nan_observation(trial: Trainer) -> None:
+def nan_observation(trainer: Trainer) -> None:
     def spoil(step: Any) -> Any:
-        if trial.steps > 20_000:
+        if trainer.steps > 20_000:
             step[0][0, 3] = np.nan
         return step
 
-    _wrap(trial.env, "step_wait", spoil)
+    after(trainer.env, "step_wait", spoil)
 
 
-def weak_actions(trial: Trainer) -> None:
-    _scale_actions(trial, 0.05)
+def weak_actions(trainer: Trainer) -> None:
+    _scale_actions(trainer, 0.05)
 
 
-def long_time_step(trial: Trainer) -> None:
-    _scale_model(trial, "opt.timestep", 4.0)
+def long_time_step(trainer: Trainer) -> None:
+    _scale_model(trainer, "opt.timestep", 4.0)
 
 
-def ice(trial: Trainer) -> None:
-    _scale_model(trial, "geom_friction", 0.01)
+def ice(trainer: Trainer) -> None:
+    _scale_model(trainer, "geom_friction", 0.01)
 
 
-def short_episodes(trial: Trainer) -> None:
-    trial.env._seconds = 4 * trial.env.sim.robot.dt
+def short_episodes(trainer: Trainer) -> None:
+    trainer.env._seconds = 4 * trainer.env.sim.robot.dt
 
 
-def flipped_term(trial: Trainer) -> None:
-    _scale_term(trial, "speed", -1.0)
+def flipped_term(trainer: Trainer) -> None:
+    _scale_term(trainer, "speed", -1.0)
 
 
-def drowning_term(trial: Trainer) -> None:
-    _scale_term(trial, "effort", 1000.0)
+def drowning_term(trainer: Trainer) -> None:
+    _scale_term(trainer, "effort", 1000.0)
 
 
-def living_costs(trial: Trainer) -> None:
-    _scale_term(trial, "upright", 1.0, offset=-2.5)
+def living_costs(trainer: Trainer) -> None:
+    _scale_term(trainer, "upright", 1.0, offset=-2.5)
 
 
-def dead_reward(trial: Trainer) -> None:
-    _wrap(trial.env.reward, "terms", torch.zeros_like)
+def dead_reward(trainer: Trainer) -> None:
+    after(trainer.env.reward, "terms", torch.zeros_like)
 
 
 TRUTH: dict[Callable[[Any], None], str] = {
@@ -157,4 +158,59 @@ TRUTH: dict[Callable[[Any], None], str] = {
     drowning_term: "term_drowns_others",
     living_costs: "falling_pays",
     dead_reward: "reward_is_flat",
+}
+
+
+def misaligned_advantages(trainer: Trainer) -> None:
+    """Advantages are flattened time-major and all else env-major, so each action gets another's credit."""
+    model, train = trainer.model, trainer.model.train
+
+    def misaligned_train() -> None:
+        buffer = model.rollout_buffer
+        buffer.advantages = buffer.advantages.reshape(buffer.n_envs, buffer.buffer_size).T.copy()
+        train()
+
+    model.train = misaligned_train  # type: ignore[method-assign]
+
+
+def swapped_legs(trainer: Trainer) -> None:
+    """The training simulator takes its motors in another order: front leg first, not back leg first."""
+    sim, step = trainer.env.sim, trainer.env.sim.step
+
+    def swapped_step(action: np.ndarray) -> Step:
+        return step(np.roll(action, action.shape[1] // 2, axis=1))
+
+    sim.step = swapped_step  # type: ignore[method-assign]
+
+
+def integer_rewards(trainer: Trainer) -> None:
+    """The summed reward passes through an integer array on its way to the learner, losing its fraction."""
+    env, step_wait = trainer.env, trainer.env.step_wait
+
+    def truncated_step_wait() -> VecEnvStepReturn:
+        obs, rewards, dones, infos = step_wait()
+        return obs, rewards.astype(np.int64).astype(rewards.dtype), dones, infos
+
+    env.step_wait = truncated_step_wait  # type: ignore[method-assign]
+
+
+def stale_observations(trainer: Trainer) -> None:
+    """The observation is refreshed on reset but not on step, so the policy sees only the start state."""
+    sim, step = trainer.env.sim, trainer.env.sim.step
+
+    def stale_step(action: np.ndarray) -> Step:
+        cached = sim.observation.copy()
+        result = step(action)
+        sim.observation[:] = cached
+        return result
+
+    sim.step = stale_step  # type: ignore[method-assign]
+
+
+# Their author never saw triage. Each was given the nearest registered cause before it was first run.
+HELD_OUT: dict[Callable[[Any], None], str] = {
+    misaligned_advantages: "wrong_advantages",
+    swapped_legs: "actions_garbled",
+    integer_rewards: "reward_lost",
+    stale_observations: "observations_garbled",
 }

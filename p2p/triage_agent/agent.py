@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from p2p.llm.agents.asking import ask
 from p2p.llm.content import Content, Image
 from p2p.store.session import Session
-from p2p.triage_agent.checks import Situation, check
+from p2p.triage_agent.decisions import Situation, check
 from p2p.triage_agent.probes import CAUSES, FIXES, PROBES
 from p2p.triage_agent.records import Decision, ProbeResult
 
@@ -35,13 +35,13 @@ def decide(
         Decision,
         lambda decision: check(decision, situation),
         instructions=_instructions(),
-        prompt=[*caption, *pictures, _account(session, situation)],
+        prompt=[*caption, *pictures, _prompt(session, situation)],
     )
 
 
 def _instructions() -> str:
     causes = [
-        f"- {c.name} ({c.area}): {c.text}" + (f" Correction: {c.correction.name}." if c.correction else "")
+        f"- {c.name} ({c.area}): {c.text}" + (f" Correction: {c.fix.name}." if c.fix else "")
         for c in CAUSES.values()
     ]
     return Template(files(__package__).joinpath("agent.md").read_text("utf-8")).substitute(
@@ -62,7 +62,7 @@ def _reading(reading: ProbeResult) -> str:
     return f"- probe.{reading.probe} is {reading.status}{cause}: {reading.finding}"
 
 
-def _account(session: Session, situation: Situation) -> str:
+def _prompt(session: Session, situation: Situation) -> str:
     history, source = session.history, situation.trial.candidate.source
     earlier = [
         f"- Round {round.number} corrected {round.prescription.cause}: {round.prescription.text}"

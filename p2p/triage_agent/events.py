@@ -81,7 +81,7 @@ class TriageAnswered(TriageStep):
 
 
 class TriageApplied(TriageStep):
-    """The correction holds from this iteration on, which is its retraining."""
+    """The fix holds from this iteration on, which is its retraining."""
 
     kind: Literal["triage_applied"] = "triage_applied"
     iteration: int
@@ -172,7 +172,7 @@ class Case:
 
 @dataclass(frozen=True)
 class PendingFix:
-    """A correction that nobody has approved or declined."""
+    """A fix that nobody has approved or declined."""
 
     case: int
     round: int
@@ -221,12 +221,12 @@ class TriageHistory:
 
     @property
     def ppo(self) -> dict[str, Any]:
-        """The corrected settings, which hold for every later trial."""
+        """The settings that fixes have changed, which hold for every later trial."""
         return {name: v for case in self.cases for done in case.applied for name, v in done.ppo.items()}
 
     @property
     def mends(self) -> list[Fix]:
-        """Likewise."""
+        """The patches to the learner or the simulator, which also hold for every later trial."""
         return [done.mend for case in self.cases for done in case.applied if done.mend]
 
 

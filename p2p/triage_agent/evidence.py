@@ -38,8 +38,8 @@ class LogLine(BaseModel):
 
 def evaluations_in(history: History) -> list[str]:
     """Those that triage rests on, and the session's best."""
-    standings = [round.examined.standing for case in triage_of(history).cases for round in case.rounds]
-    ids = [standing.evaluation for standing in standings if standing]
+    results = [round.examined.standing for case in triage_of(history).cases for round in case.rounds]
+    ids = [result.evaluation for result in results if result]
     if history.best and history.best.evaluation:
         ids += [batch.id for batch in history.batches(history.evaluations[history.best.evaluation])]
     return list(dict.fromkeys(ids))

@@ -1,24 +1,43 @@
-"""Runs triage's probes on a copy of a trial. The trial's own files are only read."""
+"""The probes' worker: it runs them on copies of a trial, and only reads the trial's own files.
 
+`ProbeContext` is what a probe is given. Its experiments watch a `Trainer` without changing what it does.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
+from p2p.envs.catalog import Env
+from p2p.envs.rollout import action_bounds
+from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.user_code import CodeError
 from p2p.reward_templates.replay import replay
 from p2p.scheduler.sandbox.context import JobContext
-from p2p.training.trial import LearnerDiverged
-from p2p.triage_agent.context import ProbeContext
+from p2p.training.checkpoint import Checkpoint
+from p2p.training.presets import PPOSettings
+from p2p.training.trial import LearnerDiverged, Trainer
+from p2p.triage_agent.probe_input import ProbeInput
 from p2p.triage_agent.probes import PROBES
 from p2p.triage_agent.probes.registry import not_measured
+from p2p.workers.train import assemble
+
+MOST_STEPS, SMALL_ENVS, PLAY_ENVS = 16384, 8, 18
+PLAY_STEPS = 160
 
 
 def main(job: JobContext) -> dict[str, Any]:
-    """In order, until one is abnormal."""
-    rig, readings = ProbeContext(job), []
+    """Runs the named probes in order, until one is abnormal."""
+    ctx, readings = ProbeContext(job), []
     for name in job.spec["probes"]:
         try:
-            reading = PROBES[name].measure(rig)
+            reading = PROBES[name].measure(ctx)
         except (CodeError, LearnerDiverged) as error:
             reading = not_measured(f"Training fails before it can be taken. {error}")
         readings.append(reading.model_dump() | {"probe": name})
@@ -27,12 +46,214 @@ def main(job: JobContext) -> dict[str, Any]:
     return {"readings": readings}
 
 
-def earnings(job: JobContext) -> dict[str, Any]:
+def returns(job: JobContext) -> dict[str, Any]:
     """What the reward, as it runs in training, pays for stored episodes: per episode and per step."""
-    reward, paid = ProbeContext(job).small().env.reward, []
+    reward, paid = _small(job).env.reward, []
     assert reward is not None
     for path in job.spec["trajectories"]:
         played = replay(reward, Trajectory.load(Path(path)), job.beat)
         total = sum(played.returns().values())
         paid.append({"episode": total, "step": total / max(played.counted.sum(1).mean(), 1)})
     return {"returns": paid}
+
+
+@dataclass(frozen=True)
+class NetworkChange:
+    gradient: float | None
+    """Its mean norm as the optimizer got it. None if the optimizer never stepped."""
+    moved: float
+    """The largest change of any weight."""
+
+
+@dataclass(frozen=True)
+class RecordedUpdate:
+    """One update. Arrays are (steps, envs, ...), and the policy is the one that acted."""
+
+    trainer: Trainer
+    optimizer_steps: int
+    actor: NetworkChange
+    critic: NetworkChange
+    kl: float
+    """Between the policy before and after."""
+    std: np.ndarray
+    noise: np.ndarray
+    """The sampled actions' distance from the policy's mean, in its standard deviations."""
+    log_ratio: np.ndarray
+    """The policy's log-probability of each action, less the stored one. Before any step it should be 0."""
+    paid: np.ndarray
+    """The reward, as the environment gave it."""
+    done: np.ndarray
+    diverged: np.ndarray
+
+
+@dataclass(frozen=True)
+class Play:
+    """Arrays are (steps, envs)."""
+
+    terms: dict[str, np.ndarray]
+    done: np.ndarray
+    ended: np.ndarray
+    """By a termination, not by the time limit."""
+    age: np.ndarray
+    """Steps since the episode began."""
+    speed: np.ndarray
+    """Forward, for a robot that travels. Otherwise the rate of its first joint."""
+    effort: np.ndarray
+
+    @property
+    def reward(self) -> np.ndarray:
+        return np.sum(list(self.terms.values()), axis=0)
+
+
+def _record_steps(trainer: Trainer) -> list[tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, np.ndarray]]:
+    """A list that gains each step's terms, and which environments were done, terminated and blown up."""
+    steps, add = [], trainer.env.tally.add
+
+    def keep(names: list[str], terms: np.ndarray, done: Any, ended: Any, diverged: Any) -> None:
+        steps.append((dict(zip(names, terms.astype(float), strict=True)), done, ended, diverged))
+        add(names, terms, done, ended, diverged)
+
+    trainer.env.tally.add = keep  # type: ignore[method-assign]
+    return steps
+
+
+def record_update(trainer: Trainer) -> RecordedUpdate:
+    policy, buffer, steps = trainer.model.policy, trainer.model.rollout_buffer, _record_steps(trainer)
+    named = dict(policy.named_parameters())
+    critic = [name for name in named if "value_net" in name]
+    actor = [name for name in named if name not in critic and name != "log_std"]
+    norms: list[list[float]] = []
+
+    def norm(names: list[str]) -> float:
+        return math.hypot(*(float(g.norm()) for name in names if (g := named[name].grad) is not None))
+
+    policy.optimizer.register_step_pre_hook(lambda *_: norms.append([norm(actor), norm(critic)]))
+    before = {name: value.clone() for name, value in policy.state_dict().items()}
+    trainer.update()
+    moved = {name: float((value.detach() - before[name]).abs().max()) for name, value in named.items()}
+    observations, actions = (torch.as_tensor(a).flatten(0, 1) for a in (buffer.observations, buffer.actions))
+
+    def normal() -> torch.distributions.Normal:
+        mean = policy.action_net(policy.mlp_extractor.policy_net(observations))
+        return torch.distributions.Normal(mean, policy.log_std.exp(), validate_args=False)
+
+    with torch.no_grad():
+        new = normal()
+        policy.load_state_dict(before)
+        old = normal()
+    gradients = np.mean(norms, axis=0).tolist() if norms else [None, None]
+    terms, done, _, diverged = zip(*steps, strict=True)
+    return RecordedUpdate(
+        trainer,
+        len(norms),
+        NetworkChange(gradients[0], max(moved[name] for name in actor)),
+        NetworkChange(gradients[1], max(moved[name] for name in critic)),
+        float(torch.distributions.kl_divergence(old, new).sum(1).mean().nan_to_num(1e9, 1e9)),
+        old.scale[0].numpy(),
+        ((actions - old.loc) / old.scale).numpy().reshape(buffer.actions.shape),
+        old.log_prob(actions).sum(1).numpy().reshape(buffer.log_probs.shape) - buffer.log_probs,
+        np.array([sum(step.values()) for step in terms]),
+        np.array(done),
+        np.array(diverged),
+    )
+
+
+def play(
+    trainer: Trainer, checkpoint: Checkpoint | None, log_std: float, beat: Callable[[], None]
+) -> dict[str, Play]:
+    """A third of the environments each. With no checkpoint, the policy is the noise."""
+    env, steps, rng = trainer.env, _record_steps(trainer), np.random.default_rng(0)
+    third, (low, high) = env.num_envs // 3, action_bounds(env.sim.robot)
+    groups = {name: slice(i * third, (i + 1) * third) for i, name in enumerate(("idle", "noise", "policy"))}
+    actor = checkpoint.actor() if checkpoint else None
+    observation, age, rows = env.reset(), np.zeros(env.num_envs, int), []
+    # A stock reward's simulator has no State, but Gymnasium's robots all have x as their first coordinate.
+    speeds = "root_lin_vel" if env.reward and env.sim.robot.freedoms else "qvel"
+    for _ in range(PLAY_STEPS):
+        action = rng.normal(0, math.exp(log_std), (env.num_envs, len(low)))
+        action[groups["idle"]] = 0
+        if actor:
+            action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]]))
+        action = np.clip(action, low, high).astype(np.float32)
+        observation, _, done, _ = env.step(action)  # type: ignore[assignment]
+        rows.append((age + 1, env.sim.read(speeds)[:, 0], np.square(action).sum(1)))
+        age = (age + 1) * ~done
+        beat()
+    terms, done, ended, _ = zip(*steps, strict=True)
+    columns = [np.array(column) for column in (done, ended, *zip(*rows, strict=True))]
+    return {
+        name: Play(
+            {term: np.array([step[term][envs] for step in terms]) for term in terms[0]},
+            *(column[:, envs] for column in columns),
+        )
+        for name, envs in groups.items()
+    }
+
+
+def _small(job: JobContext, envs: int = SMALL_ENVS) -> Trainer:
+    return assemble(job, PPOSettings(**job.spec["ppo"]).changed({"n_envs": envs, "n_steps": 16}))
+
+
+class ProbeContext:
+    """What a probe works with: fresh copies of the trial, and experiments that several probes share."""
+
+    def __init__(self, job: JobContext) -> None:
+        self.job, self.folder = job, job.folder
+        self.settings = PPOSettings(**job.spec["ppo"])
+        self.brief = ProbeInput(**job.spec["brief"])
+        self.preset = self.brief.preset
+        self.in_isaac_lab = Env(**job.spec["env"]).simulator == "isaac"
+        self.checkpoint = Checkpoint.load(self.brief.checkpoint) if self.brief.checkpoint else None
+
+    def resumed(self) -> Trainer:
+        """The trial as it would train on."""
+        trainer = assemble(self.job, self.settings)
+        if self.checkpoint:
+            trainer.restore(self.checkpoint)
+        elif parent := self.job.spec["parent"]:
+            trainer.start_from(Checkpoint.load(Path(parent)))
+        return trainer
+
+    def small(self, envs: int = SMALL_ENVS) -> Trainer:
+        """Untrained, with few environments and short rollouts."""
+        return _small(self.job, envs)
+
+    def twin(self) -> Simulator:
+        """The simulator of `small`, straight from the robot's model file. Its seed draws the same masses."""
+        stock = self.job.spec["reward"] is None
+        quick = self.settings.quick_physics and not stock
+        env = Env(**self.job.spec["env"])
+        return env.open(
+            SMALL_ENVS, self.job.spec["seed"], stock=stock, state=not stock, quick=quick, training=True
+        )
+
+    @cached_property
+    def update(self) -> RecordedUpdate:
+        """The trial's next update. One too large to be quick is cut down to fewer environments."""
+        if self.settings.steps_per_update <= MOST_STEPS:
+            return record_update(self.resumed())
+        trainer = assemble(self.job, self.settings.changed({"n_envs": MOST_STEPS // self.settings.n_steps}))
+        if self.checkpoint:
+            trainer.start_from(self.checkpoint)
+        return record_update(trainer)
+
+    @cached_property
+    def first_update(self) -> RecordedUpdate:
+        """A small one of the untrained trial, before its learning rate has adapted."""
+        return record_update(self.small())
+
+    @cached_property
+    def play(self) -> dict[str, Play]:
+        """The training environment under `idle` (no action), `noise` (the preset's) and the `policy`."""
+        return play(self.small(PLAY_ENVS), self.checkpoint, self.preset.log_std_init, self.job.beat)
+
+    @cached_property
+    def term_returns(self) -> dict[str, dict[str, float]]:
+        """Each term's sum over a judged episode, for the `policy` and for doing nothing (`idle`)."""
+        if not (reward := self.small().env.reward):
+            return self.brief.stock_returns
+        torch.manual_seed(0)
+        return {
+            name: replay(reward, Trajectory.load(path), self.job.beat).returns()
+            for name, path in self.brief.trajectories.items()
+        }

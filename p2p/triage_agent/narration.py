@@ -1,7 +1,6 @@
 """The evidence chain in words, for a terminal or a report."""
 
 from p2p.triage_agent.events import (
-    Case,
     TriageAnswered,
     TriageApplied,
     TriageConcluded,
@@ -36,24 +35,3 @@ def narrate(event: TriageEvent) -> list[str]:
         case TriageConcluded():
             return [f"Triage: {event.text}"]
     return []
-
-
-def evidence(case: Case) -> list[str]:
-    """What the conclusion rests on: for each round the evaluation, the facts cited and the probes."""
-    lines = []
-    for round in case.rounds:
-        examined, confirmed = round.examined, round.confirmed
-        cited = {
-            id
-            for decided in round.decisions
-            for hypothesis in decided.decision.hypotheses
-            if confirmed and hypothesis.cause == confirmed.cause
-            for id in hypothesis.facts
-        }
-        if examined.standing:
-            lines.append(f"Trial {examined.trial}: {examined.standing.text}")
-        lines += [str(fact) for fact in examined.facts if fact.id in cited or fact.id.startswith("crash.")]
-        for reading in round.readings:
-            if reading.cause or not case.confirmed:
-                lines.append(f"probe.{reading.probe} ({reading.status}): {reading.finding}")
-    return lines

@@ -1,4 +1,7 @@
-"""The links of triage's evidence chain. Their events, and what these add up to, are in `triage`."""
+"""The records of triage's evidence chain, which its events carry.
+
+Workers import this too. The field names are stored: in them a fix is a `correction` or a `prescription`.
+"""
 
 from typing import Any, Literal
 
@@ -83,7 +86,7 @@ class Decision(TriageRecord):
 
 
 class ProposedFix(TriageRecord):
-    """A registered correction, made out for one trial."""
+    """A registered fix, worked out for one trial."""
 
     correction: str
     cause: str
@@ -93,8 +96,9 @@ class ProposedFix(TriageRecord):
     """Whether training starts afresh, rather than from the policy so far."""
     ppo: dict[str, Any] = {}
     reward: str | None = None
-    """The corrected reward file, if that is its target."""
+    """The changed reward file, if that is its target."""
     mend: Fix | None = None
+    """Its patch to the running learner or simulator, if it has one."""
 
 
 class ProbeResult(JobResult):

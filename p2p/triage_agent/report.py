@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel
 
-from p2p.triage_agent.events import Case
-from p2p.triage_agent.narration import evidence
+from p2p.triage_agent.events import (
+    Case,
+)
 from p2p.triage_agent.probes import CAUSES
-from p2p.triage_agent.probes.crashes import SET_UP
+from p2p.triage_agent.probes.crashes import SETUP
 from p2p.triage_agent.records import Outcome, ProposedFix, Recovery
 
 
@@ -21,9 +22,9 @@ class Diagnosis(BaseModel):
     """The reward term at fault."""
     causes: list[str]
     summary: str
-    evidence: list[str]
+    evidence_lines: list[str]
     proposed: ProposedFix | None
-    """A correction that has not been applied."""
+    """A fix that has not been applied."""
     corrections: list[ProposedFix]
     recovery: Recovery | None
     """None if nothing was retrained."""
@@ -33,7 +34,7 @@ class Diagnosis(BaseModel):
 def report(session_id: str, case: Case) -> Diagnosis:
     causes, conclusion = [reading.cause for reading in case.confirmed if reading.cause], case.conclusion
     if conclusion and conclusion.outcome == "diagnosed" and not case.rounds:
-        causes = [SET_UP.name]  # it failed before any trial
+        causes = [SETUP.name]  # it failed before any trial
     last = case.rounds[-1] if case.rounds else None
     unfinished = "Triage was stopped before it finished. Run it again to go on."
     return Diagnosis(
@@ -44,9 +45,30 @@ def report(session_id: str, case: Case) -> Diagnosis:
         term=case.confirmed[0].term if case.confirmed else None,
         causes=causes,
         summary=conclusion.text if conclusion else unfinished,
-        evidence=evidence(case) or [conclusion.text if conclusion else unfinished],
+        evidence_lines=evidence_lines(case) or [conclusion.text if conclusion else unfinished],
         proposed=last.prescription if last and not last.retrained_in else None,
         corrections=case.applied,
         recovery=conclusion.recovery if conclusion else None,
         chain=case,
     )
+
+
+def evidence_lines(case: Case) -> list[str]:
+    """What the conclusion rests on: for each round the evaluation, the facts cited and the probes."""
+    lines = []
+    for round in case.rounds:
+        examined, confirmed = round.examined, round.confirmed
+        cited = {
+            id
+            for decided in round.decisions
+            for hypothesis in decided.decision.hypotheses
+            if confirmed and hypothesis.cause == confirmed.cause
+            for id in hypothesis.facts
+        }
+        if examined.standing:
+            lines.append(f"Trial {examined.trial}: {examined.standing.text}")
+        lines += [str(fact) for fact in examined.facts if fact.id in cited or fact.id.startswith("crash.")]
+        for reading in round.readings:
+            if reading.cause or not case.confirmed:
+                lines.append(f"probe.{reading.probe} ({reading.status}): {reading.finding}")
+    return lines

@@ -9,7 +9,7 @@ from p2p.store.events import Stopped
 from p2p.store.history import History, Iteration, Trial
 from p2p.triage_agent.events import Case, Round, triage_of
 from p2p.triage_agent.probes import CAUSES
-from p2p.triage_agent.records import TriageRequest
+from p2p.triage_agent.records import EvalResult, TriageRequest
 
 FAR = 0.5
 """A finalist is far from a pass until it has come this much of the way from doing nothing's score to 1."""
@@ -22,6 +22,7 @@ def requested(history: History) -> TriageRequest | None:
 
 
 def is_due(history: History) -> bool:
+    """Whether a case is to be opened, or taken a round on."""
     case = triage_of(history).last
     if requested(history):
         return bool(case and not case.conclusion)
@@ -35,6 +36,7 @@ def is_due(history: History) -> bool:
 
 
 def has_approved_fix(history: History) -> bool:
+    """Whether the next iteration is a retraining. The present controller must have taken the case up."""
     case = triage_of(history).last if requested(history) else _may_act(history) and current_case(history)
     if not (case and case.rounds) or case.conclusion or case.opened_at < history.resumed_at:
         return False
@@ -69,7 +71,7 @@ def current_case(history: History) -> Case | None:
 
 
 def failing_trial(history: History) -> Trial | None:
-    """Of the newest iteration, once that has its verdict."""
+    """The newest iteration's finalist if it is far from a pass, or else its first trial that crashed."""
     iteration = history.iterations[-1]
     if history.passed or history.awaits_video:
         return None
@@ -102,6 +104,16 @@ def unfinished_round(history: History, criteria: Criteria | None) -> Round | Non
     return round if newest == len(history.iterations) else None
 
 
+def retraining_baseline(history: History) -> tuple[EvalResult | None, Criteria | None]:
+    """The result that the newest iteration is to improve on, and the criteria that it is held to."""
+    # Not always the last case: `p2p resume` may finish a retraining after another has been opened.
+    for case in triage_of(history).cases:
+        if _retrained_last(history, case):
+            before = case.rounds[-1].examined.standing
+            return before, case.request.criteria if case.request else before.criteria if before else None
+    return None, None
+
+
 def status_afterwards(history: History) -> Stopped:
     """`p2p triage` leaves a session's status as it was, unless a repair changes its result."""
     before = history.returns_to
@@ -115,7 +127,7 @@ def status_afterwards(history: History) -> Stopped:
 
 
 def _may_act(history: History) -> bool:
-    """By itself, in the loop. Under criteria that it never trained for, any policy would look faulty."""
+    """Whether the loop may triage. Not after a change of criteria: any policy would then look faulty."""
     request, last = history.request, history.iterations[-1] if history.iterations else None
     wanted = request.kind == "run" and request.triage != "off" and not history.returns_to
     superseded = history.redirected or history.recriteria or history.budget_spent

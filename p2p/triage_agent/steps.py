@@ -2,7 +2,6 @@
 
 import itertools
 
-from p2p.judges.criteria import Criteria
 from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, Raced, TrialPlan
 from p2p.store.history import History, Trial
@@ -10,10 +9,9 @@ from p2p.store.request import BUILTIN
 from p2p.store.session import Session
 from p2p.training.presets import preset_for
 from p2p.triage_agent import schedule
-from p2p.triage_agent.evaluation import gained, merit
+from p2p.triage_agent.evaluation import Crash, examine, gained, merit
 from p2p.triage_agent.events import TriageApplied, TriageConcluded, TriageOpened, triage_of
-from p2p.triage_agent.examining import examine
-from p2p.triage_agent.facts import SHORT_STEPS, Crash
+from p2p.triage_agent.facts import SHORT_STEPS
 from p2p.triage_agent.probes.incentives import CLEARLY_WORSE
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.runner import TriageRunner
@@ -46,18 +44,23 @@ def investigate(run: Run) -> None:
         session.emit(TriageConcluded.model_validate({"outcome": outcome, "text": text}))
         return
     if request is None:
-        number = len(triage_of(history).cases) + (not schedule.current_case(history))
-        session.emit(
-            TriageOpened(
-                case=number, oversight=TriageLimits.model_validate({"approval": history.request.triage})
-            )
-        )
+        _open_in_the_loop(session)
     session.stage("Triage" if request else f"Iteration {len(history.iterations)}: triage")
     trial, crash = _subject(history)
     _runner(run, request).advance(examine(run, trial, request.criteria if request else None, crash))
 
 
+def _open_in_the_loop(session: Session) -> None:
+    """After a retraining the case keeps its limits, which `p2p triage` may have set."""
+    history, case = session.history, schedule.current_case(session.history)
+    limits = TriageLimits(approval="ask" if history.request.triage == "ask" else "auto")
+    if case and case.rounds[-1].retrained_in:
+        limits = case.oversight.model_copy(update={"approval": limits.approval})
+    session.emit(TriageOpened(case=len(triage_of(history).cases) + (not case), oversight=limits))
+
+
 def _subject(history: History) -> tuple[Trial, Crash | None]:
+    """The trial to examine, and the crash that stopped the session if no trial records it."""
     rounds, last, before = triage_of(history).cases[-1].rounds, history.iterations[-1], history.returns_to
     if rounds and rounds[-1].retrained_in:
         return schedule.leading_trial(history, last), None
@@ -89,11 +92,18 @@ def propose_fix(run: Run) -> None:
     round, number = triage_of(history).cases[-1].rounds[-1], len(history.iterations) + 1
     fix, result, trial = round.prescription, round.examined.standing, history.trials[round.examined.trial]
     assert fix is not None
+    try:
+        dry_run = run.jobs.dry_run(fix.reward) if fix.reward else trial.candidate.dry_run
+    except JobFailed as error:
+        if error.kind == "setup":
+            raise
+        give_up(run.session, error)  # or every resume would stop at the same approved fix
+        return
     candidate = Candidate(
         source=fix.reward or trial.candidate.source,
         edit="term" if fix.reward else "hyperparameters",
         rationale=f"Triage: {fix.text}",
-        dry_run=run.jobs.dry_run(fix.reward) if fix.reward else trial.candidate.dry_run,
+        dry_run=dry_run,
     )
     entrants = run.slots if history.request.kind == "run" and history.request.search.racing else 1
     start = result.evaluation if result else trial.plan.warm_from
@@ -115,9 +125,8 @@ def propose_fix(run: Run) -> None:
 
 def retrain_alone(run: Run) -> None:
     """In a session of `p2p train`: as long as it first trained, doubled while that is too short to tell."""
-    history, request, case = run.history, run.history.request, triage_of(run.history).cases[-1]
-    [trial], before = history.iterations[-1].trials, case.rounds[-1].examined.standing
-    criteria: Criteria | None = case.request.criteria if case.request else before.criteria if before else None
+    history, request = run.history, run.history.request
+    [trial], (before, criteria) = history.iterations[-1].trials, schedule.retraining_baseline(history)
     for rung in itertools.count(max(trial.rungs, default=1)):
         if not trial.failure:
             run.session.stage(f"Retraining, round {rung}")
@@ -129,7 +138,7 @@ def retrain_alone(run: Run) -> None:
                 request.seconds and request.seconds * times,
             )
         run.session.stage("Evaluating")
-        result, steps = examine(run, trial, criteria).standing, trial.reached.steps
+        result, steps = examine(run, trial, criteria).result, trial.reached.steps
         if not result or result.passed or rung > MOST_DOUBLINGS:
             break
         has_room = rung == 1 or steps < preset_for(run.robot).rung_steps

@@ -15,7 +15,7 @@ def triage_text(history: History, iteration: Iteration) -> str:
         if cause.area == "reward":
             where = f"the term {reading.term!r}" if reading.term else "the reward"
             lines.append(
-                f"Triage found a fault in {where}, which you must mend. {cause.text} {reading.finding}"
+                f"Triage found a fault in {where}, which you must fix. {cause.text} {reading.finding}"
             )
         else:
             state = "has been corrected" if round.retrained_in else "remains"

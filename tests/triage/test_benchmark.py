@@ -1,5 +1,5 @@
 from p2p.benchmarks.triage.runs import RUNS
-from p2p.benchmarks.triage.scoring import Result, table
+from p2p.benchmarks.triage.scores import RunScore, table
 from p2p.triage_agent.probes import CAUSES
 
 
@@ -12,7 +12,7 @@ def result(group, truth, confirmed, **rest):
         "first_unaided": None,
     }
     known |= {"probes": [2] * len(confirmed), "corrections": len(confirmed), "recovery": None}
-    return Result(**known | rest, group=group, truth=truth, confirmed=confirmed)
+    return RunScore(**known | rest, group=group, truth=truth, confirmed=confirmed)
 
 
 def test_the_faults_span_reward_learner_and_environment():
@@ -22,7 +22,7 @@ def test_the_faults_span_reward_learner_and_environment():
     assert len({run.name for run in RUNS}) == len(RUNS)
 
 
-def test_half_a_compound_is_not_confirmed_and_a_fault_with_no_correction_need_not_recover():
+def test_half_a_compound_is_not_confirmed_and_a_fault_with_no_fix_need_not_recover():
     text = table(
         [
             result(

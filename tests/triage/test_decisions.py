@@ -10,13 +10,12 @@ from p2p.store.events import Candidate, TrialPlan
 from p2p.store.history import Trial
 from p2p.training.presets import PPOSettings
 from p2p.training.results import TermStats, Update
-from p2p.triage_agent import rules
-from p2p.triage_agent.checks import Situation, check
+from p2p.triage_agent.decisions import Situation, check, decide_by_rules
 from p2p.triage_agent.evaluation import by_return
 from p2p.triage_agent.events import Round, TriageExamined, TriageProbed
+from p2p.triage_agent.facts import read_updates, training_facts
 from p2p.triage_agent.probes import CAUSES, PROBES
 from p2p.triage_agent.records import Decision, Fact, Hypothesis, ProbeResult
-from p2p.triage_agent.telemetry import read_updates, training_facts
 from p2p.workers.errors import WorkerLost, explain
 
 STILL = Fact(id="ppo.kl", value=0, text="")
@@ -79,25 +78,25 @@ def test_the_host_rejects_a_decision_without_grounds(decided, state, complaint):
         check(decided, state)
 
 
-def test_a_correction_changes_only_its_target():
-    made = situation(readings=[SMALL]).prescribe("raise_step_size")
+def test_a_fix_changes_only_its_target():
+    made = situation(readings=[SMALL]).propose_fix("raise_step_size")
     assert (made.ppo, made.reward, made.restarts) == ({"learning_rate": 1e-3}, None, False)
 
 
-def test_a_correction_that_did_not_clear_its_fault_is_not_made_twice():
+def test_a_fix_that_did_not_clear_its_fault_is_not_made_twice():
     first = Round(1, TriageExamined(trial="1.1", steps=0, facts=[]), [TriageProbed(reading=SMALL)])
-    assert rules.decide(situation(readings=[SMALL])).action == "correct"
-    assert rules.decide(situation(readings=[SMALL], earlier=[first])).action == "hold"
+    assert decide_by_rules(situation(readings=[SMALL])).action == "correct"
+    assert decide_by_rules(situation(readings=[SMALL], earlier=[first])).action == "hold"
 
 
 def test_the_rules_probe_the_likeliest_cause_first_and_keep_to_the_budget():
-    decided = rules.decide(situation(left=2))
+    decided = decide_by_rules(situation(left=2))
     assert (decided.hypotheses[0].cause, decided.hypotheses[0].facts) == (
         "steps_too_small",
         [STILL.id, NO_RATE.id],
     )
     assert (decided.probes[0], len(decided.probes)) == ("update_size", 2)
-    assert rules.decide(situation(left=0)).action == "hold"
+    assert decide_by_rules(situation(left=0)).action == "hold"
 
 
 FIGURES = st.floats(-1e30, 1e30)
@@ -121,7 +120,7 @@ UPDATES = st.builds(
 @given(st.lists(FACTS, max_size=8), st.sets(st.sampled_from(list(PROBES))), st.integers(0, 30))
 def test_the_rules_always_pass_the_hosts_checks(facts, tried, left):
     state = situation(facts, [ProbeResult(probe=name, finding="") for name in tried], left=left)
-    decided = rules.decide(state)
+    decided = decide_by_rules(state)
     check(decided, state)
     assert decided.action != "correct"
 

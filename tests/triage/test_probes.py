@@ -1,4 +1,4 @@
-"""Probes and corrections on real trials, in this process, against the benchmark's faults."""
+"""Probes and fixes on real trials, in this process, against the benchmark's faults."""
 
 from dataclasses import asdict
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from p2p.benchmarks.triage import faults
-from p2p.benchmarks.triage.tasks import TASKS
+from p2p.benchmarks.triage.runs import TASKS
 from p2p.envs.catalog import Env
 from p2p.scheduler.job import Profile
 from p2p.scheduler.sandbox.context import JobContext, Pulse
@@ -15,7 +15,7 @@ from p2p.training.results import Fix
 from p2p.triage_agent import job as probe
 from p2p.triage_agent.probe_input import ProbeInput
 from p2p.triage_agent.probes import CAUSES, PROBES
-from p2p.triage_agent.probes.registry import APPLY_FIX, FixContext
+from p2p.triage_agent.probes.registry import APPLY_FIX, FixContext, after
 from p2p.triage_agent.records import ProbeResult
 from p2p.workers.client import Training
 from p2p.workers.train import assemble
@@ -37,7 +37,7 @@ NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
-    monkeypatch.setattr("p2p.triage_agent.experiments.PLAY_STEPS", 30)
+    monkeypatch.setattr("p2p.triage_agent.job.PLAY_STEPS", 30)
 
     def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
@@ -53,18 +53,18 @@ def measure(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def confirm_and_correct(measure):
-    """The cause's probe must confirm it, and be normal once its correction is made."""
+def confirm_and_fix(measure):
+    """The cause's probe must confirm it, and be normal once its fix is made."""
 
     def run(cause, reward=BALANCE, ppo=PPO, **rest):
         names = [next(name for name, p in PROBES.items() if CAUSES[cause] in p.causes)]
         [reading] = measure(names, reward=reward, ppo=ppo, **rest)
         assert reading.cause == cause, reading.finding
-        if correction := CAUSES[cause].correction:
-            change = correction.plan(FixContext(reading, ppo, PPO, reward))
-            mends = [Fix(correction=correction.name, value=change.mend)] if change.mend else []
-            corrected = {"reward": change.reward or reward, "ppo": ppo.changed(change.ppo), "mends": mends}
-            [later] = measure(names, **corrected, **rest)
+        if fix := CAUSES[cause].fix:
+            change = fix.plan(FixContext(reading, ppo, PPO, reward))
+            mends = [Fix(correction=fix.name, value=change.value)] if change.value else []
+            fixed = {"reward": change.reward or reward, "ppo": ppo.changed(change.ppo), "mends": mends}
+            [later] = measure(names, **fixed, **rest)
             assert later.status == "normal", later.finding
         return reading
 
@@ -81,9 +81,9 @@ def test_no_probe_is_abnormal_on_a_healthy_trial(measure, env, reward):
 @pytest.mark.parametrize(
     "fault", [f for f in faults.TRUTH if f not in NEED_TRAINING], ids=lambda f: f.__name__
 )
-def test_a_hidden_fault_is_confirmed_and_its_correction_clears_it(confirm_and_correct, fault):
+def test_a_hidden_fault_is_confirmed_and_its_fix_clears_it(confirm_and_fix, fault):
     where = {"env": "HalfCheetah-v5", "reward": RUN} if fault in (faults.ice, faults.weak_actions) else {}
-    confirm_and_correct(faults.TRUTH[fault], plugin=fault, **where)
+    confirm_and_fix(faults.TRUTH[fault], plugin=fault, **where)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_a_hidden_fault_is_confirmed_and_its_correction_clears_it(confirm_and_co
     ],
     ids=str,
 )
-def test_a_bad_setting_is_confirmed_and_put_back(confirm_and_correct, setting, cause):
-    confirm_and_correct(cause, ppo=PPO.changed(setting))
+def test_a_bad_setting_is_confirmed_and_put_back(confirm_and_fix, setting, cause):
+    confirm_and_fix(cause, ppo=PPO.changed(setting))
 
 
 @pytest.mark.parametrize(
@@ -111,13 +111,13 @@ def test_a_bad_setting_is_confirmed_and_put_back(confirm_and_correct, setting, c
         ('{"go": s.joint("slider"), "bonus": 1e4}', "term_drowns_others", "bonus"),
     ],
 )
-def test_a_mistake_in_a_reward_is_named_by_its_term(confirm_and_correct, terms, cause, term):
-    assert confirm_and_correct(cause, f"def reward(s, p, mem):\n    return {terms}\n").term == term
+def test_a_mistake_in_a_reward_is_named_by_its_term(confirm_and_fix, terms, cause, term):
+    assert confirm_and_fix(cause, f"def reward(s, p, mem):\n    return {terms}\n").term == term
 
 
-def test_a_term_named_forward_that_pays_for_going_backward_is_flipped(confirm_and_correct):
+def test_a_term_named_forward_that_pays_for_going_backward_is_flipped(confirm_and_fix):
     source = 'def reward(s, p, mem):\n    return {"forward": -s.root_lin_vel[:, 0]}\n'
-    assert confirm_and_correct("term_sign_flipped", source, env="HalfCheetah-v5").term == "forward"
+    assert confirm_and_fix("term_sign_flipped", source, env="HalfCheetah-v5").term == "forward"
 
 
 def test_a_large_goal_beside_a_tiny_cost_drowns_nothing(measure):
@@ -125,9 +125,9 @@ def test_a_large_goal_beside_a_tiny_cost_drowns_nothing(measure):
     assert measure(["term_scales"], reward=source)[0].status == "normal"
 
 
-def test_a_crash_is_run_into_again_and_its_term_named(confirm_and_correct, measure):
+def test_a_crash_is_run_into_again_and_its_term_named(confirm_and_fix, measure):
     source = 'def reward(s, p, mem):\n    return {"root": s.joint("slider").sqrt()}\n'
-    assert confirm_and_correct("reward_not_finite", source, fault="code").term == "root"
+    assert confirm_and_fix("reward_not_finite", source, fault="code").term == "root"
     assert measure(["gradients"], reward=source, fault="code")[0].status == "not measured"
 
 
@@ -146,11 +146,11 @@ def weaken_gravity(trial):
 
 
 def shuffle_rewards(trial):
-    faults._wrap(trial.env, "step_wait", lambda step: (step[0], step[1][::-1].copy(), *step[2:]))
+    after(trial.env, "step_wait", lambda step: (step[0], step[1][::-1].copy(), *step[2:]))
 
 
 def shuffle_observations(trial):
-    faults._wrap(trial.env, "step_wait", lambda step: (step[0][:, ::-1].copy(), *step[1:]))
+    after(trial.env, "step_wait", lambda step: (step[0][:, ::-1].copy(), *step[1:]))
 
 
 def shuffle_actions(trial):
@@ -168,8 +168,8 @@ def shuffle_actions(trial):
         (shuffle_actions, "actions_garbled"),
     ],
 )
-def test_broken_wiring_is_confirmed(confirm_and_correct, plugin, cause):
-    confirm_and_correct(cause, plugin=plugin)
+def test_broken_wiring_is_confirmed(confirm_and_fix, plugin, cause):
+    confirm_and_fix(cause, plugin=plugin)
 
 
 STAND = "def reward(s, p, mem):\n    return {'upright': -s.tilt('torso')}\n"
@@ -191,15 +191,15 @@ def test_a_healthy_robot_on_servos_is_found_healthy(measure, tmp_path, toml):
         (faults.weak_actions, "wrong_action_scale"),
     ],
 )
-def test_its_real_faults_are_still_confirmed_and_corrected(confirm_and_correct, tmp_path, plugin, cause):
-    confirm_and_correct(cause, STAND, env=str(write_dog(tmp_path, toml=RANDOMISED)), plugin=plugin, seed=7)
+def test_its_real_faults_are_still_confirmed_and_fixed(confirm_and_fix, tmp_path, plugin, cause):
+    confirm_and_fix(cause, STAND, env=str(write_dog(tmp_path, toml=RANDOMISED)), plugin=plugin, seed=7)
 
 
-def test_a_correction_of_the_physics_keeps_the_randomisation(tmp_path):
+def test_a_fix_of_the_physics_keeps_the_randomisation(tmp_path):
     env = asdict(Env.named(str(write_dog(tmp_path, toml=RANDOMISED))))
 
-    def drawn(*corrections):
-        mends = [Fix(correction=name, value=1) for name in corrections]
+    def drawn(*fixes):
+        mends = [Fix(correction=name, value=1) for name in fixes]
         spec = Training(STAND, PPO, seed=7, mends=mends, apply_fix=APPLY_FIX).spec() | {"env": env}
         batch = assemble(JobContext(tmp_path, spec, Profile(), Pulse()), PPO).env.sim.batch
         return np.stack([batch.expand("geom_friction")[:, 0, 0], batch.expand("body_mass")[:, 1]])
@@ -210,4 +210,4 @@ def test_a_correction_of_the_physics_keeps_the_randomisation(tmp_path):
 
 def test_every_cause_has_a_probe_and_a_way_forward():
     assert {cause.name for p in PROBES.values() for cause in p.causes} == set(CAUSES)
-    assert all(cause.correction or cause.advice for cause in CAUSES.values())
+    assert all(cause.fix or cause.advice for cause in CAUSES.values())

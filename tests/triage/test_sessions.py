@@ -50,7 +50,7 @@ def train(files, source=FORWARD, steps=4096, **ppo):
 
 @pytest.fixture(scope="module")
 def repaired(files):
-    """Two faults at once, with each correction approved from another connection to the store."""
+    """Two faults at once, with each fix approved from another connection to the store."""
     session, asked = (
         train(files, BACKWARD, learning_rate=0),
         threading.Semaphore(0),
@@ -74,12 +74,12 @@ def bundle(repaired, files):
     return p2p.export(repaired[0].id, format="evidence", out=files / "evidence.zip")[0]
 
 
-def test_two_faults_get_two_corrections_and_the_recovered_policy_is_the_sessions(repaired, files):
+def test_two_faults_get_two_fixes_and_the_recovered_policy_is_the_sessions(repaired, files):
     before, diagnosis, _ = repaired
     assert (diagnosis.causes, diagnosis.recovery) == (["steps_too_small", "term_sign_flipped"], "recovered")
     assert [round.examined.standing.passed for round in diagnosis.chain.rounds] == [False, False, True]
     assert (p2p.show(before.id).status, p2p.show(before.id).best_iteration) == ("trained", 3)
-    [reward] = p2p.export(before.id, format="reward", out=files / "mended.py")
+    [reward] = p2p.export(before.id, format="reward", out=files / "fixed.py")
     assert "-1.0 * terms['secret_term']" in reward.read_text()
 
 
@@ -145,7 +145,7 @@ def decide(action, fact="setting.gamma", **rest):
     return answer({"reasoning": "Gamma.", "hypotheses": hypotheses, "action": action, **rest})
 
 
-def test_a_models_groundless_decisions_are_sent_back_and_a_declined_correction_is_not_made(files, serve):  # noqa: F811
+def test_a_models_groundless_decisions_are_sent_back_and_a_declined_fix_is_not_made(files, serve):  # noqa: F811
     session = train(files, steps=1024, gamma=0)
     correct, inspect = decide("correct", correction="restore_discount"), {"probes": ["discount"]}
     server = serve([correct, decide("inspect", "made.up", **inspect), decide("inspect", **inspect), correct])
@@ -162,7 +162,7 @@ def test_a_models_groundless_decisions_are_sent_back_and_a_declined_correction_i
     assert (triage_of(history_of(session)).pending, triage_of(history_of(session)).ppo) == (None, {})
 
 
-def test_the_loop_corrects_the_learner_and_leaves_the_reward_alone(run):  # noqa: F811
+def test_the_loop_fixes_the_learner_and_leaves_the_reward_alone(run):  # noqa: F811
     cast = Cast()
     summary = run(cast, ppo={"learning_rate": 0}, iterations=2, racing=False, triage="auto")
     case = triage_of(history_of(summary)).last

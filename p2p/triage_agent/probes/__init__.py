@@ -1,4 +1,4 @@
-"""Triage's probes, with the causes that they confirm and the corrections for those.
+"""Triage's probes, with the causes that they confirm and the fixes for those.
 
 Every module here is loaded, so a new probe touches one file. The controller imports them too: keep torch
 and MuJoCo out of their top level.

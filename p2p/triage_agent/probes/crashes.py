@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from p2p.envs.user_code import CodeError
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, after, correction, normal, probe
+from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, after, fix_for, normal, probe
 from p2p.triage_agent.probes.rewriting import with_terms
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 MOST_UPDATES, BLOW_UP_SHARE = 100, 0.005
 
@@ -21,32 +21,32 @@ class BadObservation(Exception):
     """Its argument is the column."""
 
 
-@correction("non-finite observations", restarts=True)
-def zero_bad_observations(patient: FixContext) -> Change:
+@fix_for("non-finite observations", restarts=True)
+def zero_bad_observations(context: FixContext) -> Change:
     """Replace non-finite observations by 0 before they reach the normaliser."""
-    return Change("Replace non-finite observations by 0.", mend=1)
+    return Change("Replace non-finite observations by 0.", value=1)
 
 
-@zero_bad_observations.mender
-def _zero(trial: "Trainer", _: float) -> None:
+@zero_bad_observations.patch
+def _zero(trainer: "Trainer", _: float) -> None:
     def finite(observation: np.ndarray) -> np.ndarray:
         return np.nan_to_num(observation, nan=0, posinf=0, neginf=0)
 
-    after(trial.env, "reset", finite)
-    after(trial.env, "step_wait", lambda step: (finite(step[0]), *step[1:]))
+    after(trainer.env, "reset", finite)
+    after(trainer.env, "step_wait", lambda step: (finite(step[0]), *step[1:]))
 
 
-@correction("one reward term", restarts=True)
-def zero_bad_term(patient: FixContext) -> Change | None:
+@fix_for("one reward term", restarts=True)
+def zero_bad_term(context: FixContext) -> Change | None:
     """Let the term pay 0 wherever it is not finite."""
-    term = patient.reading.term
+    term = context.reading.term
     entry = f"{term!r}: (terms[{term!r}] + 0 * s.time).nan_to_num(0.0, 0.0, 0.0)"
-    reward = with_terms(patient.reward, "This term was not always finite.", entry)
+    reward = with_terms(context.reward, "This term was not always finite.", entry)
     return Change(f"Let {term!r} pay 0 wherever it is not finite.", reward=reward) if reward else None
 
 
-@correction("nothing", restarts=False)
-def retry(patient: FixContext) -> Change:
+@fix_for("nothing", restarts=False)
+def retry(context: FixContext) -> Change:
     """Train again as before."""
     return Change("Train again as before.")
 
@@ -63,7 +63,7 @@ CRASH = Cause(
     "reward",
     "The reward file fails in training.",
     [Sign("crash.code", 11)],
-    advice="Mend the line that the finding names. `p2p check` dry-runs the file.",
+    advice="Fix the line that the finding names. `p2p check` dry-runs the file.",
 )
 NAN_INPUT = Cause(
     "observation_not_finite",
@@ -79,23 +79,23 @@ BLOW_UP = Cause(
     [Sign("train.blow_ups", 2, above=0)],
     advice="Give the robot's model a shorter time step, or softer contacts.",
 )
-PASSING = Cause(
+TRANSIENT = Cause(
     "passing_set_up_fault",
     "setup",
     "The machine failed the trial, and it does not happen again.",
     [Sign("crash.setup", 10)],
     retry,
 )
-SET_UP = Cause(
+SETUP = Cause(
     "set_up_fault",
     "setup",
     "The machine or the installation fails, not the reward or the learner.",
     [Sign("crash.setup", 11)],
-    advice="Mend what the finding names, then `p2p resume`. `p2p doctor` checks the installation.",
+    advice="Fix what the finding names, then `p2p resume`. `p2p doctor` checks the installation.",
 )
 
 
-def _blame(message: str) -> ProbeResult:
+def _reward_failure(message: str) -> ProbeResult:
     named = re.match(r"Reward term '([^'\\]+)' is -?(nan|inf)", message)
     return NAN_TERM.found(message, named[1]) if named else CRASH.found(message)
 
@@ -106,25 +106,27 @@ def _watch(step: Any) -> Any:
     return step
 
 
-@probe(NAN_TERM, CRASH, NAN_INPUT, BLOW_UP, PASSING, SET_UP)
-def finite_values(rig: "ProbeContext") -> ProbeResult:
+@probe(NAN_TERM, CRASH, NAN_INPUT, BLOW_UP, TRANSIENT, SETUP)
+def finite_values(ctx: "ProbeContext") -> ProbeResult:
     """Trains on from the last checkpoint, past any crash, and watches for errors and non-finite values."""
-    if rig.brief.fault is None:
-        share = float(rig.update.diverged.mean())
+    if ctx.brief.fault is None:
+        share = float(ctx.update.diverged.mean())
         text = f"An update ran with every value finite. The simulation blew up in {share:.1%} of its steps."
         return BLOW_UP.found(text, share=share) if share > BLOW_UP_SHARE else normal(text, share=share)
     try:
-        trial = rig.resumed()
-        after(trial.env, "step_wait", _watch)
+        trainer = ctx.resumed()
+        after(trainer.env, "step_wait", _watch)
         for _ in range(MOST_UPDATES):
-            trial.update()
-            if trial.steps > rig.brief.steps:
+            trainer.update()
+            if trainer.steps > ctx.brief.steps:
                 break
     except BadObservation as error:
-        return NAN_INPUT.found(f"Observation {error} stops being finite at step {trial.steps:,}.")
+        return NAN_INPUT.found(f"Observation {error} stops being finite at step {trainer.steps:,}.")
     except CodeError as error:
-        return _blame(str(error))
-    if rig.brief.fault == "code" and rig.brief.crash:
-        return _blame(f"{rig.brief.crash} Training on from the last checkpoint did not meet it again.")
-    text = f"Training ran on to step {trial.steps:,} with no error, and every value finite."
-    return PASSING.found(text) if rig.brief.fault == "setup" else normal(text)
+        return _reward_failure(str(error))
+    if ctx.brief.fault == "code" and ctx.brief.crash:
+        return _reward_failure(
+            f"{ctx.brief.crash} Training on from the last checkpoint did not meet it again."
+        )
+    text = f"Training ran on to step {trainer.steps:,} with no error, and every value finite."
+    return TRANSIENT.found(text) if ctx.brief.fault == "setup" else normal(text)

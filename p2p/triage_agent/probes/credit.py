@@ -10,7 +10,7 @@ from p2p.triage_agent.probes.registry import (
     FixContext,
     Sign,
     after,
-    correction,
+    fix_for,
     normal,
     not_measured,
     probe,
@@ -19,39 +19,39 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 LEAST_GAMMA, TOLERANCE = 0.85, 0.01
 
 
-@correction("the discount", restarts=True)
-def restore_discount(patient: FixContext) -> Change:
+@fix_for("the discount", restarts=True)
+def restore_discount(context: FixContext) -> Change:
     """Discount by the settings' gamma and lambda, or by the preset's gamma if the settings' is too low."""
-    ppo = patient.outside(gamma=(LEAST_GAMMA, 1))
-    return Change("Discount by the gamma and lambda of the settings.", ppo, mend=1)
+    ppo = context.outside(gamma=(LEAST_GAMMA, 1))
+    return Change("Discount by the gamma and lambda of the settings.", ppo, value=1)
 
 
-@restore_discount.mender
-def _discount(trial: "Trainer", _: float) -> None:
-    for part in (trial.model, trial.model.rollout_buffer):
-        part.gamma, part.gae_lambda = trial.settings.gamma, trial.settings.gae_lambda
-    trial.normaliser.gamma = trial.settings.gamma
+@restore_discount.patch
+def _discount(trainer: "Trainer", _: float) -> None:
+    for part in (trainer.model, trainer.model.rollout_buffer):
+        part.gamma, part.gae_lambda = trainer.settings.gamma, trainer.settings.gae_lambda
+    trainer.normaliser.gamma = trainer.settings.gamma
 
 
-@correction("the advantages", restarts=True)
-def recompute_advantages(patient: FixContext) -> Change:
+@fix_for("the advantages", restarts=True)
+def recompute_advantages(context: FixContext) -> Change:
     """Compute each rollout's advantages again, with Stable-Baselines3's own routine."""
-    return Change("Recompute the advantages after each rollout.", mend=1)
+    return Change("Recompute the advantages after each rollout.", value=1)
 
 
-@recompute_advantages.mender
-def _advantages(trial: "Trainer", _: float) -> None:
+@recompute_advantages.patch
+def _advantages(trainer: "Trainer", _: float) -> None:
     import torch
     from stable_baselines3.common.buffers import RolloutBuffer
 
     @torch.no_grad()
     def recompute(result: bool) -> bool:
-        model = trial.model
+        model = trainer.model
         values, done = (
             model.policy.predict_values(torch.as_tensor(model._last_obs)),
             model._last_episode_starts,
@@ -59,7 +59,7 @@ def _advantages(trial: "Trainer", _: float) -> None:
         RolloutBuffer.compute_returns_and_advantage(model.rollout_buffer, values, np.asarray(done))
         return result
 
-    after(trial.model, "collect_rollouts", recompute)
+    after(trainer.model, "collect_rollouts", recompute)
 
 
 DISCOUNT = Cause(
@@ -89,9 +89,9 @@ DELIVERY = Cause(
 
 
 @probe(DISCOUNT, ADVANTAGES)
-def discount(rig: "ProbeContext") -> ProbeResult:
+def discount(ctx: "ProbeContext") -> ProbeResult:
     """Fits the gamma and lambda in effect to a rollout's advantages, and checks that they explain them."""
-    buffer, done = rig.update.trial.model.rollout_buffer, rig.update.done[:-1]
+    buffer, done = ctx.update.trainer.model.rollout_buffer, ctx.update.done[:-1]
     advantages, values = buffer.advantages.astype(float), buffer.values.astype(float)
     # A + V - r = gamma V' + gamma lambda A' within an episode, and 0 at its end.
     ahead = ((advantages + values - buffer.rewards)[:-1]).ravel()
@@ -100,7 +100,7 @@ def discount(rig: "ProbeContext") -> ProbeResult:
     if rank < 2 or len(ahead) < 8:
         return not_measured("The rollout's values and advantages vary too little to fit a discount.")
     slips = np.abs(parts @ (gamma, decay) - ahead).max(), np.abs(advantages + values - buffer.returns).max()
-    error, settings = max(slips) / (np.abs(advantages).max() + np.abs(values).max()), rig.settings
+    error, settings = max(slips) / (np.abs(advantages).max() + np.abs(values).max()), ctx.settings
     if error > TOLERANCE:
         return ADVANTAGES.found(f"No discount explains the advantages: it errs by {error:.0%}.", error=error)
     text = (
@@ -109,18 +109,18 @@ def discount(rig: "ProbeContext") -> ProbeResult:
     ).replace("-0.000", "0.000")
     astray = max(abs(gamma - settings.gamma), abs(decay - settings.gamma * settings.gae_lambda)) > TOLERANCE
     if astray or gamma < LEAST_GAMMA - TOLERANCE:
-        return DISCOUNT.found(f"{text} The preset's is {rig.preset.gamma:g}.", gamma=gamma, decay=decay)
+        return DISCOUNT.found(f"{text} The preset's is {ctx.preset.gamma:g}.", gamma=gamma, decay=decay)
     return normal(text, gamma=gamma, decay=decay)
 
 
 @probe(DELIVERY)
-def reward_delivery(rig: "ProbeContext") -> ProbeResult:
+def reward_delivery(ctx: "ProbeContext") -> ProbeResult:
     """Correlates the rewards in the rollout buffer with those that the environment paid, step by step."""
-    update, agreements = rig.update, []
+    update, agreements = ctx.update, []
     for paid, got, done in zip(
-        update.paid, update.trial.model.rollout_buffer.rewards, update.done, strict=True
+        update.paid, update.trainer.model.rollout_buffer.rewards, update.done, strict=True
     ):
-        kept = ~done & (np.abs(got) < update.trial.normaliser.clip_reward)
+        kept = ~done & (np.abs(got) < update.trainer.normaliser.clip_reward)
         paid, got = paid[kept], got[kept]
         if len(paid) > 3 and paid.std() > 1e-4 * np.abs(paid).max():
             agreements.append(np.corrcoef(paid, got)[0, 1] if got.std() else 0.0)

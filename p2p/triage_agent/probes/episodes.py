@@ -4,39 +4,39 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, correction, normal, probe
+from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, fix_for, normal, probe
 from p2p.triage_agent.probes.rewriting import with_terms
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 LEAST_STEPS, LEAST_SHARE, INSTANT_STEPS = 10, 0.08, 3
 
 
-@correction("the episode's time limit", restarts=False)
-def restore_horizon(patient: FixContext) -> Change:
+@fix_for("the episode's time limit", restarts=False)
+def restore_horizon(context: FixContext) -> Change:
     """Let training episodes run for the whole horizon."""
-    values = patient.reading.values
+    values = context.reading.values
     text = f"Let training episodes last {values['due']:g} s."
-    if patient.reward is not None and values["stated"] != values["due"]:
-        return Change(text, reward=f"{patient.reward.rstrip()}\n\n\nEPISODE_SECONDS = {values['due']!r}\n")
-    return Change(text, mend=values["due"])
+    if context.reward is not None and values["stated"] != values["due"]:
+        return Change(text, reward=f"{context.reward.rstrip()}\n\n\nEPISODE_SECONDS = {values['due']!r}\n")
+    return Change(text, value=values["due"])
 
 
-@restore_horizon.mender
-def _horizon(trial: "Trainer", seconds: float) -> None:
-    reward = trial.env.reward
-    trial.env._seconds = (reward and reward.episode_seconds) or seconds
+@restore_horizon.patch
+def _horizon(trainer: "Trainer", seconds: float) -> None:
+    reward = trainer.env.reward
+    trainer.env._seconds = (reward and reward.episode_seconds) or seconds
 
 
-@correction("the pay for staying up", restarts=True)
-def pay_for_surviving(patient: FixContext) -> Change | None:
+@fix_for("the pay for staying up", restarts=True)
+def pay_for_surviving(context: FixContext) -> Change | None:
     """Add a constant term that makes each further step worth more than falling."""
-    bonus = float(f"{patient.reading.values['bonus']:.3g}")
+    bonus = float(f"{context.reading.values['bonus']:.3g}")
     reward = with_terms(
-        patient.reward, "Falling early paid.", f'"surviving": terms.get("surviving", 0) + {bonus}'
+        context.reward, "Falling early paid.", f'"surviving": terms.get("surviving", 0) + {bonus}'
     )
     return Change(f"Add a term `surviving` of {bonus:g} a step.", reward=reward) if reward else None
 
@@ -66,9 +66,9 @@ FALLING = Cause(
 
 
 @probe(CUT_SHORT, INSTANT)
-def episode_length(rig: "ProbeContext") -> ProbeResult:
+def episode_length(ctx: "ProbeContext") -> ProbeResult:
     """Runs episodes and times their ends, against the horizon."""
-    env, plays = rig.small().env, rig.play.values()
+    env, plays = ctx.small().env, ctx.play.values()
     if all(play.ended.any() and play.age.max() <= INSTANT_STEPS for play in plays):
         return INSTANT.found(f"No episode outlives {INSTANT_STEPS} steps, with or without actions.")
     dt, reward = env.sim.robot.dt, env.reward
@@ -78,7 +78,7 @@ def episode_length(rig: "ProbeContext") -> ProbeResult:
     if not len(limits):
         longest = max(play.age.max() for play in plays) * dt
         return normal(f"No episode met its time limit, of {stated:g} s. The longest ran {longest:.3g} s.")
-    limit, judged = float(limits.max()), rig.brief.judged_seconds
+    limit, judged = float(limits.max()), ctx.brief.judged_seconds
     text = f"The time limit ends episodes after {limit:.3g} s; the trial states {stated:g} s."
     if limit < 0.8 * (stated - (reward.latest_start if reward else 0)) - dt:
         return CUT_SHORT.found(text, limit=limit, stated=stated, due=stated)
@@ -89,9 +89,9 @@ def episode_length(rig: "ProbeContext") -> ProbeResult:
 
 
 @probe(FALLING)
-def falling_early(rig: "ProbeContext") -> ProbeResult:
+def falling_early(ctx: "ProbeContext") -> ProbeResult:
     """Whether ending an episode is worth more than going on, for the policy and for doing nothing."""
-    plays = rig.play.values()
+    plays = ctx.play.values()
     if not any(play.ended.any() for play in plays):
         return normal("No episode was terminated, so there is no way out to take.")
     living = [play for play in plays if not play.ended.all()]
@@ -100,13 +100,13 @@ def falling_early(rig: "ProbeContext") -> ProbeResult:
     best = max(living, key=lambda play: play.reward[~play.ended].mean())
     step = float(best.reward[~best.ended].mean())
     last = float(np.concatenate([play.reward[play.ended] for play in plays]).mean())
-    going_on = step / max(1 - rig.settings.gamma, 0.01)
+    going_on = step / max(1 - ctx.settings.gamma, 0.01)
     text = f"At best a step pays {step:.3g}, so going on is worth {going_on:.3g}; falling pays {last:.3g}."
     # A policy that has learned to outlast the noise is plainly not taking the way out.
-    outlasts = rig.play["policy"].ended.sum() < 0.5 * rig.play["noise"].ended.sum() and rig.brief.learned
+    outlasts = ctx.play["policy"].ended.sum() < 0.5 * ctx.play["noise"].ended.sum() and ctx.brief.learned
     if step >= 0 or going_on >= last or outlasts:
         return normal(text, step=step, last=last)
     means = {name: float(values[~best.ended].mean()) for name, values in best.terms.items()}
-    term, noise = min(means, key=means.__getitem__), rig.play["noise"].reward
+    term, noise = min(means, key=means.__getitem__), ctx.play["noise"].reward
     bonus = max(-means[term], -float(noise.mean()) + float(noise.std()) / 2)
     return FALLING.found(f"{text} {term!r} costs {-means[term]:.3g} a step.", term, step=step, bonus=bonus)

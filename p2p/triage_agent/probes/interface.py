@@ -13,7 +13,7 @@ from p2p.triage_agent.probes.registry import (
     FixContext,
     Sign,
     after,
-    correction,
+    fix_for,
     normal,
     not_measured,
     probe,
@@ -22,36 +22,36 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 STEPS, GENTLE, TOLERANCE = 12, 0.02, 0.05
 
 
-@correction("the action scale", restarts=True)
-def calibrate_actions(patient: FixContext) -> Change:
+@fix_for("the action scale", restarts=True)
+def calibrate_actions(context: FixContext) -> Change:
     """Scale actions by the inverse of the measured gain."""
-    gain = patient.reading.values.get("gain") or 1.0
-    return Change(f"Divide actions by {gain:.3g} on their way to the motors.", mend=gain)
+    gain = context.reading.values.get("gain") or 1.0
+    return Change(f"Divide actions by {gain:.3g} on their way to the motors.", value=gain)
 
 
-@calibrate_actions.mender
-def _calibrate(trial: "Trainer", gain: float) -> None:
-    send = trial.env.step_async
-    trial.env.step_async = lambda actions: send(actions / gain)  # type: ignore[method-assign]
+@calibrate_actions.patch
+def _calibrate(trainer: "Trainer", gain: float) -> None:
+    send = trainer.env.step_async
+    trainer.env.step_async = lambda actions: send(actions / gain)  # type: ignore[method-assign]
 
 
-@correction("the saved normaliser", restarts=True)
-def save_live_normaliser(patient: FixContext) -> Change:
+@fix_for("the saved normaliser", restarts=True)
+def save_live_normaliser(context: FixContext) -> Change:
     """Write the running normaliser's statistics into every checkpoint."""
-    return Change("Write the running normaliser's statistics into every checkpoint.", mend=1)
+    return Change("Write the running normaliser's statistics into every checkpoint.", value=1)
 
 
-@save_live_normaliser.mender
-def _save(trial: "Trainer", _: float) -> None:
+@save_live_normaliser.patch
+def _save(trainer: "Trainer", _: float) -> None:
     def with_live(saved: Checkpoint) -> Checkpoint:
-        return Checkpoint(saved.header, saved.arrays | nest(obs_rms=vars(trial.normaliser.obs_rms)))
+        return Checkpoint(saved.header, saved.arrays | nest(obs_rms=vars(trainer.normaliser.obs_rms)))
 
-    after(trial, "checkpoint", with_live)
+    after(trainer, "checkpoint", with_live)
 
 
 GAP = Sign("eval.transfer_gap", 2, above=0.4)
@@ -66,14 +66,14 @@ SCALE = Cause(
     ],
     calibrate_actions,
 )
-GARBLED = Cause(
+BAD_ACTIONS = Cause(
     "actions_garbled",
     "environment",
     "The motors do not get the actions that the policy chose.",
     [GAP],
     advice="Look for whatever delays, reorders, clips or drops actions on their way to the simulator.",
 )
-BLIND = Cause(
+BAD_OBSERVATIONS = Cause(
     "observations_garbled",
     "environment",
     "The policy does not see the simulator's present state.",
@@ -89,20 +89,20 @@ DRIFT = Cause(
 )
 
 
-@probe(SCALE, GARBLED)
-def action_path(rig: "ProbeContext") -> ProbeResult:
+@probe(SCALE, BAD_ACTIONS)
+def action_path(ctx: "ProbeContext") -> ProbeResult:
     """Sends known actions, gentle and full, and reads the gain and the saturation at the motors."""
-    trial, rng = rig.small(), np.random.default_rng(0)
-    low, high = action_bounds(trial.env.sim.robot)
+    trainer, rng = ctx.small(), np.random.default_rng(0)
+    low, high = action_bounds(trainer.env.sim.robot)
 
     def send(vigour: float) -> tuple[np.ndarray, np.ndarray]:
         pairs = []
         for _ in range(STEPS):
-            action = (vigour * rng.uniform(low, high, (trial.env.num_envs, len(low)))).astype(np.float32)
-            done = trial.normaliser.step(action)[2]
-            sim: Any = trial.env.sim
+            action = (vigour * rng.uniform(low, high, (trainer.env.num_envs, len(low)))).astype(np.float32)
+            done = trainer.normaliser.step(action)[2]
+            sim: Any = trainer.env.sim
             # In Isaac Lab, only as far as the task.
-            arrived = sim.read("action") if rig.in_isaac_lab else sim.applied_action()
+            arrived = sim.read("action") if ctx.in_isaac_lab else sim.applied_action()
             pairs.append((action[~done], arrived[~done].copy()))
         sent, got = (np.concatenate(side) for side in zip(*pairs, strict=True))
         return sent, np.clip(got, low, high)
@@ -117,21 +117,21 @@ def action_path(rig: "ProbeContext") -> ProbeResult:
     saturated = float(((got_full <= low) | (got_full >= high)).mean())
     values = {"gain": gain, "saturated": saturated, "error": error}
     if error > TOLERANCE or abs(gain) < 1e-6:
-        return GARBLED.found(
+        return BAD_ACTIONS.found(
             f"No gain explains what the motors get: {error:.0%} is left over.", None, **values
         )
     text = f"The motors get {gain:.3g} times each action, and {saturated:.0%} of actions in range saturate."
     return SCALE.found(text, None, **values) if abs(gain - 1) > TOLERANCE else normal(text, **values)
 
 
-@probe(BLIND)
-def observation_path(rig: "ProbeContext") -> ProbeResult:
+@probe(BAD_OBSERVATIONS)
+def observation_path(ctx: "ProbeContext") -> ProbeResult:
     """Compares what the policy is given with the simulator's observation, normalised."""
-    trial, rng, errors = rig.small(), np.random.default_rng(0), []
-    (low, high), moments = action_bounds(trial.env.sim.robot), vars(trial.normaliser.obs_rms)
+    trainer, rng, errors = ctx.small(), np.random.default_rng(0), []
+    (low, high), moments = action_bounds(trainer.env.sim.robot), vars(trainer.normaliser.obs_rms)
     for _ in range(STEPS):
-        given = trial.normaliser.step(rng.uniform(low, high, (trial.env.num_envs, len(low))))[0]
-        true, moments = trial.env.sim.observation, vars(trial.normaliser.obs_rms)
+        given = trainer.normaliser.step(rng.uniform(low, high, (trainer.env.num_envs, len(low))))[0]
+        true, moments = trainer.env.sim.observation, vars(trainer.normaliser.obs_rms)
         own = slice(true.shape[1])
         due = np.clip(
             (true - moments["mean"][own]) / np.sqrt(moments["var"][own] + 1e-8), -CLIP_OBS, CLIP_OBS
@@ -141,18 +141,18 @@ def observation_path(rig: "ProbeContext") -> ProbeResult:
         return not_measured("The observations are not finite.")
     wrong = np.mean(errors, axis=0) > TOLERANCE
     text = f"{wrong.sum()} of the policy's {len(wrong)} inputs differ from the simulator's observation."
-    return BLIND.found(text, wrong=wrong.sum()) if wrong.any() else normal(text, wrong=0)
+    return BAD_OBSERVATIONS.found(text, wrong=wrong.sum()) if wrong.any() else normal(text, wrong=0)
 
 
 @probe(DRIFT)
-def normaliser_round_trip(rig: "ProbeContext") -> ProbeResult:
+def normaliser_round_trip(ctx: "ProbeContext") -> ProbeResult:
     """Saves a running trial and loads it, and compares how the two normalise observations."""
-    trial, loaded, path = rig.small(), rig.small(), rig.folder / "round-trip.safetensors"
-    trial.update()
-    trial.checkpoint().save(path)
+    trainer, loaded, path = ctx.small(), ctx.small(), ctx.folder / "round-trip.safetensors"
+    trainer.update()
+    trainer.checkpoint().save(path)
     loaded.restore(Checkpoint.load(path))
-    raw = trial.normaliser.get_original_obs()
-    before, later = (np.asarray(t.normaliser.normalize_obs(raw)) for t in (trial, loaded))
+    raw = trainer.normaliser.get_original_obs()
+    before, later = (np.asarray(t.normaliser.normalize_obs(raw)) for t in (trainer, loaded))
     drift = float(np.abs(before - later).mean())
     text = f"After a save and a load, normalised observations shift by {drift:.3g} standard deviations."
     return DRIFT.found(text, drift=drift) if drift > 0.01 else normal(text, drift=drift)

@@ -8,7 +8,7 @@ from p2p.triage_agent.probes.registry import (
     Change,
     FixContext,
     Sign,
-    correction,
+    fix_for,
     normal,
     not_measured,
     probe,
@@ -17,53 +17,54 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
-    from p2p.triage_agent.experiments import Recording
+    from p2p.triage_agent.job import ProbeContext, RecordedUpdate
 
 NEGLIGIBLE = 1e-6
 """Of one network's gradient or movement, against the other's."""
 
 
-@correction("the optimizer", restarts=False)
-def rebuild_optimizer(patient: FixContext) -> Change:
+@fix_for("the optimizer", restarts=False)
+def rebuild_optimizer(context: FixContext) -> Change:
     """Give the policy a new optimizer over all of its weights."""
-    return Change("Rebuild the optimizer over all the weights.", patient.outside(vf_coef=(1e-4, 100)), mend=1)
+    return Change(
+        "Rebuild the optimizer over all the weights.", context.outside(vf_coef=(1e-4, 100)), value=1
+    )
 
 
-@rebuild_optimizer.mender
-def _rebuild(trial: "Trainer", _: float) -> None:
-    policy = trial.model.policy  # each update sets the learning rate
+@rebuild_optimizer.patch
+def _rebuild(trainer: "Trainer", _: float) -> None:
+    policy = trainer.model.policy  # each update sets the learning rate
     policy.optimizer = policy.optimizer_class(policy.parameters(), **policy.optimizer_kwargs)
 
 
-def _step_size(patient: FixContext) -> Change:
-    rate = patient.preset.learning_rate
-    ppo = patient.outside(
+def _step_size(context: FixContext) -> Change:
+    rate = context.preset.learning_rate
+    ppo = context.outside(
         learning_rate=(rate / 10, rate * 4),
         max_grad_norm=(0.01, math.inf),
         clip_range=(0.02, 0.6),
         target_kl=(1e-3, math.inf),
         desired_kl=(1e-3, math.inf),
     )
-    return Change("Hold the optimizer to the learning rate of its settings.", ppo, mend=1)
+    return Change("Hold the optimizer to the learning rate of its settings.", ppo, value=1)
 
 
-@correction("the step size", restarts=False)
-def raise_step_size(patient: FixContext) -> Change:
+@fix_for("the step size", restarts=False)
+def raise_step_size(context: FixContext) -> Change:
     """Put the learning rate, and any limit that chokes the update, back to the preset's."""
-    return _step_size(patient)
+    return _step_size(context)
 
 
-@correction("the step size", restarts=True)
-def lower_step_size(patient: FixContext) -> Change:
+@fix_for("the step size", restarts=True)
+def lower_step_size(context: FixContext) -> Change:
     """Put the learning rate and the clip range back to the preset's."""
-    return _step_size(patient)
+    return _step_size(context)
 
 
-@raise_step_size.mender
-@lower_step_size.mender
-def _pin_rate(trial: "Trainer", _: float) -> None:
-    trial.model.lr_schedule = trial.learning_rate
+@raise_step_size.patch
+@lower_step_size.patch
+def _pin_rate(trainer: "Trainer", _: float) -> None:
+    trainer.model.lr_schedule = trainer.learning_rate
 
 
 STILL = Sign("ppo.kl", 3, below=1e-5)
@@ -78,7 +79,7 @@ SKIPPED = Cause(
     ],
     rebuild_optimizer,
 )
-CHOKED = Cause(
+STOPS_EARLY = Cause(
     "updates_stop_early",
     "learner",
     "The KL limit ends each update as it begins.",
@@ -126,23 +127,23 @@ TOO_LARGE = Cause(
 )
 
 
-@probe(SKIPPED, CHOKED)
-def optimizer_steps(rig: "ProbeContext") -> ProbeResult:
+@probe(SKIPPED, STOPS_EARLY)
+def optimizer_steps(ctx: "ProbeContext") -> ProbeResult:
     """Counts the optimizer's steps in one update, against its minibatches."""
-    settings, taken = rig.update.trial.settings, rig.update.optimizer_steps
+    settings, taken = ctx.update.trainer.settings, ctx.update.optimizer_steps
     due = settings.n_epochs * math.ceil(settings.steps_per_update / settings.batch_size)
     text = f"The optimizer stepped {taken} times in an update of {due} minibatches."
     if settings.target_kl is None and taken < due / 2:
         return SKIPPED.found(text, taken=taken, due=due)
     if settings.target_kl is not None and settings.target_kl < 1e-3 and taken < due / 5:
-        return CHOKED.found(text, taken=taken, due=due)
+        return STOPS_EARLY.found(text, taken=taken, due=due)
     return normal(text, taken=taken, due=due)
 
 
 @probe(ACTOR, CRITIC)
-def gradients(rig: "ProbeContext") -> ProbeResult:
+def gradients(ctx: "ProbeContext") -> ProbeResult:
     """The gradients that reach the optimizer for the actor and for the critic, and whether each one moves."""
-    actor, critic = rig.update.actor, rig.update.critic
+    actor, critic = ctx.update.actor, ctx.update.critic
     if actor.gradient is None or critic.gradient is None:
         return not_measured("The optimizer never stepped, so no gradient reached it.")
     text = (
@@ -156,19 +157,19 @@ def gradients(rig: "ProbeContext") -> ProbeResult:
     return normal(text, **values)
 
 
-def _step(update: "Recording") -> float:
+def _step(update: "RecordedUpdate") -> float:
     """Adam moves a weight by up to about the learning rate a step, whatever the gradient's size."""
     return max(update.actor.moved, update.critic.moved) / max(update.optimizer_steps, 1)
 
 
 @probe(TOO_SMALL, TOO_LARGE)
-def update_size(rig: "ProbeContext") -> ProbeResult:
+def update_size(ctx: "ProbeContext") -> ProbeResult:
     """How far one update moves the policy (KL), and the weights per optimizer step, now and at the start."""
-    update = rig.first_update if rig.brief.fault == "learner" else rig.update
-    usual = rig.preset.learning_rate
+    update = ctx.first_update if ctx.brief.fault == "learner" else ctx.update
+    usual = ctx.preset.learning_rate
     if not update.optimizer_steps:
         return not_measured("The optimizer never stepped.")
-    step, first = _step(update), _step(rig.first_update)
+    step, first = _step(update), _step(ctx.first_update)
     text = (
         f"An update moves the policy by a KL of {update.kl:.2g}, and a weight by up to {step:.2g} a step "
         f"({first:.2g} at the start). The preset's learning rate is {usual:g}."
@@ -176,8 +177,8 @@ def update_size(rig: "ProbeContext") -> ProbeResult:
     values = {"kl": update.kl, "step": step, "first": first}
     if max(step, first) < usual / 50 and update.kl < 1e-4:
         return TOO_SMALL.found(text, None, **values)
-    # An adaptive rate can live down a start that is only somewhat too bold.
-    reckless = first > (25 if rig.brief.learned else 8) * usual
-    if reckless or (update.kl > 0.3 and (step > 4 * usual or rig.settings.clip_range > 0.6)):
+    # An adaptive rate recovers from a start that is only somewhat too high.
+    starts_too_high = first > (25 if ctx.brief.learned else 8) * usual
+    if starts_too_high or (update.kl > 0.3 and (step > 4 * usual or ctx.settings.clip_range > 0.6)):
         return TOO_LARGE.found(text, None, **values)
     return normal(text, **values)

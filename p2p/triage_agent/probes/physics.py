@@ -1,4 +1,4 @@
-"""Whether training's simulator is the robot's: each probe sets it beside a twin made from the model file."""
+"""Whether training's simulator is the robot's: each probe compares it with a twin from the model file."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ from p2p.triage_agent.probes.registry import (
     Change,
     FixContext,
     Sign,
-    correction,
+    fix_for,
     normal,
     not_measured,
     probe,
@@ -18,7 +18,7 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 LIFT, PUSH, SECONDS, TOLERANCE = 5.0, 2.0, 0.2, 0.05
 DYNAMICS_FIELDS = (
@@ -35,38 +35,38 @@ DYNAMICS_FIELDS = (
 )
 
 
-def _restore(trial: "Trainer", *fields: str) -> None:
-    trial.env.sim.restore_model(*fields)  # type: ignore[attr-defined]
+def _restore(trainer: "Trainer", *fields: str) -> None:
+    trainer.env.sim.restore_model(*fields)  # type: ignore[attr-defined]
 
 
-@correction("the physics time step", restarts=True)
-def restore_time_step(patient: FixContext) -> Change | None:
+@fix_for("the physics time step", restarts=True)
+def restore_time_step(context: FixContext) -> Change | None:
     """Scale the time step by the inverse of what was measured."""
-    ratio = patient.reading.values.get("ratio", 0)
-    return Change(f"Divide the physics time step by {ratio:.3g}.", mend=ratio) if ratio > 0 else None
+    ratio = context.reading.values.get("ratio", 0)
+    return Change(f"Divide the physics time step by {ratio:.3g}.", value=ratio) if ratio > 0 else None
 
 
-@restore_time_step.mender
-def _time_step(trial: "Trainer", ratio: float) -> None:
-    batch = trial.env.sim.batch  # type: ignore[attr-defined]
+@restore_time_step.patch
+def _time_step(trainer: "Trainer", ratio: float) -> None:
+    batch = trainer.env.sim.batch  # type: ignore[attr-defined]
     batch.expand("opt.timestep")[:] /= ratio
     batch.set_const()
 
 
-@correction("friction", restarts=True)
-def restore_friction(patient: FixContext) -> Change:
+@fix_for("friction", restarts=True)
+def restore_friction(context: FixContext) -> Change:
     """Take friction from the robot's model file, and keep any randomisation."""
-    return Change("Take friction from the robot's model file.", mend=1)
+    return Change("Take friction from the robot's model file.", value=1)
 
 
-@correction("gravity, masses, joints and motors", restarts=True)
-def restore_dynamics(patient: FixContext) -> Change:
+@fix_for("gravity, masses, joints and motors", restarts=True)
+def restore_dynamics(context: FixContext) -> Change:
     """Take gravity, masses, joints and motors from the robot's model file, and keep any randomisation."""
-    return Change("Take gravity, masses, joints and motors from the robot's model file.", mend=1)
+    return Change("Take gravity, masses, joints and motors from the robot's model file.", value=1)
 
 
-restore_friction.mender(lambda trial, _: _restore(trial, "geom_friction", "pair_friction"))
-restore_dynamics.mender(lambda trial, _: _restore(trial, *DYNAMICS_FIELDS))
+restore_friction.patch(lambda trainer, _: _restore(trainer, "geom_friction", "pair_friction"))
+restore_dynamics.patch(lambda trainer, _: _restore(trainer, *DYNAMICS_FIELDS))
 
 GAP = Sign("eval.transfer_gap", 2, above=0.4)
 TIME_STEP = Cause(
@@ -95,8 +95,8 @@ DYNAMICS = Cause(
 ONLY_MUJOCO = "It compares MuJoCo models, and cannot be taken in Isaac Lab."
 
 
-def _pair(rig: "ProbeContext") -> tuple[Any, Any]:
-    return rig.small().env.sim, rig.twin()
+def _pair(ctx: "ProbeContext") -> tuple[Any, Any]:
+    return ctx.small().env.sim, ctx.twin()
 
 
 def _moved(pair: tuple[Any, Any], lift: float = 0.0, push: float = 0.0, vigour: float = 0.0) -> np.ndarray:
@@ -130,22 +130,22 @@ def _flight_error(pair: tuple[Any, Any]) -> float:
 
 
 @probe(TIME_STEP)
-def time_step(rig: "ProbeContext") -> ProbeResult:
+def time_step(ctx: "ProbeContext") -> ProbeResult:
     """How far the simulator's clock moves in one step, against the robot's control step."""
-    if rig.in_isaac_lab:
+    if ctx.in_isaac_lab:
         return not_measured(ONLY_MUJOCO)
-    sim = rig.small().env.sim
+    sim = ctx.small().env.sim
     ratio = _clock_ratio(sim)
     text = f"A step lasts {ratio * sim.robot.dt:.4g} s in training; the robot's lasts {sim.robot.dt:g} s."
     return TIME_STEP.found(text, ratio=ratio) if abs(ratio - 1) > TOLERANCE else normal(text, ratio=ratio)
 
 
 @probe(FRICTION)
-def friction(rig: "ProbeContext") -> ProbeResult:
+def friction(ctx: "ProbeContext") -> ProbeResult:
     """Slides the robot along the floor, and measures how hard the floor holds it back."""
-    if rig.in_isaac_lab:
+    if ctx.in_isaac_lab:
         return not_measured(ONLY_MUJOCO)
-    pair = _pair(rig)
+    pair = _pair(ctx)
     if not pair[1].robot.feet:
         return normal("This robot does not stand on the floor.")
     if _flight_error(pair) > TOLERANCE:
@@ -158,11 +158,11 @@ def friction(rig: "ProbeContext") -> ProbeResult:
 
 
 @probe(DYNAMICS)
-def free_motion(rig: "ProbeContext") -> ProbeResult:
+def free_motion(ctx: "ProbeContext") -> ProbeResult:
     """Drives the robot clear of the floor, and compares its motion with that of its model."""
-    if rig.in_isaac_lab:
+    if ctx.in_isaac_lab:
         return not_measured(ONLY_MUJOCO)
-    pair = _pair(rig)
+    pair = _pair(ctx)
     if abs(_clock_ratio(pair[0]) - 1) > TOLERANCE:
         return not_measured("The time step is off, which changes all motion by itself.")
     error = _flight_error(pair)

@@ -1,4 +1,4 @@
-"""How a probe, a cause and a correction are declared. Their docstrings go into the agent's prompt."""
+"""How a probe, a cause and a fix are declared. Their docstrings go into the agent's prompt."""
 
 import inspect
 import math
@@ -12,16 +12,16 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 Area = Literal["reward", "learner", "environment", "setup"]
 Measure = Callable[["ProbeContext"], ProbeResult]
-Mender = Callable[["Trainer", float], None]
+Patch = Callable[["Trainer", float], None]
 
 
 @dataclass(frozen=True)
 class FixContext:
-    """What a correction is made out from."""
+    """What a fix is worked out from."""
 
     reading: ProbeResult
     ppo: PPOSettings
@@ -37,11 +37,13 @@ class FixContext:
 
 @dataclass(frozen=True)
 class Change:
+    """What a fix changes in the next trial: its settings, its reward file, or its `Trainer`."""
+
     text: str
     ppo: dict[str, Any] = field(default_factory=dict)
     reward: str | None = None
-    mend: float | None = None
-    """The value for the correction's mender, if that is to run."""
+    value: float | None = None
+    """The argument of the fix's patch, if that is to run."""
 
 
 @dataclass
@@ -52,11 +54,11 @@ class FixKind:
     restarts: bool
     plan: Callable[[FixContext], Change | None]
     """None if it cannot be made for this trial."""
-    mend: Mender = field(init=False)
+    apply: Patch = field(init=False)
 
-    def mender(self, function: Mender) -> Mender:
-        """Decorates what each worker does to a new trial, before that loads any checkpoint."""
-        self.mend = function
+    def patch(self, function: Patch) -> Patch:
+        """Decorates what each worker does to a new `Trainer`, before that loads any checkpoint."""
+        self.apply = function
         return function
 
 
@@ -78,9 +80,9 @@ class Cause:
     area: Area
     text: str
     signs: Sequence[Sign] = ()
-    correction: FixKind | None = None
+    fix: FixKind | None = None
     advice: str = ""
-    """What the person can do where no correction applies."""
+    """What the person can do where no fix applies."""
     by_elimination: bool = False
     """A faulty learner or simulator looks the same, so the rules try it last."""
 
@@ -105,6 +107,8 @@ FIXES: dict[str, FixKind] = {}
 
 
 def probe(*causes: Cause) -> Callable[[Measure], Measure]:
+    """Registers a function as the probe that can confirm these causes."""
+
     def register(measure: Measure) -> Measure:
         PROBES[measure.__name__] = Probe(measure.__name__, _text(measure), causes, measure)
         return measure
@@ -112,7 +116,9 @@ def probe(*causes: Cause) -> Callable[[Measure], Measure]:
     return register
 
 
-def correction(target: str, restarts: bool) -> Callable[[Callable[[FixContext], Change | None]], FixKind]:
+def fix_for(target: str, restarts: bool) -> Callable[[Callable[[FixContext], Change | None]], FixKind]:
+    """Registers a function as a fix. `target` is what it changes, in words."""
+
     def register(plan: Callable[[FixContext], Change | None]) -> FixKind:
         FIXES[plan.__name__] = FixKind(plan.__name__, _text(plan), target, restarts, plan)
         return FIXES[plan.__name__]
@@ -140,7 +146,8 @@ def _text(function: Callable) -> str:
 
 
 def apply_fix(trainer: "Trainer", fix: Fix) -> None:
-    FIXES[fix.correction].mend(trainer, fix.value)
+    FIXES[fix.correction].apply(trainer, fix.value)
 
 
 APPLY_FIX = "p2p.triage_agent.probes.registry:apply_fix"
+"""By name, since the training worker is in a lower layer and cannot import it."""

@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, correction, normal, probe
+from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, fix_for, normal, probe
 from p2p.triage_agent.probes.rewriting import with_terms
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
-# A penalty that doing nothing escapes paralyses a policy sooner than any other large term misleads it.
+# The lower bar is for a penalty that doing nothing avoids, which soon teaches a policy to keep still.
 PENALTY_RATIO, ANY_RATIO = 10.0, 100.0
-CLEAR = 0.7
+CLEAR_CORRELATION = 0.7
 STOCK_ADVICE = "For the stock reward, its weight is one of the environment's arguments: see --env-kwargs."
 COSTS = {"effort", "energy", "ctrl", "control", "torque", "cost", "penalty"}
 NEGATIONS = {"no", "not", "anti", "avoid", "stop", "still", "limit", "error", "drift", "slip"}
 
 
-@correction("one reward term", restarts=True)
-def reweight_term(patient: FixContext) -> Change | None:
+@fix_for("one reward term", restarts=True)
+def reweight_term(context: FixContext) -> Change | None:
     """Multiply the term at fault by the factor that the probe found, and leave the others."""
-    term, factor = patient.reading.term, float(f"{patient.reading.values['factor']:.2g}")
+    term, factor = context.reading.term, float(f"{context.reading.values['factor']:.2g}")
     why = "This term had the wrong sign." if factor < 0 else "This term drowned the others."
-    reward = with_terms(patient.reward, why, f"{term!r}: {factor} * terms[{term!r}]")
+    reward = with_terms(context.reward, why, f"{term!r}: {factor} * terms[{term!r}]")
     return Change(f"Multiply the term {term!r} by {factor:g}.", reward=reward) if reward else None
 
 
@@ -59,9 +59,9 @@ def _size(values: np.ndarray) -> float:
 
 
 @probe(FLAT, DROWNING)
-def term_scales(rig: "ProbeContext") -> ProbeResult:
+def term_scales(ctx: "ProbeContext") -> ProbeResult:
     """Each term's size per step under noise and under the policy, and whether any of them varies."""
-    idle, noise, policy = rig.play["idle"], rig.play["noise"], rig.play["policy"]
+    idle, noise, policy = ctx.play["idle"], ctx.play["noise"], ctx.play["policy"]
     plays = (idle, noise, policy)
     sizes = {name: max(_size(noise.terms[name]), _size(policy.terms[name])) for name in noise.terms}
     top = max(sizes, key=sizes.__getitem__)
@@ -80,10 +80,10 @@ def term_scales(rig: "ProbeContext") -> ProbeResult:
         return normal(text)
     ratio = sizes[top] / rest
     escaped = noise.terms[top].max() <= 0 and _size(idle.terms[top]) < 0.2 * _size(noise.terms[top])
-    if escaped and ratio > PENALTY_RATIO and not rig.brief.idle_passes:
+    if escaped and ratio > PENALTY_RATIO and not ctx.brief.idle_passes:
         text += f" {top!r}, which doing nothing escapes, is {ratio:.0f} times the rest."
         return DROWNING.found(text, top, ratio=ratio, factor=0.05 / ratio)
-    if goals and ratio > ANY_RATIO and (rig.brief.merit or 0) < 0.1:
+    if goals and ratio > ANY_RATIO and (ctx.brief.merit or 0) < 0.1:
         return DROWNING.found(
             f"{text} {top!r} is {ratio:.0f} times the rest.", top, ratio=ratio, factor=0.5 / ratio
         )
@@ -91,10 +91,10 @@ def term_scales(rig: "ProbeContext") -> ProbeResult:
 
 
 @probe(FLIPPED)
-def term_names(rig: "ProbeContext") -> ProbeResult:
+def term_names(ctx: "ProbeContext") -> ProbeResult:
     """Whether a term named for a direction pays for that one, and a term named as a cost does cost."""
-    noise, checked = rig.play["noise"], []
-    travels, going = "x" in rig.twin().robot.freedoms, ~noise.done
+    noise, checked = ctx.play["noise"], []
+    travels, going = "x" in ctx.twin().robot.freedoms, ~noise.done
     for name, values in noise.terms.items():
         words = set(re.findall(r"[a-z]+", name.lower()))
         if words & NEGATIONS or going.sum() < 20 or not values[going].std():
@@ -110,7 +110,7 @@ def term_names(rig: "ProbeContext") -> ProbeResult:
         checked.append(name)
         # A policy that the judge finds better than doing nothing outweighs a name.
         agreement = float(np.corrcoef(values[going], against[going])[0, 1])
-        if agreement > CLEAR and (what == "effort" or (rig.brief.merit or 0) < 0.1):
+        if agreement > CLEAR_CORRELATION and (what == "effort" or (ctx.brief.merit or 0) < 0.1):
             text = f"{name!r} pays for {what}: the two correlate {agreement:.2f}."
             return FLIPPED.found(text, name, agreement=agreement, factor=-1)
     return normal(

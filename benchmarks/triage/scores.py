@@ -1,17 +1,17 @@
-"""Sets what triage said beside what was injected."""
+"""Compares what triage found with what was injected."""
 
 from collections.abc import Sequence
 from statistics import mean
 
 from pydantic import BaseModel
 
-from p2p.benchmarks.triage.runs import Planned
+from p2p.benchmarks.triage.runs import PlannedRun
+from p2p.triage_agent.decisions import rank
 from p2p.triage_agent.probes import CAUSES
 from p2p.triage_agent.report import Diagnosis
-from p2p.triage_agent.rules import rank
 
 
-class Result(BaseModel):
+class RunScore(BaseModel):
     name: str
     group: str
     truth: list[str]
@@ -32,11 +32,11 @@ class Result(BaseModel):
         return set(self.truth) == set(self.confirmed)
 
     @property
-    def correctable(self) -> bool:
-        return not self.passed_anyway and all(CAUSES[cause].correction for cause in self.truth)
+    def fixable(self) -> bool:
+        return not self.passed_anyway and all(CAUSES[cause].fix for cause in self.truth)
 
 
-def score(planned: Planned, diagnosis: Diagnosis) -> Result:
+def score(planned: PlannedRun, diagnosis: Diagnosis) -> RunScore:
     rounds = diagnosis.chain.rounds
     examined, ranked = rounds[0].examined, [h for d in rounds[0].decisions[:1] for h in d.decision.hypotheses]
     # The preset is a reference that every run has.
@@ -44,7 +44,7 @@ def score(planned: Planned, diagnosis: Diagnosis) -> Result:
     unaided = rank(
         [f if f.id.startswith(kept) else f.model_copy(update={"reference": None}) for f in examined.facts]
     )
-    return Result(
+    return RunScore(
         name=planned.name,
         group=planned.group,
         truth=planned.truth,
@@ -63,7 +63,7 @@ def _share(count: int, of: int) -> str:
     return f"{count} of {of}" + (f" ({count / of:.0%})" if of else "")
 
 
-def table(results: Sequence[Result]) -> str:
+def table(results: Sequence[RunScore]) -> str:
     groups = {
         "Developed on": ("single", "compound"),
         "Compound alone": ("compound",),
@@ -76,13 +76,13 @@ def table(results: Sequence[Result]) -> str:
     for title, names in groups.items():
         if runs := [result for result in results if result.group in names]:
             probes = [count for run in runs if run.found for count in run.probes]
-            correctable = [run for run in runs if run.correctable]
+            fixable = [run for run in runs if run.fixable]
             cells = (
                 _share(sum(run.first in run.truth for run in runs), len(runs)),
                 _share(sum(run.first_unaided in run.truth for run in runs), len(runs)),
                 _share(sum(run.found for run in runs), len(runs)),
                 f"{mean(probes):.1f}" if probes else "none",
-                _share(sum(run.recovery == "recovered" for run in correctable), len(correctable)),
+                _share(sum(run.recovery == "recovered" for run in fixable), len(fixable)),
             )
             lines.append(f"| {title} | {' | '.join(cells)} |")
     controls = [result for result in results if result.group == "control"]

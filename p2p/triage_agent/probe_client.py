@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 
 from p2p.runner.run import Run
-from p2p.store.history import Evaluation, Trial
+from p2p.store.history import Trial
 from p2p.training.files import CHECKPOINT
 from p2p.training.presets import preset_for
-from p2p.training.results import Replays
-from p2p.triage_agent.evaluation import merit
+from p2p.triage_agent.evaluation import Subject, merit
 from p2p.triage_agent.events import TriageExamined
-from p2p.triage_agent.facts import Progress, Subject
+from p2p.triage_agent.facts import TrainingProgress
 from p2p.triage_agent.probe_input import ProbeInput, ProbeResults
 from p2p.triage_agent.probes import PROBES
-from p2p.triage_agent.probes.crashes import CRASH, SET_UP
+from p2p.triage_agent.probes.crashes import CRASH, SETUP
 from p2p.triage_agent.probes.registry import not_measured
 from p2p.triage_agent.records import ProbeResult
 from p2p.workers.errors import JobFailed
 
 
-class Prober:
+class ProbeClient:
     def __init__(self, run: Run, trial: Trial) -> None:
         session, jobs, plan = run.session, run.jobs, trial.plan
         self._session, self._jobs, self._training = session, jobs, run.training(trial, None)
@@ -26,20 +25,6 @@ class Prober:
         checkpoint = session.trial_folder(plan.id) / CHECKPOINT
         # Reward code can write there, and a link would have the probes granted whatever it points to.
         self._checkpoint = checkpoint if checkpoint.is_file() and not checkpoint.is_symlink() else None
-
-    def earnings(self, evaluations: Sequence[Evaluation]) -> list[dict[str, float]]:
-        """What each one's episodes earn under the trial's reward, per `episode` and per `step`."""
-        if self._training.reward is None:
-            totals = [(sum(e.made.stock_returns.values()), e.made) for e in evaluations]
-            return [{"episode": t, "step": t * len(made.seeds) / max(made.steps, 1)} for t, made in totals]
-        paths = [self._session.trajectory(evaluation.id) for evaluation in evaluations]
-        spec = self._training.spec() | {
-            "brief": ProbeInput(preset=self._preset).model_dump(),
-            "trajectories": paths,
-        }
-        return self._jobs.run(
-            Replays, "p2p.triage_agent.job:earnings", spec, read=paths, cores=0, learns=True
-        ).returns
 
     def probe(self, subject: Subject, examined: TriageExamined, names: Sequence[str]) -> list[ProbeResult]:
         """In order, until one is abnormal."""
@@ -70,15 +55,15 @@ class Prober:
 
     @staticmethod
     def _failed(name: str, error: JobFailed, brief: ProbeInput) -> ProbeResult:
-        cause = {"code": CRASH, "setup": SET_UP}.get(error.kind)
+        cause = {"code": CRASH, "setup": SETUP}.get(error.kind)
         again = cause and error.kind == brief.fault and cause in PROBES[name].causes
         reading = cause.found(f"It fails again. {error}") if cause and again else not_measured(str(error))
         return reading.model_copy(update={"probe": name})
 
     def _brief(self, subject: Subject, examined: TriageExamined) -> ProbeInput:
-        progress, standing = Progress(examined.facts), subject.standing
+        progress, result = TrainingProgress(examined.facts), subject.result
         judged = {name: e for name, e in (("policy", subject.evaluation), ("idle", subject.idle)) if e}
-        criteria = standing.criteria if standing else None
+        criteria = result.criteria if result else None
         return ProbeInput(
             preset=self._preset,
             checkpoint=self._checkpoint,
@@ -89,7 +74,7 @@ class Prober:
             settled=not (progress.short or progress.young or progress.improving),
             judged_seconds=criteria.seconds if criteria else None,
             idle_passes=bool(criteria and criteria.idle_passes),
-            merit=merit(standing) if standing else None,
+            merit=merit(result) if result else None,
             trajectories={name: self._session.trajectory(e.id) for name, e in judged.items()},
             stock_returns={name: e.made.stock_returns for name, e in judged.items()},
         )

@@ -12,7 +12,7 @@ from p2p.triage_agent.probes.registry import (
     FixContext,
     Sign,
     after,
-    correction,
+    fix_for,
     normal,
     not_measured,
     probe,
@@ -21,22 +21,22 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trial import Trainer
-    from p2p.triage_agent.context import ProbeContext
+    from p2p.triage_agent.job import ProbeContext
 
 
-@correction("the stored log-probabilities", restarts=True)
-def recompute_log_probs(patient: FixContext) -> Change:
+@fix_for("the stored log-probabilities", restarts=True)
+def recompute_log_probs(context: FixContext) -> Change:
     """Take each rollout's log-probabilities from the policy itself."""
-    return Change("Recompute the log-probabilities from the policy after each rollout.", mend=1)
+    return Change("Recompute the log-probabilities from the policy after each rollout.", value=1)
 
 
-@recompute_log_probs.mender
-def _recompute(trial: "Trainer", _: float) -> None:
+@recompute_log_probs.patch
+def _recompute(trainer: "Trainer", _: float) -> None:
     import torch
 
     @torch.no_grad()
     def recompute(result: bool) -> bool:
-        buffer, policy = trial.model.rollout_buffer, trial.model.policy
+        buffer, policy = trainer.model.rollout_buffer, trainer.model.policy
         observations, actions = (
             torch.as_tensor(a).flatten(0, 1) for a in (buffer.observations, buffer.actions)
         )
@@ -44,19 +44,19 @@ def _recompute(trial: "Trainer", _: float) -> None:
         buffer.log_probs[:] = log_probs.numpy().reshape(buffer.log_probs.shape)
         return result
 
-    after(trial.model, "collect_rollouts", recompute)
+    after(trainer.model, "collect_rollouts", recompute)
 
 
-@correction("the sampler's noise", restarts=True)
-def calibrate_noise(patient: FixContext) -> Change | None:
+@fix_for("the sampler's noise", restarts=True)
+def calibrate_noise(context: FixContext) -> Change | None:
     """Scale the sampler by the inverse of what was measured, so that it draws the policy's own noise."""
-    size = patient.reading.values.get("size", 0)
-    return Change(f"Divide the sampled noise by {size:.3g}.", mend=size) if size > 1e-4 else None
+    size = context.reading.values.get("size", 0)
+    return Change(f"Divide the sampled noise by {size:.3g}.", value=size) if size > 1e-4 else None
 
 
-@calibrate_noise.mender
-def _calibrate(trial: "Trainer", size: float) -> None:
-    collect, log_std = trial.model.collect_rollouts, trial.model.policy.log_std
+@calibrate_noise.patch
+def _calibrate(trainer: "Trainer", size: float) -> None:
+    collect, log_std = trainer.model.collect_rollouts, trainer.model.policy.log_std
 
     def calibrated(*arguments: Any) -> bool:
         log_std.data -= math.log(size)
@@ -64,21 +64,21 @@ def _calibrate(trial: "Trainer", size: float) -> None:
         log_std.data += math.log(size)
         return result
 
-    trial.model.collect_rollouts = calibrated  # type: ignore[method-assign, assignment]
-    _recompute(trial, 1)
+    trainer.model.collect_rollouts = calibrated  # type: ignore[method-assign, assignment]
+    _recompute(trainer, 1)
 
 
-@correction("the policy's noise", restarts=True)
-def reset_exploration(patient: FixContext) -> Change:
+@fix_for("the policy's noise", restarts=True)
+def reset_exploration(context: FixContext) -> Change:
     """Start from the preset's log std, with an entropy bonus that lets it settle."""
-    usual = patient.preset.log_std_init
-    ppo = patient.outside(log_std_init=(usual - 2, usual + 1), ent_coef=(0, 0.05))
-    return Change("Start the policy at the log std of its settings.", ppo, mend=1)
+    usual = context.preset.log_std_init
+    ppo = context.outside(log_std_init=(usual - 2, usual + 1), ent_coef=(0, 0.05))
+    return Change("Start the policy at the log std of its settings.", ppo, value=1)
 
 
-@reset_exploration.mender
-def _reset(trial: "Trainer", _: float) -> None:
-    trial.model.policy.log_std.data.fill_(trial.settings.log_std_init)
+@reset_exploration.patch
+def _reset(trainer: "Trainer", _: float) -> None:
+    trainer.model.policy.log_std.data.fill_(trainer.settings.log_std_init)
 
 
 # However large the steps, an update's first minibatch should not be clipped.
@@ -101,7 +101,7 @@ MISMATCH = Cause(
     ],
     calibrate_noise,
 )
-LOUD = Cause(
+TOO_MUCH_NOISE = Cause(
     "too_much_noise",
     "learner",
     "Exploration noise swamps the policy's actions.",
@@ -112,7 +112,7 @@ LOUD = Cause(
     ],
     reset_exploration,
 )
-QUIET = Cause(
+TOO_LITTLE_NOISE = Cause(
     "too_little_noise",
     "learner",
     "The policy hardly explores.",
@@ -121,47 +121,47 @@ QUIET = Cause(
 )
 
 
-def _noise_is_off(rig: "ProbeContext") -> tuple[bool, float]:
-    noise = rig.update.noise
+def _noise_is_off(ctx: "ProbeContext") -> tuple[bool, float]:
+    noise = ctx.update.noise
     size = float(np.sqrt(np.mean(np.square(noise))))
     # Below this, the rounding of a float32 action is as large as the noise.
-    resolved = rig.update.std.min() > 1e-5
+    resolved = ctx.update.std.min() > 1e-5
     return resolved and abs(size - 1) > 0.2 + 4 / math.sqrt(noise.size), size
 
 
 @probe(STALE)
-def first_ratio(rig: "ProbeContext") -> ProbeResult:
+def first_ratio(ctx: "ProbeContext") -> ProbeResult:
     """The probability ratio that the first minibatch sees. No step has been taken, so it must be 1."""
-    if _noise_is_off(rig)[0] or rig.update.std.min() < 1e-3:
+    if _noise_is_off(ctx)[0] or ctx.update.std.min() < 1e-3:
         return not_measured("The sampled noise is off or too fine, which upsets the ratio by itself.")
-    error = float(np.abs(rig.update.log_ratio).mean())
+    error = float(np.abs(ctx.update.log_ratio).mean())
     text = f"Before any step, the log of the probability ratio is {error:.2g} from 0 on average."
     return STALE.found(text, error=error) if error > 0.05 else normal(text, error=error)
 
 
 @probe(MISMATCH)
-def sampled_noise(rig: "ProbeContext") -> ProbeResult:
+def sampled_noise(ctx: "ProbeContext") -> ProbeResult:
     """The spread of the sampled actions about the policy's mean, against the policy's std."""
-    off, size = _noise_is_off(rig)
+    off, size = _noise_is_off(ctx)
     text = f"Sampled actions lie {size:.3g} of the policy's standard deviations from its mean; 1 is right."
     return MISMATCH.found(text, size=size) if off else normal(text, size=size)
 
 
-@probe(LOUD, QUIET)
-def exploration(rig: "ProbeContext") -> ProbeResult:
+@probe(TOO_MUCH_NOISE, TOO_LITTLE_NOISE)
+def exploration(ctx: "ProbeContext") -> ProbeResult:
     """The policy's std at the start and now, against the action range and the preset."""
-    trial, usual = rig.small(), math.exp(rig.preset.log_std_init)
-    low, high = action_bounds(trial.env.sim.robot)
-    reach, first = float(np.mean(high - low)) / 2, float(trial.model.policy.log_std.detach().exp().mean())
-    now = float(np.exp(rig.checkpoint.arrays["policy/log_std"]).mean()) if rig.checkpoint else first
+    trainer, usual = ctx.small(), math.exp(ctx.preset.log_std_init)
+    low, high = action_bounds(trainer.env.sim.robot)
+    reach, first = float(np.mean(high - low)) / 2, float(trainer.model.policy.log_std.detach().exp().mean())
+    now = float(np.exp(ctx.checkpoint.arrays["policy/log_std"]).mean()) if ctx.checkpoint else first
     text = (
         f"The policy's std began at {first:.3g} and is {now:.3g}, for actions within ±{reach:.3g}; "
         f"the preset begins at {usual:.3g}."
     )
     # A healthy policy's std drifts far, so the present one counts only if the entropy bonus drives it.
-    bonus = rig.settings.ent_coef
+    bonus = ctx.settings.ent_coef
     if (max(first, now) if bonus > 0.05 else first) > max(2 * reach, 5 * usual):
-        return LOUD.found(text, first=first, now=now)
+        return TOO_MUCH_NOISE.found(text, first=first, now=now)
     if (min(first, now) if bonus < -0.05 else first) < usual / 15:
-        return QUIET.found(text, first=first, now=now)
+        return TOO_LITTLE_NOISE.found(text, first=first, now=now)
     return normal(text, first=first, now=now)
