@@ -29,8 +29,9 @@ from p2p.store.feed import Feed
 from p2p.store.session import Session
 from p2p.workers.client import JobClient
 
-DATASET = "dataset"
 api = APIRouter()
+
+DATASET = "dataset"
 REPLACED, REFUSED, ENDED = 4001, 4004, 1011
 MAX_REASON_BYTES = 123
 

@@ -28,6 +28,7 @@ from p2p.workers.errors import JobFailed
 
 api = APIRouter(prefix="/sessions/{id}", tags=["Episodes"])
 pages = APIRouter()
+
 SESSIONS_PER_PAGE, TILES_PER_PAGE = 24, 24
 
 

@@ -14,6 +14,7 @@ from p2p.store.database import UnknownSession
 from p2p.store.events import Event
 
 api = APIRouter(tags=["Events"])
+
 POLL_SECONDS, BATCH = 0.3, 500
 LARGEST_ID = 2**63 - 1
 

@@ -13,6 +13,7 @@ from p2p.dashboard import artefacts
 from p2p.dashboard.common import SessionId, TheFeed
 
 api = APIRouter(prefix="/sessions/{id}", tags=["Files"])
+
 EXPORT_NAMES = {
     "onnx": "policy.onnx",
     "sb3": "policy.zip",

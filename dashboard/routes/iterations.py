@@ -22,11 +22,12 @@ from p2p.store.parts import Trial
 from p2p.store.steering import Overruled
 from p2p.training.results import Update
 
+api = APIRouter(prefix="/sessions/{id}/iterations", tags=["Iterations"])
+
 MOST_POINTS, MOST_BYTES = 150, 32 << 20
 EPISODE_FIGURES = ("episode_return", "episode_steps", "terminated_share")
 Kind = Literal["episode", "term", "ppo"]
 Points = list[tuple[int, float]]
-api = APIRouter(prefix="/sessions/{id}/iterations", tags=["Iterations"])
 
 
 class Group(BaseModel):

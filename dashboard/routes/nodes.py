@@ -25,13 +25,14 @@ from p2p.scheduler.remote.host import HostError
 from p2p.scheduler.remote.ssh.config import find_route
 from p2p.store.database import UnknownSession
 
+api = APIRouter(tags=["Nodes"])
+pages = APIRouter(prefix="/nodes")
+
 LOCAL_SECONDS, REMOTE_SECONDS = 3, 10
 TROUBLED_SECONDS = 240  # a host may ban an address whose logins keep failing
 KEPT_LINES, KEPT_VISITS = 500, 20
 THIS_MACHINE = Node(name=LOCAL, destination=LOCAL)
-api = APIRouter(tags=["Nodes"])
 POLL_SECONDS = 0.5
-pages = APIRouter(prefix="/nodes")
 
 
 class NewNode(Body):

@@ -13,6 +13,8 @@ from p2p.reward_templates.composer import compose
 from p2p.reward_templates.intent import Refusal
 from p2p.store.request import MAX_INTENT_CHARACTERS
 
+api = APIRouter(prefix="/robots", tags=["Robots"])
+
 # In the picker's order: a few words on each, then intents that `builtin` accepts for it.
 INTRODUCTIONS = {
     "HalfCheetah-v5": (
@@ -36,7 +38,6 @@ INTRODUCTIONS = {
     ),
     "InvertedDoublePendulum-v5": ("Two poles on a cart", ["keep the poles balanced"]),
 }
-api = APIRouter(prefix="/robots", tags=["Robots"])
 
 
 class RobotCard(BaseModel):

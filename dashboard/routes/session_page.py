@@ -14,9 +14,9 @@ from p2p.dashboard.templating import PANELS, render
 from p2p.dashboard.views import SessionView, outcome_of
 from p2p.judges.measures import LIBRARY
 from p2p.store.feed import Feed
-from p2p.triage_agent.events import triage_of
 
 pages = APIRouter()
+
 ITERATIONS_PER_PAGE, CALLS_PER_PAGE, CASES_PER_PAGE = 15, 50, 5
 
 
@@ -61,8 +61,6 @@ def lay_out(parents: Mapping[int, int | None], best: int | None) -> list[Lineage
 
 
 class PageQuery(BaseModel):
-    """The page's query."""
-
     tab: str = "timeline"
     page: int = Field(1, ge=1)
     iteration: int | None = None
@@ -123,7 +121,7 @@ def _calls(asked: TabRequest) -> dict[str, Any]:
 
 
 def _triage(asked: TabRequest) -> dict[str, Any]:
-    return {"page": page_of(triage_of(asked.session.history).cases[::-1], asked.query.page, CASES_PER_PAGE)}
+    return {"page": page_of(asked.session.triage.cases[::-1], asked.query.page, CASES_PER_PAGE)}
 
 
 def _judged(session: SessionView) -> bool:

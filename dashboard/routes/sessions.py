@@ -33,8 +33,9 @@ from p2p.store.steering import MAX_TITLE_CHARACTERS
 from p2p.store.summary import Summary
 
 api = APIRouter(prefix="/sessions", tags=["Sessions"])
-UPLOAD_LIMITS = {"image": MAX_IMAGE_BYTES, "video": MAX_VIDEO_BYTES}
 pages = APIRouter()
+
+UPLOAD_LIMITS = {"image": MAX_IMAGE_BYTES, "video": MAX_VIDEO_BYTES}
 # The form's cards, in order. A field goes to the API under its name, which `NewSession` must have.
 FORM_PARTS = ["new/intent.html", "new/robot.html", "new/settings.html", "new/placement.html"]
 

@@ -46,9 +46,10 @@ from p2p.sweeps.table import as_csv
 from p2p.sweeps.tally import OUTCOMES, PASSES, RATE_NAMES, Grouping, Row, tallies, tally
 
 api = APIRouter(prefix="/sweeps", tags=["Sweeps"])
+pages = APIRouter(prefix="/sweeps")
+
 POLL_SECONDS, BEAT_SECONDS = 0.5, 3
 BAD_INPUT_CODE = 2
-pages = APIRouter(prefix="/sweeps")
 SWEEPS_PER_PAGE, CASES_PER_PAGE, PAIRS_PER_PAGE = 50, 60, 50
 
 

@@ -16,6 +16,8 @@ from p2p.triage_agent.probes import CAUSES, PROBES
 from p2p.triage_agent.records import ProbeResult, TriageLimits
 from p2p.triage_agent.report import Diagnosis, report
 
+api = APIRouter(prefix="/sessions/{id}/triage", tags=["Triage"])
+
 DEFAULT_LIMITS = TriageLimits()
 ENDINGS = {
     "recovered": ("Recovered", "good"),
@@ -24,7 +26,6 @@ ENDINGS = {
     "hold": ("Nothing to correct", "good"),
     "inconclusive": ("Inconclusive", "warn"),
 }
-api = APIRouter(prefix="/sessions/{id}/triage", tags=["Triage"])
 
 
 class NewTriage(Body):
@@ -133,9 +134,7 @@ def answer_triage(feed: TheFeed, session: TheSession, body: Answer) -> Summary:
     """Approve or decline a fix. If the session has stopped, an approval starts the repair."""
     pending = pending_fix_of(session)
     if not pending or (pending.case, pending.round) != (body.case, body.round):
-        raise HTTPException(
-            409, f"No correction of case {body.case}, round {body.round} waits for an answer."
-        )
+        raise HTTPException(409, f"No fix of case {body.case}, round {body.round} waits for an answer.")
     p2p.approve(session.id, body.approved)
     if body.approved and not session.running:
         _start(session, NewTriage(repair=True, ask=True))

@@ -13,7 +13,7 @@ from p2p.llm.client import Client
 from p2p.llm.errors import Rejected
 from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
-from p2p.loop.proposals import draft_rewards
+from p2p.loop.proposals import propose
 from p2p.loop.takeover_weights import lean
 from p2p.loop.verdicts import Judges
 from p2p.reward_templates.contract import Reward
@@ -157,7 +157,8 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(ctx, serve
     author = ModelAuthor(Client(serve(cast).model, ctx.session), ctx.session, ctx.robot)
     measured(ctx, STEPS, passed=False)
     measured(ctx, 5, passed=False)
-    [candidate] = draft_rewards(run_of(ctx), author)
+    propose(run_of(ctx), author)
+    [candidate] = ctx.session.history.iterations[-1].proposed.candidates
     first, second = cast.asked["reward"]
     _, toppled, balanced, short = first.split("Saved episode ")
     for text in (
