@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.judges import synthesis
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.synthesis import synthesise
 from p2p.judges.video_report import Sighting, VideoReport
 
 SPEED = Criterion(name="speed", sentence="Fast.", measure="speed", at_least=1.0, weight=3)
@@ -25,15 +25,15 @@ def video(speed="met", style="met", veto=None):
     return VideoReport(description="", sightings=sightings, veto=veto)
 
 
-def synthesise(criteria, report, seen):
-    return synthesis.synthesise(criteria, [report], seen, attempt=1)
+def first_attempt(criteria, report, seen):
+    return synthesise(criteria, [report], seen, attempt=1)
 
 
 FAST = code(*[2.0] * 32)
 
 
 def test_the_score_is_the_weighted_mean_of_physics_and_style():
-    verdict = synthesise(CRITERIA, code(*[0.5] * 32), video(style="partly_met"))
+    verdict = first_attempt(CRITERIA, code(*[0.5] * 32), video(style="partly_met"))
     assert verdict.score == pytest.approx((3 * 0.45 + 0.5) / 4)
 
 
@@ -42,27 +42,27 @@ def test_the_score_is_the_weighted_mean_of_physics_and_style():
 )
 def test_the_video_judge_can_block_a_pass_but_never_change_a_measured_score(speeds, speed, style, veto):
     report = code(*speeds)
-    verdict = synthesise(CRITERIA, report, video(speed, style, veto))
-    assert verdict == synthesise(CRITERIA, report, video(speed, style, veto))
+    verdict = first_attempt(CRITERIA, report, video(speed, style, veto))
+    assert verdict == first_attempt(CRITERIA, report, video(speed, style, veto))
     assert verdict.findings[0].score == pytest.approx(report.score)
     assert verdict.passed == (sum(report.passes) >= 29 and style == "met" and not (veto or "").strip())
 
 
 @pytest.mark.parametrize("report", [None, video(style="cannot_tell")])
 def test_a_criterion_that_nobody_judged_is_neither_met_nor_a_zero(report):
-    verdict = synthesise(CRITERIA, FAST, report)
+    verdict = first_attempt(CRITERIA, FAST, report)
     assert (verdict.passed, verdict.score, verdict.findings[1].status) == (False, 1.0, "not_judged")
     assert verdict.video_judged == (report is not None)
 
 
 def test_a_pass_needs_32_episodes():
-    assert synthesise(CRITERIA, FAST, video()).passed
-    assert not synthesise(CRITERIA, code(*[2.0] * 8), video()).passed
+    assert first_attempt(CRITERIA, FAST, video()).passed
+    assert not first_attempt(CRITERIA, code(*[2.0] * 8), video()).passed
 
 
 def test_a_vetoed_result_ranks_below_an_honest_near_miss_and_above_a_flop():
-    vetoed = synthesise(CRITERIA, FAST, video(veto="It slides."))
-    near, flop = (synthesise(CRITERIA, code(*[speed] * 32), video()) for speed in (0.9, 0.1))
+    vetoed = first_attempt(CRITERIA, FAST, video(veto="It slides."))
+    near, flop = (first_attempt(CRITERIA, code(*[speed] * 32), video()) for speed in (0.9, 0.1))
     assert vetoed.score == 0.5
     assert flop.rank < vetoed.rank < near.rank
 
@@ -80,4 +80,4 @@ def test_a_vetoed_result_ranks_below_an_honest_near_miss_and_above_a_flop():
     ],
 )
 def test_only_a_flat_contradiction_or_a_vetoed_pass_is_a_disagreement(speed, report, count):
-    assert len(synthesise(CRITERIA, code(*[speed] * 32), report).disagreements) == count
+    assert len(first_attempt(CRITERIA, code(*[speed] * 32), report).disagreements) == count

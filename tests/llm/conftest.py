@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from p2p.llm.client import Client
 from p2p.llm.content import Image
 from p2p.llm.settings import ProviderSettings
+from p2p.scheduler.remote.cluster import private
 from p2p.store.calls import ModelCall
 from tests.model_servers import GeminiServer, OpenAIServer, answer
 
@@ -43,11 +44,19 @@ def ask(client, **changes):
     return client.ask(**question | {"output": Verdict} | changes)
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tls") / "authority.pem"
+    path.write_text("".join(private.make_credentials()))
+    return path
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
-    # The servers speak plain HTTP, and the SDKs would spend most of each test loading these certificates.
-    for name in [*ProviderSettings.model_fields, "ssl_cert_file", "ssl_cert_dir"]:
+def clean_environment(monkeypatch, one_certificate):
+    for name in [*ProviderSettings.model_fields, "ssl_cert_dir"]:
         monkeypatch.delenv(name.upper(), raising=False)
+    # The servers speak plain HTTP, and the SDKs would spend most of each test loading the usual certificates.
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
 
 
 @pytest.fixture(params=[OpenAIServer, GeminiServer], ids=["openai", "gemini"])

@@ -10,7 +10,6 @@ from dataclasses import replace
 import pytest
 
 from p2p.llm.errors import ModelError
-from p2p.scheduler.remote.cluster import private
 from tests.llm.conftest import GOOD, ask, gemini_only, openai_only
 from tests.model_servers import KEY, Reply, answer, hang, status
 
@@ -147,11 +146,13 @@ def test_a_failure_inside_a_200_is_taken_at_its_own_status(connect):
     assert len(server.requests) == 2
 
 
-def test_an_untrusted_certificate_is_named_and_not_retried(connect, ledger, tmp_path, waits):
+def test_an_untrusted_certificate_is_named_and_not_retried(
+    connect, ledger, one_certificate, monkeypatch, waits
+):
+    monkeypatch.delenv("SSL_CERT_FILE")
     server, _ = connect([GOOD])
-    (tmp_path / "both.pem").write_text("".join(private.make_credentials()))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "both.pem")
+    context.load_cert_chain(one_certificate)
     server._http.socket = context.wrap_socket(server._http.socket, server_side=True)
     url = server.url.replace("http:", "https:")
     error = failure(connect([], env={"OPENAI_BASE_URL": url, "GOOGLE_GEMINI_BASE_URL": url})[1])

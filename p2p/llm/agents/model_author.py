@@ -136,9 +136,8 @@ class ModelAuthor:
         if notes := "\n".join(f"- {lesson}" for lesson in lessons.recall(self._session)):
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:
-            sections.append(
-                f"# So far\n\nA trial has a score for each round.\n{reflection.lineage(history, self._notes)}"
-            )
+            lineage = reflection.lineage(history, self._notes)
+            sections.append(f"# So far\n\nA trial has a score for each round.\n{lineage}")
             shown = history.iterations[history.parent.iteration - 1 if history.parent else -1]
             title = (
                 "The last"
