@@ -22,7 +22,7 @@ class Diagnosis(BaseModel):
     """The reward term at fault."""
     causes: list[str]
     summary: str
-    evidence_lines: list[str]
+    evidence: list[str]
     proposed: ProposedFix | None
     """A fix that has not been applied."""
     corrections: list[ProposedFix]
@@ -45,7 +45,7 @@ def report(session_id: str, case: Case) -> Diagnosis:
         term=case.confirmed[0].term if case.confirmed else None,
         causes=causes,
         summary=conclusion.text if conclusion else unfinished,
-        evidence_lines=evidence_lines(case) or [conclusion.text if conclusion else unfinished],
+        evidence=evidence_lines(case) or [conclusion.text if conclusion else unfinished],
         proposed=last.prescription if last and not last.retrained_in else None,
         corrections=case.applied,
         recovery=conclusion.recovery if conclusion else None,
