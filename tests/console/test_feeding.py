@@ -23,6 +23,7 @@ from p2p.store.episodes import EpisodeDeleted, StartsSet
 from p2p.store.events import Candidate, CriteriaFrozen
 from p2p.training.starts import Starts
 from p2p.training.vec_env import BatchVecEnv
+from p2p.triage_agent.triage_text import triage_text
 from tests.console.helpers import SHOVE, STEPS, measured, run_of, saved
 from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
 
@@ -154,7 +155,7 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(ctx, serve
     measured(ctx, *TOPPLE, passed=True, note="Let it fall.")
     pushing = UPRIGHT.replace("}", ', "push": 100.0 * (s.action[:, 0] == 3) * (s.prev_action[:, 0] == 3)}')
     cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
-    author = ModelAuthor(Client(serve(cast).model, ctx.session), ctx.session, ctx.robot)
+    author = ModelAuthor(Client(serve(cast).model, ctx.session), ctx.session, ctx.robot, triage_text)
     measured(ctx, STEPS, passed=False)
     measured(ctx, 5, passed=False)
     propose(run_of(ctx), author)
