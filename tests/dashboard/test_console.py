@@ -150,7 +150,7 @@ def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks
     with kit_of(session.id) as ctx:
         untouched = act(begun(ctx), 8).episode.recording
         np.testing.assert_array_equal(recording.column("sim_state")[:9], untouched.column("sim_state"))
-        policy = ctx.trained(session.history.best.evaluation)
+        policy = ctx.trained_policy(session.history.best.evaluation)
         assert [policy.predict([frame]).action.clip(-3, 3)[0] for frame in recording.frames[:-1]] == list(
             proposed
         )
