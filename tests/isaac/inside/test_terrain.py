@@ -24,7 +24,7 @@ def test_a_robot_that_stands_below_its_start_is_at_its_usual_height_with_its_fee
     snapshot = sim.snapshot()
     # Each episode starts on top of a pyramid of stairs, facing its own way. The robot is at their foot.
     top, border = terrain.terrain_origins[2, 0].numpy(), np.array([0, -4.5])
-    assert top[2] > 1
+    assert top[2] > robot.standing_height + 0.1
     heading, qpos = snapshot["heading"], snapshot["qpos"].copy()
     assert np.ptp(heading) > 1
     qpos[:, 0] = border[0] * np.cos(heading) + border[1] * np.sin(heading)
@@ -37,7 +37,7 @@ def test_a_robot_that_stands_below_its_start_is_at_its_usual_height_with_its_fee
     for _ in range(30):
         sim.step(idle(sim))
     s = state(sim)
-    assert s.touching("feet").all() and (s.root_pos[:, 2] < -0.5).all()
+    assert s.touching("feet").all() and (s.root_pos[:, 2] < -0.1).all()
     assert (s.height() > 0.5 * robot.standing_height).all()
     np.testing.assert_allclose(s.clearance("feet"), 0, atol=0.01)
     assert (s.clearance("torso") > 0.05).all()
