@@ -31,20 +31,8 @@ def loaded(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("P2P_HOME", str(unpack_balancer(folder / "home")))
         with kit_of() as ctx:
-            saved(
-                ctx,
-                3,
-                "intervene",
-                SHOVE,
-                4,
-                "accept",
-                2,
-                "intervene",
-                ManualInput(values=[-1]),
-                3,
-                "accept",
-                8,
-            )
+            nudge = ManualInput(values=[-1])
+            saved(ctx, 3, "intervene", SHOVE, 4, "accept", 2, "intervene", nudge, 3, "accept", 8)
             saved(ctx, 5, seed=7)
             saved_episodes.review(ctx.session, 1, False, NOTE)
             stored = ctx.session.episode_folder(1) / "trajectory.npz"
