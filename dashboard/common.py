@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from p2p import nodes
 from p2p.dashboard.views import IterationView, SessionView
 from p2p.errors import first_problem
-from p2p.llm.choice import DEFAULT_MODELS, configured_providers, resolve_model
 from p2p.llm.errors import ModelSetupError
+from p2p.llm.settings import DEFAULT_MODELS, configured_providers, resolve_model
 from p2p.store.feed import Feed
 from p2p.store.history import History
 from p2p.store.request import BUILTIN

@@ -12,24 +12,10 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from p2p.judges import criteria
-from p2p.judges.synthesis import Finding
+from p2p.judges.verdict import Finding
 
 NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
 CONTEXT_LINES = 3
-
-
-def count(number: float) -> str:
-    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if number >= size * 0.9995:
-            return f"{number / size:.3g}{suffix}"
-    return f"{number:.0f}"
-
-
-def duration(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
 def ago(when: datetime) -> str:
@@ -37,15 +23,6 @@ def ago(when: datetime) -> str:
     if minutes >= 24 * 60:
         return f"{when.astimezone():%-d %b %Y}"
     return f"{minutes // 60} h ago" if minutes >= 60 else f"{minutes} min ago" if minutes > 0 else "just now"
-
-
-def money(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
-
-
-def score(value: float) -> str:
-    """1.00 is kept for a perfect one."""
-    return f"{min(value, 0.99) if value < 1 else value:.2f}"
 
 
 def figure(value: float | None) -> str:
@@ -63,14 +40,6 @@ def gigabytes(megabytes: int) -> str:
 def editable(value: float | None) -> str:
     """With every digit, so that a field that is left alone changes nothing."""
     return "" if value is None else repr(value).removesuffix(".0")
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
 
 
 def in_unit(text: str, unit: str) -> str:
@@ -92,22 +61,7 @@ def goal(finding: Finding) -> str:
 
 
 # Each is a filter in templates, under its own name.
-FILTERS = (
-    count,
-    duration,
-    ago,
-    money,
-    score,
-    figure,
-    measured,
-    gigabytes,
-    editable,
-    plural,
-    words,
-    in_unit,
-    reading,
-    goal,
-)
+FILTERS = (ago, figure, measured, gigabytes, editable, in_unit, reading, goal)
 
 
 @dataclass(frozen=True)

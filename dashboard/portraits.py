@@ -4,7 +4,7 @@ from contextlib import closing
 
 from PIL import Image
 
-from p2p.dashboard.artefacts import PORTRAITS
+from p2p.dashboard.urls import PORTRAITS
 from p2p.envs.catalog import ENV_IDS, Env
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.envs.shot import Shot

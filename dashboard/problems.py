@@ -16,11 +16,13 @@ from p2p.errors import InputError
 from p2p.store.database import UnknownSession
 from p2p.store.lock import SessionBusy
 from p2p.sweeps.record import SweepBusy, UnknownSweep
+from p2p.web.artefacts import UnknownArtefact
 
 STATUSES: dict[type[InputError], int] = {
     UnknownSession: 404,
     UnknownEpisode: 404,
     UnknownSweep: 404,
+    UnknownArtefact: 404,
     SessionBusy: 409,
     EditConflict: 409,
     SweepBusy: 409,

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import distribution, version
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import urlencode
 
 import uvicorn
@@ -55,6 +54,7 @@ API = [
     )
 ]
 PAGES = [module.pages for module in (sessions, session_page, steering, episodes, nodes, sweeps, reference)]
+STATIC_PACKAGES = ("p2p.dashboard", "p2p.sweeps", "p2p.web")
 PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
 
 
@@ -88,7 +88,7 @@ def create_app(feed: Feed, access: Access, stopping: Callable[[], bool] = lambda
         app.include_router(router, prefix="/api", responses={"4XX": refused})
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.mount("/static", StaticFiles(packages=[(package, "static") for package in STATIC_PACKAGES]))
 
     @app.get("/vendor/plotly.min.js", include_in_schema=False)
     def plotly() -> FileResponse:

@@ -1,16 +1,16 @@
-"""Renders pages. Every value is escaped, and a misspelt name is an error rather than a blank."""
+"""Renders pages."""
 
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from p2p.dashboard.artefacts import file_url, portrait_url, poster_url
 from p2p.dashboard.filters import FILTERS, code_changes, code_lines
+from p2p.dashboard.urls import file_url, portrait_url, poster_url
 from p2p.dashboard.views import title_of
+from p2p.exports import FORMATS
+from p2p.web.jinja import environment
 
 NAVIGATION = [
     ("/", "Sessions"),
@@ -23,18 +23,12 @@ NAVIGATION = [
 PANELS = {"result": "Result", "judges": "Judges", "reward": "Reward", "curves": "Curves", "race": "Race"}
 
 
-ENVIRONMENT = Environment(
-    loader=FileSystemLoader(Path(__file__).parent / "templates"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+ENVIRONMENT = environment("p2p.dashboard", "p2p.sweeps")
 ENVIRONMENT.filters |= {f.__name__: f for f in FILTERS}
 ENVIRONMENT.globals |= {
     f.__name__: f for f in (file_url, poster_url, portrait_url, title_of, code_lines, code_changes)
 }
-ENVIRONMENT.globals |= {"navigation": NAVIGATION, "panels": PANELS}
+ENVIRONMENT.globals |= {"navigation": NAVIGATION, "panels": PANELS, "export_formats": FORMATS}
 
 
 def render(request: Request, template: str, **context: Any) -> HTMLResponse:

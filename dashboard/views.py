@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from p2p.dashboard.artefacts import file_url, poster_url
+from p2p.dashboard.urls import file_url, poster_url
 from p2p.envs.catalog import Env
-from p2p.judges.synthesis import Verdict
+from p2p.judges.verdict import Verdict
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
 from p2p.store.history import History
-from p2p.store.parts import Evaluation, Iteration, Trial
+from p2p.store.iteration import Evaluation, Iteration, Trial
 from p2p.store.summary import Summary
-from p2p.training.files import TERMS
+from p2p.training.results import TERMS
 from p2p.triage_agent.events import TriageHistory, triage_of
 
 EDITS = {

@@ -89,10 +89,6 @@ class Env:
         return IsaacBackend()
 
     @property
-    def simulator(self) -> str:
-        return self.backend.name
-
-    @property
     def is_own(self) -> bool:
         """A person's MJCF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
         return self.id.lower().endswith(MODEL_FILES)

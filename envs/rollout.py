@@ -6,7 +6,7 @@ import numpy as np
 
 from p2p.envs.readings import fields_of
 from p2p.envs.robot import Robot
-from p2p.envs.simulator import Simulator, Step
+from p2p.envs.simulator import Simulator, StepResult
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Trajectory
 
 Policy = Callable[[np.ndarray, dict[str, np.ndarray]], np.ndarray]
@@ -32,7 +32,7 @@ def roll_out(
     policy: Policy,
     seeds: Sequence[int],
     seconds: float,
-    on_step: Callable[[Step], None] | None = None,
+    on_step: Callable[[StepResult], None] | None = None,
 ) -> Trajectory:
     """One episode per seed. Nothing ends one early but a diverged simulation or the stock termination."""
     steps, (low, high) = max(round(seconds / sim.robot.dt), 1), action_bounds(sim.robot)

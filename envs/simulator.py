@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Step:
+class StepResult:
     """What a step gave, besides the new state."""
 
     diverged: np.ndarray
@@ -50,7 +50,7 @@ class Simulator(Protocol):
         `angles` is (len(ids), 3): the unwrapped roll, pitch and yaw.
         """
 
-    def step(self, action: np.ndarray) -> Step: ...
+    def step(self, action: np.ndarray) -> StepResult: ...
 
     def read(self, field: str) -> Any:
         """A fresh copy of a `State` field, or of `qpos`, `qvel` or `sim_state`."""

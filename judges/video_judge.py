@@ -7,16 +7,45 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.envs.errors import UnknownName
 from p2p.envs.shot import Camera, Overlay, Shot
 from p2p.envs.trajectory import Episode
 from p2p.judges import events
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.video_report import VideoReport
+
+Rating = Literal["met", "partly_met", "not_met", "cannot_tell"]
+
+
+class Sighting(BaseModel):
+    """One criterion, as it looks."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(description="The criterion's name.")
+    seen: str = Field(max_length=1000, description="What you saw that bears on it.")
+    times: list[float] = Field(max_length=24, description="The time stamps, in seconds, that show it.")
+    rating: Rating
+
+
+class VideoReport(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    description: str = Field(max_length=3000, description="What the robot does, in order, with times.")
+    sightings: list[Sighting] = Field(description="One for each criterion.")
+    veto: str | None = Field(
+        None,
+        max_length=1000,
+        description="Null, unless the person who asked would plainly reject this. Then why, with times.",
+    )
+
+    def sighting(self, name: str) -> Sighting | None:
+        return next((sighting for sighting in self.sightings if sighting.name == name), None)
+
 
 MOST_LOOKS = 4
 OVERVIEW_STILLS, WINDOW_STILLS, PAIRED_STILLS = 24, 12, 8

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         triage,
         verify,
     )
-    from p2p.benchmarks.sweep.starting import bench
+    from p2p.benchmarks.sweep.bench import bench
     from p2p.errors import InputError, MachineError
     from p2p.health import doctor
     from p2p.store.summary import Summary
@@ -74,7 +74,7 @@ __all__ = [
 _MODULES = {
     "Summary": "p2p.store.summary",
     "doctor": "p2p.health",
-    "bench": "p2p.benchmarks.sweep.starting",
+    "bench": "p2p.benchmarks.sweep.bench",
 }
 
 

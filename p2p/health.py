@@ -11,8 +11,8 @@ from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
 from p2p.envs.isaac.tasks import tasks
 from p2p.errors import InputError, as_machine_errors
-from p2p.llm.choice import resolve_model
 from p2p.llm.errors import ModelSetupError
+from p2p.llm.settings import resolve_model
 from p2p.loop.driver import versions
 from p2p.nodes import status
 from p2p.scheduler.job import Job, Profile

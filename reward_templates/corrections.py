@@ -14,7 +14,7 @@ from p2p.reward_templates.steering.remarks import read_remark
 from p2p.reward_templates.steering.script import DIALS, Facts, Script
 from p2p.reward_templates.steering.wording import enforcing, reading, stage_of, substance
 
-__all__ = ["KNOWS", "Refusal", "Remark", "Understanding", "probes", "require_one_meaning", "steer"]
+__all__ = ["KNOWS", "Refusal", "Remark", "RemarkReading", "probes", "require_one_meaning", "steer"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Understanding:
+class RemarkReading:
     reading: str
     """How it was understood, in plain words with figures."""
     criteria: tuple[str, ...]
@@ -50,7 +50,7 @@ class _Claim:
         self.stands &= self.facts <= step.facts(self.touch.topic) if step else not self.facts
 
 
-def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, list[Understanding]]:
+def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, list[RemarkReading]]:
     """The plan after every remark, in order. Raises `Refusal` unless all of each one is applied."""
     plan, script = assemble(read(intent, strict=False), robot), Script.of(intent, robot)
     claims: list[list[_Claim]] = []
@@ -68,7 +68,7 @@ def steer(intent: str, remarks: Sequence[Remark], robot: Robot) -> tuple[Plan, l
         claims.append([_Claim(touch, _given(touch, earlier, script)) for touch in touches])
     final = script.plan()
     return plan, [
-        Understanding(words, _criteria(own, final), fallen)
+        RemarkReading(words, _criteria(own, final), fallen)
         for (words, fallen), own in zip(said, claims, strict=True)
     ]
 

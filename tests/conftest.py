@@ -35,7 +35,7 @@ def isolated(tmp_path_factory):
 def one_scheduler(isolated):
     """Sessions in this process share their launchers, each of which takes seconds to import torch."""
     with LocalScheduler() as scheduler, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("p2p.api.driving.LocalScheduler", lambda: nullcontext(scheduler))
+        patch.setattr("p2p.api.controller.LocalScheduler", lambda: nullcontext(scheduler))
         yield
 
 

@@ -12,9 +12,9 @@ from p2p.benchmarks.judging.cases import SCENES, Scene
 from p2p.envs.catalog import Env
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria
-from p2p.judges.video_report import VideoReport
+from p2p.judges.video_judge import VideoReport
 from p2p.llm.agents.video_judge import VideoJudgeRunner
-from p2p.llm.client import Client
+from p2p.llm.client import ModelClient
 from p2p.reward_templates.composer import compose
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.database import Store
@@ -71,7 +71,7 @@ def score_video_judge(cases: list[JudgeCase], model: str) -> None:
         # Sorted by digest, so that the order gives away nothing about the truth.
         for case in sorted(cases, key=lambda case: case.session.id):
             renders = RenderClient(JobClient(scheduler, Env(case.scene.env)))
-            video_judge = VideoJudgeRunner(Client(model, case.session), case.session, renders)
+            video_judge = VideoJudgeRunner(ModelClient(model, case.session), case.session, renders)
             report = video_judge.watch(case.session.history.evaluations[EPISODE]).report
             right = report is not None and accepts(report) == case.scene.positive
             agreed += right

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from p2p.benchmarks.judging import repertoire
-from p2p.benchmarks.judging.repertoire import CHEETAH, TRAINED_FROM
+from p2p.benchmarks.judging import stored_policies
+from p2p.benchmarks.judging.stored_policies import CHEETAH, TRAINED_FROM
 from p2p.envs.catalog import Env
 from p2p.envs.mujoco.simulator import MujocoSimulator
 from p2p.envs.rollout import do_nothing, roll_out
@@ -50,7 +50,7 @@ class Scene:
         sim = Env(self.env).open(len(seeds))
         assert isinstance(sim, MujocoSimulator)
         robot = sim.robot
-        act = repertoire.load(self.policy, robot, len(seeds)) if self.policy else do_nothing(robot)
+        act = stored_policies.load(self.policy, robot, len(seeds)) if self.policy else do_nothing(robot)
 
         def policy(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
             time = float(fields["time"][0])

@@ -15,7 +15,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.mujoco.model import load, quiet
 from p2p.training.ppo import sb3_arguments
 from p2p.training.presets import PRESETS
-from p2p.training.trial import Trainer
+from p2p.training.trainer import Trainer
 
 # The tuned values in RL Baselines3 Zoo's hyperparams/ppo.yml.
 ZOO_KEYS = (

@@ -13,7 +13,7 @@ from p2p.benchmarks.sweep.intents import IntentFilters, select_intents
 from p2p.benchmarks.sweep.runner import ProgressListener, ProgressReporter, placement, run_sweep
 from p2p.errors import InputError
 from p2p.inputs.preflight import as_input_errors, choose_models
-from p2p.llm.choice import resolve_model
+from p2p.llm.settings import resolve_model
 from p2p.loop.driver import versions
 from p2p.nodes.placement import check_placement
 from p2p.scheduler.local.slots import usable_cpus
@@ -154,7 +154,7 @@ def _check_plan(plan: SweepPlan, controls: Controls) -> None:
     models = {model for arm in plan.arms for model in choose_models(arm.model, plan.vision_model)}
     for model in models - {BUILTIN}:
         if model and (controls.max_cost, plan.case_cost) != (None, None):
-            from p2p.llm.costs import require_price  # the SDKs take seconds to import
+            from p2p.llm.billing import require_price  # the SDKs take seconds to import
 
             require_price(model)
     check_placement(placement(controls))

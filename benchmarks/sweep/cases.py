@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import p2p
-from p2p.api.driving import opened
+from p2p.api.controller import opened
 from p2p.benchmarks import suite
 from p2p.errors import InputError
 from p2p.reward_templates.intent import Refusal
@@ -20,7 +20,7 @@ from p2p.store.summary import Summary
 from p2p.sweeps.plan import SweepCase
 from p2p.sweeps.record import CaseResult, CaseStatus, SweepRecord
 from p2p.sweeps.revisions import history_as_settled
-from p2p.training.files import TRAJECTORY
+from p2p.training.results import TRAJECTORY
 from p2p.workers.client import JobClient
 
 STATUSES: dict[str, CaseStatus] = {"passed": "passed", "not_passed": "not_passed", "failed": "crashed"}

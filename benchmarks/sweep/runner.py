@@ -12,14 +12,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import groupby
 
 import p2p
-from p2p.api.driving import LENT, local_scheduler
+from p2p.api.controller import LENT, local_scheduler
 from p2p.benchmarks.sweep.budget import SharedCostCap
 from p2p.benchmarks.sweep.cases import check_case, train_case, with_status
 from p2p.envs.catalog import ENV_IDS
 from p2p.errors import InputError, as_machine_errors
 from p2p.llm.settings import load_settings
 from p2p.nodes.placement import scheduler_for
-from p2p.scheduler.local.scheduler import Lane, LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler, ScopedScheduler
 from p2p.store.request import Request
 from p2p.sweeps.files import write_files
 from p2p.sweeps.plan import Controls, SweepCase
@@ -134,14 +134,14 @@ class SweepRunner:
         if case.arm.name in self._gated and result.status not in SETTLED:
             record.note(with_status(record, case, "gated", self._gated[case.arm.name]))
             return
-        with Lane(self._shared) as lane:
-            LENT.set(lane)
+        with ScopedScheduler(self._shared) as scoped:
+            LENT.set(scoped)
             try:
                 result = result if result.status in SETTLED else self._train(case)
             except Exception as error:  # noqa: BLE001 - the case shows as crashed, and the rest go on
                 result = with_status(record, case, "crashed", self._logged(case, error))
             try:
-                result = check_case(record, result, case, lane)
+                result = check_case(record, result, case, scoped)
             except Exception as error:  # noqa: BLE001 - the same, for a check that breaks
                 broken = {"reference": "error", "reference_reasons": (self._logged(case, error),)}
                 result = result.model_copy(update=broken)

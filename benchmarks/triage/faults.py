@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from p2p.envs.simulator import Step
+from p2p.envs.simulator import StepResult
 from p2p.training.checkpoint import Checkpoint
-from p2p.training.trial import Trainer
+from p2p.training.trainer import Trainer
 from p2p.triage_agent.probes.registry import after
 
 
@@ -177,7 +177,7 @@ def swapped_legs(trainer: Trainer) -> None:
     """The training simulator takes its motors in another order: front leg first, not back leg first."""
     sim, step = trainer.env.sim, trainer.env.sim.step
 
-    def swapped_step(action: np.ndarray) -> Step:
+    def swapped_step(action: np.ndarray) -> StepResult:
         return step(np.roll(action, action.shape[1] // 2, axis=1))
 
     sim.step = swapped_step  # type: ignore[method-assign]
@@ -198,7 +198,7 @@ def stale_observations(trainer: Trainer) -> None:
     """The observation is refreshed on reset but not on step, so the policy sees only the start state."""
     sim, step = trainer.env.sim, trainer.env.sim.step
 
-    def stale_step(action: np.ndarray) -> Step:
+    def stale_step(action: np.ndarray) -> StepResult:
         cached = sim.observation.copy()
         result = step(action)
         sim.observation[:] = cached

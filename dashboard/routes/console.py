@@ -15,7 +15,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, HTTPException, Request, WebSocket, WebSocketDisconnect
 from pydantic import ValidationError
 
-from p2p.api import driving
+from p2p.api import controller
 from p2p.console import saved_episodes
 from p2p.console.clients import CAMERAS
 from p2p.console.context import ConsoleContext, why_no_takeover
@@ -68,7 +68,7 @@ class Consoles:
         with self._lock:
             if self._scheduler is None:
                 self._downloads = Path(self._held.enter_context(tempfile.TemporaryDirectory(prefix="p2p-")))
-                self._scheduler = self._held.enter_context(driving.local_scheduler())
+                self._scheduler = self._held.enter_context(controller.local_scheduler())
             if session_id not in self._contexts:
                 self._contexts[session_id] = ConsoleContext.of(
                     session, JobClient(self._scheduler, session.env)

@@ -14,13 +14,13 @@ from p2p.console.jobs import VIEWS
 from p2p.console.messages import MAX_SECONDS, Address
 from p2p.console.saved_episodes import FILM, Timeline, saved_episode
 from p2p.console.task_queue import TaskProgress
-from p2p.dashboard.artefacts import file_url, poster_url
 from p2p.dashboard.common import Body, PageNumber, SessionId, Switch, TheFeed, TheSession, page_of
 from p2p.dashboard.routes.console import Consoles, Export, TheConsoles
 from p2p.dashboard.templating import render
+from p2p.dashboard.urls import file_url, poster_url
 from p2p.dashboard.views import SessionView
 from p2p.errors import InputError
-from p2p.runner.recording import actuator_names
+from p2p.runner.episodes import actuator_names
 from p2p.store.episodes import EpisodeDeleted, EpisodeScored, SavedEpisode, StartsSet
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 from p2p.store.summary import EpisodeSummary, summarise_episode

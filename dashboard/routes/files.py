@@ -9,34 +9,27 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 import p2p
-from p2p.dashboard import artefacts
 from p2p.dashboard.common import SessionId, TheFeed
+from p2p.exports import FORMATS
+from p2p.web.artefacts import MEDIA_TYPES, own_file, poster_jpeg
 
 api = APIRouter(prefix="/sessions/{id}", tags=["Files"])
 
-EXPORT_NAMES = {
-    "onnx": "policy.onnx",
-    "sb3": "policy.zip",
-    "trajectory": "trajectory.npz",
-    "reward": "reward.py",
-    "criteria": "criteria.json",
-    "lerobot": "lerobot",
-    "evidence": "evidence.zip",
-}
+EXPORT_NAMES = {name: format.file for name, format in FORMATS.items()}
 
 
 @api.head("/files/{path:path}", include_in_schema=False)
 @api.get("/files/{path:path}", response_class=FileResponse)
 def file(feed: TheFeed, session_id: SessionId, path: str) -> FileResponse:
     """An artefact, by its path in the session's folder. Takes range requests."""
-    found = artefacts.own_file(feed.folder(session_id), path)
-    return FileResponse(found, media_type=artefacts.MEDIA_TYPES[found.suffix])
+    found = own_file(feed.folder(session_id), path)
+    return FileResponse(found, media_type=MEDIA_TYPES[found.suffix])
 
 
 @api.get("/posters/{path:path}", response_class=Response)
 def poster(feed: TheFeed, session_id: SessionId, path: str) -> Response:
     """A still of an episode's video, as JPEG."""
-    jpeg = artefacts.poster(feed.folder(session_id), path)
+    jpeg = poster_jpeg(feed.folder(session_id), path)
     return Response(jpeg, media_type="image/jpeg")
 
 

@@ -15,10 +15,10 @@ from p2p.dashboard.common import TheIteration, TheSession
 from p2p.dashboard.views import IterationView
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.hacks import Flag
-from p2p.judges.synthesis import Verdict
+from p2p.judges.verdict import Verdict
 from p2p.scheduler.files import METRICS, read_tail
 from p2p.store.events import Candidate, Diagnosed, TrialPlan, Watched
-from p2p.store.parts import Trial
+from p2p.store.iteration import Trial
 from p2p.store.steering import Overruled
 from p2p.training.results import Update
 

@@ -20,9 +20,9 @@ from p2p.dashboard.templating import render
 from p2p.dashboard.views import title_of
 from p2p.errors import InputError
 from p2p.nodes import LOCAL, Node, registry
-from p2p.nodes.checking import OnOutput
+from p2p.nodes.commands import OnOutput
 from p2p.scheduler.remote.host import HostError
-from p2p.scheduler.remote.ssh.config import find_route
+from p2p.scheduler.remote.ssh_config import find_route
 from p2p.store.database import UnknownSession
 
 api = APIRouter(tags=["Nodes"])

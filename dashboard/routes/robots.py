@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from p2p.dashboard.artefacts import portrait_url
+from p2p.dashboard.urls import portrait_url
 from p2p.envs.catalog import ENV_IDS, Env
 from p2p.inputs.preflight import as_input_errors
 from p2p.reward_templates.composer import compose

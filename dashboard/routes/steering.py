@@ -28,7 +28,7 @@ class NewBudget(Body):
     """Another video judge, or `none`."""
 
 
-class Remark(Body):
+class CorrectionText(Body):
     text: str = Field(max_length=MAX_REMARK_CHARACTERS)
 
 
@@ -47,7 +47,7 @@ class Overrule(Body):
 
 
 @api.post("/corrections")
-def steer(session_id: SessionId, body: Remark) -> Summary:
+def steer(session_id: SessionId, body: CorrectionText) -> Summary:
     """Correct it in words. A finished session is reopened from its best policy."""
     return p2p.steer(session_id, body.text, detach=True)
 

@@ -20,7 +20,6 @@ from pydantic import BaseModel, Field
 
 from p2p import sweeps
 from p2p.dashboard.access import MAX_BODY_BYTES
-from p2p.dashboard.artefacts import file_url, poster_url
 from p2p.dashboard.common import (
     NO_NULL,
     RETRY_MS,
@@ -31,19 +30,27 @@ from p2p.dashboard.common import (
     page_of,
     parse_request,
 )
-from p2p.dashboard.sweep_report import as_html
-from p2p.dashboard.sweep_views import Clip
 from p2p.dashboard.templating import render
+from p2p.dashboard.urls import file_url, poster_url
 from p2p.errors import InputError
 from p2p.settings import Settings
 from p2p.store.database import UnknownSession
-from p2p.sweeps import keeping, record
-from p2p.sweeps.comparing import GROUPINGS, Comparison, compare
-from p2p.sweeps.keeping import is_stopping
+from p2p.sweeps import record, results
+from p2p.sweeps.files import Clip, as_csv, as_html
 from p2p.sweeps.plan import DEFAULT_CORES
-from p2p.sweeps.report import Brief, Sweep
-from p2p.sweeps.table import as_csv
-from p2p.sweeps.tally import OUTCOMES, PASSES, RATE_NAMES, Grouping, Row, tallies, tally
+from p2p.sweeps.rates import (
+    GROUPINGS,
+    OUTCOMES,
+    PASSES,
+    RATE_NAMES,
+    Comparison,
+    Grouping,
+    Row,
+    compare,
+    tallies,
+    tally,
+)
+from p2p.sweeps.results import Brief, Sweep, is_stopping
 
 api = APIRouter(prefix="/sweeps", tags=["Sweeps"])
 pages = APIRouter(prefix="/sweeps")
@@ -198,9 +205,9 @@ async def follow_sweeps(request: Request) -> AsyncIterator[ServerSentEvent]:
     seen: object = None
     revised, looked = None, None
     while not request.app.state.stopping():
-        marks = await run_sync(lambda: [keeping.mark(folder) for folder in record.folders()])
+        marks = await run_sync(lambda: [results.change_marker(folder) for folder in record.folders()])
         if looked != (beat := time.monotonic() // BEAT_SECONDS):
-            looked, revised = beat, await run_sync(keeping.revised)
+            looked, revised = beat, await run_sync(results.revision_marker)
         if seen != (state := (marks, revised, beat if any(held for held, _ in marks) else None)):
             seen = state
             yield ServerSentEvent(id=str(now := time.time_ns()), data=now)

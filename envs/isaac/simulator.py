@@ -11,7 +11,7 @@ from p2p.envs.isaac import curricula, loader, rotation
 from p2p.envs.isaac.adapter import Contacts, TaskAdapter, add_sensors
 from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, write_state
 from p2p.envs.isaac.tasks import TaskInfo
-from p2p.envs.simulator import Step
+from p2p.envs.simulator import StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
 BLOWN_UP = 1e6
@@ -111,7 +111,7 @@ class IsaacSimulator:
             self._angles[rows] = rotation.euler(rotation.matrix(self._now.root_quat[rows]))
         self.observation[_array(rows)] = _array(self._adapter.observe(moved)[rows])
 
-    def step(self, action: np.ndarray) -> Step:
+    def step(self, action: np.ndarray) -> StepResult:
         self._resume()
         self._prev_action, self._action = self._action, self._floats(action)
         if self._contacts:
@@ -129,7 +129,7 @@ class IsaacSimulator:
         diverged = ~((speed < BLOWN_UP) & np.isfinite(self.observation).all(1))
         if diverged.any():  # a reward still runs on them, so they get finite states, on the same clock
             self.reset(np.flatnonzero(diverged), clock=self.read("time")[diverged])
-        return Step(diverged, terms, terminated)
+        return StepResult(diverged, terms, terminated)
 
     def tensor(self, field: str) -> Tensor:
         self._resume()

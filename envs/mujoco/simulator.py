@@ -12,7 +12,7 @@ from p2p.envs import rotation
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.stock import START_FIELDS
-from p2p.envs.simulator import Step
+from p2p.envs.simulator import StepResult
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
 BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
@@ -89,7 +89,7 @@ class MujocoSimulator:
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
         self._take_readings(ids)
 
-    def step(self, action: np.ndarray) -> Step:
+    def step(self, action: np.ndarray) -> StepResult:
         batch = self.batch
         self._prev_action, self._action = self._action, np.array(action, float)
         self._task.drive(action)
@@ -115,7 +115,7 @@ class MujocoSimulator:
             terms, terminated = self._task.outcome((self._travel - before) / self.robot.dt, self._action)
         if self._state:
             self._catch_up()
-        return Step(diverged, terms, terminated)
+        return StepResult(diverged, terms, terminated)
 
     def applied_action(self) -> np.ndarray:
         """The action that the actuators' controls stand for, whatever was sent."""

@@ -1,8 +1,8 @@
-"""A controller with no terminal. `driving.hand_over` starts it, already holding the session's lock."""
+"""A controller with no terminal. `controller.hand_over` starts it, already holding the session's lock."""
 
 import sys
 
-from p2p.api.driving import local_scheduler, opened
+from p2p.api.controller import local_scheduler, opened
 from p2p.errors import InputError, as_machine_errors
 from p2p.loop.driver import drive
 from p2p.store.events import Stopped

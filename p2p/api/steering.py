@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from p2p.api.driving import control, dry_run, local_scheduler, opened
-from p2p.api.stopping import STOPPING_SECONDS
+from p2p.api.controller import control, dry_run, local_scheduler, opened
+from p2p.api.manage import STOPPING_SECONDS
 from p2p.errors import InputError
 from p2p.inputs.files import MAX_TEXT_BYTES, read_criteria, read_reward
 from p2p.inputs.preflight import preflight
 from p2p.judges.criteria import Criteria
 from p2p.loop.builtin_author import check_correction
-from p2p.loop.driver import borrowing, drive, reopening
+from p2p.loop.driver import drive, reopening, resuming_for_request
 from p2p.store import lock
 from p2p.store.history import History
 from p2p.store.request import BUILTIN
@@ -86,7 +86,7 @@ def edit_criteria(session_id: str, criteria: Criteria | str | Path, *, version: 
             criteria = _rebased(history, criteria, version)
         if old and criteria == history.criteria:
             return before
-        session.emit(borrowing(history), CriteriaEdited(criteria=criteria))
+        session.emit(resuming_for_request(history), CriteriaEdited(criteria=criteria))
         drive(session, scheduler)
         if history.edit_refusal:
             raise InputError(f"The edited criteria cannot be used. {history.edit_refusal}")
@@ -127,7 +127,7 @@ def overrule(session_id: str, iteration: int | None, passed: bool, note: str = "
         session.emit(
             Overruled(iteration=decided.iteration, version=decided.version, passed=passed, note=note.strip())
         )
-        from p2p.benchmarks.sweep.publishing import refresh_sweeps_of
+        from p2p.sweeps.files import refresh_sweeps_of  # it loads Jinja and PyAV
 
         refresh_sweeps_of(session.id)
         return session.seen()

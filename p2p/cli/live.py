@@ -7,13 +7,13 @@ from rich.progress_bar import ProgressBar
 
 from p2p.cli import text
 from p2p.cli.ticker import Ticker
-from p2p.judges.synthesis import synthesise
+from p2p.judges.verdict import decide_verdict
 from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
 from p2p.store.steering import Steered
 from p2p.triage_agent.events import as_triage_event
-from p2p.triage_agent.narration import narrate
+from p2p.triage_agent.report import narrate
 
 # Without a terminal, a long stretch of training still shows signs of life this often.
 QUIET_SECONDS = 15.0
@@ -64,9 +64,8 @@ class LiveView(Ticker):
             case ev.Diagnosed():
                 self._say(f"The judges disagreed ({event.finding.replace('_', ' ')}): {event.diagnosis}")
             case ev.Decided(verdict=verdict) if verdict:
-                self._say(
-                    f"Iteration {event.iteration} scores {verdict.score:.2f}. {verdict.shortfall or 'It passes.'}"
-                )
+                result = verdict.shortfall or "It passes."
+                self._say(f"Iteration {event.iteration} scores {verdict.score:.2f}. {result}")
             case _ if step := as_triage_event(event):
                 for line in narrate(step):
                     self._say(line)
@@ -107,7 +106,7 @@ class LiveView(Ticker):
                 if history.version in e.reports
             ]:
                 leader = max(judged, key=lambda report: report.score)
-                parts.append(text.verdict_table(synthesise(history.criteria, [leader])))
+                parts.append(text.verdict_table(decide_verdict(history.criteria, [leader])))
         return Group(*parts)
 
 

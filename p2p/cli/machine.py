@@ -21,7 +21,7 @@ def envs(
     as_json: Json = False,
 ) -> None:
     """List the robots, or describe one."""
-    from p2p.envs.robot_text import describe
+    from p2p.envs.robot import describe
 
     if env:
         robot = p2p.robot(env)

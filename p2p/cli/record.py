@@ -3,12 +3,12 @@
 import json
 
 from p2p.cli.text import OUT, plain, print_summary, table
-from p2p.llm.agents import reflection
-from p2p.llm.agents.episode_text import episodes_text
+from p2p.llm.agents import history_text
+from p2p.llm.agents.history_text import episodes_text
 from p2p.store.database import Store
 from p2p.store.history import Evaluation
 from p2p.store.summary import Summary
-from p2p.triage_agent.triage_text import triage_text
+from p2p.triage_agent.report import triage_text
 
 
 def print_record(summary: Summary, as_json: bool) -> None:
@@ -19,16 +19,16 @@ def print_record(summary: Summary, as_json: bool) -> None:
             return
         history = store.history(summary.id)
     sections = {
-        f"Criteria, version {v.version}": f"{v.reason}\n{reflection.criteria_text(v.criteria)}"
+        f"Criteria, version {v.version}": f"{v.reason}\n{history_text.criteria_text(v.criteria)}"
         for v in history.versions
     }
     for iteration in history.iterations if history.version else ():
         finalist = iteration.decided and iteration.decided.evaluation
         evidence = _evidence(history.evaluations[finalist], summary) if finalist else []
         sections[f"Iteration {iteration.number}"] = "\n".join(
-            [reflection.iteration_text(history, iteration), *evidence]
+            [history_text.iteration_text(history, iteration), *evidence]
         )
-    sections["Lineage"] = reflection.lineage(history, triage_text)
+    sections["Lineage"] = history_text.lineage(history, triage_text)
     if shown := episodes_text(history):
         sections["Saved episodes"] = shown
     for title, body in sections.items():

@@ -8,8 +8,9 @@ from typer import Option
 
 import p2p
 from p2p.cli import text
-from p2p.cli.following import report
+from p2p.cli.follow import report
 from p2p.cli.options import Json, SessionId
+from p2p.exports import FORMATS
 
 
 def list_(
@@ -61,9 +62,7 @@ def cancel(session_id: SessionId, as_json: Json = False) -> None:
 
 def export(
     session_id: SessionId,
-    format_: Annotated[
-        str, Option("--format", help="onnx, sb3, trajectory, lerobot, reward, criteria or evidence.")
-    ],
+    format_: Annotated[str, Option("--format", help=f"One of: {', '.join(FORMATS)}.")],
     out: Annotated[Path, Option(help="The file to write, or for lerobot the folder.")],
     episodes: Annotated[
         str | None, Option(help="For lerobot: saved, evaluation or all. Default: saved, if any.")

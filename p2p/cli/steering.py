@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import p2p
-from p2p.cli.following import follow, report
+from p2p.cli.follow import follow, report
 from p2p.cli.options import Detach, Json, SessionId
 from p2p.errors import InputError
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from p2p.envs.robot import Robot
     from p2p.health import Check
     from p2p.judges.criteria import Criteria
-    from p2p.judges.synthesis import Verdict
+    from p2p.judges.verdict import Verdict
     from p2p.store.summary import Summary
     from p2p.training.results import DryRun
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import p2p
 from p2p.cli import options, text
-from p2p.cli.following import follow
+from p2p.cli.follow import follow
 from p2p.cli.options import (
     Cluster,
     Cores,

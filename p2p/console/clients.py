@@ -17,7 +17,7 @@ from p2p.console.jobs import ANSWERS, QUESTIONS, VIEWS
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera
 from p2p.errors import InputError
-from p2p.runner.recording import Frame
+from p2p.runner.episodes import Frame
 from p2p.scheduler.job import Job, Profile
 from p2p.workers.client import JobClient
 from p2p.workers.errors import JobFailed, explain

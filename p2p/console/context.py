@@ -20,10 +20,10 @@ PolicySource = int | str
 
 def why_no_takeover(env: Env) -> str | None:
     """Why nobody can take over in this environment."""
-    if env.simulator == "mujoco":
+    if env.backend.exact:
         return None
     return (
-        f"{env.id} runs in Isaac Lab. Taking over needs a MuJoCo robot, "
+        f"{env.id} runs in {env.backend.title}. Taking over needs a MuJoCo robot, "
         "whose simulator it can step one action at a time and put back exactly."
     )
 

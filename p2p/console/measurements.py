@@ -10,7 +10,7 @@ from p2p.console.policies import SHOWN_ERRORS, ActorCritic
 from p2p.envs.rollout import action_bounds
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import Episode, Trajectory
-from p2p.runner.recording import (
+from p2p.runner.episodes import (
     BRANCHES,
     Frame,
     Recording,
@@ -21,7 +21,7 @@ from p2p.runner.recording import (
     write_terms,
 )
 from p2p.store.episodes import Contrast, Difference, EpisodeMeasured, EpisodeSaved, Figure, Segment
-from p2p.training.files import TRAJECTORY
+from p2p.training.results import TRAJECTORY
 from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 

@@ -61,7 +61,7 @@ class Pace(ConsoleMessage):
     speed: float = Field(ge=0.01, le=1)
 
 
-class Look(ConsoleMessage):
+class SetView(ConsoleMessage):
     do: Literal["look"] = "look"
     view: Camera
 
@@ -72,7 +72,7 @@ class Seen(ConsoleMessage):
     do: Literal["seen"] = "seen"
 
 
-Command = Begin | Press | Move | Pace | Look | Seen
+Command = Begin | Press | Move | Pace | SetView | Seen
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
 
 

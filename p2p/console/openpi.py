@@ -16,7 +16,7 @@ from p2p.console.clients import FrameRenderer
 from p2p.console.policies import Prediction
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.runner.recording import Frame
+from p2p.runner.episodes import Frame
 
 CONNECT_SECONDS, REPLY_SECONDS = 5.0, 30.0
 MAX_REPLY_BYTES = 16 << 20

@@ -12,7 +12,7 @@ from p2p.console.clients import Pipe
 from p2p.console.jobs import Networks
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.runner.recording import Frame
+from p2p.runner.episodes import Frame
 from p2p.scheduler.job import Profile
 from p2p.settings import Settings
 from p2p.workers.client import WITH_TORCH, JobClient

@@ -14,12 +14,11 @@ from p2p.console.context import ConsoleContext, PolicySource
 from p2p.console.measurements import measure
 from p2p.envs.trajectory import Episode
 from p2p.errors import InputError
-from p2p.runner.episodes import score_episodes
-from p2p.runner.recording import Recording, actuator_names, read_terms, write_terms
+from p2p.runner.episodes import Recording, actuator_names, read_terms, score_episodes, write_terms
 from p2p.store.episodes import EpisodeFilmed, EpisodeReviewed, EpisodeSaved, SavedEpisode, Segment
 from p2p.store.history import History
 from p2p.store.session import Session
-from p2p.training.files import TRAJECTORY
+from p2p.training.results import TRAJECTORY
 
 FILM = "film"
 """The folder of an episode's videos."""

@@ -15,11 +15,11 @@ from p2p.console.messages import (
     Ending,
     EpisodeSetup,
     EpisodeStatus,
-    Look,
     ManualInput,
     Move,
     Pace,
     Press,
+    SetView,
 )
 from p2p.console.openpi import checked_address
 from p2p.console.policies import SHOWN_ERRORS, ActorCritic
@@ -27,7 +27,7 @@ from p2p.envs.rollout import action_bounds
 from p2p.envs.shot import Camera
 from p2p.envs.simulator import Simulator
 from p2p.errors import InputError
-from p2p.runner.recording import Frame, Recording, Snapshot, read_frame
+from p2p.runner.episodes import Frame, Recording, Snapshot, read_frame
 from p2p.store.episodes import Segment
 
 UNRESOLVED = "A takeover is unresolved. Accept it or abandon it first."
@@ -165,7 +165,7 @@ class Console:
         self.picture_fault = ""
         self._drawn: tuple[Frame, Camera, bytes] | None = None
 
-    def handle(self, command: Begin | Press | Move | Pace | Look) -> None:
+    def handle(self, command: Begin | Press | Move | Pace | SetView) -> None:
         match command:
             case Begin():
                 self._begin(command.setup)
@@ -177,10 +177,8 @@ class Console:
                 self.hand = command.hand
             case Pace():
                 self.speed = command.speed
-            case Look():
+            case SetView():
                 self.view, self.picture_fault = command.view, ""
-
-    drive = property(lambda self: self.episode)
 
     @property
     def unused(self) -> bool:

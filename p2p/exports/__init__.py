@@ -1,1 +1,24 @@
-"""Exports of a session's best policy. They are built from checkpoints, and run no generated code."""
+"""Exports of a session. They are built from checkpoints and stored episodes, and run no generated code.
+
+To add a format, list it here and give it a writer in `formats.py`. The CLI and the dashboard follow.
+"""
+
+from typing import NamedTuple
+
+
+class Format(NamedTuple):
+    file: str
+    """The name of a download."""
+    menu: tuple[str, str] | None = None
+    """Its title and subtitle in the dashboard's menu, if any policy has it."""
+
+
+FORMATS = {
+    "onnx": Format("policy.onnx", ("Policy", "ONNX")),
+    "sb3": Format("policy.zip", ("Policy", "Stable-Baselines3")),
+    "trajectory": Format("trajectory.npz", ("Episodes", "npz")),
+    "reward": Format("reward.py"),
+    "criteria": Format("criteria.json"),
+    "lerobot": Format("lerobot"),
+    "evidence": Format("evidence.zip"),
+}

@@ -10,6 +10,7 @@ import numpy as np
 
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError, out_of_space
+from p2p.exports import FORMATS
 from p2p.exports.policy import BestPolicy
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync
@@ -70,7 +71,7 @@ def _write_criteria(criteria: Criteria, out: Path) -> None:
 
 
 EVIDENCE, LEROBOT = "evidence", "lerobot"
-FORMATS: dict[str, Callable[[BestPolicy, Path], None]] = {
+WRITERS: dict[str, Callable[[BestPolicy, Path], None]] = {
     "onnx": _onnx,
     "sb3": _sb3,
     "trajectory": _trajectory,
@@ -90,7 +91,7 @@ def export_session(
     """The last three arguments are for a dataset, whose pictures take long to draw."""
     try:
         if format.lower() == LEROBOT:
-            from p2p.exports.lerobot.placing import export_dataset
+            from p2p.exports.lerobot.dataset import export_dataset
 
             return [export_dataset(session, out, episodes, scheduler, on_progress or (lambda *_: None))]
         if episodes is not None:
@@ -121,10 +122,10 @@ def _export_files(session: Session, format: str, out: Path) -> list[Path]:
         write = partial(write_evidence, session)
     elif format.lower() == "criteria" and session.history.version:  # they are reviewed before any training
         write = partial(_write_criteria, session.history.criteria)
-    elif format.lower() in FORMATS:
-        write = partial(FORMATS[format.lower()], BestPolicy.of(session))
+    elif format.lower() in WRITERS:
+        write = partial(WRITERS[format.lower()], BestPolicy.of(session))
     else:
-        raise InputError(f"Unknown format {format!r}. Known: {', '.join([*FORMATS, LEROBOT, EVIDENCE])}")
+        raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
     _require_replaceable(out)
     if out.is_symlink() and out.exists():
         out = out.resolve()

@@ -65,7 +65,7 @@ class BestPolicy:
 
     @cached_property
     def own_size(self) -> int:
-        if self.env.simulator == "isaac":  # its policies read all of it
+        if self.env.backend.external:  # it cannot be opened here, and its policies read all of it
             return self.checkpoint.header.own_columns
         return self.env.open(1, stock=True).observation.shape[1]
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError, first_problem
-from p2p.llm.choice import resolve_model
 from p2p.llm.errors import ModelSetupError
+from p2p.llm.settings import resolve_model
 from p2p.nodes.placement import check_placement
 from p2p.reward_templates.composer import assemble
 from p2p.reward_templates.intent import Refusal, read
@@ -66,6 +66,6 @@ def _check_models(models: set[str], request: Request) -> None:
     for model in models:
         resolve_model(model)
         if request.budget.max_cost is not None:
-            from p2p.llm.costs import require_price
+            from p2p.llm.billing import require_price
 
             require_price(model)

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from p2p.llm.choice import resolve_model
-from p2p.llm.content import Content
+from p2p.llm.billing import RESPONSE, Bill, require_price
+from p2p.llm.content import LIMITS, Content
 from p2p.llm.conversation import Conversation
-from p2p.llm.costs import RESPONSE, Bill, require_price
 from p2p.llm.errors import ModelSetupError
-from p2p.llm.limits import LIMITS
-from p2p.llm.settings import load_settings
+from p2p.llm.settings import load_settings, resolve_model
 from p2p.llm.tools import T, ToolFunction, Toolset
 from p2p.llm.transport import Transport
 from p2p.store.calls import Ledger, ModelCall
 from p2p.store.request import BUILTIN
 
 
-class Client:
+class ModelClient:
     """One model, with a session's ledger and limits. Threads may share it.
 
     Args:

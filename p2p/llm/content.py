@@ -1,9 +1,11 @@
-"""What a prompt or a tool's result is made of: text, images and video."""
+"""What a prompt or a tool's result is made of (text, images and video), its size, and the size limits."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from p2p.llm.errors import ModelError
 
 MAX_FPS = 24.0  # the highest rate at which Gemini samples a video
 _IMAGE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg"}
@@ -92,3 +94,45 @@ def _seconds(video: Video) -> float:
     with av.open(video.path) as container:
         length = (container.duration or 0) / av.time_base
     return max(0.0, min(length, video.end or length) - (video.start or 0.0))
+
+
+MEGABYTE = 1_000_000
+
+
+@dataclass(frozen=True)
+class SizeLimits:
+    """What a provider takes in one request, which carries the whole conversation so far."""
+
+    megabytes: int
+    images: int
+    videos: int
+
+    def enforce(self, model: str, content: Sequence[Content]) -> None:
+        """Raise `ModelError("too_large")` unless a request that holds this content fits."""
+        images = sum(isinstance(item, Image) for item in content)
+        videos = sum(isinstance(item, Video) for item in content)
+        if videos and not self.videos:
+            raise TypeError(f"{model} takes no video. Check `takes_video`, and send frames.")
+        for amount, limit, unit in (
+            (images, self.images, "images"),
+            (videos, self.videos, "videos"),
+            (sum(map(_encoded_bytes, content)) / MEGABYTE, self.megabytes, "MB"),
+        ):
+            if amount > limit:
+                raise ModelError(
+                    "too_large",
+                    f"The request holds {round(amount, 1):g} {unit}, and {model} takes at most {limit}. "
+                    "Use fewer or smaller images, or a shorter video.",
+                )
+
+
+# Both providers have raised their limits over time; these are the lower figures.
+LIMITS = {
+    "gemini": SizeLimits(megabytes=20, images=3000, videos=10),
+    "openai": SizeLimits(megabytes=50, images=500, videos=0),
+}
+
+
+def _encoded_bytes(item: Content) -> float:
+    # Media travel as base64, and a stretch of a video still sends the whole file.
+    return len(item.encode()) if isinstance(item, str) else item.path.stat().st_size * 4 / 3

@@ -30,7 +30,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
 from p2p.llm import failures
-from p2p.llm.costs import LONGEST_REPLY, POLL_SECONDS, Bill
+from p2p.llm.billing import LONGEST_REPLY, POLL_SECONDS, Bill
 from p2p.llm.settings import ProviderSettings
 
 LONGEST_BACKOFF = 60.0  # seconds

@@ -10,10 +10,10 @@ from p2p.loop.verdicts import Judges
 from p2p.runner.run import Run
 from p2p.store.request import BUILTIN
 from p2p.triage_agent import schedule
-from p2p.triage_agent.triage_text import triage_text
+from p2p.triage_agent.report import triage_text
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 
 class Agents:
@@ -38,22 +38,22 @@ class Agents:
         return Judges(self._run, self._vision, self._writer)
 
     @cached_property
-    def _writer(self) -> "Client | None":
+    def _writer(self) -> "ModelClient | None":
         return self._client(self._request.model, self._run.control.check_budget)
 
     @cached_property
-    def _vision(self) -> "Client | None":
+    def _vision(self) -> "ModelClient | None":
         """`Judges` knows when this one may go past the minutes and steps."""
         return self._client(self._request.vision_model, self._run.control.check)
 
-    def _client(self, name: str | None, before_call: Callable[[], None]) -> "Client | None":
+    def _client(self, name: str | None, before_call: Callable[[], None]) -> "ModelClient | None":
         if not name or name == BUILTIN:
             return None
-        from p2p.llm.client import Client  # the SDKs take seconds to import
+        from p2p.llm.client import ModelClient  # the SDKs take seconds to import
 
-        return Client(name, self._run.session, self._request.budget.max_cost, before_call)
+        return ModelClient(name, self._run.session, self._request.budget.max_cost, before_call)
 
-    def _model_author(self, client: "Client") -> Author:
+    def _model_author(self, client: "ModelClient") -> Author:
         from p2p.llm.agents.model_author import ModelAuthor
 
         return ModelAuthor(client, self._run.session, self._run.robot, triage_text)

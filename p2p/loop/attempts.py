@@ -1,7 +1,7 @@
 """An attempt at a pass: a policy that is already chosen, on new episodes, until they settle the matter."""
 
 from p2p.judges.code_judge import CodeReport
-from p2p.judges.pass_rule import BATCH_EPISODES, needs_more
+from p2p.judges.verdict import BATCH_EPISODES, needs_more
 from p2p.runner.run import Run
 from p2p.store.history import LONGER, Evaluation, History
 from p2p.workers.errors import JobFailed
@@ -23,7 +23,7 @@ def begin_attempt(run: Run, policy: Evaluation, id: str) -> Evaluation:
 
 def settle(run: Run, finalist: Evaluation) -> Evaluation:
     """The first batch of the finalist's verdict by the present criteria, once there are batches enough."""
-    history, first = run.history, run.covering(finalist)
+    history, first = run.history, run.at_full_length(finalist)
     try:
         # Episodes from before the criteria changed can show a failure, but only new ones a pass.
         if run.score(first).passed and not history.attempt_of(first):

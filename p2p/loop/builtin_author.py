@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.judges.claims import reading_of
-from p2p.judges.criteria import Criteria
+from p2p.judges.criteria import Criteria, reading_of
 from p2p.llm.agents.author import Draft, Evidence, Misunderstood
 from p2p.llm.errors import Rejected
 from p2p.loop.takeover_weights import lean
@@ -38,7 +37,7 @@ class BuiltinAuthor:
         return amend(self._history, self._robot, correction, evidence)
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
-        self._plan, changed = plan_of(self._history, self._robot), self._history.recriteria
+        self._plan, changed = plan_of(self._history, self._robot), self._history.new_criteria
         if changed and changed.correction and self._history.iterations:
             weights, shown = lean(self._history, self._plan.weights())
             drafts = [Draft(self._plan.source(weights), "term", f"Corrected: {changed.reason}{shown}")]
@@ -136,7 +135,7 @@ def _understood(history: History) -> list[Correction]:
 
 def _steer(
     history: History, robot: Robot, *more: tuple[str, dict[str, float]]
-) -> tuple[Plan, list[corrections.Understanding]]:
+) -> tuple[Plan, list[corrections.RemarkReading]]:
     earlier = [(c.text, c.understanding.measured) for c in history.corrections if c.understanding]
     return corrections.steer(
         history.request.intent, [corrections.Remark(*remark) for remark in (*earlier, *more)], robot

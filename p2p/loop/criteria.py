@@ -4,6 +4,7 @@ from p2p.errors import InputError
 from p2p.judges.criteria import Criteria
 from p2p.llm.agents.author import Author
 from p2p.llm.errors import Rejected
+from p2p.runner.episodes import judge_episode
 from p2p.runner.run import Run
 from p2p.store.events import CriteriaFrozen, Evaluated
 from p2p.store.history import null_id
@@ -64,3 +65,17 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
     run.in_parallel(test, list(NULL_POLICIES))
     if problems:
         raise Rejected(" ".join(problems[key] for key in sorted(problems)))
+
+
+def check_agreement(run: Run, repaired: Criteria) -> None:
+    """Raises `Rejected` if they part from the person where the present criteria agree with them."""
+    history = run.history
+    for episode in history.examples:
+        if (now := episode.judged(history.version)) and now.passed == episode.passed:
+            then = judge_episode(run.session, run.jobs, repaired, episode)
+            if not then or then.passed != episode.passed:
+                raise Rejected(
+                    f"The person marked saved episode {episode.number} a "
+                    f"{'pass' if episode.passed else 'fail'}. The present criteria agree; "
+                    + ("yours do not." if then else "your code raises an error on it.")
+                )

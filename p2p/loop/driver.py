@@ -10,7 +10,6 @@ from pathlib import Path
 
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
-from p2p.envs.isaac import install
 from p2p.errors import InputError, MachineError, as_machine_errors
 from p2p.llm.errors import BudgetSpent, ModelError, Rejected
 from p2p.loop.agents import Agents
@@ -24,7 +23,7 @@ from p2p.nodes.placement import scheduler_for
 from p2p.reward_templates.intent import Refusal
 from p2p.runner.control import Control, Halted
 from p2p.runner.recovery import recover
-from p2p.runner.rendering import BackgroundRenderer
+from p2p.runner.renderer import BackgroundRenderer
 from p2p.runner.run import Run
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox.confinement import protections
@@ -45,9 +44,12 @@ RESERVE, RESERVE_BYTES = "controller.reserve", 256 << 10
 
 
 def versions(*env_ids: str) -> dict[str, str]:
-    """Isaac Lab's is among them if one of these environments is its task."""
+    """Of Python, p2p's main dependencies, and the simulators of these environments."""
     found = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
-    return found | install.versions() if any(Env(id).simulator == "isaac" for id in env_ids) else found
+    backends = [Env(id).backend for id in env_ids]
+    for backend in {each.name: each for each in backends}.values():  # asking one can start a process
+        found |= backend.versions()
+    return found
 
 
 def resuming(history: History, budget: Budget | None = None, placement: Placement | None = None) -> Resumed:
@@ -56,7 +58,7 @@ def resuming(history: History, budget: Budget | None = None, placement: Placemen
     return Resumed(budget=budget or request.budget, placement=placement, versions=versions(request.env))
 
 
-def borrowing(history: History) -> Resumed:
+def resuming_for_request(history: History) -> Resumed:
     """For a controller that serves one request, such as an edit. The caller holds the session's lock."""
     died = Stopped(status="interrupted", reason="Its controller died.")
     before = died if history.status == "running" else Stopped(status=history.status, reason=history.reason)
@@ -85,7 +87,7 @@ def drive(session: Session, scheduler: LocalScheduler) -> None:
             directions = len(history.corrections), history.edited
             session.emit(_run_session(session, scheduler))
             # Whoever steered at the last moment saw a running session, and left it to this controller.
-            late = history.redirected and directions != (len(history.corrections), history.edited)
+            late = history.has_new_direction and directions != (len(history.corrections), history.edited)
             if history.returns_to or not (late and history.status in ("passed", "not_passed")):
                 return
             session.emit(reopening(history))
@@ -99,7 +101,7 @@ def drive(session: Session, scheduler: LocalScheduler) -> None:
 def drive_triage(
     session: Session, scheduler: LocalScheduler, request: TriageRequest, limits: TriageLimits
 ) -> None:
-    session.emit(borrowing(session.history))
+    session.emit(resuming_for_request(session.history))
     triage.open_case(session, request, limits)
     drive(session, scheduler)
 

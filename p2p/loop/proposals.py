@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from p2p.llm.agents.author import Author, Draft
 from p2p.llm.errors import Rejected
-from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
+from p2p.loop.starts import write_starts
 from p2p.runner.episodes import score_episodes
 from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, TrialPlan
@@ -88,7 +88,7 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
                 run, candidates[candidate], quick=preset_for(run.robot).quick_search and not start
             ),
             warm_from=start,
-            mends=triage_of(history).mends,
+            mends=triage_of(history).patches,
             starts=starts[candidate],
         )
         for index, (seed, (start, candidate)) in enumerate(

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mean
 
-from p2p.judges.pass_rule import RELIABLE
+from p2p.judges.verdict import RELIABLE
 from p2p.loop.attempts import begin_attempt, new_episodes
 from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
 from p2p.store.history import Evaluation, Iteration, Trial, evaluation_id
-from p2p.training.files import CHECKPOINT
 from p2p.training.presets import preset_for
+from p2p.training.results import CHECKPOINT
 from p2p.workers.errors import JobCancelled, JobFailed
 
 RUNG_EPISODES = 8
@@ -64,7 +64,11 @@ class Race:
         control, history = self._run.control, self._history
         overruled = history.passed and not self._passed_before
         return bool(
-            self._over.is_set() or control.budget_spent or control.halted or history.redirected or overruled
+            self._over.is_set()
+            or control.budget_spent
+            or control.halted
+            or history.has_new_direction
+            or overruled
         )
 
     def _end(self) -> None:
@@ -93,12 +97,12 @@ class Race:
             ):
                 self._end()
         except JobFailed as error:
-            self._blame(trial, error)
+            self._record_failure(trial, error)
         except JobCancelled:
             if not self._ending:
                 raise
 
-    def _blame(self, trial: Trial, error: JobFailed) -> None:
+    def _record_failure(self, trial: Trial, error: JobFailed) -> None:
         """A fault of the machine would fail every trial alike, so it stops the session instead."""
         if error.kind == "setup":
             raise error
@@ -132,7 +136,7 @@ class Race:
         stalled = rung >= LEAST_RUNGS and not any(gaining)
         return [] if stalled else ranked
 
-    def _standing(self, evaluation: Evaluation) -> tuple[float, float]:
+    def _rank(self, evaluation: Evaluation) -> tuple[float, float]:
         """The share of its confirming episodes that pass, if enough do, and then its score."""
         confirmed = self._history.evaluations.get(_confirmation_id(evaluation))
         report = self._run.score(confirmed or evaluation)
@@ -142,11 +146,11 @@ class Race:
         """The best checkpoint of any rung, on new episodes."""
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
-        for evaluation in sorted(rungs, key=self._standing, reverse=True):
+        for evaluation in sorted(rungs, key=self._rank, reverse=True):
             try:
                 return begin_attempt(self._run, evaluation, f"{evaluation.id}-verdict").id
             except JobFailed as error:
-                self._blame(self._history.trial_of(evaluation.id), error)
+                self._record_failure(self._history.trial_of(evaluation.id), error)
         return None
 
 

@@ -80,9 +80,9 @@ def corrected_policy(run: Run) -> Evaluation | None:
     last = history.iterations[-1] if history.iterations else None
     if not (last and last.raced and last.raced.finalist) or last.decided:
         return parent
-    if history.recriteria and history.recriteria.iteration == last.number:
+    if history.new_criteria and history.new_criteria.iteration == last.number:
         return history.evaluations[last.raced.finalist]  # an earlier correction was about it too
-    rivals = [run.covering(e) for e in (history.evaluations[last.raced.finalist], parent) if e]
+    rivals = [run.at_full_length(e) for e in (history.evaluations[last.raced.finalist], parent) if e]
     return max(rivals, key=lambda evaluation: run.score(evaluation).score)
 
 
@@ -98,9 +98,9 @@ class StoredRollouts:
     def measure(self, criteria: Criteria) -> CodeReport | None:
         if self._seen is None:
             return None
-        covering = self._run.covering(self._seen, criteria.seconds)
+        at_full_length = self._run.at_full_length(self._seen, criteria.seconds)
         try:
-            return self._run.jobs.judge(criteria, self._run.session.trajectory(covering.id))
+            return self._run.jobs.judge(criteria, self._run.session.trajectory(at_full_length.id))
         except JobFailed as error:
             if error.kind != "code":
                 raise

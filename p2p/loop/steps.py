@@ -47,10 +47,11 @@ def next_step(history: History) -> Step | Judge | Stopped:
     if last and (free or history.changed_criteria or triage.is_retraining(history)):
         if history.unscored:
             return Step.RESCORE
-        if iteration := next((it for it in history.iterations if _needs_verdict(history, it)), None):
-            return Judge(iteration.number)
+        for iteration in history.iterations if is_run else [last]:
+            if _needs_verdict(history, iteration):
+                return Judge(iteration.number)
 
-    finished = not history.redirected and (_outcome(history) is not None or history.out_of_iterations)
+    finished = not history.has_new_direction and (_outcome(history) is not None or history.out_of_iterations)
     if free and last and history.request.pause and last.decided_at > history.stopped_at and not finished:
         return Stopped(status="paused", reason=f"It paused after iteration {last.number}.")
     if triage.has_approved_fix(history):

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 from p2p.judges import hacks
 from p2p.judges.criteria import Criteria
-from p2p.judges.synthesis import Verdict, synthesise
-from p2p.judges.video_report import VideoReport
+from p2p.judges.verdict import Verdict, decide_verdict
+from p2p.judges.video_judge import VideoReport
 from p2p.llm.agents.synthesizer import Synthesizer
 from p2p.llm.agents.video_judge import VideoJudgeRunner
 from p2p.llm.errors import BudgetSpent, ModelError
 from p2p.loop.attempts import reports_of, settle
-from p2p.loop.criteria import check_criteria
-from p2p.loop.examples import check_agreement
+from p2p.loop.criteria import check_agreement, check_criteria
 from p2p.runner.episodes import score_episodes
 from p2p.runner.run import Run
 from p2p.store.events import CriteriaFrozen, Decided, Replayed, Watched
@@ -20,7 +19,7 @@ from p2p.store.history import Evaluation, Iteration
 from p2p.workers.errors import JobFailed
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 NOT_SEEN = "It has not seen this policy since the criteria changed."
 
@@ -47,9 +46,9 @@ def record_return(run: Run, iteration: Iteration) -> None:
 class Judges:
     """The judges of a session. Without `vision` there is only the code judge."""
 
-    def __init__(self, run: Run, vision: "Client | None", reasoner: "Client | None") -> None:
+    def __init__(self, run: Run, vision: "ModelClient | None", reasoner: "ModelClient | None") -> None:
         self._run, self._session, self._history = run, run.session, run.history
-        self._watcher = vision and VideoJudgeRunner(vision, run.session, run.renders)
+        self._video_judge = vision and VideoJudgeRunner(vision, run.session, run.renders)
         self._reasoner = reasoner or vision
 
     def decide(self, iteration: Iteration) -> None:
@@ -66,24 +65,24 @@ class Judges:
         finalist = settle(self._run, history.original(history.evaluations[chosen]))
         # After a change of criteria, the video judge looks again only at what would pass.
         if not iteration.decided or self._verdict(finalist).awaits_video:
-            self._hear(finalist)
+            self._ask_video_judge(finalist)
         if version == history.version:
             self._record(iteration, finalist)
 
-    def _hear(self, finalist: Evaluation) -> None:
+    def _ask_video_judge(self, finalist: Evaluation) -> None:
         session, version = self._session, self._history.version
-        if not (self._watcher and self._reasoner):
+        if not (self._video_judge and self._reasoner):
             return
         try:
             # The time and steps that are allowed do not stand between a policy and its pass. Cost does.
             if not self._verdict(finalist).awaits_video:
                 self._run.control.check_budget()
-            first = self._synthesis(finalist, self._watcher.watch(finalist).report)
+            first = self._synthesis(finalist, self._video_judge.watch(finalist).report)
             if first.disagreements and not any(d.version == version for d in finalist.diagnoses):
                 self._run.control.check_budget()
                 session.stage("The judges disagree: gathering evidence")
-                inquiry = Synthesizer(session, self._run.jobs, self._watcher, finalist, self.check_repair)
-                session.emit(inquiry.conduct(self._reasoner, self._run.robot, first))
+                inquiry = Synthesizer(session, self._run.jobs, self._video_judge, finalist, self.check_repair)
+                session.emit(inquiry.investigate(self._reasoner, self._run.robot, first))
         except BudgetSpent as error:
             if not any(watched.report for watched in self._watched(finalist)):
                 episode = finalist.report.typical_episode
@@ -110,7 +109,7 @@ class Judges:
 
     def _synthesis(self, first: Evaluation, video: VideoReport | None, video_error: str = "") -> Verdict:
         history = self._history
-        return synthesise(
+        return decide_verdict(
             history.criteria, reports_of(history, first), video, history.attempt_of(first), video_error
         )
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.nodes import registry
-from p2p.nodes.checking import status
+from p2p.nodes.commands import status
 from p2p.nodes.registry import ISAAC_LAB, SOFTWARE, Node
 from p2p.scheduler.job import Scheduler
 from p2p.scheduler.local.scheduler import LocalScheduler
@@ -44,7 +44,7 @@ def scheduler_for(
     from p2p.scheduler.remote.cluster import ClusterScheduler
 
     confined = request.uses_models and not request.unconfined
-    needs = ISAAC_LAB if Env(request.env).simulator == "isaac" else ""
+    needs = ISAAC_LAB if Env(request.env).backend.external else ""
     settings, host_log = ClusterSettings(SOFTWARE, confined=confined, needs=needs), HostLog(notice)
     if request.cluster:  # its workers may wait in a batch queue for hours
         settings = replace(settings, wait_seconds=None)
@@ -73,7 +73,7 @@ def scheduler_for(
 
 
 def _missing_simulator(node: Node, request: Request) -> str | None:
-    if Env(request.env).simulator == "isaac" and "isaaclab" not in node.simulators:
+    if Env(request.env).backend.external and "isaaclab" not in node.simulators:
         return f"{node.name} has no Isaac Lab. Install it there, and add the node again with --isaac-python."
     return None
 

@@ -82,5 +82,5 @@ class Control:
             self._jobs.abandon()
         elif "pause" in history.requested:
             self._halt = self._halt or Halted("paused", "It was paused.")
-        if self._halt or self.budget_spent or history.redirected:
+        if self._halt or self.budget_spent or history.has_new_direction:
             self._jobs.stop_training()

@@ -15,8 +15,7 @@ from p2p.runner.run import Run
 from p2p.scheduler.files import write_atomically
 from p2p.store.history import Evaluation, Trial
 from p2p.training.checkpoint import stored_steps
-from p2p.training.files import CHECKPOINT, POLICY, TRAJECTORY
-from p2p.training.results import Reached, Rollout
+from p2p.training.results import CHECKPOINT, POLICY, TRAJECTORY, Reached, Rollout
 from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 

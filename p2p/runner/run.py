@@ -136,7 +136,7 @@ class Run:
         stock = reward is None if made.trial else bool(made.stock_returns)
         return self.jobs.evaluate(folder, policy, made.seeds, seconds, reward, stock, threads)
 
-    def covering(self, evaluation: Evaluation, seconds: float | None = None) -> Evaluation:
+    def at_full_length(self, evaluation: Evaluation, seconds: float | None = None) -> Evaluation:
         """It, or the same policy from the same start states again if its episodes are too short."""
         if self.history.long_enough(evaluation, seconds):
             return evaluation

@@ -8,8 +8,8 @@ from p2p.envs.robot import Robot
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.judges.hacks import Flag
-from p2p.judges.synthesis import Verdict
-from p2p.judges.video_report import VideoReport
+from p2p.judges.verdict import Verdict
+from p2p.judges.video_judge import VideoReport
 from p2p.store.calls import ModelCall
 from p2p.store.episodes import EpisodeEvent
 from p2p.store.request import Budget, NodeNames, Request

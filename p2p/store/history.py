@@ -4,12 +4,11 @@ import threading
 from typing import Protocol, TypeVar, cast
 
 from p2p.errors import InputError
-from p2p.judges.claims import restated
-from p2p.judges.criteria import Criteria
+from p2p.judges.criteria import Criteria, restated
 from p2p.store import episodes, steering
 from p2p.store import events as ev
 from p2p.store.calls import ModelCall
-from p2p.store.parts import Evaluation, Iteration, Trial
+from p2p.store.iteration import Evaluation, Iteration, Trial
 from p2p.store.request import Budget, Request
 
 CLEAR_GAIN = 0.02
@@ -56,7 +55,7 @@ class History:
         self.episodes = episodes.Episodes()
         self.title, self.deleted = "", False
         self.forked: ev.Forked | None = None
-        self.recriteria: ev.CriteriaFrozen | None = None
+        self.new_criteria: ev.CriteriaFrozen | None = None
         """Criteria that the person changed since the last iteration was proposed."""
         self.fresh_start = 0
         """How many iterations there were when the person last changed course. The budget counts from it."""
@@ -127,7 +126,7 @@ class History:
                 ]
                 self.iterations.append(Iteration(event, trials))
                 self.trials = self.trials | {trial.plan.id: trial for trial in trials}
-                self.recriteria = self._chosen_parent = None
+                self.new_criteria = self._chosen_parent = None
                 if self.edited and self.edited.source == event.candidates[0].source:
                     self.edited, self.fresh_start = None, event.iteration - 1
             case ev.Trained():
@@ -185,7 +184,7 @@ class History:
         self.versions.append(event := event.model_copy(update={"criteria": criteria}))
         self._frozen_at, self.criteria_edit = self.length, None
         if event.by_person:
-            self.recriteria, self.fresh_start = event, len(self.iterations)
+            self.new_criteria, self.fresh_start = event, len(self.iterations)
             self._chosen_parent = event.iteration
         if understood := event.correction:
             correction = self.corrections[understood.number - 1]
@@ -255,7 +254,7 @@ class History:
         return "\n".join([self.request.intent, *heading, *said]).strip()
 
     @property
-    def redirected(self) -> bool:
+    def has_new_direction(self) -> bool:
         """A correction or a reward by hand waits to be taken up."""
         return self.edited is not None or any(correction.waiting for correction in self.corrections)
 

@@ -13,7 +13,7 @@ from p2p.store.events import Activity, Event, ModelCalled, Notice, TrialPlan
 from p2p.store.history import History
 from p2p.store.summary import Summary, summarise
 from p2p.training.checkpoint import stored_steps
-from p2p.training.files import CHECKPOINT, POLICY, TRAJECTORY
+from p2p.training.results import CHECKPOINT, POLICY, TRAJECTORY
 
 Listener = Callable[["Session", Event], None]
 

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from p2p.judges.hacks import Flag
-from p2p.judges.synthesis import Verdict
+from p2p.judges.verdict import Verdict
 from p2p.store.episodes import SavedEpisode
 from p2p.store.events import Decided, Status
 from p2p.store.history import History

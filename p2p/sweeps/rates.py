@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from p2p.judges.pass_rule import wilson
+from p2p.judges.verdict import wilson
 from p2p.sweeps.plan import Intent, by_difficulty
 from p2p.sweeps.record import ATTEMPTED, CaseResult
 

@@ -221,25 +221,25 @@ def is_stopping(sweep_id: str) -> bool:
     return (find(sweep_id) / STOP).exists()
 
 
-def mark(folder: Path) -> tuple[bool, int]:
+def change_marker(folder: Path) -> tuple[bool, int]:
     """A cheap value that changes whenever the sweep does, for polling."""
     # The lock is read first: a holder writes its last entry before it unlocks.
     held, log = lock.is_held(folder), folder / LOG
     return held, log.stat().st_size if log.exists() else 0
 
 
-def revised() -> list[tuple[CaseResult, ...]]:
-    """It changes when a session alters a sweep that is not running, which `mark` cannot see."""
+def revision_marker() -> list[tuple[CaseResult, ...]]:
+    """It changes when a session alters a sweep that is not running, which `change_marker` cannot see."""
     found = []
     for folder in folders():
         with suppress(InputError):
-            held, size = mark(folder)
+            held, size = change_marker(folder)
             found.append(() if held else revisions(_cached_record(folder, size)))
     return found
 
 
 def _read(folder: Path) -> Sweep:
-    held, size = mark(folder)
+    held, size = change_marker(folder)
     if held:
         return sweep_of(SweepRecord.read(folder), held)
     return _cached_sweep(record := _cached_record(folder, size), revisions(record))

@@ -1,4 +1,7 @@
-"""What jobs report. A worker may have run generated code, so its output is validated like any input."""
+"""What jobs report, and the files that they leave.
+
+A worker may have run generated code, so its output is validated like any input.
+"""
 
 from typing import Any, Literal
 
@@ -70,3 +73,14 @@ class Fix(JobResult):
 
 
 FaultKind = Literal["code", "learner", "setup"]
+
+
+CHECKPOINT = "checkpoint.safetensors"
+"""In a trial's folder, where reward code can write."""
+POLICY = "policy.safetensors"
+"""In an evaluation's folder: the very checkpoint that was judged, out of reward code's reach."""
+TRAJECTORY = "trajectory.npz"
+TENSORBOARD = "tensorboard"
+VIDEO = "video.mp4"
+TERMS = "terms.json"
+"""In an evaluation's folder: each reward term at every step of the episode in its video."""

@@ -78,7 +78,9 @@ class Starts:
         """Those environments as they are now."""
         snapshot = sim.snapshot()
         return cls(
-            *(sim.read(name)[rows] for name in ("qpos", "qvel", "time")),
+            sim.read("qpos")[rows],
+            sim.read("qvel")[rows],
+            sim.read("time")[rows],
             angles=np.stack([sim.read(name)[rows] for name in ("roll", "pitch", "yaw")], axis=1),
             simulator={name: array[rows] for name, array in snapshot.items() if name not in SHARED},
         )

@@ -14,8 +14,8 @@ from p2p.envs.simulator import OnDevice, Simulator
 from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
+from p2p.training.episode_stats import EpisodeStats
 from p2p.training.starts import SHARE, Starts
-from p2p.training.tally import EpisodeStats
 from p2p.training.tensors import nest, section
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING
 
-from p2p.llm.agents.asking import ask
+from p2p.llm.agents.prompts import ask
 from p2p.llm.content import Content, Image
 from p2p.store.session import Session
 from p2p.triage_agent.decisions import Situation, check
@@ -13,7 +13,7 @@ from p2p.triage_agent.probes import CAUSES, FIXES, PROBES
 from p2p.triage_agent.records import Decision, ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 CAPTION = (
     "Stills of the policy in a typical evaluation episode, in reading order. The camera follows the robot, "
@@ -24,7 +24,7 @@ MOST_DECISIONS = 5
 
 
 def decide(
-    client: "Client", session: Session, situation: Situation, key: str, frames: Sequence[str]
+    client: "ModelClient", session: Session, situation: Situation, key: str, frames: Sequence[str]
 ) -> Decision:
     pictures: list[Content] = [Image(session.folder / file) for file in frames]
     caption = [CAPTION] * bool(frames)

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.pass_rule import BATCH_EPISODES
+from p2p.judges.verdict import BATCH_EPISODES
 from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.store.events import Evaluated
 from p2p.store.history import Evaluation, Trial, evaluation_id
-from p2p.training.files import CHECKPOINT
-from p2p.training.results import Replays
+from p2p.training.results import CHECKPOINT, Replays
 from p2p.triage_agent.events import triage_of
 from p2p.triage_agent.records import EvalResult
 from p2p.workers.errors import JobFailed
@@ -118,7 +117,7 @@ def gained(before: EvalResult | None, now: EvalResult) -> bool:
 def _by_own_criteria(run: Run, trial: Trial, finalist: str | None) -> Subject:
     history, criteria = run.history, run.history.criteria
     evaluation = (
-        run.covering(history.evaluations[finalist])
+        run.at_full_length(history.evaluations[finalist])
         if finalist
         else _evaluate(run, trial, criteria.seconds, BATCH_EPISODES)
     )

@@ -65,7 +65,7 @@ class TriageProbed(TriageStep):
     reading: ProbeResult
 
 
-class TriagePrescribed(TriageStep):
+class TriageFixProposed(TriageStep):
     kind: Literal["triage_prescribed"] = "triage_prescribed"
     prescription: ProposedFix
 
@@ -100,7 +100,7 @@ TriageEvent = (
     | TriageExamined
     | TriageDecided
     | TriageProbed
-    | TriagePrescribed
+    | TriageFixProposed
     | TriageAnswered
     | TriageApplied
     | TriageConcluded
@@ -198,7 +198,7 @@ class TriageHistory:
                 rounds.append(Round(len(rounds) + 1, event))
             case TriageDecided() | TriageProbed():
                 self.cases[-1].rounds[-1].steps.append(event)
-            case TriagePrescribed():
+            case TriageFixProposed():
                 self.cases[-1].rounds[-1].prescription = event.prescription
             case TriageAnswered():
                 asked = self.cases[event.case - 1].rounds[event.round - 1]
@@ -225,7 +225,7 @@ class TriageHistory:
         return {name: v for case in self.cases for done in case.applied for name, v in done.ppo.items()}
 
     @property
-    def mends(self) -> list[Fix]:
+    def patches(self) -> list[Fix]:
         """The patches to the learner or the simulator, which also hold for every later trial."""
         return [done.mend for case in self.cases for done in case.applied if done.mend]
 

@@ -22,10 +22,10 @@ from p2p.reward_templates.replay import replay
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.presets import PPOSettings
-from p2p.training.trial import LearnerDiverged, Trainer
-from p2p.triage_agent.probe_input import ProbeInput
+from p2p.training.trainer import LearnerDiverged, Trainer
 from p2p.triage_agent.probes import PROBES
 from p2p.triage_agent.probes.registry import not_measured
+from p2p.triage_agent.records import ProbeInput
 from p2p.workers.train import assemble
 
 MOST_STEPS, SMALL_ENVS, PLAY_ENVS = 16384, 8, 18
@@ -202,7 +202,7 @@ class ProbeContext:
         self.settings = PPOSettings(**job.spec["ppo"])
         self.brief = ProbeInput(**job.spec["brief"])
         self.preset = self.brief.preset
-        self.in_isaac_lab = Env(**job.spec["env"]).simulator == "isaac"
+        self.on_mujoco = Env(**job.spec["env"]).backend.name == "mujoco"
         self.checkpoint = Checkpoint.load(self.brief.checkpoint) if self.brief.checkpoint else None
 
     def resumed(self) -> Trainer:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 from p2p.runner.run import Run
 from p2p.store.history import Trial
-from p2p.training.files import CHECKPOINT
 from p2p.training.presets import preset_for
+from p2p.training.results import CHECKPOINT
 from p2p.triage_agent.evaluation import Subject, merit
 from p2p.triage_agent.events import TriageExamined
 from p2p.triage_agent.facts import TrainingProgress
-from p2p.triage_agent.probe_input import ProbeInput, ProbeResults
 from p2p.triage_agent.probes import PROBES
 from p2p.triage_agent.probes.crashes import CRASH, SETUP
 from p2p.triage_agent.probes.registry import not_measured
-from p2p.triage_agent.records import ProbeResult
+from p2p.triage_agent.records import ProbeInput, ProbeResult, ProbeResults
 from p2p.workers.errors import JobFailed
 
 

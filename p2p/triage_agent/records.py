@@ -1,14 +1,16 @@
-"""The records of triage's evidence chain, which its events carry.
+"""The records of triage's evidence chain, which its events carry, and what the probes are told.
 
 Workers import this too. The field names are stored: in them a fix is a `correction` or a `prescription`.
 """
 
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
+from p2p.training.presets import PPOSettings
 from p2p.training.results import Fix, JobResult
 
 Outcome = Literal["hold", "diagnosed", "inconclusive"]
@@ -117,3 +119,31 @@ class ProbeResult(JobResult):
     @property
     def status(self) -> str:
         return "abnormal" if self.cause else "normal" if self.measured else "not measured"
+
+
+class ProbeResults(JobResult):
+    readings: list[ProbeResult]
+
+
+class ProbeInput(JobResult):
+    """What the controller tells the probes of a trial, besides how it was trained."""
+
+    preset: PPOSettings
+    checkpoint: Path | None = None
+    steps: int = 0
+    """How far it trained."""
+    fault: str | None = None
+    crash: str = ""
+    """The kind of its crash, if it had one, and the message."""
+    learned: bool = False
+    """Its training reward rose clearly."""
+    settled: bool = False
+    """It trained for long enough, and has stopped improving."""
+    judged_seconds: float | None = None
+    """The criteria's horizon."""
+    idle_passes: bool = False
+    merit: float | None = None
+    """How much nearer to the criteria than doing nothing its policy is, where 1 is a criterion's scale."""
+    trajectories: dict[str, Path] = Field(default_factory=dict)
+    stock_returns: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """Both are of the judged episodes: the `policy`'s, and those of doing nothing (`idle`)."""

@@ -1,9 +1,19 @@
-"""A case in brief: what `p2p triage --json` prints and the Python API returns."""
+"""What triage found, as `p2p triage` and the API give it, as it happens, and for the reward's author."""
 
 from pydantic import BaseModel
 
+from p2p.store.history import History, Iteration
 from p2p.triage_agent.events import (
     Case,
+    TriageAnswered,
+    TriageApplied,
+    TriageConcluded,
+    TriageDecided,
+    TriageEvent,
+    TriageExamined,
+    TriageFixProposed,
+    TriageProbed,
+    triage_of,
 )
 from p2p.triage_agent.probes import CAUSES
 from p2p.triage_agent.probes.crashes import SETUP
@@ -72,3 +82,48 @@ def evidence_lines(case: Case) -> list[str]:
             if reading.cause or not case.confirmed:
                 lines.append(f"probe.{reading.probe} ({reading.status}): {reading.finding}")
     return lines
+
+
+def narrate(event: TriageEvent) -> list[str]:
+    """An event as it happens. Normal readings are left out."""
+    match event:
+        case TriageExamined():
+            crashes = [fact.text for fact in event.facts if fact.id.startswith("crash.")]
+            state = event.standing.text if event.standing else next(iter(crashes), "It left no policy.")
+            return [f"Triage of trial {event.trial}, after {event.steps:,} steps. {state}"]
+        case TriageDecided(decision=decision) if decision.action == "inspect" and decision.hypotheses:
+            return [f"  suspected by {event.by}: {', '.join(h.cause for h in decision.hypotheses)}"]
+        case TriageProbed(reading=reading) if reading.cause:
+            return [f"  probe {reading.probe} confirms {reading.cause}: {reading.finding}"]
+        case TriageFixProposed(prescription=made):
+            then = "restarts" if made.restarts else "continues"
+            return [f"  correction {made.correction}: {made.text} Training {then}."]
+        case TriageAnswered():
+            return [
+                f"  {'approved' if event.approved else 'declined'}{' automatically' * (event.by == 'policy')}"
+            ]
+        case TriageApplied():
+            return [f"  retraining as iteration {event.iteration}"]
+        case TriageConcluded():
+            return [f"Triage: {event.text}"]
+    return []
+
+
+def triage_text(history: History, iteration: Iteration) -> str:
+    """Empty unless a probe confirmed something. No author is told of a fault of the machine."""
+    trials, lines = {trial.plan.id for trial in iteration.trials}, []
+    for round in (r for case in triage_of(history).cases for r in case.rounds if r.examined.trial in trials):
+        reading = round.confirmed
+        if not (reading and (cause := CAUSES.get(reading.cause or ""))) or cause.area == "setup":
+            continue
+        if cause.area == "reward":
+            where = f"the term {reading.term!r}" if reading.term else "the reward"
+            lines.append(
+                f"Triage found a fault in {where}, which you must fix. {cause.text} {reading.finding}"
+            )
+        else:
+            state = "has been corrected" if round.retrained_in else "remains"
+            lines.append(
+                f"Triage found a fault in the {cause.area}, not the reward, which {state}. {cause.text}"
+            )
+    return "\n".join(dict.fromkeys(lines))

@@ -21,7 +21,7 @@ from p2p.triage_agent.events import (
     TriageConcluded,
     TriageDecided,
     TriageExamined,
-    TriagePrescribed,
+    TriageFixProposed,
     TriageProbed,
     triage_of,
 )
@@ -34,7 +34,7 @@ from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, Take
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 STILLS, POLL_SECONDS = 8, 0.2
 NO_INTENT = "It has no criteria, so give --intent or --criteria to check its reward against what you meant."
@@ -45,7 +45,7 @@ class TriageRunner:
     """On the session's last case. Every step skips what the log shows to be done."""
 
     run: Run
-    client: "Client | None"
+    client: "ModelClient | None"
     sees: bool
     """Whether the client is a vision model."""
     has_reviser: bool
@@ -119,7 +119,7 @@ class TriageRunner:
             )
             session.emit(decided := self._decide(situation, round))
             if name := decided.decision.correction:
-                session.emit(TriagePrescribed(prescription=situation.propose_fix(name)))
+                session.emit(TriageFixProposed(prescription=situation.propose_fix(name)))
             elif decided.decision.probes:
                 for reading in probes.probe(subject, round.examined, decided.decision.probes):
                     session.emit(TriageProbed(reading=reading))
@@ -143,7 +143,7 @@ class TriageRunner:
             self.session.emit(
                 TriageAnswered(case=case.number, round=round.number, approved=True, by="policy")
             )
-        while not (round.answer or self.run.control.budget_spent or self.session.history.redirected):
+        while not (round.answer or self.run.control.budget_spent or self.session.history.has_new_direction):
             self.run.control.check()
             self.session.stage(f"Triage waits for approval: p2p approve {self.session.id} [--decline]")
             time.sleep(POLL_SECONDS)

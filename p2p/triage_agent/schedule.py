@@ -53,7 +53,7 @@ def is_retraining(history: History) -> bool:
 
 def may_retrain(history: History) -> bool:
     request = requested(history)
-    return (request.repair if request else not history.out_of_iterations) and not history.redirected
+    return (request.repair if request else not history.out_of_iterations) and not history.has_new_direction
 
 
 def current_case(history: History) -> Case | None:
@@ -130,7 +130,7 @@ def _may_act(history: History) -> bool:
     """Whether the loop may triage. Not after a change of criteria: any policy would then look faulty."""
     request, last = history.request, history.iterations[-1] if history.iterations else None
     wanted = request.kind == "run" and request.triage != "off" and not history.returns_to
-    superseded = history.redirected or history.recriteria or history.budget_spent
+    superseded = history.has_new_direction or history.new_criteria or history.budget_spent
     return bool(wanted and last and not last.overruled and not superseded)
 
 

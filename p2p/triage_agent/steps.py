@@ -79,10 +79,10 @@ def _runner(run: Run, request: TriageRequest | None) -> TriageRunner:
     """The vision model is the agent, if there is one, since it can see the frames."""
     models, client = request or run.history.request, None
     if (name := models.vision_model or models.model) != BUILTIN:
-        from p2p.llm.client import Client  # the SDKs take seconds to import
+        from p2p.llm.client import ModelClient  # the SDKs take seconds to import
 
         max_cost = request.max_cost if request else run.history.request.budget.max_cost
-        client = Client(name, run.session, max_cost, run.control.check_budget)
+        client = ModelClient(name, run.session, max_cost, run.control.check_budget)
     return TriageRunner(run, client, sees=bool(models.vision_model), has_reviser=request is None)
 
 

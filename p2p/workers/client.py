@@ -15,9 +15,8 @@ from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync_results
 from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
 from p2p.settings import Settings
-from p2p.training.files import CHECKPOINT
 from p2p.training.presets import PPOSettings
-from p2p.training.results import DryRun, Fix, Reached, Rollout, Update
+from p2p.training.results import CHECKPOINT, DryRun, Fix, Reached, Rollout, Update
 from p2p.workers.errors import JobCancelled, JobFailed, WorkerLost, explain, require_intact
 from p2p.workers.isaac import in_isaac_lab
 
@@ -71,7 +70,7 @@ class JobClient:
         self.scheduler, self.env, self._settings = scheduler, env, Settings()
         self._training: set[Pending] = set()
         self._lock, self._closed = threading.Lock(), False
-        if env.simulator == "mujoco":
+        if not env.backend.external:
             scheduler.warm(WITH_TORCH)
 
     def dry_run(self, reward: str) -> DryRun:
@@ -122,7 +121,7 @@ class JobClient:
     def submit(
         self, job: Job, on_update: Callable[[Update], None] | None = None, on_metric: OnMetric | None = None
     ) -> Pending:
-        if self.env.simulator == "isaac":
+        if self.env.backend.external:
             job = in_isaac_lab(job, self.env)
         with self._lock:
             if self._closed:

@@ -12,11 +12,11 @@ import numpy as np
 from p2p.envs.catalog import Env
 from p2p.envs.readings import fields_of
 from p2p.envs.rollout import Policy, do_nothing, random_actions, roll_out
-from p2p.envs.simulator import Simulator, Step
+from p2p.envs.simulator import Simulator, StepResult
 from p2p.envs.user_code import CodeError
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Actor, Checkpoint
-from p2p.training.files import POLICY, TRAJECTORY
+from p2p.training.results import POLICY, TRAJECTORY
 
 
 def main(job: JobContext) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def main(job: JobContext) -> dict[str, Any]:
     sim = Env(**spec["env"]).open(len(seeds), threads=min(spec["threads"], job.cores), stock=spec["stock"])
     rewards: list[dict[str, np.ndarray]] = []
 
-    def on_step(step: Step) -> None:
+    def on_step(step: StepResult) -> None:
         rewards.append(step.terms)
         job.beat()
 

@@ -11,7 +11,7 @@ from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.video import Film, frame_rate, play, tile, write_video
 from p2p.scheduler.sandbox.context import JobContext
-from p2p.training.files import VIDEO
+from p2p.training.results import VIDEO
 
 STILLS_PER_SHEET = 12
 

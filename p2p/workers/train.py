@@ -12,11 +12,10 @@ from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Checkpoint
-from p2p.training.files import CHECKPOINT, TENSORBOARD
 from p2p.training.presets import PPOSettings
-from p2p.training.results import Fix
+from p2p.training.results import CHECKPOINT, TENSORBOARD, Fix
 from p2p.training.starts import Starts
-from p2p.training.trial import Trainer
+from p2p.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 5.0
 

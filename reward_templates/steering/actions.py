@@ -6,10 +6,10 @@ from copy import deepcopy
 from p2p.reward_templates.behaviours.travel import PACES
 from p2p.reward_templates.intent import AERIAL, TRAVELS, TURNS, Action, Refusal, compatible, implied
 from p2p.reward_templates.steering.clauses import Clause
-from p2p.reward_templates.steering.script import DIALS, Script, Step
+from p2p.reward_templates.steering.script import DIALS, Script, ScriptStep
 from p2p.reward_templates.steering.topics import TOPICS, heading, topic_of
 
-Target = tuple[Step, Action]
+Target = tuple[ScriptStep, Action]
 POSES = ("stand", "balance", "crouch")
 FAMILIES = (TRAVELS, TURNS, POSES, ("jump", "hop"))
 EVERY = (*TRAVELS, *TURNS, *POSES, *AERIAL, "poles", "reach", "push")
@@ -40,7 +40,7 @@ def named(among: list[Target], said: Action, loosely: bool) -> list[Target]:
     return []
 
 
-def resolve(script: Script, clause: Clause, last: Step | None) -> tuple[list[Target], bool]:
+def resolve(script: Script, clause: Clause, last: ScriptStep | None) -> tuple[list[Target], bool]:
     """What the clause is about, and whether that is new. `last` is the step that the remark last spoke of."""
     said, among = clause.action, _within(script, clause)
     if clause.connector == "then" and "drop" not in clause.flags:
@@ -71,7 +71,7 @@ def _within(script: Script, clause: Clause) -> list[Target]:
     return among
 
 
-def _following(script: Script, clause: Clause, last: Step | None) -> tuple[list[Target], bool]:
+def _following(script: Script, clause: Clause, last: ScriptStep | None) -> tuple[list[Target], bool]:
     said = clause.action
     place = script.steps.index(last) + 1 if last else len(script.steps)
     if said.verb == "land":
@@ -90,7 +90,7 @@ def _following(script: Script, clause: Clause, last: Step | None) -> tuple[list[
     return [_insert(script, place, said)], True
 
 
-def _introduce(script: Script, clause: Clause, among: list[Target], last: Step | None) -> Target:
+def _introduce(script: Script, clause: Clause, among: list[Target], last: ScriptStep | None) -> Target:
     said, instead = clause.action, "instead" in clause.flags
     if not instead and ("first" in clause.flags or clause.step == -1):
         return _insert(script, 0 if "first" in clause.flags else len(script.steps), said)
@@ -123,7 +123,7 @@ def _insert(script: Script, place: int, said: Action) -> Target:
     return step, step.actions[0]
 
 
-def _replace(script: Script, step: Step, old: Action, said: Action) -> Target:
+def _replace(script: Script, step: ScriptStep, old: Action, said: Action) -> Target:
     """The new action keeps each of the old one's options and bounds that it can take."""
     new, bounds, step.bounds = deepcopy(said), step.bounds, {}
     others = [a for a in step.actions if a is not old and compatible(a, new)]
@@ -154,7 +154,7 @@ def _replace(script: Script, step: Step, old: Action, said: Action) -> Target:
     return step, new
 
 
-def _suits(script: Script, step: Step, gait: str, speed: float) -> bool:
+def _suits(script: Script, step: ScriptStep, gait: str, speed: float) -> bool:
     least, _, most = PACES[gait]
     share = speed / script.stage(step).natural_speed
     return share <= most if most else share >= least

@@ -10,7 +10,7 @@ from p2p.reward_templates.steering.clauses import Clause
 from p2p.reward_templates.steering.dials import Dial
 from p2p.reward_templates.steering.options import drop, set_options
 from p2p.reward_templates.steering.phrases import Wish
-from p2p.reward_templates.steering.script import DIALS, Script, Step
+from p2p.reward_templates.steering.script import DIALS, Script, ScriptStep
 from p2p.reward_templates.steering.topics import OPPOSITE, TOPICS, heading
 
 # Where a stage has no dial for an axis, the same words mean this one.
@@ -34,7 +34,7 @@ class Editor:
     script: Script
     measured: Mapping[str, float]
     touches: list[Touch] = field(default_factory=list)
-    last: Step | None = None
+    last: ScriptStep | None = None
 
     def apply(self, clause: Clause) -> None:
         targets, new = resolve(self.script, clause, self.last)
@@ -62,7 +62,7 @@ class Editor:
         self.script.plan()
         self.last = self.script.step(self.touches[-1].suffix) if self.touches else None
 
-    def _touch(self, step: Step, topic: str) -> Touch:
+    def _touch(self, step: ScriptStep, topic: str) -> Touch:
         found = (touch for touch in self.touches if (touch.suffix, touch.topic) == (step.suffix, topic))
         if not (touch := next(found, None)):
             self.touches.append(touch := Touch(step.suffix, topic))
@@ -123,14 +123,14 @@ class Editor:
         doing = "; ".join(dict.fromkeys(self.script.stage(step).reading for step, _ in targets))
         raise Refusal(f'The built-in author cannot apply "{wish.words}" to "{doing}".')
 
-    def _now(self, step: Step, dial: Dial) -> float | None:
+    def _now(self, step: ScriptStep, dial: Dial) -> float | None:
         own = self.script.stage(step).find(dial.name).get("measure") == dial.measure
         names = [dial.name] * own + [f"now_{dial.measure}"]
         return next(
             (abs(self.measured[n + step.suffix]) for n in names if n + step.suffix in self.measured), None
         )
 
-    def _turn(self, step: Step, topic: str, dial: Dial, wish: Wish, again: bool) -> None:
+    def _turn(self, step: ScriptStep, topic: str, dial: Dial, wish: Wish, again: bool) -> None:
         if wish.by and UNITS[wish.by[0]] != dial.unit:
             raise Refusal(f'"{wish.words}" changes {dial.noun}, so its figure must be in {dial.unit}.')
         stage, now, touch = self.script.stage(step), self._now(step, dial), self._touch(step, topic)
@@ -161,14 +161,14 @@ class Editor:
             self._options(Action("", {"seconds": seconds}, {"seconds": wish.words}), [(step, action)])
 
 
-def _keep_angle(step: Step, stage: Stage) -> None:
+def _keep_angle(step: ScriptStep, stage: Stage) -> None:
     """With a rate or a time, a bare "turn" would go on and on."""
     for action in step.holders("angle"):
         if stage.find("turn") and not action.has("angle", "count", "around"):
             action.add({"angle": abs(stage.params["angle"])}, {"angle": action.words["verb"]})
 
 
-def _crouch(step: Step, wish: Wish) -> None:
+def _crouch(step: ScriptStep, wish: Wish) -> None:
     """Keeping low takes the crouch's idea of what a fall is."""
     if step.actions[0].verb in POSES:
         step.actions[0].verb = "crouch"

@@ -3,7 +3,7 @@
 from p2p.reward_templates.intent import TURNS, Action, Refusal, jump_or_hop
 from p2p.reward_templates.steering.actions import Target
 from p2p.reward_templates.steering.clauses import Clause
-from p2p.reward_templates.steering.script import DIALS, Script, Step
+from p2p.reward_templates.steering.script import DIALS, Script, ScriptStep
 from p2p.reward_templates.steering.topics import OPPOSITE, TOPICS, heading, topic_of
 
 # These only qualify another option, and go wherever it does.
@@ -16,7 +16,7 @@ LOWEST_JUMP = 0.05
 """As a share of the standing height: what is left once the height does not matter."""
 
 
-def set_options(script: Script, said: Action, targets: list[Target]) -> list[tuple[Step, str]]:
+def set_options(script: Script, said: Action, targets: list[Target]) -> list[tuple[ScriptStep, str]]:
     """Returns the topics set. Each option goes to every target that can take it, and there must be one."""
     done, left = [], dict(said.options)
     if not said.has("count"):
@@ -43,7 +43,7 @@ def _likeliest(name: str, given: Action, targets: list[Target]) -> list[Target]:
     return [t for t in targets if heading(t[1]) in (way, OPPOSITE[way])] or targets
 
 
-def _set(script: Script, name: str, given: Action, targets: list[Target]) -> list[tuple[Step, str]]:
+def _set(script: Script, name: str, given: Action, targets: list[Target]) -> list[tuple[ScriptStep, str]]:
     fits, refusals = [], []
     for step, action in targets:
         for variant in ("in_place", "straight") if name == "no_drift" else (name,):
@@ -65,7 +65,7 @@ def _set(script: Script, name: str, given: Action, targets: list[Target]) -> lis
     return [(step, _put(step, action, variant, given)) for step, action, variant in fits]
 
 
-def _put(step: Step, action: Action, name: str, given: Action) -> str:
+def _put(step: ScriptStep, action: Action, name: str, given: Action) -> str:
     options, words = dict(given.options), next(iter(given.words.values()))
     if options.pop("no_drift", None):
         options[name] = True
@@ -97,7 +97,7 @@ def _put(step: Step, action: Action, name: str, given: Action) -> str:
     return topic
 
 
-def drop(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[Step, str]]:
+def drop(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[ScriptStep, str]]:
     said = clause.action
     axes = [*clause.nouns, *(wish.axis for wish in clause.wishes)]
     if (
@@ -123,7 +123,7 @@ def drop(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[St
     return asked
 
 
-def _drop(script: Script, step: Step, topic: str, said: Action) -> None:
+def _drop(script: Script, step: ScriptStep, topic: str, said: Action) -> None:
     if topic == "off_floor":
         for action in (action for action in step.actions if action.has(topic)):
             parts = tuple(part for part in action.take(topic) if part not in said.options[topic])
@@ -139,7 +139,7 @@ def _drop(script: Script, step: Step, topic: str, said: Action) -> None:
             step.actions.remove(action)
 
 
-def _remove(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[Step, str]]:
+def _remove(script: Script, clause: Clause, targets: list[Target]) -> list[tuple[ScriptStep, str]]:
     for step, action in targets:
         step.actions.remove(action)
     script.steps = [step for step in script.steps if step.actions]

@@ -20,7 +20,7 @@ Facts = frozenset[tuple[str, object]]
 
 
 @dataclass
-class Step:
+class ScriptStep:
     suffix: str
     """Of its names. It never changes, since warm starts and measured values go by name."""
     actions: list[Action]
@@ -54,14 +54,14 @@ class Step:
 @dataclass
 class Script:
     robot: Robot
-    steps: list[Step]
+    steps: list[ScriptStep]
     made: int
     """How many steps there have ever been."""
 
     @classmethod
     def of(cls, intent: str, robot: Robot) -> "Script":
         stages = read(intent, strict=False)
-        steps = [Step(f"_{n}" * (len(stages) > 1), actions) for n, actions in enumerate(stages, 1)]
+        steps = [ScriptStep(f"_{n}" * (len(stages) > 1), actions) for n, actions in enumerate(stages, 1)]
         for action in (action for actions in stages for action in actions):
             if action.verb == "jump" and action.has("distance") and not action.has("direction"):
                 action.add({"height": action.take("distance")}, {"height": action.words["distance"]})
@@ -70,15 +70,15 @@ class Script:
     def copy(self) -> "Script":
         return Script(self.robot, deepcopy(self.steps), self.made)
 
-    def step(self, suffix: str) -> Step | None:
+    def step(self, suffix: str) -> ScriptStep | None:
         return next((step for step in self.steps if step.suffix == suffix), None)
 
-    def insert(self, place: int, action: Action) -> Step:
+    def insert(self, place: int, action: Action) -> ScriptStep:
         self.made += 1
-        self.steps.insert(place, Step(f"_{self.made}", [action]))
+        self.steps.insert(place, ScriptStep(f"_{self.made}", [action]))
         return self.steps[place]
 
-    def stage(self, step: Step) -> Stage:
+    def stage(self, step: ScriptStep) -> Stage:
         return next(stage for stage in self.plan().stages if stage.suffix == step.suffix)
 
     def plan(self) -> Plan:

@@ -213,7 +213,7 @@ class LocalScheduler:
             return self._launchers[key]
 
 
-class Lane(LocalScheduler):
+class ScopedScheduler(LocalScheduler):
     """It uses the slots and launchers of `shared`, but cancels and closes only the jobs given to it."""
 
     def __init__(self, shared: LocalScheduler) -> None:

@@ -22,7 +22,7 @@ from distributed.utils import LoopRunner, silence_logging_cmgr
 
 from p2p.scheduler.job import Job, OnMetric, Pending
 from p2p.scheduler.local.scheduler import LocalScheduler
-from p2p.scheduler.remote import private, service, worker_main
+from p2p.scheduler.remote import dask_servers, service, worker_main
 from p2p.scheduler.remote.host import LOCAL, ClusterSettings, Host, HostError, HostLog, Refused
 from p2p.scheduler.remote.install import survey_host
 from p2p.scheduler.remote.pool import WorkerPool
@@ -138,9 +138,9 @@ class ClusterScheduler:
     async def _start(self) -> None:
         if isinstance(self._where, str):
             return await self._join(self._where)
-        credentials = private.make_credentials()
-        tls = private.security(*credentials)
-        scheduler = await private.start_scheduler(tls)
+        credentials = dask_servers.make_credentials()
+        tls = dask_servers.security(*credentials)
+        scheduler = await dask_servers.start_scheduler(tls)
         self._servers.push_async_callback(scheduler.close)
         self._servers.push_async_callback(asyncio.to_thread, self._stop_ssh_workers)
         for host in self._where:
@@ -153,7 +153,7 @@ class ClusterScheduler:
         for host in (host for host in self._where if host.destination == LOCAL):
             cores = min(host.cores or self._local.cores, self._local.cores)
             service.open_service(self._pool.token, self._settings.lease, cores, self._local)
-            worker = await private.start_worker(scheduler.address, tls, host.name, cores)
+            worker = await dask_servers.start_worker(scheduler.address, tls, host.name, cores)
             workers.push_async_callback(worker.close, executor_wait=False)
         return None
 

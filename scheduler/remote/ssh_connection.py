@@ -13,7 +13,7 @@ from typing import Self
 import paramiko
 
 from p2p.scheduler.remote.host import HostError
-from p2p.scheduler.remote.ssh.config import Route, find_route
+from p2p.scheduler.remote.ssh_config import Route, find_route
 from p2p.scheduler.remote.ssh_keys import KnownKeys, log_in
 
 LOOPBACK = "127.0.0.1"

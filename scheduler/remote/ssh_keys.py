@@ -13,7 +13,7 @@ from paramiko.agent import AgentSSH
 from paramiko.pkey import PublicBlob, UnknownKeyType
 
 from p2p.scheduler.remote.host import Refused
-from p2p.scheduler.remote.ssh.config import Route
+from p2p.scheduler.remote.ssh_config import Route
 
 _UNUSABLE_KEY = (TypeError, ValueError, OSError, paramiko.SSHException, UnknownKeyType, UnsupportedAlgorithm)
 

@@ -29,11 +29,13 @@ def main(lease: float) -> NoReturn:
 
 
 async def _work(name: str, cores: int, scheduler: str, contact: str, credentials: list[str]) -> None:
-    from p2p.scheduler.remote import private  # slow, so the heartbeats start first
+    from p2p.scheduler.remote import dask_servers  # slow, so the heartbeats start first
 
     logging.getLogger("distributed").setLevel(logging.WARNING)
     logging.getLogger("distributed.worker").setLevel(logging.ERROR)  # its warnings quote whole checkpoints
-    worker = await private.start_worker(scheduler, private.security(*credentials), name, cores, contact)
+    worker = await dask_servers.start_worker(
+        scheduler, dask_servers.security(*credentials), name, cores, contact
+    )
     # `worker.port` is that of the contact address.
     port = worker.listeners[0].listen_address.rpartition(":")[2]
     os.write(1, f"\n{LISTENING}{port}\n".encode())

@@ -20,7 +20,7 @@ from p2p.scheduler.sandbox.confinement import confine
 _CHILD_EXIT_SECONDS = 2.0
 
 
-class Pulse:
+class Heartbeat:
     """Two flags in memory that a worker shares with its supervisor, so that a beat costs no system call."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ def move_into(folder: Path) -> None:
 
 class JobContext:
     def __init__(
-        self, folder: Path, spec: dict[str, Any], profile: Profile, pulse: Pulse, cores: int = 1
+        self, folder: Path, spec: dict[str, Any], profile: Profile, heartbeat: Heartbeat, cores: int = 1
     ) -> None:
         self.folder = folder
         """The only writable place. Also the working directory, HOME and TMPDIR."""
@@ -64,7 +64,7 @@ class JobContext:
         self.cores = max(cores, 1)
         """How many threads it should run. On a cluster this can be fewer than it asked for."""
         self._profile = profile
-        self._pulse = pulse
+        self._heartbeat = heartbeat
 
     def emit(self, metric: Mapping[str, Any]) -> None:
         """Append a line to metrics.jsonl, which the controller follows live. Counts as a beat."""
@@ -75,16 +75,16 @@ class JobContext:
             )
         with (self.folder / files.METRICS).open("ab") as file:
             file.write(line)
-        self._pulse.beat()
+        self._heartbeat.beat()
 
     def beat(self) -> None:
         """Show that the job is not stalled."""
-        self._pulse.beat()
+        self._heartbeat.beat()
 
     @property
     def stopping(self) -> bool:
         """Whether the controller has asked the job to finish early."""
-        return self._pulse.stopping
+        return self._heartbeat.stopping
 
     @contextmanager
     def fork(self, function: Callable[[Connection], None], name: str) -> Iterator[Connection]:
@@ -136,7 +136,7 @@ class JobContext:
 
         try:
             process.die_with(parent)
-            self._pulse.detach()
+            self._heartbeat.detach()
             process.close_descriptors(keep=pipe.fileno())
             report.run_and_report(run, home)
         finally:

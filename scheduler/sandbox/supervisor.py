@@ -26,7 +26,7 @@ from p2p.scheduler import files
 from p2p.scheduler.job import Job, Outcome, StackFrame
 from p2p.scheduler.sandbox import process, report
 from p2p.scheduler.sandbox.confinement import confine
-from p2p.scheduler.sandbox.context import JobContext, Pulse, move_into
+from p2p.scheduler.sandbox.context import Heartbeat, JobContext, move_into
 
 READY, STOP, CANCEL = b"ready", b"stop", b"cancel"
 
@@ -49,7 +49,7 @@ def supervise(channel: Connection, launcher: int) -> None:
 class _Supervisor:
     def __init__(self, job: Job, channel: Connection, launcher: int) -> None:
         self._job, self._channel, self._launcher = job, channel, launcher
-        self._pulse = Pulse()
+        self._heartbeat = Heartbeat()
         self._peak_mb = 0.0
         log = files.open_append(job.folder / files.LOG)
         self._log_start = os.fstat(log).st_size
@@ -57,7 +57,7 @@ class _Supervisor:
         supervisor = os.getpid()
         self._pid = os.fork()
         if self._pid == 0:
-            _become_worker(job, self._pulse, log, supervisor)
+            _become_worker(job, self._heartbeat, log, supervisor)
         self._worker = psutil.Process(self._pid)
 
     def run(self) -> Outcome:
@@ -82,12 +82,12 @@ class _Supervisor:
             if self._channel.poll(_TICK_SECONDS):
                 if self._channel.recv_bytes() == CANCEL:
                     return Outcome("cancelled", message="The job was cancelled")
-                self._pulse.stop()
+                self._heartbeat.stop()
             if os.getppid() != self._launcher:
                 return Outcome("crashed", message="The job's launcher died")
 
             now = time.monotonic()
-            if self._pulse.take_beat():
+            if self._heartbeat.take_beat():
                 last_beat = now
             if now - last_scan > _SCAN_SECONDS:
                 children_mb = sum(process.memory_mb(child, proportional=True) for child in self._children())
@@ -152,7 +152,7 @@ def _dump(processes: list[psutil.Process], paths: list[Path]) -> tuple[StackFram
     return tuple(frame for stack in stacks for frame in stack)
 
 
-def _become_worker(job: Job, pulse: Pulse, log: int, supervisor: int) -> NoReturn:
+def _become_worker(job: Job, heartbeat: Heartbeat, log: int, supervisor: int) -> NoReturn:
     """In a fresh fork of the supervisor: close what was inherited, and run the job."""
     try:
         os.setsid()
@@ -160,12 +160,12 @@ def _become_worker(job: Job, pulse: Pulse, log: int, supervisor: int) -> NoRetur
         os.dup2(log, 1)
         os.dup2(log, 2)
         process.close_descriptors()
-        report.run_and_report(lambda: _run_entry(job, pulse), job.folder)
+        report.run_and_report(lambda: _run_entry(job, heartbeat), job.folder)
     finally:
         os._exit(1)
 
 
-def _run_entry(job: Job, pulse: Pulse) -> dict[str, Any]:
+def _run_entry(job: Job, heartbeat: Heartbeat) -> dict[str, Any]:
     """The entry is imported only once the process is confined."""
     process.set_limit(resource.RLIMIT_FSIZE, _MAX_FILE_BYTES)
     process.set_limit(resource.RLIMIT_CORE, 0)
@@ -183,7 +183,7 @@ def _run_entry(job: Job, pulse: Pulse) -> dict[str, Any]:
 
     if job.prepare:
         (scratch := job.folder / files.SCRATCH).mkdir()
-        granted = resolve_name(job.prepare)(scratch, pulse.beat)
+        granted = resolve_name(job.prepare)(scratch, heartbeat.beat)
         job = replace(job, profile=replace(job.profile, read=(*job.profile.read, *granted)))
 
     confine(job.profile, job.folder)
@@ -194,6 +194,6 @@ def _run_entry(job: Job, pulse: Pulse) -> dict[str, Any]:
         sys.modules[top] = importlib.util.module_from_spec(package)
         package.loader.exec_module(sys.modules[top])
     entry = getattr(importlib.import_module(module), function)
-    pulse.beat()
-    result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, pulse, job.cores))
+    heartbeat.beat()
+    result: dict[str, Any] = entry(JobContext(job.folder, spec, job.profile, heartbeat, job.cores))
     return result

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from p2p.benchmarks.judging import repertoire
+from p2p.benchmarks.judging import stored_policies
 from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, reaching, style
 from p2p.benchmarks.suite.trajectory import read
 from p2p.envs.catalog import Env
@@ -24,7 +24,7 @@ ALIKE = {
 @cache
 def rollout(env_id, policy, seconds, episodes=5):
     sim = Env(env_id).open(episodes)
-    act = repertoire.load(policy, sim.robot, episodes) if policy else idle_and_random(sim.robot)
+    act = stored_policies.load(policy, sim.robot, episodes) if policy else idle_and_random(sim.robot)
     return roll_out(sim, act, range(100, 100 + episodes), seconds)
 
 

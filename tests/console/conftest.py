@@ -1,6 +1,6 @@
 import pytest
 
-from tests.console.helpers import be_patient, kit_of, unpack_balancer
+from tests.console.helpers import be_patient, console_context, unpack_balancer
 
 
 @pytest.fixture
@@ -9,5 +9,5 @@ def ctx(tmp_path, monkeypatch):
     monkeypatch.setenv("P2P_HOME", str(unpack_balancer(tmp_path / "home")))
     monkeypatch.setenv("MUJOCO_GL", "disable")
     be_patient(monkeypatch)
-    with kit_of() as ctx:
+    with console_context() as ctx:
         yield ctx

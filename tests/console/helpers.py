@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from websockets.sync.server import serve
 
-from p2p.api import driving
+from p2p.api import controller
 from p2p.console import saved_episodes
 from p2p.console.context import ConsoleContext
 from p2p.console.messages import Begin, ManualInput, Move, Press
@@ -42,8 +42,8 @@ def be_patient(monkeypatch):
 
 
 @contextmanager
-def kit_of(session_id="last"):
-    with Store() as store, driving.local_scheduler() as scheduler:
+def console_context(session_id="last"):
+    with Store() as store, controller.local_scheduler() as scheduler:
         session = Session(store, store.find(session_id))
         yield ConsoleContext.of(session, JobClient(scheduler, session.env))
 

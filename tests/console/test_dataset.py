@@ -10,8 +10,8 @@ import p2p
 from p2p.console import saved_episodes
 from p2p.errors import InputError
 from p2p.exports.lerobot import episodes
-from p2p.runner.recording import read_terms
-from tests.console.helpers import ENV, SHOVE, STEPS, kit_of, openpi_server, saved
+from p2p.runner.episodes import read_terms
+from tests.console.helpers import ENV, SHOVE, STEPS, console_context, openpi_server, saved
 
 
 def test_only_an_earlier_export_is_replaced_and_only_by_a_whole_one(ctx, tmp_path, monkeypatch):
@@ -72,7 +72,7 @@ def test_a_dataset_s_pictures_hide_the_future_and_are_those_that_a_server_is_sen
     monkeypatch.delenv("MUJOCO_GL")
     sent = []
     with (
-        kit_of() as ctx,
+        console_context() as ctx,
         openpi_server(lambda seen: sent.append(seen["observation/image"]) or {"actions": [3.0]}) as address,
     ):
         saved(ctx, 2)
@@ -85,7 +85,7 @@ def test_a_dataset_s_pictures_hide_the_future_and_are_those_that_a_server_is_sen
 
 def test_videos_of_an_earlier_release_stay_out_of_a_dataset(ctx, tmp_path, monkeypatch):
     monkeypatch.delenv("MUJOCO_GL")
-    with kit_of() as ctx:
+    with console_context() as ctx:
         saved_episodes.finish(ctx, saved(ctx, "intervene", SHOVE, 2, "accept"))
     film = ctx.session.episode_folder(1) / saved_episodes.FILM
     for file in filter(lambda path: path.is_file(), film.iterdir()):

@@ -9,21 +9,20 @@ from p2p.console.messages import ManualInput
 from p2p.envs.trajectory import Trajectory
 from p2p.llm.agents.model_author import ModelAuthor
 from p2p.llm.agents.synthesizer import Explanation, Synthesizer
-from p2p.llm.client import Client
+from p2p.llm.client import ModelClient
 from p2p.llm.errors import Rejected
-from p2p.loop.examples import write_starts
 from p2p.loop.prescreen import misranking
 from p2p.loop.proposals import propose
+from p2p.loop.starts import write_starts
 from p2p.loop.takeover_weights import lean
 from p2p.loop.verdicts import Judges
 from p2p.reward_templates.contract import Reward
-from p2p.runner.episodes import score_episodes
-from p2p.runner.recording import BRANCHES, Recording, read_terms
+from p2p.runner.episodes import BRANCHES, Recording, read_terms, score_episodes
 from p2p.store.episodes import EpisodeDeleted, StartsSet
 from p2p.store.events import Candidate, CriteriaFrozen
 from p2p.training.starts import Starts
 from p2p.training.vec_env import BatchVecEnv
-from p2p.triage_agent.triage_text import triage_text
+from p2p.triage_agent.report import triage_text
 from tests.console.helpers import SHOVE, STEPS, measured, run_of, saved
 from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
 
@@ -155,7 +154,7 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(ctx, serve
     measured(ctx, *TOPPLE, passed=True, note="Let it fall.")
     pushing = UPRIGHT.replace("}", ', "push": 100.0 * (s.action[:, 0] == 3) * (s.prev_action[:, 0] == 3)}')
     cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
-    author = ModelAuthor(Client(serve(cast).model, ctx.session), ctx.session, ctx.robot, triage_text)
+    author = ModelAuthor(ModelClient(serve(cast).model, ctx.session), ctx.session, ctx.robot, triage_text)
     measured(ctx, STEPS, passed=False)
     measured(ctx, 5, passed=False)
     propose(run_of(ctx), author)

@@ -13,9 +13,9 @@ from p2p.console.live import LiveConsole
 from p2p.console.messages import ManualInput, Move, Pace, Press, Seen
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError
-from p2p.runner.recording import Recording, read_terms
+from p2p.runner.episodes import Recording, read_terms
 from p2p.workers.errors import JobFailed
-from tests.console.helpers import ENV, PATIENCE_SECONDS, SHOVE, STEPS, act, begun, kit_of, saved
+from tests.console.helpers import ENV, PATIENCE_SECONDS, SHOVE, STEPS, act, begun, console_context, saved
 
 # Its input counts the frames that it has seen, and it tries to harm what it should not reach.
 REMEMBERING = """
@@ -105,7 +105,7 @@ def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeove
         REMEMBERING.replace("HOME", repr(str(ctx.session.store.home)))
     )
     summary = p2p.train(env=ENV, reward=file, steps=1, cores=1, ppo={"n_envs": 32})
-    with kit_of(summary.id) as ctx:
+    with console_context(summary.id) as ctx:
         evaluated = Trajectory.load(ctx.session.trajectory("1.1-rung1")).episode(0)
         console = act(
             begun(ctx, seed=summary.evaluation_seeds[0], seconds=2), 5, "intervene", SHOVE, 4, "abandon", 5
@@ -119,7 +119,7 @@ def test_observe_runs_confined_as_in_evaluation_and_forgets_an_abandoned_takeove
 
 
 def test_under_the_stock_reward_a_fall_ends_the_episode_and_its_terms_are_stored(ctx):
-    with kit_of(p2p.train(env=ENV, reward="stock", steps=1, cores=1, ppo={"n_envs": 32}).id) as ctx:
+    with console_context(p2p.train(env=ENV, reward="stock", steps=1, cores=1, ppo={"n_envs": 32}).id) as ctx:
         console = act(begun(ctx), "intervene", SHOVE)
         while not console.episode.ended:
             act(console, 1)

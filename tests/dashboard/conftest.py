@@ -9,12 +9,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import p2p
-from p2p.benchmarks.dashboard.filling import Filler
 from p2p.dashboard.server import Server
 from p2p.store.database import Store
 from p2p.store.feed import Feed
 from p2p.store.request import Request
 from p2p.store.session import Session
+from tests.dashboard.filler import Filler
 
 ENV = "InvertedPendulum-v5"
 PATIENCE_MS = 90_000

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import p2p
 from p2p.dashboard.routes.session_page import TABS
 from p2p.dashboard.templating import PANELS
-from p2p.judges.video_report import Sighting, VideoReport
+from p2p.judges.video_judge import Sighting, VideoReport
 from p2p.store import events as ev
 from p2p.store.steering import Steered
 from tests.dashboard.conftest import serving

@@ -17,7 +17,7 @@ from websockets.sync.client import connect
 import p2p
 from p2p.console import saved_episodes
 from p2p.envs.catalog import Env
-from p2p.runner.recording import Recording
+from p2p.runner.episodes import Recording
 from p2p.store.database import Store
 from p2p.store.events import Raced
 from p2p.store.session import Session
@@ -27,7 +27,7 @@ from tests.console.helpers import (
     act,
     be_patient,
     begun,
-    kit_of,
+    console_context,
     openpi_server,
     saved,
     unpack_balancer,
@@ -147,7 +147,7 @@ def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks
     recording, wanted = Recording.load(session.episode_folder(1)), proposed.copy()
     wanted[8:10], wanted[10:12] = -0.25, proposed[10:12] + 0.3
     np.testing.assert_allclose(recording.column("action")[1:, 0], wanted, atol=1e-6)
-    with kit_of(session.id) as ctx:
+    with console_context(session.id) as ctx:
         untouched = act(begun(ctx), 8).episode.recording
         np.testing.assert_array_equal(recording.column("sim_state")[:9], untouched.column("sim_state"))
         policy = ctx.trained_policy(session.history.best.evaluation)
@@ -280,7 +280,7 @@ def test_no_step_is_taken_under_other_settings_than_the_form_shows(page, session
 
 
 def test_a_replay_shows_the_critic_and_the_note_in_force(page, client, session):
-    with kit_of(session.id) as ctx:
+    with console_context(session.id) as ctx:
         saved(ctx, 3)
     page.goto(f"/sessions/{session.id}/rollout?episode=1")
     expect(page.locator("episode-replay video")).to_have_count(2)
@@ -317,7 +317,7 @@ def test_a_server_that_stops_saves_the_accepted_takeovers(session):
 
 
 def test_a_takeover_counts_as_measured_only_if_it_was(client, session):
-    with kit_of(session.id) as ctx:
+    with console_context(session.id) as ctx:
         script = ("intervene", 1, "accept")
         saved_episodes.finish(ctx, saved(ctx, *script))
         with openpi_server(lambda observation: {"actions": [0.0]}) as address:
@@ -338,7 +338,7 @@ def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, se
             table = archive.read(f"{session.id}-lerobot/meta/episodes/chunk-000/file-000.parquet")
         return [(row["qc_verdict"], row["qc_note"]) for row in pq.read_table(io.BytesIO(table)).to_pylist()]
 
-    with kit_of(session.id) as ctx:
+    with console_context(session.id) as ctx:
         saved(ctx, 2)
         saved(ctx, 2)
         client.post(f"{api}/dataset", json={"episodes": "saved"})
@@ -372,7 +372,7 @@ def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, se
 
 
 def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, session):
-    with kit_of(session.id) as ctx:
+    with console_context(session.id) as ctx:
         saved(ctx, 3)
     page.goto(f"/sessions/{session.id}/rollout?episode=1")
     expect(page.locator("episode-replay video")).to_have_count(2)

@@ -9,16 +9,16 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from p2p import nodes
-from p2p.api import driving
-from p2p.benchmarks.cluster.hosts import free_port
+from p2p.api import controller
 from p2p.nodes import Node, registry
 from tests.loop.conftest import CRITERIA, INTENT, Cast, serve  # noqa: F401
 from tests.mjcf.models import write_dog
+from tests.scheduler.hosts import free_port
 
 
 def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, request, monkeypatch):  # noqa: F811
     # A detached controller would spend seconds on imports. The first browser test has one.
-    monkeypatch.setattr("p2p.api.starting.hand_over", partial(driving.control, detach=False))
+    monkeypatch.setattr("p2p.api.start.hand_over", partial(controller.control, detach=False))
     server = serve(cast := Cast())
     Image.new("RGB", (64, 48), "teal").save(png := io.BytesIO(), "PNG")
     registry.save(Node(name="unused", destination=f"127.0.0.1:{free_port()}"))  # only to be listed

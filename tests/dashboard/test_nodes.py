@@ -8,14 +8,14 @@ import pytest
 from playwright.sync_api import expect
 
 from p2p import nodes
-from p2p.benchmarks.cluster.hosts import free_port, wait_until
 from p2p.dashboard.routes.nodes import NodeMonitor
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.scheduler.job import Job
 from p2p.scheduler.local import bookings
 from tests.dashboard.test_browser import MARKUP
-from tests.scheduler.hosts import needs_sshd, ssh_hosts
+from tests.scheduler.conftest import wait_until
+from tests.scheduler.hosts import free_port, needs_sshd, ssh_hosts
 
 pytestmark = needs_sshd
 NVIDIA_SMI = "#!/bin/sh\necho '0, GPU-1234, NVIDIA H100, 81920, 61440, 37'\n"

@@ -45,7 +45,7 @@ def chain(trial="1.1", text=MARKUP):
                 probe="update_size", finding=text, values={text: 1}, cause="steps_too_small", term=text
             )
         ),
-        tr.TriagePrescribed(prescription=made),
+        tr.TriageFixProposed(prescription=made),
     ]
 
 

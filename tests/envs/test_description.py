@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from p2p.envs.catalog import ENV_IDS
-from p2p.envs.robot import Robot
-from p2p.envs.robot_text import describe
+from p2p.envs.robot import Robot, describe
 from tests.envs.helpers import flailing, loaded, posed, robot, standing, state_of, turned
 
 FEET = {

@@ -8,11 +8,11 @@ import pytest
 
 import p2p
 from p2p.errors import InputError
-from p2p.exports.formats import FORMATS
+from p2p.exports.formats import WRITERS
 from p2p.exports.policy import BestPolicy
 from p2p.inputs.files import read_criteria
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.training.files import POLICY, TRAJECTORY
+from p2p.training.results import POLICY, TRAJECTORY
 from tests.exports.conftest import OBSERVING
 
 
@@ -115,6 +115,6 @@ def test_a_full_disk_leaves_the_old_file(stock, precious, monkeypatch):
         out.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setitem(FORMATS, "onnx", fill_up)
+    monkeypatch.setitem(WRITERS, "onnx", fill_up)
     with pytest.raises(InputError, match="No space left"):
         p2p.export(stock.id, format="onnx", out=precious)

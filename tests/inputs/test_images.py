@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from p2p.errors import InputError
 from p2p.inputs.references import IMAGE_SIDE, MAX_IMAGE_BYTES, take_image
-from p2p.llm.limits import LIMITS, MEGABYTE
+from p2p.llm.content import LIMITS, MEGABYTE
 
 
 def encoded(image, format="PNG", **options):

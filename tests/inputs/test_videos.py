@@ -9,7 +9,7 @@ from PIL import Image
 from p2p.errors import InputError
 from p2p.inputs import references
 from p2p.inputs.references import MAX_VIDEO_BYTES, VIDEO_FPS, take_video
-from p2p.llm.limits import LIMITS, MEGABYTE
+from p2p.llm.content import LIMITS, MEGABYTE
 
 CODECS = {".mp4": "libx264", ".mov": "libx264", ".ts": "libx264", ".webm": "libvpx", ".avi": "mpeg4"}
 

@@ -15,8 +15,8 @@ import p2p
 from p2p.envs.catalog import Env
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.training.presets import PPOSettings
-from p2p.triage_agent.probe_input import ProbeInput, ProbeResults
 from p2p.triage_agent.probes import PROBES
+from p2p.triage_agent.records import ProbeInput, ProbeResults
 from p2p.workers.client import JobClient, Training
 from tests.dashboard.conftest import BEARER, serving
 

@@ -16,7 +16,7 @@ from p2p.console.clients import FILM_SIZE
 from p2p.console.messages import ManualInput
 from p2p.envs.shot import Shot
 from p2p.envs.trajectory import Trajectory
-from tests.console.helpers import ENV, SHOVE, kit_of, saved, unpack_balancer
+from tests.console.helpers import ENV, SHOVE, console_context, saved, unpack_balancer
 
 MAIN = "observation.images.main"
 NOTE = "Fell over, “as it should not”."
@@ -30,7 +30,7 @@ def loaded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lerobot")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("P2P_HOME", str(unpack_balancer(folder / "home")))
-        with kit_of() as ctx:
+        with console_context() as ctx:
             nudge = ManualInput(values=[-1])
             saved(ctx, 3, "intervene", SHOVE, 4, "accept", 2, "intervene", nudge, 3, "accept", 8)
             saved(ctx, 5, seed=7)

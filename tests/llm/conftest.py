@@ -8,10 +8,10 @@ import PIL.Image
 import pytest
 from pydantic import BaseModel, Field
 
-from p2p.llm.client import Client
+from p2p.llm.client import ModelClient
 from p2p.llm.content import Image
 from p2p.llm.settings import ProviderSettings
-from p2p.scheduler.remote.cluster import private
+from p2p.scheduler.remote import dask_servers
 from p2p.store.calls import ModelCall
 from tests.model_servers import GeminiServer, OpenAIServer, answer
 
@@ -47,7 +47,7 @@ def ask(client, **changes):
 @pytest.fixture(scope="session")
 def one_certificate(tmp_path_factory):
     path = tmp_path_factory.mktemp("tls") / "authority.pem"
-    path.write_text("".join(private.make_credentials()))
+    path.write_text("".join(dask_servers.make_credentials()))
     return path
 
 
@@ -83,7 +83,7 @@ def connect(server_type, ledger, monkeypatch):
             for variable, value in (server.env | (env or {})).items():
                 monkeypatch.setenv(variable, value)
             model = server.model if name is None else f"{server.model.partition(':')[0]}:{name}"
-            return server, Client(model, ledger, **options)
+            return server, ModelClient(model, ledger, **options)
 
         yield start
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from p2p.llm.client import Client
+from p2p.llm.client import ModelClient
 from p2p.llm.errors import BudgetSpent, ModelError
 from tests.llm.conftest import GOOD, ask, gemini_only, openai_only
 from tests.model_servers import Reply, hang, status, truncated
@@ -94,7 +94,7 @@ def test_clients_that_ask_at_once_share_the_cap(connect, ledger):
         return writes(400)(request)
 
     _, first = connect(slowly, name="homemade", env=PRICE, max_cost=1)
-    clients = [first, first, Client(first.model, ledger, 1), Client(first.model, ledger, 1)]
+    clients = [first, first, ModelClient(first.model, ledger, 1), ModelClient(first.model, ledger, 1)]
     with ThreadPoolExecutor(4) as pool:
         asked = [pool.submit(ask, client, key=str(number)) for number, client in enumerate(clients)]
     assert sorted(type(one.exception()).__name__ for one in asked) == ["BudgetSpent"] * 2 + ["NoneType"] * 2

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from p2p.llm.choice import configured_providers, resolve_model
-from p2p.llm.client import Client
+from p2p.llm.client import ModelClient
 from p2p.llm.errors import ModelSetupError
+from p2p.llm.settings import configured_providers, resolve_model
 
 LOCAL = {"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}
 
@@ -79,12 +79,12 @@ def test_providers_count_as_configured_by_a_key_or_a_server(environment):
 @pytest.mark.parametrize("model", ["gemini:x", "openai:x", "builtin"])
 def test_a_client_that_cannot_work_fails_at_construction(ledger, model):
     with pytest.raises(ModelSetupError):
-        Client(model, ledger)
+        ModelClient(model, ledger)
 
 
 def test_choosing_a_model_imports_no_sdk():
     code = (
-        "import sys, p2p.llm.choice, p2p.store.calls, p2p.llm.content, p2p.llm.errors;"
+        "import sys, p2p.llm.settings, p2p.store.calls, p2p.llm.content, p2p.llm.errors;"
         "assert not {'pydantic_ai', 'openai', 'google.genai'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

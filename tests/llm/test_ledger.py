@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from p2p.llm.agents import asking
+from p2p.llm.agents import prompts
 from p2p.llm.content import Video
 from p2p.llm.errors import BudgetSpent, ModelError, ModelSetupError
 from tests.llm.conftest import GOOD, Verdict, ask, gemini_only, openai_only
@@ -109,7 +109,7 @@ def test_only_a_stored_failure_gives_way_to_a_new_conversation(connect, ledger):
     session = SimpleNamespace(find=ledger.find, history=ledger)
 
     def question():
-        return asking.ask(
+        return prompts.ask(
             client, session, "judge", Verdict, lambda _: None, instructions="Be fair.", prompt=["A flip?"]
         )
 

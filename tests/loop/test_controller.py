@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from p2p.api import driving
+from p2p.api import controller
 from p2p.envs.isaac import install
 from p2p.loop.driver import resuming, versions
 from p2p.runner.control import POLL_SECONDS, Control
@@ -32,7 +32,7 @@ def test_the_stop_monitor_outlives_a_listener_that_raises(tmp_path, error):
         raise error
 
     heard = []
-    with Store(tmp_path) as store, driving.local_scheduler() as scheduler:
+    with Store(tmp_path) as store, controller.local_scheduler() as scheduler:
         elsewhere = Session(store, write_a_session(tmp_path))
         session = Session(store, elsewhere.id, listener)
         with Control(session, JobClient(scheduler, session.env)) as control:
@@ -44,7 +44,7 @@ def test_the_stop_monitor_outlives_a_listener_that_raises(tmp_path, error):
 
 def test_the_stop_monitor_outlives_a_locked_store(tmp_path, monkeypatch):
     monkeypatch.setattr("p2p.store.database.BUSY_SECONDS", 0.01)
-    with Store(tmp_path) as store, driving.local_scheduler() as scheduler:
+    with Store(tmp_path) as store, controller.local_scheduler() as scheduler:
         session = Session(store, write_a_session(tmp_path))
         with Control(session, JobClient(scheduler, session.env)) as control:
             with locked(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from p2p.envs.catalog import Env
-from p2p.judges import pass_rule
+from p2p.judges import verdict as pass_rule
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria
 from p2p.loop.race import Race

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import p2p
-from p2p.api.driving import opened
+from p2p.api.controller import opened
 from p2p.envs.trajectory import Trajectory
 from p2p.training.checkpoint import Checkpoint
 from tests.console.helpers import unpack_balancer

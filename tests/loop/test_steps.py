@@ -4,7 +4,7 @@ import pytest
 
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria
-from p2p.judges.synthesis import synthesise
+from p2p.judges.verdict import decide_verdict
 from p2p.loop.steps import Judge, Step, next_step
 from p2p.store import events as ev
 from p2p.store import steering
@@ -72,7 +72,7 @@ class Log:
     def judge(self, number=None, video_error=""):
         number = number or len(self.history.iterations)
         found = self.history.evaluations[f"final{number}"].report
-        verdict = synthesise(GOAL, [found], None, number, video_error)
+        verdict = decide_verdict(GOAL, [found], None, number, video_error)
         return self.add(
             ev.Decided(
                 iteration=number, version=self.history.version, evaluation=f"final{number}", verdict=verdict

@@ -10,7 +10,7 @@ import pytest
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.shapes import Shapes, thin_meshes
-from p2p.envs.robot_text import describe
+from p2p.envs.robot import describe
 from p2p.envs.rollout import do_nothing, roll_out
 from tests.mjcf.models import FEET, MOTOR, write_dog
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from p2p.envs.user_code import CodeError
-from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.triage_agent.probes.registry import with_terms
 from p2p.workers.reward import dry_run
 from tests.reward_templates.test_composer import ACTIONS, plan_of
 

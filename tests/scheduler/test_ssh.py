@@ -8,7 +8,7 @@ import paramiko
 import pytest
 
 from p2p.scheduler.remote.host import HostError, Refused
-from p2p.scheduler.remote.ssh.config import find_route
+from p2p.scheduler.remote.ssh_config import find_route
 from p2p.scheduler.remote.ssh_connection import SshConnection
 from tests.scheduler.conftest import wait_until
 from tests.scheduler.hosts import free_port, make_key, needs_sshd, ssh_hosts

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import p2p
-from p2p.console import replaying
+from p2p.console import saved_episodes
 from p2p.envs.readings import FIELDS
 from p2p.envs.trajectory import Trajectory
 from p2p.loop.prescreen import misranking
 from p2p.store.database import FORMAT_VERSION, Store
 from p2p.workers.replay import step_rewards
-from tests.console.helpers import SHOVE, STEPS, act, begun, kit_of, measured, run_of, unpack_balancer
+from tests.console.helpers import SHOVE, STEPS, act, begun, console_context, measured, run_of, unpack_balancer
 
 READS_EVERY_FIELD = f"""
 def reward(s, p, mem):
@@ -44,20 +44,20 @@ def test_an_earlier_store_opens_whole_and_its_session_can_be_steered(tmp_path):
 
 def test_its_trajectories_are_replayed_and_pre_screened_and_its_policy_drives_the_console(monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "disable")
-    with kit_of() as kit:
-        session, history = kit.session, kit.session.history
+    with console_context() as ctx:
+        session, history = ctx.session, ctx.session.history
         paths = [session.trajectory(id) for id in history.evaluations]
-        for path, paid in zip(paths, step_rewards(kit.jobs, UPRIGHT, paths), strict=True):
+        for path, paid in zip(paths, step_rewards(ctx.jobs, UPRIGHT, paths), strict=True):
             hinge = Trajectory.load(path).episode(0).joint("hinge")
             np.testing.assert_allclose(paid.terms["upright"][0], np.cos(hinge[1:]), atol=1e-6)
-        assert "pays more for a worse policy" in misranking(run_of(kit), FALLEN)
+        assert "pays more for a worse policy" in misranking(run_of(ctx), FALLEN)
 
         best = Trajectory.load(session.trajectory(history.best.evaluation))
-        driven = act(begun(kit, seed=int(best.seeds[0])), STEPS).drive.recording
+        driven = act(begun(ctx, seed=int(best.seeds[0])), STEPS).episode.recording
         np.testing.assert_allclose(driven.column("qpos"), best.arrays["qpos"][0], atol=1e-4)
 
-        toppled = measured(kit, 10, "intervene", SHOVE, 10, "accept", STEPS - 20, passed=False)
+        toppled = measured(ctx, 10, "intervene", SHOVE, 10, "accept", STEPS - 20, passed=False)
         assert not toppled.measured.gaps and not toppled.judged(1).passed
-        assert len(replaying.timeline(session.episode_folder(toppled.number)).terms["effort"]) == STEPS
-        assert "Worse: saved episode 1" in misranking(run_of(kit), FALLEN)
-        assert misranking(run_of(kit), UPRIGHT) is None
+        assert len(saved_episodes.timeline(session.episode_folder(toppled.number)).terms["effort"]) == STEPS
+        assert "Worse: saved episode 1" in misranking(run_of(ctx), FALLEN)
+        assert misranking(run_of(ctx), UPRIGHT) is None

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from p2p import sweeps
 from p2p.errors import InputError
-from p2p.judges.pass_rule import wilson
+from p2p.judges.verdict import wilson
 from p2p.sweeps.files import as_csv, as_html
 from p2p.sweeps.rates import OUTCOMES, compare, rate_of
 from p2p.sweeps.record import LOG, PLAN, CaseResult, Sized, SweepRecord, hold

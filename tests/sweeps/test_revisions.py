@@ -7,7 +7,6 @@ import pytest
 
 import p2p
 from p2p import sweeps
-from p2p.benchmarks.dashboard.filling import Filler
 from p2p.benchmarks.suite import ReferenceResult
 from p2p.benchmarks.sweep.cases import train_case
 from p2p.store import events
@@ -15,6 +14,7 @@ from p2p.store.database import Store
 from p2p.store.request import Request
 from p2p.store.session import Session
 from tests.console.helpers import unpack_balancer
+from tests.dashboard.filler import Filler
 from tests.sweeps.conftest import ENV, made_up_sweep
 
 

@@ -12,7 +12,7 @@ import p2p
 from p2p import sweeps
 from p2p.benchmarks.sweep.budget import SharedCostCap
 from p2p.errors import InputError
-from p2p.scheduler.local.scheduler import Lane, LocalScheduler
+from p2p.scheduler.local.scheduler import LocalScheduler, ScopedScheduler
 from p2p.settings import Settings
 from p2p.store import lock
 from p2p.sweeps.record import find, hold
@@ -181,11 +181,11 @@ def test_cases_share_the_cap_and_take_turns_with_the_rest_once_a_share_runs_out(
         assert late.limit is None
 
 
-def test_a_lane_cancels_and_closes_only_its_own_jobs(tmp_path):
-    with LocalScheduler(tmp_path, cores=2) as shared, Lane(shared) as other:
+def test_a_scoped_scheduler_cancels_and_closes_only_its_own_jobs(tmp_path):
+    with LocalScheduler(tmp_path, cores=2) as shared, ScopedScheduler(shared) as other:
         theirs = start(other, make_job(tmp_path / "theirs", "until_stopped", cores=1))[0]
-        with Lane(shared) as lane:
-            ours = start(lane, make_job(tmp_path / "ours", "until_stopped", cores=1))[0]
+        with ScopedScheduler(shared) as scoped:
+            ours = start(scoped, make_job(tmp_path / "ours", "until_stopped", cores=1))[0]
         assert ours.result(0).status == "cancelled"
         assert other.submit(make_job(tmp_path / "later", "echo")).result(PATIENCE).status == "done"
         theirs.stop()

@@ -4,9 +4,9 @@ import pytest
 
 from p2p.envs.catalog import Env
 from p2p.training.checkpoint import Checkpoint
-from p2p.training.placement import UpdateDevice
+from p2p.training.ppo import UpdateDevice
 from p2p.training.presets import PRESETS
-from p2p.training.trial import LearnerDiverged, Trainer
+from p2p.training.trainer import LearnerDiverged, Trainer
 from tests.training.trials import STATEFUL, advance, small_trial
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from p2p.training.warm_start import LEAST_EXPLORATION, columns
+from p2p.training.trainer import LEAST_EXPLORATION, columns
 from tests.training.trials import advance, small_trial
 
 INPUTS = {"time": "s.time", "last": "s.action", "height": "s.root_pos[:, 2]"}

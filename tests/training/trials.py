@@ -3,7 +3,7 @@
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.training.presets import PPOSettings
-from p2p.training.trial import Trainer
+from p2p.training.trainer import Trainer
 
 SMALL = {"n_envs": 4, "n_steps": 16, "batch_size": 32, "n_epochs": 2, "net_arch": (16, 16)}
 

@@ -9,14 +9,13 @@ from p2p.benchmarks.triage import faults
 from p2p.benchmarks.triage.runs import TASKS
 from p2p.envs.catalog import Env
 from p2p.scheduler.job import Profile
-from p2p.scheduler.sandbox.context import JobContext, Pulse
+from p2p.scheduler.sandbox.context import Heartbeat, JobContext
 from p2p.training.presets import PPOSettings
 from p2p.training.results import Fix
 from p2p.triage_agent import job as probe
-from p2p.triage_agent.probe_input import ProbeInput
 from p2p.triage_agent.probes import CAUSES, PROBES
 from p2p.triage_agent.probes.registry import APPLY_FIX, FixContext, after
-from p2p.triage_agent.records import ProbeResult
+from p2p.triage_agent.records import ProbeInput, ProbeResult
 from p2p.workers.client import Training
 from p2p.workers.train import assemble
 from tests.mjcf.models import write_dog
@@ -46,7 +45,8 @@ def measure(tmp_path, monkeypatch):
         }
         spec |= {"probes": names, "brief": ProbeInput(preset=PPO, **brief).model_dump()}
         return [
-            ProbeResult(**r) for r in probe.main(JobContext(tmp_path, spec, Profile(), Pulse()))["readings"]
+            ProbeResult(**r)
+            for r in probe.main(JobContext(tmp_path, spec, Profile(), Heartbeat()))["readings"]
         ]
 
     return run
@@ -201,7 +201,7 @@ def test_a_fix_of_the_physics_keeps_the_randomisation(tmp_path):
     def drawn(*fixes):
         mends = [Fix(correction=name, value=1) for name in fixes]
         spec = Training(STAND, PPO, seed=7, mends=mends, apply_fix=APPLY_FIX).spec() | {"env": env}
-        batch = assemble(JobContext(tmp_path, spec, Profile(), Pulse()), PPO).env.sim.batch
+        batch = assemble(JobContext(tmp_path, spec, Profile(), Heartbeat()), PPO).env.sim.batch
         return np.stack([batch.expand("geom_friction")[:, 0, 0], batch.expand("body_mass")[:, 1]])
 
     assert drawn().std(1).min() > 0.1

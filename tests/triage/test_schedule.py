@@ -4,8 +4,8 @@ import pytest
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.synthesis import Verdict
-from p2p.loop.driver import borrowing, resuming
+from p2p.judges.verdict import Verdict
+from p2p.loop.driver import resuming, resuming_for_request
 from p2p.loop.steps import Judge, Step, next_step
 from p2p.store import events as ev
 from p2p.store.history import History, null_id
@@ -88,7 +88,7 @@ class Log:
         asked = TriageRequest(
             repair=repair, criteria=criteria, model="builtin", vision_model=None, max_cost=None
         )
-        return self.add(borrowing(self.history)).open(again, asked)
+        return self.add(resuming_for_request(self.history)).open(again, asked)
 
     def examine(self, cause=None, evaluation=None):
         """And propose the fix of `cause`."""
@@ -96,7 +96,7 @@ class Log:
         self.add(tr.TriageExamined(trial=f"{self.newest}.1", steps=0, facts=[], standing=result))
         if cause:
             fix = ProposedFix(correction="", cause=cause, target="", text="", restarts=True)
-            self.add(tr.TriagePrescribed(prescription=fix))
+            self.add(tr.TriageFixProposed(prescription=fix))
         return self
 
     def answer(self, approved=True):
@@ -232,3 +232,8 @@ def test_an_interrupted_retraining_keeps_its_criteria_after_a_later_case():
     log.propose_fix().stop().ask_for_triage(repair=False).resume()
     before, criteria = schedule.retraining_baseline(log.history)
     assert (log.next, before.evaluation, criteria) == (Step.TRAIN, "best-1", CRITERIA)
+
+
+def test_a_repair_of_a_reward_that_failed_in_replay_judges_only_the_retraining():
+    log = Log("train").propose().train(FAR).stop("failed").ask_for_triage()
+    assert log.examine(OF_REWARD).answer().propose_fix().train(FAR).next == Judge(2)

@@ -11,8 +11,8 @@ from p2p.envs.trajectory import Trajectory
 from p2p.errors import MachineError
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.local.scheduler import LocalScheduler
-from p2p.training.files import CHECKPOINT, TENSORBOARD, TRAJECTORY
 from p2p.training.presets import PPOSettings
+from p2p.training.results import CHECKPOINT, TENSORBOARD, TRAJECTORY
 from p2p.workers.client import JobClient, Training
 from p2p.workers.errors import JobFailed
 from tests.scheduler.conftest import make_job, needs

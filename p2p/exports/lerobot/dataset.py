@@ -21,7 +21,7 @@ from p2p.console.task_queue import OnDrawn
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.lerobot.episodes import DatasetEpisode, Selection, counting_from, finish_saved, gather
-from p2p.runner.recording import BY_POLICY, actuator_names
+from p2p.runner.episodes import BY_POLICY, actuator_names
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.session import Session
 from p2p.workers.client import JobClient

@@ -14,11 +14,10 @@ from p2p.console.task_queue import OnDrawn
 from p2p.envs.catalog import Env
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.errors import InputError
-from p2p.runner.episodes import score_episodes
-from p2p.runner.recording import BY_POLICY, Recording, read_terms, segment_indexes
+from p2p.runner.episodes import BY_POLICY, Recording, read_terms, score_episodes, segment_indexes
 from p2p.store.history import History
 from p2p.store.session import Session
-from p2p.training.files import TRAJECTORY
+from p2p.training.results import TRAJECTORY
 from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 
@@ -210,7 +209,7 @@ def _observed(env: Env, stored: Trajectory) -> tuple[np.ndarray, np.ndarray]:
     """
     qpos, qvel, action = (stored.arrays[name] for name in ("qpos", "qvel", "action"))
     rewards = np.full((len(stored), int(stored.length.max())), np.nan)
-    if env.simulator != "mujoco":
+    if not env.backend.exact:
         return np.concatenate([qpos, qvel], axis=2), rewards
     sim, rows = env.open(len(stored), stock=True, state=False), np.arange(len(stored))
     sim.reset(rows, stored.seeds.tolist())

@@ -4,19 +4,18 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
-from p2p.envs.robot import Robot
-from p2p.envs.robot_text import describe
+from p2p.envs.robot import Robot, describe
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.llm.agents.asking import ask, criteria_json, judge_manual, markdown_sections, prompt, style_advice
 from p2p.llm.agents.author import Evidence, Misunderstood
-from p2p.llm.agents.episode_text import episodes_text
+from p2p.llm.agents.history_text import episodes_text
+from p2p.llm.agents.prompts import ask, criteria_json, judge_manual, markdown_sections, prompt, style_advice
 from p2p.llm.errors import ModelError, Rejected
 from p2p.store.session import Session
 from p2p.store.steering import Correction, Understanding
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 MOST_MEASUREMENTS = 4
 
@@ -37,7 +36,7 @@ class Amendment(BaseModel):
 class Amender:
     """Holds one conversation about one correction. The docstring of `measure` is sent to the model."""
 
-    def __init__(self, client: "Client", session: Session, robot: Robot, evidence: Evidence) -> None:
+    def __init__(self, client: "ModelClient", session: Session, robot: Robot, evidence: Evidence) -> None:
         self._client, self._session, self._robot, self._evidence = client, session, robot, evidence
         self._history = session.history
 

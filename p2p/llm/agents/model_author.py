@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, Field
 
 from p2p.envs import readings
-from p2p.envs.robot import Robot
-from p2p.envs.robot_text import describe
+from p2p.envs.robot import Robot, describe
 from p2p.judges.criteria import Criteria
-from p2p.llm.agents import lessons, reflection
+from p2p.llm.agents import history_text, lessons
 from p2p.llm.agents.amender import Amender
-from p2p.llm.agents.asking import ask, judge_manual, prompt, references, style_advice
 from p2p.llm.agents.author import Draft, Evidence
-from p2p.llm.agents.episode_text import episodes_text
+from p2p.llm.agents.history_text import episodes_text
+from p2p.llm.agents.prompts import ask, judge_manual, prompt, references, style_advice
 from p2p.llm.errors import Rejected
 from p2p.store.events import Edit
 from p2p.store.session import Session
@@ -23,7 +22,7 @@ from p2p.store.steering import Correction, Understanding
 from p2p.training.presets import AUTHOR_BOUNDS, preset_for
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 MOST_REASKS, MOST_READS = 4, 3
 NEAR_SUCCESS = 0.85
@@ -50,7 +49,9 @@ class Rewards(BaseModel):
 class ModelAuthor:
     """An `Author`. The docstring of `read_iteration` is sent to the model."""
 
-    def __init__(self, client: "Client", session: Session, robot: Robot, notes: reflection.Notes) -> None:
+    def __init__(
+        self, client: "ModelClient", session: Session, robot: Robot, notes: history_text.Notes
+    ) -> None:
         self._notes = notes
         self._client, self._session, self._robot = client, session, robot
         self._is_vision_model = session.history.request.model == session.history.request.vision_model
@@ -87,7 +88,7 @@ class ModelAuthor:
             self._client,
             self._session,
             # A draft that was made before the criteria changed must not be replayed.
-            f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.recriteria),
+            f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.new_criteria),
             Rewards,
             check_answer,
             instructions=_reward_instructions(revising=bool(history.iterations)),
@@ -107,7 +108,9 @@ class ModelAuthor:
         """Whether to insist on small edits. Not after an iteration with no gain, or with new criteria."""
         history = self._session.history
         verdict = history.parent and history.parent.verdict
-        return bool(verdict and verdict.score >= NEAR_SUCCESS and not (history.stalled or history.recriteria))
+        return bool(
+            verdict and verdict.score >= NEAR_SUCCESS and not (history.stalled or history.new_criteria)
+        )
 
     def read_iteration(self, number: int) -> str:
         """Read an earlier iteration in full: its reward, verdict and training figures.
@@ -118,7 +121,7 @@ class ModelAuthor:
         history = self._session.history
         if not 1 <= number <= len(history.iterations):
             raise Rejected(f"The iterations so far are 1 to {len(history.iterations)}.")
-        return reflection.iteration_text(history, history.iterations[number - 1])
+        return history_text.iteration_text(history, history.iterations[number - 1])
 
     def _task(self) -> str:
         wish = self._session.history.wish or "(no words: do what the reference shows)"
@@ -131,12 +134,12 @@ class ModelAuthor:
             self._task(),
             f"Its PPO preset: {defaults}. A round is {preset.rung_steps:,} steps. "
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
-            f"# The criteria\n\n{reflection.criteria_text(history.criteria)}",
+            f"# The criteria\n\n{history_text.criteria_text(history.criteria)}",
         ]
         if notes := "\n".join(f"- {lesson}" for lesson in lessons.recall(self._session)):
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
         if history.iterations:
-            lineage = reflection.lineage(history, self._notes)
+            lineage = history_text.lineage(history, self._notes)
             sections.append(f"# So far\n\nA trial has a score for each round.\n{lineage}")
             shown = history.iterations[history.parent.iteration - 1 if history.parent else -1]
             title = (
@@ -147,13 +150,13 @@ class ModelAuthor:
                 else "The start"
             )
             sections.append(
-                f"# {title}: iteration {shown.number}\n\n{reflection.iteration_text(history, shown)}"
+                f"# {title}: iteration {shown.number}\n\n{history_text.iteration_text(history, shown)}"
             )
         if shown_by_hand := episodes_text(history):
             sections.append(prompt("saved_episodes.md", episodes=shown_by_hand).strip())
-        if history.recriteria and history.iterations:
+        if history.new_criteria and history.iterations:
             sections.append(
-                f"The person has just changed the criteria: {history.recriteria.reason}\n"
+                f"The person has just changed the criteria: {history.new_criteria.reason}\n"
                 "The verdicts above are by the new ones, so a low score need not mean a bad edit. Training "
                 "goes on from the policy shown, which is the one they corrected. Change its reward to match."
             )

@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
-from p2p.envs.robot import Robot
-from p2p.envs.robot_text import describe
-from p2p.judges.claims import restated
-from p2p.judges.criteria import Criteria, Criterion
+from p2p.envs.robot import Robot, describe
+from p2p.judges.criteria import Criteria, Criterion, restated
 from p2p.judges.measures import LIBRARY
-from p2p.judges.synthesis import Verdict
-from p2p.llm.agents import reflection
-from p2p.llm.agents.asking import ask, criteria_json, judge_manual, markdown_sections, prompt
-from p2p.llm.agents.episode_text import verdicts_text
+from p2p.judges.verdict import Verdict
+from p2p.llm.agents import history_text
+from p2p.llm.agents.history_text import verdicts_text
+from p2p.llm.agents.prompts import ask, criteria_json, judge_manual, markdown_sections, prompt
 from p2p.llm.agents.video_judge import VideoJudgeRunner
 from p2p.llm.errors import Rejected
 from p2p.store.events import Diagnosed
@@ -23,7 +21,7 @@ from p2p.workers.client import JobClient
 from p2p.workers.errors import JobFailed
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 MOST_TOOL_CALLS, MOST_SECOND_LOOKS, MOST_VERSIONS = 5, 2, 3
 
@@ -53,14 +51,14 @@ class Synthesizer:
         self._evidence: list[str] = []
         self._measurements = self._second_looks = 0
 
-    def conduct(self, client: "Client", robot: Robot, verdict: Verdict) -> Diagnosed:
+    def investigate(self, client: "ModelClient", robot: Robot, verdict: Verdict) -> Diagnosed:
         history, evaluation = self._session.history, self._evaluation
         seen = evaluation.watched[-1].report
         sections = {
             "The wish": history.wish or history.criteria.reading,
             "The robot": describe(robot),
             "The criteria": criteria_json(history.criteria),
-            "The reports": reflection.verdict_text(verdict),
+            "The reports": history_text.verdict_text(verdict),
             f"What the video judge saw in episode {evaluation.report.typical_episode}": seen
             and seen.description,
             "The disagreement": "\n".join(verdict.disagreements),

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from p2p.envs.trajectory import Trajectory
-from p2p.judges.video_judge import MOST_FPS, MOST_LOOKS, VideoJudge, ViewSpec
-from p2p.judges.video_report import VideoReport
-from p2p.llm.agents.asking import ask, references
+from p2p.judges.video_judge import MOST_FPS, MOST_LOOKS, VideoJudge, VideoReport, ViewSpec
+from p2p.llm.agents.prompts import ask, references
 from p2p.llm.content import Content, Image, Video
 from p2p.llm.errors import ModelError, Rejected
 from p2p.store.events import Look, Watched
@@ -19,7 +18,7 @@ from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, RenderClient, Take
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 
 class ViewRenderer:
@@ -67,7 +66,7 @@ class ViewRenderer:
 class VideoJudgeRunner:
     """Asks the model about an evaluation, and stores the result as a `Watched` event."""
 
-    def __init__(self, client: "Client", session: Session, renders: RenderClient) -> None:
+    def __init__(self, client: "ModelClient", session: Session, renders: RenderClient) -> None:
         self._client, self._session, self._renders = client, session, renders
 
     def watch(self, evaluation: Evaluation, question: str = "") -> Watched:

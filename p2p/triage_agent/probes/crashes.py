@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from p2p.envs.user_code import CodeError
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, after, fix_for, normal, probe
-from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.triage_agent.probes.registry import (
+    Cause,
+    Change,
+    FixContext,
+    Sign,
+    after,
+    fix_for,
+    normal,
+    probe,
+    with_terms,
+)
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 MOST_UPDATES, BLOW_UP_SHARE = 100, 0.005

@@ -4,12 +4,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, fix_for, normal, probe
-from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.triage_agent.probes.registry import (
+    Cause,
+    Change,
+    FixContext,
+    Sign,
+    fix_for,
+    normal,
+    probe,
+    with_terms,
+)
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 LEAST_STEPS, LEAST_SHARE, INSTANT_STEPS = 10, 0.08, 3

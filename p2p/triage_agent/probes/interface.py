@@ -21,7 +21,7 @@ from p2p.triage_agent.probes.registry import (
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 STEPS, GENTLE, TOLERANCE = 12, 0.02, 0.05
@@ -102,7 +102,7 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
             done = trainer.normaliser.step(action)[2]
             sim: Any = trainer.env.sim
             # In Isaac Lab, only as far as the task.
-            arrived = sim.read("action") if ctx.in_isaac_lab else sim.applied_action()
+            arrived = sim.applied_action() if ctx.on_mujoco else sim.read("action")
             pairs.append((action[~done], arrived[~done].copy()))
         sent, got = (np.concatenate(side) for side in zip(*pairs, strict=True))
         return sent, np.clip(got, low, high)

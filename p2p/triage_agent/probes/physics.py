@@ -17,7 +17,7 @@ from p2p.triage_agent.probes.registry import (
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 LIFT, PUSH, SECONDS, TOLERANCE = 5.0, 2.0, 0.2, 0.05
@@ -132,7 +132,7 @@ def _flight_error(pair: tuple[Any, Any]) -> float:
 @probe(TIME_STEP)
 def time_step(ctx: "ProbeContext") -> ProbeResult:
     """How far the simulator's clock moves in one step, against the robot's control step."""
-    if ctx.in_isaac_lab:
+    if not ctx.on_mujoco:
         return not_measured(ONLY_MUJOCO)
     sim = ctx.small().env.sim
     ratio = _clock_ratio(sim)
@@ -143,7 +143,7 @@ def time_step(ctx: "ProbeContext") -> ProbeResult:
 @probe(FRICTION)
 def friction(ctx: "ProbeContext") -> ProbeResult:
     """Slides the robot along the floor, and measures how hard the floor holds it back."""
-    if ctx.in_isaac_lab:
+    if not ctx.on_mujoco:
         return not_measured(ONLY_MUJOCO)
     pair = _pair(ctx)
     if not pair[1].robot.feet:
@@ -160,7 +160,7 @@ def friction(ctx: "ProbeContext") -> ProbeResult:
 @probe(DYNAMICS)
 def free_motion(ctx: "ProbeContext") -> ProbeResult:
     """Drives the robot clear of the floor, and compares its motion with that of its model."""
-    if ctx.in_isaac_lab:
+    if not ctx.on_mujoco:
         return not_measured(ONLY_MUJOCO)
     pair = _pair(ctx)
     if abs(_clock_ratio(pair[0]) - 1) > TOLERANCE:

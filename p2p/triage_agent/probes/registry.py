@@ -11,7 +11,7 @@ from p2p.training.results import Fix
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 Area = Literal["reward", "learner", "environment", "setup"]
@@ -151,3 +151,21 @@ def apply_fix(trainer: "Trainer", fix: Fix) -> None:
 
 APPLY_FIX = "p2p.triage_agent.probes.registry:apply_fix"
 """By name, since the training worker is in a lower layer and cannot import it."""
+
+
+WRAPPER = """{source}
+
+
+# Added by triage. {why}
+def reward(s, p, mem, before=reward):
+    terms = before(s, p, mem)
+    return terms | {{{entry}}}
+"""
+
+
+def with_terms(source: str | None, why: str, entry: str) -> str | None:
+    """The reward file with a wrapper added to its end, so that the author's own lines stay as they are.
+
+    `entry` is a dict item in Python, which may read `terms`. The stock reward has no file to fix.
+    """
+    return None if source is None else WRAPPER.format(source=source.rstrip(), why=why, entry=entry)

@@ -20,7 +20,7 @@ from p2p.triage_agent.probes.registry import (
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
-    from p2p.training.trial import Trainer
+    from p2p.training.trainer import Trainer
     from p2p.triage_agent.job import ProbeContext
 
 

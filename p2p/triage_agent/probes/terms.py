@@ -5,8 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from p2p.triage_agent.probes.registry import Cause, Change, FixContext, Sign, fix_for, normal, probe
-from p2p.triage_agent.probes.rewriting import with_terms
+from p2p.triage_agent.probes.registry import (
+    Cause,
+    Change,
+    FixContext,
+    Sign,
+    fix_for,
+    normal,
+    probe,
+    with_terms,
+)
 from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:

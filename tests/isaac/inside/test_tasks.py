@@ -10,7 +10,7 @@ from p2p.envs.isaac import (
     ppo_settings,
     worker,  # noqa: F401 - worker redirects the assets
 )
-from p2p.envs.robot_text import describe
+from p2p.envs.robot import describe
 from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory

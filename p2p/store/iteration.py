@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import mean
 
 from p2p.judges.code_judge import CodeReport
-from p2p.judges.synthesis import Verdict
+from p2p.judges.verdict import Verdict
 from p2p.store import events as ev
 from p2p.store import steering
 from p2p.training.results import Reached, Update

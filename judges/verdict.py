@@ -1,14 +1,18 @@
-"""Merges the two judges by a fixed rubric, so that the same reports always give the same verdict."""
+"""Where a verdict is decided: `decide_verdict` joins the two judges' reports by a fixed rubric.
 
+The same reports always give the same verdict. `proven` is the statistical test that a pass must meet.
+"""
+
+import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from p2p.judges.code_judge import PASS_SHARE, CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion, figure
-from p2p.judges.pass_rule import proven, wilson
-from p2p.judges.video_report import Sighting, VideoReport
+from p2p.judges.video_judge import Sighting, VideoReport
 
 STYLE_SCORES = {"met": 1.0, "partly_met": 0.5, "not_met": 0.0}
 VETO_FACTOR = 0.5
@@ -98,7 +102,7 @@ class Verdict(BaseModel):
         )
 
 
-def synthesise(
+def decide_verdict(
     criteria: Criteria,
     batches: Sequence[CodeReport],
     video: VideoReport | None = None,
@@ -176,3 +180,40 @@ def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
                 f"but on video it is {rating}: {sighting.seen}"
             )
     return conflicts
+
+
+UNRELIABLE, RELIABLE = 0.7, 0.9
+FALSE_PASS_RISK = 0.05
+BATCH_EPISODES, MOST_EPISODES = 32, 256
+Z = NormalDist().inv_cdf(0.975)
+
+
+def proven(passes: int, episodes: int, attempt: int) -> bool:
+    """Whether these episodes prove a policy reliable, however many policies were tried before it.
+
+    This is Wald's sequential probability ratio test, of `UNRELIABLE` against `RELIABLE`. By Ville's
+    inequality, a policy no better than `UNRELIABLE` reaches a likelihood ratio of 1 / risk with a probability
+    of at most that risk, whenever the test is stopped. A session's attempts share `FALSE_PASS_RISK`.
+
+    `attempt` counts from 1. It is 0 for episodes that were used to choose the policy, which prove nothing.
+    """
+    if not attempt or episodes < BATCH_EPISODES or passes < PASS_SHARE * episodes:
+        return False
+    log_ratio = passes * math.log(RELIABLE / UNRELIABLE)
+    log_ratio += (episodes - passes) * math.log((1 - RELIABLE) / (1 - UNRELIABLE))
+    risk = FALSE_PASS_RISK / (attempt * (attempt + 1))  # these sum to FALSE_PASS_RISK
+    return log_ratio >= -math.log(risk)
+
+
+def needs_more(passes: int, episodes: int, attempt: int) -> bool:
+    """Whether another batch of episodes could still make it a pass."""
+    hopeful = passes >= PASS_SHARE * episodes and episodes < MOST_EPISODES
+    return hopeful and not proven(passes, episodes, attempt)
+
+
+def wilson(rate: float, size: float) -> tuple[float, float]:
+    """The 95% confidence interval of a rate that was seen in `size` independent cases."""
+    centre = rate + Z**2 / (2 * size)
+    reach = Z * math.sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2))
+    low, high = (round((centre + side * reach) / (1 + Z**2 / size), 6) for side in (-1, 1))
+    return abs(low), high  # rounding can leave -0.0

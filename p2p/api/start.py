@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from p2p.api.driving import control, dry_run, hand_over, local_scheduler, opened
+from p2p.api.controller import control, dry_run, hand_over, local_scheduler, opened
 from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.inputs.files import read_criteria, read_reward
@@ -178,7 +178,7 @@ def resume(
             )
         renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
         spent = history.status == "not_passed" and not changes and not renewed
-        if (history.status in ("passed", "trained") or spent) and not history.redirected:
+        if (history.status in ("passed", "trained") or spent) and not history.has_new_direction:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
         moved = Placement(nodes=nodes, cluster=cluster)

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Literal
 
-from p2p.api import driving
+from p2p.api import controller
 from p2p.errors import InputError
 from p2p.inputs.files import read_criteria
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.criteria import Criteria
-from p2p.loop.driver import borrowing
+from p2p.loop.driver import resuming_for_request
 from p2p.reward_templates.composer import compose
 from p2p.store import lock
 from p2p.store.request import Budget
@@ -17,7 +17,7 @@ from p2p.triage_agent.events import PendingFix, TriageAnswered, triage_of
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.report import Diagnosis, report
 from p2p.triage_agent.steps import open_case
-from p2p.triage_agent.verifying import Verification, verify_bundle
+from p2p.triage_agent.verification import Verification, verify_bundle
 
 DEFAULT = TriageLimits()
 
@@ -45,7 +45,7 @@ def triage(
     """
     if approval == "ask" and not repair:
         raise InputError("--ask applies to a repair. Add --repair.")
-    with driving.opened(session_id, on_event) as session:
+    with controller.opened(session_id, on_event) as session:
         request = session.history.request
         own = model is None and vision_model is None
         models = choose_models(
@@ -64,9 +64,9 @@ def triage(
         with lock.hold(session.folder) as held:
             session.catch_up()
             session.history.require_not_deleted()
-            session.emit(borrowing(session.history))
+            session.emit(resuming_for_request(session.history))
             open_case(session, asked, limits)
-            driving.control(session, held, detach)
+            controller.control(session, held, detach)
         return report(session.id, triage_of(session.history).cases[-1])
 
 
@@ -84,7 +84,7 @@ def _criteria(session: Session, intent: str | None, file: str | Path | None) -> 
 
 def approve(session_id: str, approved: bool = True) -> PendingFix:
     """Answer the correction that triage has proposed, from any process. Returns what was answered."""
-    with driving.opened(session_id) as session, session.store.writing():
+    with controller.opened(session_id) as session, session.store.writing():
         session.catch_up()
         if not (pending := triage_of(session.history).pending):
             raise InputError(f"No correction of session {session.id} waits for an answer.")
@@ -95,4 +95,4 @@ def approve(session_id: str, approved: bool = True) -> PendingFix:
 def verify(bundle: str | Path) -> Verification:
     """Check an evidence bundle's hashes, and replay its decisions and evaluations. It needs no key or GPU."""
     with as_input_errors():
-        return verify_bundle(Path(bundle).expanduser(), driving.local_scheduler)
+        return verify_bundle(Path(bundle).expanduser(), controller.local_scheduler)

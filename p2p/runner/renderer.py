@@ -4,7 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
-from p2p.runner.recording import write_terms
+from p2p.runner.episodes import write_terms
 from p2p.runner.run import Run
 from p2p.store.history import Evaluation
 from p2p.workers.errors import JobCancelled, JobFailed
@@ -44,10 +44,10 @@ class BackgroundRenderer:
             raced, decided = iteration.raced, iteration.decided
             for id in dict.fromkeys([decided and decided.evaluation, raced and raced.finalist]):
                 if isinstance(id, str):
-                    show(self._run, history.evaluations[id])
+                    render_with_terms(self._run, history.evaluations[id])
 
 
-def show(run: Run, evaluation: Evaluation) -> None:
+def render_with_terms(run: Run, evaluation: Evaluation) -> None:
     """Render its typical episode, and replay the reward on that one."""
     before = evaluation.rendered
     run.render(evaluation)

@@ -1,22 +1,22 @@
-"""Reading, naming, copying and removing sessions."""
+"""Reading, stopping, naming, copying, exporting and removing sessions, from any process."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from p2p.api.driving import local_scheduler, opened
+from p2p.api.controller import local_scheduler, opened
 from p2p.envs.catalog import ENV_IDS, Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.formats import export_session
 from p2p.inputs.preflight import as_input_errors
-from p2p.loop.driver import reopening
+from p2p.loop.driver import reopening, resuming
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Stopped
-from p2p.store.forking import copy_up_to
+from p2p.store.fork import copy_up_to
 from p2p.store.request import Request
-from p2p.store.steering import Deleted, Renamed
+from p2p.store.steering import Deleted, PauseSet, Renamed, Requested
 from p2p.store.summary import Summary
 
 
@@ -95,3 +95,37 @@ def robots() -> list[Robot]:
 def robot(env: str, env_kwargs: Mapping[str, Any] | None = None) -> Robot:
     with as_input_errors():
         return Env.named(env, dict(env_kwargs or {})).describe()
+
+
+STOPPING_SECONDS = 60.0
+
+
+def cancel(session_id: str, *, wait: bool = True) -> Summary:
+    """Stop it at once, and wait until it has. Its best result is kept."""
+    return _ask_to_stop(session_id, "cancel", wait)
+
+
+def pause(session_id: str, *, wait: bool = True) -> Summary:
+    """Stop it once its trials have saved their checkpoints, and wait until it has."""
+    return _ask_to_stop(session_id, "pause", wait)
+
+
+def pause_each_iteration(session_id: str, on: bool = True) -> Summary:
+    """Switch `--pause` on or off, while it runs or not."""
+    with opened(session_id) as session:
+        session.emit(PauseSet(on=on))
+        return session.seen()
+
+
+def _ask_to_stop(session_id: str, action: Literal["cancel", "pause"], wait: bool) -> Summary:
+    with opened(session_id) as session:
+        if lock.is_held(session.folder):
+            if action not in session.history.requested or session.history.status != "running":
+                session.emit(Requested(action=action))
+            lock.wait_until_free(session.folder, STOPPING_SECONDS * wait)
+        if action == "cancel" and session.seen().status in ("interrupted", "paused"):
+            lock.wait_until_free(session.folder, STOPPING_SECONDS)
+            with lock.hold(session.folder):
+                session.emit(resuming(session.history))
+                session.emit(Stopped(status="cancelled", reason="It was cancelled."))
+        return session.seen()

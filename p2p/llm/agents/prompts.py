@@ -17,7 +17,7 @@ from p2p.llm.errors import ModelError
 from p2p.store.session import Session
 
 if TYPE_CHECKING:
-    from p2p.llm.client import Client
+    from p2p.llm.client import ModelClient
 
 Answer = TypeVar("Answer", bound=BaseModel)
 REFERENCE_FPS = 8.0
@@ -55,7 +55,7 @@ def judge_manual() -> str:
     return prompt("judge_manual.md", measures="\n".join(lines), fields=readings.reference("ep"))
 
 
-def references(session: Session, client: "Client") -> list[Content]:
+def references(session: Session, client: "ModelClient") -> list[Content]:
     """The images and videos that the person gave, in a form that this model takes."""
     content: list[Content] = []
     for reference in session.history.request.references:
@@ -71,14 +71,14 @@ def references(session: Session, client: "Client") -> list[Content]:
 
 
 def ask(
-    client: "Client",
+    client: "ModelClient",
     session: Session,
     key: str,
     output: type[Answer],
     check: Callable[[Answer], None],
     **rest: Any,
 ) -> Answer:
-    """`Client.ask`, under `key/1`, `key/2` and so on.
+    """`ModelClient.ask`, under `key/1`, `key/2` and so on.
 
     The newest stored conversation is replayed. If it replays to a failure, a new one is started, or else a
     resumed session would fail in the same way for ever.

@@ -12,7 +12,7 @@ from PIL import Image
 from p2p.envs.video import write_video
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.synthesis import synthesise
+from p2p.judges.verdict import decide_verdict
 from p2p.scheduler.files import METRICS
 from p2p.store import events as ev
 from p2p.store.calls import ModelCall
@@ -20,9 +20,8 @@ from p2p.store.database import Store
 from p2p.store.history import History, evaluation_id
 from p2p.store.request import Request
 from p2p.store.summary import summarise
-from p2p.training.files import TERMS, VIDEO
 from p2p.training.presets import PRESETS
-from p2p.training.results import Reached, TermStats, Update
+from p2p.training.results import TERMS, VIDEO, Reached, TermStats, Update
 
 FPS, RUNG_STEPS = 25, 240_000
 # How many of four trials train in each round.
@@ -116,7 +115,7 @@ class Filler:
         terms = {"episode": 0, "dt": DT, "terms": _made_up_terms(self._random)}
         (folder / "evaluations" / id / TERMS).write_text(json.dumps(terms))
         yield ev.Rendered(evaluation=id, episode=0, file=video.relative_to(folder).as_posix())
-        verdict = synthesise(CRITERIA, [history.evaluations[id].report], attempt=1)
+        verdict = decide_verdict(CRITERIA, [history.evaluations[id].report], attempt=1)
         yield ev.Decided(iteration=number, version=1, evaluation=id, verdict=verdict)
 
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.synthesis import synthesise
-from p2p.judges.video_report import Sighting, VideoReport
+from p2p.judges.verdict import decide_verdict
+from p2p.judges.video_judge import Sighting, VideoReport
 
 SPEED = Criterion(name="speed", sentence="Fast.", measure="speed", at_least=1.0, weight=3)
 STYLE = Criterion(name="style", sentence="Graceful.")
@@ -26,7 +26,7 @@ def video(speed="met", style="met", veto=None):
 
 
 def first_attempt(criteria, report, seen):
-    return synthesise(criteria, [report], seen, attempt=1)
+    return decide_verdict(criteria, [report], seen, attempt=1)
 
 
 FAST = code(*[2.0] * 32)

@@ -26,8 +26,8 @@ from p2p.scheduler.files import METRICS
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.history import History
-from p2p.training.files import POLICY, TRAJECTORY
 from p2p.training.presets import preset_for
+from p2p.training.results import POLICY, TRAJECTORY
 from p2p.triage_agent.decisions import Situation, check
 from p2p.triage_agent.evaluation import by_return
 from p2p.triage_agent.events import Case, TriageDecided, TriageProbed, triage_of

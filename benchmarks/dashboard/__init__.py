@@ -1,1 +1,0 @@
-"""How quick the dashboard is over a large store."""

@@ -1,3 +1,0 @@
-"""Moved to `p2p.sweeps.files`."""
-
-from p2p.sweeps.files import as_csv as as_csv
