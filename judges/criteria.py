@@ -93,7 +93,7 @@ class Criterion(BaseModel):
         )
         above = other.at_least is None or (self.at_least is not None and self.at_least >= other.at_least)
         below = other.at_most is None or (self.at_most is not None and self.at_most <= other.at_most)
-        return same and above and below
+        return same and above and below and bool(self.measure or self.name == other.name)
 
 
 class Criteria(BaseModel):
@@ -184,7 +184,8 @@ def restated(criteria: Criteria, by_person: bool = False, edited: Criteria | Non
     ]
     result = criteria.model_copy(update={"criteria": listed})
     cut = edited and edited.reading == criteria.reading and _required(edited) - _required(criteria)
-    if by_person and (cut or result != criteria or not _agrees(criteria.reading, listed, criteria)):
+    outdated = result != criteria and QUANTITY.search(criteria.reading)
+    if by_person and (cut or outdated or not _agrees(criteria.reading, listed, criteria)):
         return result.model_copy(update={"reading": reading_of(listed)})
     return result
 

@@ -178,7 +178,8 @@ def resume(
             )
         renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
         spent = history.status == "not_passed" and not changes and not renewed
-        if (history.status in ("passed", "trained") or spent) and not history.has_new_direction:
+        finished = history.status == "trained" or (history.status == "passed" and not vision_model)
+        if (finished or spent) and not history.has_new_direction:
             return session.summary()
         budget = Budget.model_validate(dict(history.request.budget) | changes)
         moved = Placement(nodes=nodes, cluster=cluster)

@@ -33,7 +33,9 @@ class Agents:
     @cached_property
     def judges(self) -> Judges:
         history = self._run.history
-        if history.returns_to and not schedule.requested(history):  # an edit needs no key, and costs nothing
+        if history.status_before and not schedule.requested(
+            history
+        ):  # an edit needs no key, and costs nothing
             return Judges(self._run, None, None)
         return Judges(self._run, self._vision, self._writer)
 

@@ -3,7 +3,7 @@
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.verdict import BATCH_EPISODES, needs_more
 from p2p.runner.run import Run
-from p2p.store.history import LONGER, Evaluation, History
+from p2p.store.history import REPEATED, Evaluation, History
 from p2p.workers.errors import JobFailed
 
 
@@ -27,7 +27,7 @@ def settle(run: Run, finalist: Evaluation) -> Evaluation:
     try:
         # Episodes from before the criteria changed can show a failure, but only new ones a pass.
         if run.score(first).passed and not history.attempt_of(first):
-            first = begin_attempt(run, first, f"{history.original(first).id}{LONGER}v{history.version}")
+            first = begin_attempt(run, first, f"{history.original(first).id}{REPEATED}v{history.version}")
         while attempt := history.attempt_of(first):
             passes = [passed for batch in history.batches(first) for passed in run.score(batch).passes]
             if not needs_more(sum(passes), len(passes), attempt):

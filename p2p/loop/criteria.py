@@ -65,6 +65,15 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
     run.in_parallel(test, list(NULL_POLICIES))
     if problems:
         raise Rejected(" ".join(problems[key] for key in sorted(problems)))
+    if criteria.code:  # every stored rollout is about to be scored by it
+        stored = [e for e in run.history.evaluations.values() if e.made.trial and e.reports]
+        for evaluation in (e for e in stored if run.history.long_enough(e, criteria.seconds)):
+            try:
+                run.jobs.judge(criteria, run.session.trajectory(evaluation.id))
+            except JobFailed as error:
+                if error.kind != "code":
+                    raise
+                raise Rejected(f"On the stored episodes of {evaluation.id}: {error}") from error
 
 
 def check_agreement(run: Run, repaired: Criteria) -> None:

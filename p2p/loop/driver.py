@@ -62,7 +62,7 @@ def resuming_for_request(history: History) -> Resumed:
     """For a controller that serves one request, such as an edit. The caller holds the session's lock."""
     died = Stopped(status="interrupted", reason="Its controller died.")
     before = died if history.status == "running" else Stopped(status=history.status, reason=history.reason)
-    return resuming(history).model_copy(update={"returns_to": before})
+    return resuming(history).model_copy(update={"status_before": before})
 
 
 def reopening(history: History) -> Resumed:
@@ -88,14 +88,14 @@ def drive(session: Session, scheduler: LocalScheduler) -> None:
             session.emit(_run_session(session, scheduler))
             # Whoever steered at the last moment saw a running session, and left it to this controller.
             late = history.has_new_direction and directions != (len(history.corrections), history.edited)
-            if history.returns_to or not (late and history.status in ("passed", "not_passed")):
+            if not (late and history.status in ("passed", "not_passed")):
                 return
             session.emit(reopening(history))
     finally:
         # Triage that is cut short leaves the session as it was, unless `resume` has a race to finish.
         racing = history.request.kind == "run" and len(history.iterations) > iterations
-        if history.returns_to and schedule.requested(history) and schedule.is_due(history) and not racing:
-            session.emit(history.returns_to)
+        if history.status_before and schedule.requested(history) and schedule.is_due(history) and not racing:
+            session.emit(history.status_before)
 
 
 def drive_triage(
@@ -113,7 +113,7 @@ def _take_steps(run: Run) -> Stopped:
             if not history.budget_spent and (reason := run.control.budget_spent):
                 run.session.emit(Exhausted(reason=reason))
             if isinstance(step := next_step(history), Stopped):
-                if not history.returns_to:
+                if not history.status_before:
                     renderer.finalists()  # any that an earlier controller left without a video
                 return step
             run.control.check()
@@ -189,7 +189,7 @@ def _run_session(session: Session, local: LocalScheduler) -> Stopped:
         return Stopped(status=halt.status, reason=str(halt))
     except MachineError as error:
         if (
-            session.history.returns_to
+            session.history.status_before
         ):  # its caller may put the earlier status back, and the cause would be lost
             session.emit(Stopped(status="failed", reason=str(error)))
             raise

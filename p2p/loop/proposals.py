@@ -65,7 +65,7 @@ def _by_hand(run: Run) -> list[Candidate]:
 
 
 def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
-    """Triage's corrections, over the person's settings, over the reward file's, over the robot's preset."""
+    """Triage's fixes, over the person's settings, over the reward file's, over the robot's preset."""
     from_file = candidate.dry_run.ppo if candidate.dry_run else {}
     return preset_for(run.robot).ppo.changed(
         {"quick_physics": quick} | from_file | run.history.request.ppo | triage_of(run.history).ppo

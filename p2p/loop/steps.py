@@ -31,20 +31,20 @@ def next_step(history: History) -> Step | Judge | Stopped:
     """Pure. Every step adds events, after which the same step is no longer due."""
     last = history.iterations[-1] if history.iterations else None
     # A controller that was started for `p2p edit` or `p2p triage` does only what that calls for.
-    free, is_run = history.returns_to is None, history.request.kind == "run"
-    may_spend = free and not history.budget_spent
+    unrestricted, is_run = history.status_before is None, history.request.kind == "run"
+    may_spend = unrestricted and not history.budget_spent
 
     if history.criteria_edit:
         return Step.APPLY_EDIT
     if may_spend and is_run and not history.version:
         return Step.WRITE_CRITERIA
-    if history.request.review and history.version == 1 and history.changed_criteria and free:
+    if history.request.review and history.version == 1 and history.changed_criteria and unrestricted:
         return Stopped(status="paused", reason="Its criteria are ready for review.")
-    if last and not last.raced and (free or triage.is_retraining(history)):
+    if last and not last.raced and (unrestricted or triage.is_retraining(history)):
         return Step.TRAIN
     if may_spend and any(correction.waiting for correction in history.corrections):
         return Step.READ_CORRECTION
-    if last and (free or history.changed_criteria or triage.is_retraining(history)):
+    if last and (unrestricted or history.changed_criteria or triage.is_retraining(history)):
         if history.unscored:
             return Step.RESCORE
         for iteration in history.iterations if is_run else [last]:
@@ -52,7 +52,13 @@ def next_step(history: History) -> Step | Judge | Stopped:
                 return Judge(iteration.number)
 
     finished = not history.has_new_direction and (_outcome(history) is not None or history.out_of_iterations)
-    if free and last and history.request.pause and last.decided_at > history.stopped_at and not finished:
+    if (
+        unrestricted
+        and last
+        and history.request.pause
+        and last.first_judged_at > history.stopped_at
+        and not finished
+    ):
         return Stopped(status="paused", reason=f"It paused after iteration {last.number}.")
     if triage.has_approved_fix(history):
         return Step.PROPOSE_FIX
@@ -67,9 +73,13 @@ def _needs_verdict(history: History, iteration: Iteration) -> bool:
     raced, decided, verdict = iteration.raced, iteration.decided, iteration.verdict
     if not decided:
         return bool(raced and (raced.finalist or history.version))
-    # A video judge that gave no report is asked once by each controller.
-    unwatched = verdict and verdict.awaits_video and iteration.judged_at < history.resumed_at
-    return bool(unwatched or (verdict and decided.version != history.version))
+    if not verdict or iteration.outdated:
+        return bool(verdict)
+    # A video judge that has given no report on a pass is asked once by each controller.
+    unwatched = (
+        verdict.passed and history.request.vision_model and not (verdict.video_judged or iteration.overruled)
+    )
+    return bool(verdict.awaits_video or unwatched) and iteration.last_judged_at < history.resumed_at
 
 
 def _outcome(history: History) -> Stopped | None:
@@ -86,9 +96,11 @@ def _outcome(history: History) -> Stopped | None:
 def _end(history: History, finished: bool) -> Stopped:
     if triage.requested(history):
         return _outcome(history) or triage.status_afterwards(history)
-    if history.returns_to:
+    if history.status_before:
         edited = Stopped(status="paused", reason="Its criteria were edited.")
-        return (finished and _outcome(history)) or edited if history.changed_criteria else history.returns_to
+        return (
+            (finished and _outcome(history)) or edited if history.changed_criteria else history.status_before
+        )
     if outcome := _outcome(history):
         return outcome
     failures = [trial.failure for trial in history.trials.values() if trial.failure]

@@ -77,12 +77,14 @@ class Judges:
             # The time and steps that are allowed do not stand between a policy and its pass. Cost does.
             if not self._verdict(finalist).awaits_video:
                 self._run.control.check_budget()
-            first = self._synthesis(finalist, self._video_judge.watch(finalist).report)
+            first = self._by_rubric(finalist, self._video_judge.watch(finalist).report)
             if first.disagreements and not any(d.version == version for d in finalist.diagnoses):
                 self._run.control.check_budget()
                 session.stage("The judges disagree: gathering evidence")
-                inquiry = Synthesizer(session, self._run.jobs, self._video_judge, finalist, self.check_repair)
-                session.emit(inquiry.investigate(self._reasoner, self._run.robot, first))
+                synthesizer = Synthesizer(
+                    session, self._run.jobs, self._video_judge, finalist, self.check_repair
+                )
+                session.emit(synthesizer.investigate(self._reasoner, self._run.robot, first))
         except BudgetSpent as error:
             if not any(watched.report for watched in self._watched(finalist)):
                 episode = finalist.report.typical_episode
@@ -107,7 +109,7 @@ class Judges:
     def _watched(self, evaluation: Evaluation) -> list[Watched]:
         return [watched for watched in evaluation.watched if watched.version == self._history.version]
 
-    def _synthesis(self, first: Evaluation, video: VideoReport | None, video_error: str = "") -> Verdict:
+    def _by_rubric(self, first: Evaluation, video: VideoReport | None, video_error: str = "") -> Verdict:
         history = self._history
         return decide_verdict(
             history.criteria, reports_of(history, first), video, history.attempt_of(first), video_error
@@ -115,13 +117,14 @@ class Judges:
 
     def _verdict(self, first: Evaluation) -> Verdict:
         """By the video judge's last word. An objection outlives a change of criteria; approval does not."""
-        history, looks = self._history, self._watched(first)
-        reports = [watched.report for e in history.repeats(first) for watched in e.watched if watched.report]
-        verdict = self._synthesis(first, reports[-1] if reports else None)
-        objects = reports and not verdict.passed
-        if objects or any(look.report for look in looks) or not history.request.vision_model:
+        history, watched = self._history, self._watched(first)
+        reports = [w.report for e in history.repeats(first) for w in e.watched if w.report]
+        verdict = self._by_rubric(first, reports[-1] if reports else None)
+        if any(w.report for w in watched) or not history.request.vision_model:
             return verdict
-        return self._synthesis(first, None, looks[-1].error if looks else NOT_SEEN)
+        faulted = any(f.required and f.status in ("partly_met", "not_met") for f in verdict.findings)
+        unseen = self._by_rubric(first, None, watched[-1].error if watched else NOT_SEEN)
+        return unseen if unseen.awaits_video and not (faulted or verdict.veto) else verdict
 
     def _record(self, iteration: Iteration, finalist: Evaluation) -> None:
         verdict, version = self._verdict(finalist), self._history.version

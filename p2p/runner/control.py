@@ -25,7 +25,7 @@ class Control:
     def __init__(self, session: Session, jobs: JobClient) -> None:
         self._session, self._jobs = session, jobs
         budget = session.history.request.budget
-        limited = session.history.returns_to is None  # an edit or `p2p triage` has no budget
+        limited = session.history.status_before is None  # an edit or `p2p triage` has no budget
         self._minutes, self._steps = (budget.minutes, budget.steps) if limited else (None, None)
         self._deadline = time.monotonic() + (self._minutes or math.inf) * 60 - session.history.running_seconds
         self._halt: Halted | None = None

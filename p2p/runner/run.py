@@ -16,7 +16,7 @@ from p2p.envs.shot import Shot
 from p2p.judges.code_judge import CodeReport
 from p2p.runner.control import Control
 from p2p.store.events import Evaluated, Progressed, Rendered, Scored, Trained, TrialFailed
-from p2p.store.history import LONGER, Evaluation, History, Trial
+from p2p.store.history import REPEATED, Evaluation, History, Trial
 from p2p.store.session import Session
 from p2p.training.results import Reached, Rollout, Update
 from p2p.workers.client import JobClient, Training
@@ -142,7 +142,7 @@ class Run:
             return evaluation
         seconds = seconds or self.history.criteria.seconds
         made = evaluation.made.model_copy(
-            update={"id": f"{self.history.original(evaluation).id}{LONGER}{seconds:g}s", "attempt": 0}
+            update={"id": f"{self.history.original(evaluation).id}{REPEATED}{seconds:g}s", "attempt": 0}
         )
         return self.evaluate(made, self.session.policy(evaluation.id), seconds)
 

@@ -225,9 +225,7 @@ class Store:
             self._db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
 
     def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[Entry]:
-        query = (
-            "SELECT seq, time, data FROM events WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
-        )
+        query = "SELECT seq, time, kind, data FROM events WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
         return self._entries(query, session_id, after, kind)
 
     def lessons(self, scope: str, count: int) -> list[str]:
@@ -266,7 +264,11 @@ class Store:
     def _entries(self, query: str, *parameters: object) -> list[Entry]:
         rows = self._query(query, *parameters)
         with self._parsing():
-            return [(seq, when, EVENT.validate_json(data)) for seq, when, data in rows]
+            entries = [(seq, when, EVENT.validate_json(data)) for seq, when, _, data in rows]
+        # A damaged kind would pass for a feature's, and be ignored.
+        if [event.kind for *_, event in entries] != [kind for _, _, kind, _ in rows]:
+            raise self._failure(f"a record is not of the kind that it is filed under. {_DAMAGED}")
+        return entries
 
     def _query(self, query: str, *parameters: object) -> list[tuple]:
         with self._lock, self._explaining():

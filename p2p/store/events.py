@@ -50,7 +50,7 @@ class Resumed(Record):
     """If given, it replaces the request's."""
     vision_model: str | None = None
     """Likewise. `none` leaves the session without one."""
-    returns_to: Stopped | None = None
+    status_before: Stopped | None = None
     """If given, the controller serves only the request that follows, and this is how the session stood."""
     versions: dict[str, str]
 

@@ -40,13 +40,13 @@ class Feed(Store):
         return [fork for (id,) in self._query(query, session_id) if not (fork := self.summary(id)).deleted]
 
     def batch(self, session_id: str, after: int, most: int) -> list[Entry]:
-        query = "SELECT seq, time, data FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
+        query = "SELECT seq, time, kind, data FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
         return self._entries(query, session_id, after, most)
 
     def outline(self, session_id: str, after: int) -> list[Entry]:
         """The events, less the progress reports of iterations that are over: nine tenths of a long log."""
         query = """
-            SELECT seq, time, data FROM events WHERE session = ?1 AND seq > ?2 AND (
+            SELECT seq, time, kind, data FROM events WHERE session = ?1 AND seq > ?2 AND (
                 kind != 'progressed' OR seq > coalesce((
                     SELECT seq FROM events WHERE session = ?1 AND seq > ?2 AND kind = 'proposed'
                     ORDER BY seq DESC LIMIT 1

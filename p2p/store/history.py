@@ -12,7 +12,8 @@ from p2p.store.iteration import Evaluation, Iteration, Trial
 from p2p.store.request import Budget, Request
 
 CLEAR_GAIN = 0.02
-LONGER = "-for-"
+REPEATED = "-for-"
+"""In an evaluation's id, before the episode length or criteria version for which it repeats another."""
 _VIEWS_LOCK = threading.Lock()
 
 
@@ -41,15 +42,18 @@ class History:
         self.corrections: list[steering.Correction] = []
         self.edited: steering.RewardEdited | None = None
         """A reward by hand that has yet to train."""
+        self._untrained_edit: steering.RewardEdited | None = None
         self.requested: set[str] = set()
         """What the present controller has been asked to do."""
-        self.returns_to: ev.Stopped | None = None
+        self.status_before: ev.Stopped | None = None
         """See `Resumed`."""
         self.budget_spent = self.edit_refusal = ""
         self.criteria_edit: Criteria | None = None
         """Criteria by hand that have yet to be tested."""
-        self.length = self.resumed_at = self.stopped_at = self._frozen_at = 0
-        """How many events there are, and the places among them of the last of three kinds."""
+        self.length = 0
+        """How many events there are. A field whose name ends in `_at` is a position among them."""
+        self.resumed_at = self.stopped_at = self._frozen_at = 0
+        """Of the last `Resumed`, `Stopped` and `CriteriaFrozen`."""
         self._feature_events: list[tuple[int, ev.FeatureEvent]] = []
         self._views: dict[type[View], View] = {}
         self.episodes = episodes.Episodes()
@@ -101,7 +105,7 @@ class History:
             case ev.Resumed():
                 self.request = self.request.model_copy(update=event.changes())
                 self.status, self.reason, self.requested = "running", "", set()
-                self.resumed_at, self.returns_to = self.length, event.returns_to
+                self.resumed_at, self.status_before = self.length, event.status_before
                 self.budget_spent, self.criteria_edit, self.edit_refusal = "", None, ""
             case ev.Exhausted():
                 self.budget_spent = event.reason
@@ -110,6 +114,8 @@ class History:
             case ev.Stopped():
                 self.status, self.reason, self.stage = event.status, event.reason, ""
                 self.stopped_at = self.length
+                if any(iteration.overrule for iteration in self.iterations):  # one may have just come
+                    self._follow_overrules()
             case ev.Activity():
                 self.stage = event.text
             case ev.Notice():
@@ -129,6 +135,8 @@ class History:
                 self.new_criteria = self._chosen_parent = None
                 if self.edited and self.edited.source == event.candidates[0].source:
                     self.edited, self.fresh_start = None, event.iteration - 1
+                elif self.edited is self._untrained_edit:  # formats 1 to 3 did not come back to it
+                    self.edited = None
             case ev.Trained():
                 self.trials[event.trial].rungs |= {event.rung: event.reached}
             case ev.TrialFailed():
@@ -139,7 +147,7 @@ class History:
             case ev.Scored():
                 self.evaluations[event.evaluation].reports[event.version] = event.report
             case ev.Raced():
-                self.iterations[event.iteration - 1].raced = event
+                self._end_race(event)
             case ev.Replayed():
                 self.evaluations[event.evaluation].replayed = event
             case ev.Rendered():
@@ -150,8 +158,11 @@ class History:
                 self.evaluations[event.evaluation].diagnoses.append(event)
             case ev.Decided():
                 iteration = self.iterations[event.iteration - 1]
-                iteration.decided, iteration.judged_at = self._with_claims(event), self.length
-                iteration.decided_at = iteration.decided_at or self.length
+                iteration.decided, iteration.last_judged_at = self._with_claims(event), self.length
+                iteration.first_judged_at, iteration.outdated = (
+                    iteration.first_judged_at or self.length,
+                    False,
+                )
 
     def _direct(self, event: steering.DirectionEvent, time: float) -> None:
         match event:
@@ -165,11 +176,7 @@ class History:
                 self.criteria_edit = event.criteria
             case steering.Overruled():
                 self.iterations[event.iteration - 1].overrule = event
-                if self.status == "passed" and not self.passed:
-                    self.status, self.reason = "not_passed", "Its pass was overruled."
-                    self.fresh_start = len(self.iterations)
-                elif self.status == "not_passed" and self.passed:
-                    self.status, self.reason = "passed", ""
+                self._follow_overrules()
             case steering.PauseSet():
                 self.request = self.request.model_copy(update={"pause": event.on})
             case steering.Renamed():
@@ -177,12 +184,31 @@ class History:
             case steering.Deleted():
                 self.deleted = event.deleted
 
+    def _follow_overrules(self) -> None:
+        if self.status == "passed" and not self.passed:
+            self.status, self.reason = "not_passed", "Its pass was overruled."
+            self.fresh_start = len(self.iterations)
+        elif self.status == "not_passed" and self.passed:
+            self.status, self.reason = "passed", ""
+
+    def _end_race(self, event: ev.Raced) -> None:
+        iteration = self.iterations[event.iteration - 1]
+        iteration.raced, reward = event, iteration.proposed.candidates[0]
+        trained = event.finalist or any(trial.failure for trial in iteration.trials)
+        if reward.edit == "by_hand" and reward.source and reward.dry_run and not (trained or self.edited):
+            self.edited = self._untrained_edit = steering.RewardEdited(
+                source=reward.source, dry_run=reward.dry_run
+            )
+
     def _freeze(self, event: ev.CriteriaFrozen) -> None:
         edited = self.criteria if event.by_hand and self.versions else event.unedited
         by_person = event.by_person or (not self.versions and self.request.criteria is not None)
-        criteria = restated(event.criteria.open_ended(), by_person, edited)
+        as_written = event.criteria.open_ended()
+        criteria = restated(as_written, by_person, edited)
         self.versions.append(event := event.model_copy(update={"criteria": criteria}))
         self._frozen_at, self.criteria_edit = self.length, None
+        for iteration in self.iterations:
+            iteration.outdated = True
         if event.by_person:
             self.new_criteria, self.fresh_start = event, len(self.iterations)
             self._chosen_parent = event.iteration
@@ -199,7 +225,7 @@ class History:
             if edited:
                 correction.check_demands(criteria)
             if edited and event.by_hand and correction.waiting:
-                correction.later_edits.append((edited, criteria))
+                correction.later_edits.append((edited, as_written))
 
     def _with_claims(self, decided: ev.Decided) -> ev.Decided:
         """Verdicts of store formats 1 to 3 quote sentences as they were typed, true or not."""
@@ -236,7 +262,7 @@ class History:
     @property
     def changed_criteria(self) -> bool:
         """Since the session last stopped."""
-        return self._frozen_at > max(self.stopped_at, self.resumed_at if self.returns_to else 0)
+        return self._frozen_at > max(self.stopped_at, self.resumed_at if self.status_before else 0)
 
     @property
     def unscored(self) -> list[Evaluation]:
@@ -357,7 +383,7 @@ class History:
 
     def original(self, evaluation: Evaluation) -> Evaluation:
         """Itself, or the one that it repeats over a longer horizon or for changed criteria."""
-        return self.evaluations[evaluation.id.partition(LONGER)[0]]
+        return self.evaluations[evaluation.id.partition(REPEATED)[0]]
 
     def repeats(self, evaluation: Evaluation) -> list[Evaluation]:
         """Its original, and every repeat of that."""

@@ -73,8 +73,10 @@ class Iteration:
     raced: ev.Raced | None = None
     decided: ev.Decided | None = None
     overrule: steering.Overruled | None = None
-    decided_at: int = 0
-    judged_at: int = 0
+    outdated: bool = False
+    """The criteria have changed since its verdict."""
+    first_judged_at: int = 0
+    last_judged_at: int = 0
     """The places in the log of its first verdict and of its newest."""
 
     @property
@@ -93,8 +95,10 @@ class Iteration:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The judges', under any overrule."""
+        """The judges', under any overrule. One by earlier criteria is no pass."""
         verdict = self.decided.verdict if self.decided else None
+        if verdict and self.outdated:
+            return verdict.model_copy(update={"passed": False, "awaits_video": None})
         if verdict and self.overruled:
             return verdict.model_copy(update={"passed": self.overruled.passed, "awaits_video": None})
         return verdict

@@ -66,7 +66,7 @@ def current_case(history: History) -> Case | None:
     judged = result and history.original(history.evaluations[result.evaluation]).id
     finalist = iteration.raced and iteration.raced.finalist
     ended_so = trial.iteration == iteration.number and (trial.failure or judged == finalist)
-    opened_since = trial.iteration == iteration.number and 0 < iteration.decided_at < case.opened_at
+    opened_since = trial.iteration == iteration.number and 0 < iteration.first_judged_at < case.opened_at
     return case if ended_so or opened_since or _retrained_last(history, case) else None
 
 
@@ -116,7 +116,7 @@ def retraining_baseline(history: History) -> tuple[EvalResult | None, Criteria |
 
 def status_afterwards(history: History) -> Stopped:
     """`p2p triage` leaves a session's status as it was, unless a repair changes its result."""
-    before = history.returns_to
+    before = history.status_before
     assert before is not None
     repaired = triage_of(history).cases[-1].applied and history.best and history.iterations[-1].decided
     if repaired and history.request.kind == "train":
@@ -129,7 +129,7 @@ def status_afterwards(history: History) -> Stopped:
 def _may_act(history: History) -> bool:
     """Whether the loop may triage. Not after a change of criteria: any policy would then look faulty."""
     request, last = history.request, history.iterations[-1] if history.iterations else None
-    wanted = request.kind == "run" and request.triage != "off" and not history.returns_to
+    wanted = request.kind == "run" and request.triage != "off" and not history.status_before
     superseded = history.has_new_direction or history.new_criteria or history.budget_spent
     return bool(wanted and last and not last.overruled and not superseded)
 

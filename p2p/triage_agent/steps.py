@@ -37,7 +37,7 @@ def give_up(session: Session, error: JobFailed) -> None:
 def investigate(run: Run) -> None:
     """Takes the case one round on: to an approved fix, or to its conclusion."""
     session, history = run.session, run.history
-    request, before = schedule.requested(history), history.returns_to
+    request, before = schedule.requested(history), history.status_before
     if before and not history.iterations:
         outcome = "diagnosed" if before.status == "failed" else "inconclusive"
         text = f"The session stopped before any trial. {before.reason}"
@@ -61,7 +61,7 @@ def _open_in_the_loop(session: Session) -> None:
 
 def _subject(history: History) -> tuple[Trial, Crash | None]:
     """The trial to examine, and the crash that stopped the session if no trial records it."""
-    rounds, last, before = triage_of(history).cases[-1].rounds, history.iterations[-1], history.returns_to
+    rounds, last, before = triage_of(history).cases[-1].rounds, history.iterations[-1], history.status_before
     if rounds and rounds[-1].retrained_in:
         return schedule.leading_trial(history, last), None
     iteration = (history.passed and history.best_iteration) or last

@@ -73,3 +73,8 @@ def test_a_merge_keeps_both_sides_changes_and_never_mixes_two_claims():
         "extra",
         14,
     )
+
+
+def test_one_criterion_of_style_does_not_stand_in_for_another():
+    soft, graceful = (Criterion(name=name, sentence="It looks so.") for name in ("soft", "graceful"))
+    assert soft.implies(soft) and not graceful.implies(soft)

@@ -55,6 +55,13 @@ def test_an_edit_goes_over_a_correction_that_was_sent_before_it(reviewed, text, 
     assert "2 to 3 m/s" in summary.reading
 
 
+def test_an_edit_of_a_window_leaves_the_bounds_to_the_correction_that_waits(reviewed):
+    p2p.steer(reviewed.id, "about 0.5 m/s")
+    edit(reviewed, "speed", start=3.0)
+    speed = criterion(read_corrections(reviewed), "speed")
+    assert speed.at_most < 0.6 and speed.start == 3
+
+
 def test_a_correction_goes_over_an_earlier_edit_only_where_it_speaks(reviewed):
     edit(reviewed, "speed", at_most=3.0, weight=7.0)
     p2p.steer(reviewed.id, "about 0.5 m/s")

@@ -12,7 +12,7 @@ from p2p.judges import verdict as pass_rule
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria
 from p2p.loop.race import Race
-from p2p.loop.verdicts import Judges, rescore
+from p2p.loop.verdicts import Judges
 from p2p.runner.run import Run
 from p2p.store import events as ev
 from p2p.store.history import History
@@ -133,7 +133,6 @@ def test_after_a_change_of_criteria_a_stored_policy_passes_only_on_new_episodes(
     run = session(1.0, seed=0, iterations=1)
     history, before = run.history, run.history.best.evaluation
     run.session.emit(ev.CriteriaFrozen(version=2, criteria=Criteria(**CRITERIA), by_person=True))
-    rescore(run)
     Judges(run, None, None).decide(history.iterations[0])
     old, new = (set(history.evaluations[id].made.seeds) for id in (before, history.best.evaluation))
     assert history.passed and old.isdisjoint(new)

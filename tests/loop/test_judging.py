@@ -206,6 +206,13 @@ def test_spent_steps_do_not_skip_the_video_judge_and_edited_criteria_need_its_wo
     assert (last.status, last.verdict.veto) == ("not_passed", VETO)
 
 
+def test_a_new_criterion_of_style_is_shown_to_the_video_judge_before_any_training(run):
+    first = run(Cast(video=[seen(), seen(sighting(), sighting("grace"))]))
+    p2p.edit_criteria(first.id, Criteria(**CRITERIA | {"criteria": [AT_THE_END, GRACE]}))
+    last = p2p.resume(first.id)
+    assert (last.status, last.iterations, last.verdict.findings[1].status) == ("passed", 1, "met")
+
+
 def test_references_alone_become_criteria_and_the_judge_compares_against_them(run, tmp_path):
     pictures = [Image.fromarray(np.full((90, 160, 3), shade, np.uint8)) for shade in range(0, 250, 10)]
     pictures[0].save(tmp_path / "pose.png")

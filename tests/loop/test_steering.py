@@ -77,6 +77,17 @@ def test_criteria_under_review_can_be_edited_but_not_into_ones_that_idling_meets
     assert p2p.resume(summary.id).verdict.findings[0].value < -0.9
 
 
+def test_an_edit_whose_code_fails_on_any_stored_rollout_is_refused(run):
+    summary = run(Cast())
+    rung = history_of(summary).evaluations["1.1-rung1"]
+    value = rung.report.measured[0].values[0]
+    code = f"def odd(ep):\n    return 1 / float(ep.window(-1).joint('slider').min() - {value!r})\n"
+    odd = {"name": "odd", "sentence": "Odd.", "measure": "odd", "at_least": 0, "required": False}
+    with pytest.raises(p2p.InputError, match="stored episodes"):
+        p2p.edit_criteria(summary.id, Criteria(**CRITERIA | {"criteria": [AT_THE_END, odd], "code": code}))
+    assert p2p.show(summary.id).passed
+
+
 def test_a_fork_trains_a_reward_by_hand_and_leaves_its_source_alone(run):
     first = run(Cast(reward=[rewards(BACKWARD)]), iterations=1)
     assert first.status == "not_passed"

@@ -47,12 +47,15 @@ class Log:
             self.add(ev.Evaluated(id="do-nothing-3s", trial=None, seeds=[0], seconds=3))
         return self.add(ev.CriteriaFrozen(version=self.history.version + 1, criteria=GOAL, **fields))
 
-    def propose(self, source="reward"):
+    def propose(self, source="reward", **fields):
         number = len(self.history.iterations) + 1
         plan = ev.TrialPlan(id=f"{number}.1", candidate=0, seed=0, ppo=PPOSettings())
         return self.add(
             ev.Proposed(
-                iteration=number, parent=None, candidates=[ev.Candidate(source=source)], trials=[plan]
+                iteration=number,
+                parent=None,
+                candidates=[ev.Candidate(source=source, **fields)],
+                trials=[plan],
             )
         )
 
@@ -169,7 +172,7 @@ def test_a_video_judge_with_no_report_is_asked_once_by_each_controller():
 
 @pytest.mark.parametrize("refused", [False, True])
 def test_an_edit_of_the_criteria_trains_nothing(refused):
-    log = Log().criteria().iteration().resume(returns_to=ev.Stopped(status="cancelled"))
+    log = Log().criteria().iteration().resume(status_before=ev.Stopped(status="cancelled"))
     assert log.add(steering.CriteriaEdited(criteria=GOAL)).next == Step.APPLY_EDIT
     if refused:
         assert log.add(ev.EditRefused(reason="Doing nothing passes.")).next == "cancelled"
@@ -184,3 +187,26 @@ def test_a_session_of_train_takes_the_same_steps_once_and_has_no_criteria():
     assert log.propose().next == Step.TRAIN
     assert log.train().next == Judge(1)
     assert log.add(ev.Decided(iteration=1, version=0, evaluation="final1")).next == "trained"
+
+
+def test_a_verdict_by_earlier_criteria_is_no_pass_until_it_is_made_again():
+    log = Log().criteria().iteration(passes=32).criteria(by_person=True)
+    assert not log.history.passed
+    assert log.add(ev.Stopped(status="interrupted")).resume().next == Step.RESCORE
+
+
+def test_a_video_judge_that_is_added_later_sees_the_pass():
+    assert Log().criteria().iteration(passes=32).resume(vision_model="openai:any").next == Judge(1)
+
+
+def test_an_overrule_that_comes_as_the_session_ends_decides_its_status():
+    log = Log().criteria().iteration(passes=32)
+    log.add(steering.Overruled(iteration=1, version=1, passed=False, note=""), ev.Stopped(status="passed"))
+    assert log.history.status == "not_passed"
+
+
+def test_a_reward_by_hand_whose_race_is_cut_short_before_it_trains_is_proposed_again():
+    dry_run = DryRun(terms={}, params={}, inputs={}, episode_seconds=1, ppo={})
+    log = Log().criteria().add(steering.RewardEdited(source="mine", dry_run=dry_run))
+    log.propose("mine", edit="by_hand", dry_run=dry_run).add(ev.Raced(iteration=1, finalist=None))
+    assert log.history.edited.source == "mine"

@@ -15,6 +15,7 @@ from p2p.training.presets import PPOSettings
 from p2p.training.results import CHECKPOINT, TENSORBOARD, TRAJECTORY
 from p2p.workers.client import JobClient, Training
 from p2p.workers.errors import JobFailed
+from p2p.workers.replay import step_rewards
 from tests.scheduler.conftest import make_job, needs
 
 ENV = Env("InvertedPendulum-v5")
@@ -149,7 +150,7 @@ def test_a_worker_of_any_kind_that_is_killed_gets_another_try(jobs, tmp_path, mo
     monkeypatch.setattr(jobs.scheduler, "submit", killing_the_first_try)
     assert roll(jobs, tmp_path / "a", policy, HONEST).length.tolist() == [75, 75]
     assert len(jobs.judge(UPRIGHT, tmp_path / "a" / TRAJECTORY).passes) == 2
-    assert jobs.returns(HONEST, [tmp_path / "a" / TRAJECTORY])[0].keys() == {"up", "calm"}
+    assert step_rewards(jobs, HONEST, [tmp_path / "a" / TRAJECTORY])[0].terms.keys() == {"up", "calm"}
     assert len(jobs.dry_run(HONEST).terms) == 2
     assert len(entries) == 8
 
