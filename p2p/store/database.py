@@ -225,7 +225,10 @@ class Store:
             self._db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
 
     def events(self, session_id: str, after: int = 0, kind: str = "%") -> list[Entry]:
-        query = "SELECT seq, time, kind, data FROM events WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
+        query = (
+            "SELECT seq, time, kind, data FROM events "
+            "WHERE session = ? AND seq > ? AND kind LIKE ? ORDER BY seq"
+        )
         return self._entries(query, session_id, after, kind)
 
     def lessons(self, scope: str, count: int) -> list[str]:
