@@ -16,7 +16,6 @@ from websockets.sync.client import connect
 
 import p2p
 from p2p.console import saved_episodes
-from p2p.envs.catalog import Env
 from p2p.runner.episodes import Recording
 from p2p.store.database import Store
 from p2p.store.events import Raced
@@ -444,7 +443,7 @@ def test_the_page_and_the_navigation_fit_a_phone(page, session):
 def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):
     session = made_up(0.5)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Env, "simulator", "isaac")
+        patch.setattr(type(session.env.backend), "exact", False)
         text = client.get(f"/sessions/{session.id}/rollout").text
     assert "cannot be taken over" in text and "Intervene" not in text and "Export dataset" in text
 

@@ -45,7 +45,7 @@ def reward(s, p, mem): return {{"up": -s.tilt("poles")}}
 def test_envs_lists_the_registry_with_reasons(cli):  # noqa: F811
     code, out, _ = cli("envs", "--json")
     listed = {task["id"]: task for task in json.loads(out) if "workflow" in task}
-    assert (code, len(listed)) == (0, 140)
+    assert (code, len(listed)) == (0, 141)
     assert listed["Own-Crate-v0"] == {"id": "Own-Crate-v0", "workflow": "manager-based", "problem": ""}
     assert listed["Isaac-Ant-Direct"]["workflow"] == "direct"
     assert "Not usable. Each has several agents" in cli("envs")[1]

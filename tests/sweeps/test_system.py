@@ -122,7 +122,9 @@ def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite
 
 @needs_sshd
 def test_cases_run_side_by_side_on_nodes_and_go_on_after_ctrl_c(suite, scripted, tmp_path):
-    options = scripted[1]
+    cast, options = scripted
+    for replies in cast.scripts.values():  # a pause drops a request in flight, which is then sent again
+        replies *= 2
 
     def interrupt(sweep):
         if sweep.status == "running" and sweep.total.outcomes["running"] == 2:
