@@ -12,7 +12,7 @@ import typer
 
 from p2p.benchmarks.triage.runs import RUNS, TASKS, PlannedRun
 from p2p.benchmarks.triage.scores import RunScore, score, table
-from p2p.loop.driver import drive, drive_triage, versions
+from p2p.loop.driver import begin_triage, drive, versions
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store import lock
 from p2p.store.database import Store
@@ -56,7 +56,8 @@ def triaged(
             max_cost=None,
         )
         with lock.hold(session.folder):
-            drive_triage(session, scheduler, asked, TriageLimits())
+            begin_triage(session, asked, TriageLimits())
+            drive(session, scheduler)
     return report(session.id, triage_of(session.history).cases[-1])
 
 

@@ -8,7 +8,7 @@ from p2p.errors import InputError
 from p2p.inputs.files import read_criteria
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.criteria import Criteria
-from p2p.loop.driver import resuming_for_request
+from p2p.loop.driver import begin_triage
 from p2p.reward_templates.composer import compose
 from p2p.store import lock
 from p2p.store.request import Budget
@@ -16,7 +16,6 @@ from p2p.store.session import Listener, Session
 from p2p.triage_agent.events import PendingFix, TriageAnswered, triage_of
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.report import Diagnosis, report
-from p2p.triage_agent.steps import open_case
 from p2p.triage_agent.verification import Verification, verify_bundle
 
 DEFAULT = TriageLimits()
@@ -64,8 +63,7 @@ def triage(
         with lock.hold(session.folder) as held:
             session.catch_up()
             session.history.require_not_deleted()
-            session.emit(resuming_for_request(session.history))
-            open_case(session, asked, limits)
+            begin_triage(session, asked, limits)
             controller.control(session, held, detach)
         return report(session.id, triage_of(session.history).cases[-1])
 

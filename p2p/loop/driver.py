@@ -4,7 +4,6 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -98,12 +97,10 @@ def drive(session: Session, scheduler: LocalScheduler) -> None:
             session.emit(history.status_before)
 
 
-def drive_triage(
-    session: Session, scheduler: LocalScheduler, request: TriageRequest, limits: TriageLimits
-) -> None:
+def begin_triage(session: Session, request: TriageRequest, limits: TriageLimits) -> None:
+    """The controller that is driven next serves this request."""
     session.emit(resuming_for_request(session.history))
     triage.open_case(session, request, limits)
-    drive(session, scheduler)
 
 
 def _take_steps(run: Run) -> Stopped:
@@ -150,7 +147,10 @@ def _perform(step: Step | Judge, run: Run, agents: Agents, renderer: BackgroundR
         case Step.RESCORE:
             rescore(run)
         case Judge(number):
-            (agents.judges.decide if is_run else partial(record_return, run))(iterations[number - 1])
+            if is_run:
+                agents.judges.decide(iterations[number - 1])
+            else:
+                record_return(run, iterations[number - 1])
             renderer.finalists()
         case Step.TRIAGE:
             triage.investigate(run)
@@ -188,9 +188,7 @@ def _run_session(session: Session, local: LocalScheduler) -> Stopped:
     except Halted as halt:
         return Stopped(status=halt.status, reason=str(halt))
     except MachineError as error:
-        if (
-            session.history.status_before
-        ):  # its caller may put the earlier status back, and the cause would be lost
+        if session.history.status_before:  # that status may be put back, and the cause would be lost
             session.emit(Stopped(status="failed", reason=str(error)))
             raise
         return Stopped(status="failed", reason=f"{error} After that, `p2p resume {session.id}` goes on.")
