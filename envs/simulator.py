@@ -1,6 +1,6 @@
 """What training, evaluation and rendering need of a simulator back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from p2p.envs.catalog import Env
     from p2p.envs.shot import Shot
     from p2p.envs.trajectory import Episode
+
+
+Law = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Maps `joint_pos` and `joint_vel` to actions."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ class Simulator(Protocol):
         """
 
     def step(self, action: np.ndarray) -> StepResult: ...
+
+    def follow(self, law: Law, steps: int) -> StepResult:
+        """Several steps, read as one: `grazed` covers them all, and `prev_action` is from before them."""
+
+    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
+        """On each root, in N and N·m about the world axes, until the next call or its reset. Each (N, 3)."""
 
     def read(self, field: str) -> Any:
         """A fresh copy of a `State` field, or of `qpos`, `qvel` or `sim_state`."""

@@ -12,7 +12,7 @@ from p2p.envs import rotation
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.stock import START_FIELDS
-from p2p.envs.simulator import StepResult
+from p2p.envs.simulator import Law, StepResult
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
 BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
@@ -90,15 +90,25 @@ class MujocoSimulator:
         self._take_readings(ids)
 
     def step(self, action: np.ndarray) -> StepResult:
-        batch = self.batch
+        return self.follow(lambda *_: action, 1)
+
+    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
+        self.batch.bind("xfrc_applied")[:, self.anatomy.root] = np.concatenate([force, torque], axis=1)
+
+    def follow(self, law: Law, steps: int) -> StepResult:
+        batch, seconds = self.batch, steps * self.robot.dt
+        warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + seconds
+        diverged, pressed = np.zeros(self.num_envs, bool), np.zeros(self._sensors.shape, bool)
+        for _ in range(steps):
+            action = law(self._kinematics.joint_pos(), self._kinematics.joint_vel())
+            self._task.drive(action)
+            try:
+                pressed |= self._simulate()
+            except SimulationError as error:
+                diverged[error.ids] = True
         self._prev_action, self._action = self._action, np.array(action, float)
-        self._task.drive(action)
-        warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + self.robot.dt
-        diverged = np.zeros(self.num_envs, bool)
-        try:
-            self._simulate()
-        except SimulationError as error:
-            diverged[error.ids] = True
+        if len(self._sensor_parts):
+            self._touched = pressed.reshape(self.num_envs, -1, 3).any(2) @ self._sensor_parts > 0
         # MuJoCo quietly restarts a simulation that blows up; only its warning count tells.
         diverged |= (batch.warning[:, BLOW_UPS] != warned).reshape(self.num_envs, -1).any(1)
         diverged |= ~(np.abs(batch.qvel).max(1) + np.abs(batch.qpos).max(1) < mujoco.mjMAXVAL)
@@ -112,9 +122,9 @@ class MujocoSimulator:
         terms: dict[str, np.ndarray] = {}
         terminated = np.zeros(self.num_envs, bool)
         if self._stock:
-            terms, terminated = self._task.outcome((self._travel - before) / self.robot.dt, self._action)
+            terms, terminated = self._task.outcome((self._travel - before) / seconds, self._action)
         if self._state:
-            self._catch_up()
+            self._catch_up(seconds)
         return StepResult(diverged, terms, terminated)
 
     def applied_action(self) -> np.ndarray:
@@ -130,13 +140,13 @@ class MujocoSimulator:
                 batch.expand(name)[:] = self._drawn.get(name, getattr(owner, name.removeprefix("opt.")))
         batch.set_const()
 
-    def _simulate(self) -> None:
+    def _simulate(self) -> np.ndarray | bool:
+        """One step. Returns which columns of the contact sensors read a force at any time in it."""
         if not len(self._sensor_parts):
             self.batch.step(nstep=self._substeps)
-            return
+            return False
         # Every substep is read, or a head could bounce off the floor between two steps unseen.
-        forces = self.batch.rollout(self._substeps, record=["sensordata"])["sensordata"][..., self._ours]
-        self._touched = forces.any(1).reshape(self.num_envs, -1, 3).any(2) @ self._sensor_parts > 0
+        return self.batch.rollout(self._substeps, record=["sensordata"])["sensordata"][..., self._ours].any(1)
 
     def _observe(self) -> np.ndarray:
         return self._task.observe() if self._stock else self._task.kinematic()
@@ -149,11 +159,11 @@ class MujocoSimulator:
         sizes = np.linalg.norm(forces.reshape(len(forces), len(self._sensor_parts), 3), axis=2)
         self._contact_force[ids] = sizes @ self._sensor_parts
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, seconds: float) -> None:
         """After mj_step, poses are a substep old. A `State` gives them as they are now."""
         self.batch.forward(stage=STAGE.mjSTAGE_VEL)
         matrix, ang_vel = self._kinematics.root_matrix(), self._kinematics.root_ang_vel()
-        self._angles = rotation.unwrap(self._angles, matrix, ang_vel, self.robot.dt)
+        self._angles = rotation.unwrap(self._angles, matrix, ang_vel, seconds)
 
     def read(self, field: str) -> np.ndarray:
         if field in ("qpos", "qvel", "sim_state"):
