@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -37,6 +37,21 @@ class Reward:
         self.latest_start: float = names.get("LATEST_START", 0.0)
         if not _between(self.latest_start, 0, self.episode_seconds or 0):
             raise CodeError("LATEST_START must be a number of seconds from 0 to EPISODE_SECONDS.")
+        sketch, plan, actions = (names.get(name) for name in ("SKETCH", "PLAN", "ACTIONS"))
+        # A value of another type altogether is the file's own constant, which happens to have that name.
+        self.sketch: list[Any] | None = list(sketch) if _is_list_of_dicts(sketch) else None
+        self.plan: bool = plan if isinstance(plan, bool) else self.sketch is not None
+        if isinstance(actions, str) and actions.lower() not in ("direct", "pd"):
+            raise CodeError(f'ACTIONS must be "direct" or "pd", not {actions!r}.')
+        pd = actions.lower() == "pd" if isinstance(actions, str) else self.plan or self.sketch is not None
+        self.actions: Literal["direct", "pd"] = "pd" if pd else "direct"
+        # Without PD actions or a reference motion, these names are the file's own, such as a term's weight.
+        self.action_rate: float | None = names.get("ACTION_RATE") if pd else None
+        if self.action_rate is not None and not _between(self.action_rate, 1, 1000):
+            raise CodeError("ACTION_RATE must be a number of actions per second, from 1 to 1000.")
+        self.tracking: float = names.get("TRACKING", 1.0) if self.plan or self.sketch else 1.0
+        if not _between(self.tracking, 0, 100):
+            raise CodeError("TRACKING must be a weight from 0 to 100; the default is 1.")
         self.observes = "observe" in names
         self.term_names: list[str] = []
         self.input_sizes: dict[str, int] = {}
@@ -116,6 +131,10 @@ class Reward:
 def _torch_settings() -> dict[str, Any]:
     """Those of the whole process, by the function that sets each."""
     return {"set_default_dtype": torch.get_default_dtype(), "set_grad_enabled": torch.is_grad_enabled()}
+
+
+def _is_list_of_dicts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
 
 
 def _between(value: Any, low: float, high: float) -> bool:

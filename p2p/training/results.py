@@ -29,6 +29,9 @@ class DryRun(JobResult):
     inputs: dict[str, int]
     episode_seconds: float
     ppo: dict[str, Any]
+    sketched: bool = False
+    plans: bool = False
+    stages: list[str] = []
 
     @property
     def constant_terms(self) -> list[str]:
@@ -46,6 +49,9 @@ class Update(JobResult):
     episode_return: float | None = None
     episode_steps: float | None = None
     terminated_share: float | None = None
+    completed_share: float | None = None
+    lesson: float | None = None
+    """The curriculum's level, from 0 to 1."""
 
 
 class Reached(JobResult):

@@ -68,6 +68,8 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         "inputs": reward.input_sizes,
         "episode_seconds": seconds,
         "ppo": reward.ppo,
+        "sketched": reward.sketch is not None,
+        "plans": reward.plan,
     }
 
 
