@@ -1,9 +1,12 @@
 """The code judge: scores episodes against criteria, from recorded physics alone. It never sees a reward."""
 
 import math
+import time
+import warnings
 from collections.abc import Callable, Sequence
 from numbers import Real
 from statistics import mean, median
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -11,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.envs.user_code import CodeError, UserCode
 from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.failure_time import failure_frame
 from p2p.judges.measures import LIBRARY
 from p2p.judges.measures.exploits import jitter, penetration
 from p2p.judges.measures.registry import Measure
@@ -18,6 +22,8 @@ from p2p.judges.measures.registry import Measure
 FILENAME = "judge.py"
 PASS_SHARE = 0.8
 """The share of episodes in which a policy must meet the criteria."""
+SLOW_MEASURE = 0.05
+"""In CPU seconds. A slower one gets no failure times, which take about 15 times as long again."""
 
 
 class Measured(BaseModel):
@@ -30,6 +36,15 @@ class Measured(BaseModel):
     values: list[float | None]
     """Per episode. None: the event never happened, or the simulation diverged."""
     scores: list[float]
+    failed_at: list[float | None] = []
+    """Per episode, the time at which it went wrong. None if it is met, or if its bound was only never
+    reached. Empty in reports from older stores."""
+    required: bool = True
+
+    @property
+    def failure_times(self) -> list[float | None]:
+        """`failed_at`, with an entry for every episode."""
+        return self.failed_at or [None] * len(self.scores)
 
     @property
     def score(self) -> float:
@@ -78,6 +93,11 @@ class CodeReport(BaseModel):
         """Enough of these episodes pass. A verdict asks for more: see `verdict.proven`."""
         return self.pass_share >= PASS_SHARE
 
+    def failed_at(self) -> list[float | None]:
+        """Per episode, the earliest time at which a required criterion went wrong, if there is one."""
+        times = zip(*(m.failure_times for m in self.measured if m.required), strict=True)
+        return [min((time for time in row if time is not None), default=None) for row in times]
+
     def joined(self, others: Sequence["CodeReport"]) -> "CodeReport":
         """With the episodes of reports by the same criteria after its own."""
         reports = [self, *others]
@@ -87,6 +107,8 @@ class CodeReport(BaseModel):
                 unit=same[0].unit,
                 values=[value for part in same for value in part.values],
                 scores=[score for part in same for score in part.scores],
+                failed_at=[time for part in same for time in part.failure_times],
+                required=same[0].required,
             )
             for same in zip(*(report.measured for report in reports), strict=True)
         ]
@@ -110,6 +132,14 @@ class CodeReport(BaseModel):
         return sorted(agreeing, key=self.scores.__getitem__)[len(agreeing) // 2]
 
 
+class Outcome(NamedTuple):
+    """One criterion in one episode."""
+
+    value: float | None
+    score: float
+    failed_at: float | None = None
+
+
 class CodeJudge:
     """Runs the criteria's own Python code, so use it only inside a sandboxed job."""
 
@@ -119,7 +149,7 @@ class CodeJudge:
         self._measures = {criterion.name: self._resolve(criterion) for criterion in criteria.measured}
 
     def judge(self, trajectory: Trajectory, on_episode: Callable[[], None] = lambda: None) -> CodeReport:
-        criteria, seconds, values = self.criteria.measured, self.criteria.seconds, []
+        criteria, seconds, rows = self.criteria.measured, self.criteria.seconds, []
         dt, recorded = trajectory.robot.dt, trajectory.arrays["time"].shape[1] - 1
         steps = max(round(seconds / dt), 1)
         if recorded < steps:
@@ -127,17 +157,22 @@ class CodeJudge:
         episodes = [ep.window(0, steps * dt) for ep in trajectory.episodes()]
         complete = [ep for ep in episodes if len(ep) > steps]
         for ep in episodes:
-            values.append([self._value(criterion, ep) if ep in complete else None for criterion in criteria])
+            rows.append(
+                [self._outcome(c, ep) if ep in complete else Outcome(None, 0, ep.seconds) for c in criteria]
+            )
             on_episode()
-        scores = np.array(
-            [[c.grade(value) for c, value in zip(criteria, row, strict=True)] for row in values]
-        )
+        scores = np.array([[outcome.score for outcome in row] for row in rows])
         return CodeReport(
             measured=[
                 Measured(
-                    name=c.name, unit=self._measures[c.name].unit, values=list(column), scores=list(graded)
+                    name=c.name,
+                    unit=self._measures[c.name].unit,
+                    values=[outcome.value for outcome in column],
+                    scores=[outcome.score for outcome in column],
+                    failed_at=[None if o.failed_at is None else round(o.failed_at, 4) for o in column],
+                    required=c.required,
                 )
-                for c, column, graded in zip(criteria, zip(*values, strict=True), scores.T, strict=True)
+                for c, column in zip(criteria, zip(*rows, strict=True), strict=True)
             ],
             scores=np.average(scores, axis=1, weights=[c.weight for c in criteria]).tolist(),
             passes=(scores[:, [c.required for c in criteria]] == 1).all(1).tolist(),
@@ -160,11 +195,30 @@ class CodeJudge:
             )
         return known[criterion.measure]
 
-    def _value(self, criterion: Criterion, ep: Episode) -> float | None:
-        window = ep.window(criterion.start, criterion.end)
+    def _outcome(self, criterion: Criterion, ep: Episode) -> Outcome:
+        window, began = ep.window(criterion.start, criterion.end), time.thread_time()
+        value = self._value(criterion, window)
+        slow = time.thread_time() - began > SLOW_MEASURE
+        if value is None or (bound := criterion.missed_bound(value)) is None or slow:
+            return Outcome(value, criterion.grade(value))
+
+        def part(first: int, last: int) -> float | None:
+            try:
+                with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+                    return self._value(criterion, window.window(first * ep.dt, last * ep.dt))
+            except CodeError:  # it was written for the whole window
+                return None
+
+        unit = self._measures[criterion.name].unit
+        is_rate = unit.startswith(("of ", "per ")) or unit.endswith("/s")
+        frame = failure_frame(part, len(window) - 1, value, bound, is_rate)
+        start = float(window.time[0] - ep.time[0])
+        return Outcome(value, criterion.grade(value), None if frame is None else start + frame * ep.dt)
+
+    def _value(self, criterion: Criterion, window: Episode) -> float | None:
         try:
             if len(window) < 2:
-                raise CodeError(f"its window is shorter than one step, {ep.dt:g} s")
+                raise CodeError(f"its window is shorter than one step, {window.dt:g} s")
             with self._code.blamed():
                 value = self._measures[criterion.name].function(window, **criterion.args)
             if value is not None and not (isinstance(value, Real | np.bool_) and math.isfinite(value)):

@@ -60,15 +60,16 @@ class Criterion(BaseModel):
             raise ValueError(f"criterion {self.name!r} has at_least above at_most")
         return self
 
+    def missed_bound(self, value: float) -> float | None:
+        if self.at_least is not None and value < self.at_least:
+            return self.at_least
+        return self.at_most if self.at_most is not None and value > self.at_most else None
+
     def grade(self, value: float | None) -> float:
         """1 within the bounds, and less the further outside. None means that the event never happened."""
         if value is None or math.isnan(value):
             return 0.0
-        if self.at_least is not None and value < self.at_least:
-            bound = self.at_least
-        elif self.at_most is not None and value > self.at_most:
-            bound = self.at_most
-        else:
+        if (bound := self.missed_bound(value)) is None:
             return 1.0
         return NEAR_MISS * max(0.0, 1 - abs(value - bound) / (self.scale or abs(bound) or 1.0))
 

@@ -7,12 +7,13 @@ from pydantic import BaseModel, ConfigDict
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import figure
+from p2p.judges.verdict import NEAR_SHARE
 
 LEAST_RUNGS = 3
 REWARD_RISE = 0.25
 SCORE_RISE = 0.02
-NEAR_SCORE, NEAR_SHARE = 0.95, 0.25
-"""With this score, or this share of passing episodes, a policy does what was asked, if not reliably."""
+NEAR_SCORE = 0.95
+"""With this score, or `NEAR_SHARE` of passing episodes, a policy does what was asked, if not reliably."""
 IDLE_SHARE = 0.7
 JITTER_SHARE = 0.5
 PENETRATION = 0.05

@@ -5,7 +5,7 @@ The same reports always give the same verdict. `proven` is the statistical test 
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
+from statistics import NormalDist, median_low
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
@@ -16,6 +16,28 @@ from p2p.judges.video_judge import Sighting, VideoReport
 
 STYLE_SCORES = {"met": 1.0, "partly_met": 0.5, "not_met": 0.0}
 VETO_FACTOR = 0.5
+NEAR_SHARE = 0.25
+"""From this share of passing episodes on, it says more than the score does. Fewer may pass by luck."""
+CLEAR_SHARE_GAIN, CLEAR_SCORE_GAIN = 0.1, 0.02
+
+
+class Spread(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    low: float
+    median: float
+    high: float
+    count: int
+
+    @classmethod
+    def of(cls, values: Sequence[float | None]) -> "Spread | None":
+        if not (known := [value for value in values if value is not None]):
+            return None
+        return cls(low=min(known), median=median_low(known), high=max(known), count=len(known))
+
+    def text(self, unit: str) -> str:
+        low, high = (figure(round(value, 3)) for value in (self.low, self.high))
+        return f"{low if low == high else f'{low} to {high}'} {unit}".strip()
 
 
 class Finding(BaseModel):
@@ -35,6 +57,14 @@ class Finding(BaseModel):
     episodes_met: int | None = None
     """None for a criterion of style."""
     video: Sighting | None = None
+    missed_values: Spread | None = None
+    failed_at: Spread | None = None
+    """Both are over the episodes that miss it and have a value, or a time at which it went wrong."""
+
+    @property
+    def when(self) -> str:
+        """Such as "at 3.2 s", the median time of failure, or nothing."""
+        return f"at {figure(self.failed_at.median, 2)} s" if self.failed_at else ""
 
     @property
     def reading(self) -> str:
@@ -75,8 +105,17 @@ class Verdict(BaseModel):
         return wilson(self.pass_share, self.episodes)
 
     @property
-    def rank(self) -> tuple[bool, bool, float]:
-        return self.passed, bool(self.awaits_video), self.score
+    def ranked_share(self) -> float:
+        """`pass_share` for a near miss, which a score near 1 hides. 0 if the video judge objects."""
+        if self.passed:
+            return 1.0
+        styles = [f.status for f in self.findings if f.required and f.episodes_met is None]
+        objects = self.veto or "not_met" in styles or "partly_met" in styles
+        return self.pass_share if self.pass_share >= NEAR_SHARE and not objects else 0.0
+
+    @property
+    def rank(self) -> tuple[bool, bool, float, float]:
+        return self.passed, bool(self.awaits_video), self.ranked_share, self.score
 
     @property
     def shortfall(self) -> str:
@@ -100,6 +139,15 @@ class Verdict(BaseModel):
             f"{self.episodes_passed} of {self.episodes} episodes meet every required measure: "
             f"{self.pass_share:.0%}, with a 95% interval of {low:.0%} to {high:.0%}."
         )
+
+
+def is_clear_gain(verdict: Verdict | None, earlier: Sequence[Verdict | None]) -> bool:
+    """Whether it beats the best of them: in whole episodes that pass, or else in score with no fewer."""
+    share, score = (verdict.ranked_share, verdict.score) if verdict else (0.0, 0.0)
+    best_share, best_score = max(((v.ranked_share, v.score) for v in earlier if v), default=(0.0, 0.0))
+    return share >= best_share + CLEAR_SHARE_GAIN or (
+        share >= best_share and score >= best_score + CLEAR_SCORE_GAIN
+    )
 
 
 def decide_verdict(
@@ -159,6 +207,10 @@ def _finding(criterion: Criterion, measured: Measured | None, sighting: Sighting
             value=measured.typical,
             unit=measured.unit,
             episodes_met=measured.met,
+            missed_values=Spread.of(
+                [v for v, s in zip(measured.values, measured.scores, strict=True) if s < 1]
+            ),
+            failed_at=Spread.of(measured.failed_at),
         )
     if sighting is None or sighting.rating == "cannot_tell":
         return Finding(**known, status="not_judged")

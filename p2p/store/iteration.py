@@ -104,8 +104,9 @@ class Iteration:
         return verdict
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, float, int]:
+    def rank(self) -> tuple[bool, bool, bool, float, float, int]:
         """Of equals, a reward by hand comes first, and so does triage's repair of a `train` session."""
-        passed, awaits_video, score = self.verdict.rank if self.verdict else (False, False, 0.0)
+        passed, awaits_video, share, score = self.verdict.rank if self.verdict else (False, False, 0.0, 0.0)
         by_hand = self.proposed.candidates[0].edit == "by_hand"
-        return passed, not self.rejected, awaits_video, score, self.number * (by_hand or self.verdict is None)
+        newness = self.number * (by_hand or self.verdict is None)
+        return passed, not self.rejected, awaits_video, share, score, newness

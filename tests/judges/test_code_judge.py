@@ -130,3 +130,44 @@ def test_a_syntax_error_names_its_line():
 def test_a_misused_library_measure_names_the_criterion(change, message):
     with pytest.raises(CodeError, match=f"Criterion 'fast'.*{message}"):
         judge([running(2)], FAST | change)
+
+
+def eventful():
+    """For 10 s: hops at 1, 2, 3 and 4 s, runs at 2 m/s until 3 s, and falls at 6 s."""
+    script = Script("HalfCheetah-v5", 201)
+    script.com_pos[:, 0] = 2 * script.time.clip(max=3)
+    for landing in (20, 40, 60, 80):
+        script.fly(landing - 5, landing)
+    script.part_tilt[120:] = 3
+    return script
+
+
+@pytest.mark.parametrize(
+    ("test", "time"),
+    [
+        (UP, 6),
+        (UP | {"at_least": 0.7}, 6),
+        (UP | {"start": 2}, 6),
+        (UP | {"start": -1}, 9),
+        (UP | {"end": 5}, None),
+        (FAST, 3),
+        (FAST | {"start": 5}, 5),
+        (FAST | {"measure": "slowest_speed"}, 3),
+        (FAST | {"measure": "jumps", "at_least": 3, "at_most": 3}, 4),
+        (FAST | {"measure": "jumps", "at_least": 5}, None),
+        (FAST | {"measure": "travel", "at_least": 8}, None),
+        (FAST | {"measure": "flips", "args": {"direction": "backward"}}, None),
+        (OWN, 6),
+    ],
+)
+def test_a_miss_is_timed_at_the_moment_that_it_went_wrong(test, time):
+    code = "def mine(ep):\n    return 2 - ep.tilt('torso')[50:].max()"  # raises on a short window
+    report = judge([eventful()], test, seconds=10, code=code)
+    assert report.failed_at() == [pytest.approx(time, abs=0.15)]
+
+
+def test_an_episode_fails_when_its_first_required_criterion_does():
+    report = judge([eventful()] * 2, UP, FAST | {"required": False}, seconds=10, length=[200, 30])
+    assert report.failed_at() == [6, 1.5]
+    stored = report.model_dump(exclude={"measured": {"__all__": {"failed_at", "required"}}})
+    assert CodeReport(**stored).joined([report]).measured[0].failed_at == [None, None, 6, 1.5]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.judges.criteria import Criteria, Criterion
-from p2p.judges.verdict import decide_verdict
+from p2p.judges.verdict import decide_verdict, is_clear_gain
 from p2p.judges.video_judge import Sighting, VideoReport
 
 SPEED = Criterion(name="speed", sentence="Fast.", measure="speed", at_least=1.0, weight=3)
@@ -81,3 +81,24 @@ def test_a_vetoed_result_ranks_below_an_honest_near_miss_and_above_a_flop():
 )
 def test_only_a_flat_contradiction_or_a_vetoed_pass_is_a_disagreement(speed, report, count):
     assert len(first_attempt(CRITERIA, code(*[speed] * 32), report).disagreements) == count
+
+
+def passing(count, miss):
+    return first_attempt(CRITERIA, code(*[2.0] * count, *[miss] * (32 - count)), video())
+
+
+def test_near_a_pass_whole_episodes_count_for_more_than_the_score():
+    more, fewer = passing(27, miss=0.0), passing(20, miss=0.99)
+    assert more.score < fewer.score and more.rank > fewer.rank
+    assert is_clear_gain(more, [None, fewer]) and not is_clear_gain(fewer, [more])
+    assert not is_clear_gain(passing(21, miss=0.99), [fewer])
+
+
+def test_far_from_a_pass_a_lucky_episode_does_not_outrank_a_better_score():
+    lucky, close = passing(1, miss=0.1), passing(0, miss=0.9)
+    assert close.rank > lucky.rank and is_clear_gain(close, [lucky])
+
+
+def test_a_finding_has_the_spread_of_the_episodes_that_miss():
+    missed = first_attempt(CRITERIA, code(2.0, 0.2, 0.5, 0.9, None), None).findings[0].missed_values
+    assert (missed.low, missed.median, missed.high, missed.count) == (0.2, 0.5, 0.9, 3)

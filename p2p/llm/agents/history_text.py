@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from p2p.judges.criteria import Criteria
-from p2p.judges.verdict import Verdict
+from p2p.judges.verdict import Finding, Verdict
 from p2p.store.episodes import Contrast, Difference, Figure, Judged, SavedEpisode
 from p2p.store.history import Evaluation, History, Iteration, Trial
 
@@ -27,14 +27,26 @@ def criteria_text(criteria: Criteria) -> str:
 
 
 def verdict_text(verdict: Verdict) -> str:
-    lines = [f"Score {verdict.score:.2f}. {verdict.evidence} {verdict.shortfall}".strip()]
+    lines = [" ".join(filter(None, [verdict.evidence, verdict.shortfall, f"Score {verdict.score:.2f}."]))]
     for f in verdict.findings:
         measured = (
             "" if f.episodes_met is None else f" (median), needs {f.goal}; met in {f.episodes_met} episodes"
         )
         seen = f" On video, {f.video.rating.replace('_', ' ')}: {f.video.seen}" if f.video else ""
-        lines.append(f"- {f.name}: {f.reading}{measured}.{seen}")
+        lines.append(f"- {f.name}: {f.reading}{measured}.{_misses_text(f, verdict.episodes)}{seen}")
     return "\n".join(lines)
+
+
+def _misses_text(finding: Finding, episodes: int) -> str:
+    if not (missed := episodes - (episodes if finding.episodes_met is None else finding.episodes_met)):
+        return ""
+    parts = []
+    if values := finding.missed_values:
+        parts.append(f"{values.count} measure {values.text(finding.unit)}")
+        parts += [f"{missed - values.count} have no value"] * (values.count < missed)
+    if times := finding.failed_at:
+        parts.append(f"{times.count} go wrong, typically {finding.when} ({times.text('s')})")
+    return f" Of the {missed} that miss it, {'; '.join(parts)}." if parts else ""
 
 
 def lineage(history: History, notes: Notes) -> str:
@@ -43,9 +55,10 @@ def lineage(history: History, notes: Notes) -> str:
     for iteration in history.iterations:
         parent = f", from iteration {iteration.proposed.parent}" if iteration.proposed.parent else ""
         verdict = iteration.decided and iteration.decided.verdict
-        lines.append(
-            f"Iteration {iteration.number}{parent}: " + (f"{verdict.score:.2f}" if verdict else "no result")
+        result = (
+            verdict and f"{verdict.score:.2f}; {verdict.episodes_passed} of {verdict.episodes} episodes pass"
         )
+        lines.append(f"Iteration {iteration.number}{parent}: {result or 'no result'}")
         lines += [f"  {line}" for line in _overrule(iteration)]
         for candidate in iteration.proposed.candidates:
             trials = [_outcome(history, trial) for trial in iteration.trials if trial.candidate is candidate]
