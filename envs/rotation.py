@@ -1,6 +1,11 @@
 """Batched quaternions (wxyz), and roll, pitch and yaw that keep counting through flips."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
 
 TURN = 2 * np.pi
 # Past this |sin(roll)|, pitch and yaw can no longer be told apart from the orientation alone.
@@ -22,6 +27,13 @@ def euler(matrix: np.ndarray) -> np.ndarray:
     pitch = np.arctan2(-matrix[:, 2, 0], matrix[:, 2, 2])
     yaw = np.arctan2(-matrix[:, 0, 1], matrix[:, 1, 1])
     return np.stack([roll, pitch, yaw], axis=1)
+
+
+def from_euler(angles: np.ndarray) -> "Rotation":
+    """The inverse of `euler`."""
+    from scipy.spatial.transform import Rotation  # a fifth of a second, which most jobs need not spend
+
+    return Rotation.from_euler("ZXY", angles[:, [2, 0, 1]])
 
 
 def unwrap(previous: np.ndarray, matrix: np.ndarray, ang_vel: np.ndarray, dt: float) -> np.ndarray:

@@ -54,6 +54,15 @@ class Simulator(Protocol):
         `angles` is (len(ids), 3): the unwrapped roll, pitch and yaw.
         """
 
+    def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
+        """A `qpos` for each row, however many. Task objects are as they are in the first environment.
+
+        The root is `shift` m from where it stands, at this roll, pitch and yaw, as far as it is free to be.
+        """
+
+    def qvel_between(self, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
+        """The `qvel` that takes each row of one `qpos` to that of the other in this time."""
+
     def step(self, action: np.ndarray) -> StepResult: ...
 
     def follow(self, law: Law, steps: int) -> StepResult:

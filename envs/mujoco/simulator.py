@@ -9,6 +9,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from p2p.envs import rotation
+from p2p.envs.mujoco.anatomy import JOINT
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.stock import START_FIELDS
@@ -88,6 +89,27 @@ class MujocoSimulator:
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
         self._take_readings(ids)
+
+    def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
+        anatomy, model, home = self.anatomy, self.anatomy.model, self.anatomy.home
+        qpos = np.tile(self.batch.qpos[0], (len(shift), 1))
+        qpos[:, model.jnt_qposadr[anatomy.joints]] = joint_pos
+        for joint in anatomy.carrying:
+            at, kind = model.jnt_qposadr[joint], model.jnt_type[joint]
+            if kind == JOINT.mjJNT_FREE:
+                qpos[:, at : at + 3] = home.qpos[at : at + 3] + shift
+                turn = rotation.from_euler(angles).as_quat(scalar_first=True)
+                qpos[:, at + 3 : at + 7] = rotation.multiply(turn, anatomy.upright)
+            elif kind != JOINT.mjJNT_BALL:
+                change = shift if kind == JOINT.mjJNT_SLIDE else angles
+                qpos[:, at] = home.qpos[at] + change @ home.xaxis[joint]
+        return qpos
+
+    def qvel_between(self, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
+        qvel = np.zeros((len(before), self.batch.model.nv))
+        for row, first, second in zip(qvel, before, after, strict=True):
+            mujoco.mj_differentiatePos(self.batch.model, row, seconds, first, second)
+        return qvel
 
     def step(self, action: np.ndarray) -> StepResult:
         return self.follow(lambda *_: action, 1)
