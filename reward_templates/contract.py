@@ -1,19 +1,26 @@
 """Loads a reward file and holds everything that it returns to the contract in `contract.md`."""
 
+import ast
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError, UserCode
 from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.stages import READINGS, Stage, StagedState, Stages
+from p2p.reward_templates.terms import GRAVITY
 
 FILENAME = "reward.py"
 MAX_EPISODE_SECONDS = 600
 MAX_TERMS = 64
 MAX_INPUTS = 1024
+SUCCEEDED = "success()"
+"""Where the reward's memory keeps that function's last answer."""
 
 
 class Reward:
@@ -37,24 +44,64 @@ class Reward:
         self.latest_start: float = names.get("LATEST_START", 0.0)
         if not _between(self.latest_start, 0, self.episode_seconds or 0):
             raise CodeError("LATEST_START must be a number of seconds from 0 to EPISODE_SECONDS.")
-        sketch, plan, actions = (names.get(name) for name in ("SKETCH", "PLAN", "ACTIONS"))
-        # A value of another type altogether is the file's own constant, which happens to have that name.
-        self.sketch: list[Any] | None = list(sketch) if _is_list_of_dicts(sketch) else None
-        self.plan: bool = plan if isinstance(plan, bool) else self.sketch is not None
-        if isinstance(actions, str) and actions.lower() not in ("direct", "pd"):
-            raise CodeError(f'ACTIONS must be "direct" or "pd", not {actions!r}.')
-        pd = actions.lower() == "pd" if isinstance(actions, str) else self.plan or self.sketch is not None
-        self.actions: Literal["direct", "pd"] = "pd" if pd else "direct"
-        # Without PD actions or a reference motion, these names are the file's own, such as a term's weight.
-        self.action_rate: float | None = names.get("ACTION_RATE") if pd else None
-        if self.action_rate is not None and not _between(self.action_rate, 1, 1000):
-            raise CodeError("ACTION_RATE must be a number of actions per second, from 1 to 1000.")
-        self.tracking: float = names.get("TRACKING", 1.0) if self.plan or self.sketch else 1.0
-        if not _between(self.tracking, 0, 100):
-            raise CodeError("TRACKING must be a weight from 0 to 100; the default is 1.")
-        self.observes = "observe" in names
+        # Any name below may be the file's own constant or helper. One that it reads itself usually is.
+        nodes = list(ast.walk(ast.parse(source)))
+        read = _names_read(nodes)
+        declared = {name: value for name, value in names.items() if name not in read}
+        self._read_motion(declared)
+        self._read_curriculum(declared)
+        staged = _is_list_of_dicts(declared.get("STAGES")) or _reads_stages(nodes)
+        self.stages = Stages(names.get("STAGES")) if staged else None
+        self.observes = "observe" in names or staged
+        self.functions: set[str] = {name for name in ("reward", "terminated", "observe") if name in names}
+        """Those of the contract that the file has."""
+        if self.assists:
+            self.functions.add("assist")
+        if self.has_curriculum and callable(names.get("success")):
+            self.functions.add("success")
         self.term_names: list[str] = []
         self.input_sizes: dict[str, int] = {}
+
+    def _read_motion(self, declared: dict[str, Any]) -> None:
+        sketch, plan, actions = self.names.get("SKETCH"), declared.get("PLAN"), self.names.get("ACTIONS")
+        self.sketch: list[Any] | None = list(sketch or ()) if _is_list_of_dicts(sketch) else None
+        if self.sketch is None and isinstance(declared.get("SKETCH"), dict | list | tuple) and sketch:
+            raise CodeError("SKETCH must be a list of keyframes, each a dict.")
+        self.plan: bool = plan if isinstance(plan, bool) else self.sketch is not None
+        follows = self.plan or self.sketch is not None
+        chosen = actions.lower() if isinstance(actions, str) else None
+        if isinstance(declared.get("ACTIONS"), str) and chosen not in ("direct", "pd"):
+            raise CodeError(f'ACTIONS must be "direct" or "pd", not {actions!r}.')
+        pd = chosen == "pd" or (follows and chosen != "direct")
+        self.actions: Literal["direct", "pd"] = "pd" if pd else "direct"
+        # Without PD actions or a reference motion, these names are the file's own, such as a term's weight.
+        self.action_rate: float | None = self.names.get("ACTION_RATE") if pd else None
+        if self.action_rate is not None and not _between(self.action_rate, 1, 1000):
+            raise CodeError("ACTION_RATE must be a number of actions per second, from 1 to 1000.")
+        self.tracking: float = self.names.get("TRACKING", 1.0) if follows else 1.0
+        if not _between(self.tracking, 0, 100):
+            raise CodeError("TRACKING must be a weight from 0 to 100; the default is 1.")
+
+    def _read_curriculum(self, declared: dict[str, Any]) -> None:
+        table = declared.get("CURRICULUM")
+        self.curriculum: dict[str, Any] = table if isinstance(table, dict) else {}
+        for name, values in self.curriculum.items():
+            if name not in self.params:
+                raise CodeError(f"CURRICULUM moves {name!r}, which is not in PARAMS: {[*self.params]}")
+            listed = isinstance(values, list | tuple) and len(values) >= 2
+            if not (listed and all(isinstance(v, int | float) and math.isfinite(v) for v in values)):
+                raise CodeError(
+                    f"CURRICULUM[{name!r}] must be two or more numbers, from the easiest to the real task's, "
+                    f"such as (0.5, 2.0), not {values!r}."
+                )
+        self.assists = callable(declared.get("assist"))
+        self.has_curriculum = self.assists or bool(self.curriculum)
+        self.set_level(1.0)
+
+    def set_level(self, level: float) -> None:
+        """Gives `params` the curriculum's values at that level. Only training sets any but 1."""
+        for name, values in self.curriculum.items():
+            self.params[name] = float(np.interp(level, np.linspace(0, 1, len(values)), values))
 
     def terms(self, s: State, mem: Memory) -> torch.Tensor:
         """(terms, N), in the order of `term_names`."""
@@ -74,18 +121,52 @@ class Reward:
         return rows
 
     def terminated(self, s: State, mem: Memory) -> torch.Tensor:
-        if "terminated" not in self.names:
-            return torch.zeros(s.num_envs, dtype=torch.bool)
-        ended = self.call("terminated", s, mem)
-        if not isinstance(ended, torch.Tensor) or ended.shape != (s.num_envs,) or ended.dtype != torch.bool:
-            raise CodeError(f"terminated() must return bools of shape ({s.num_envs},), not {_kind(ended)}.")
+        """It also runs `success`, which must see every step to count what happens in an episode."""
+        ended = torch.zeros(s.num_envs, dtype=torch.bool)
+        if "terminated" in self.functions:
+            ended = _bools(self.call("terminated", s, mem), "terminated()", s)
+        if "success" in self.functions:
+            mem[SUCCEEDED] = _bools(self.call("success", s, mem), "success()", s)
         return ended
+
+    def succeeded(self, mem: Memory, timed_out: torch.Tensor) -> torch.Tensor:
+        """(N,) bools: whether an episode that ends on the state that `terminated` last saw is a success."""
+        if "success" in self.functions:
+            return mem.get(SUCCEEDED, False).clone()
+        return timed_out & self.stages.completed(mem) if self.stages else timed_out
+
+    def assist(self, s: State, mem: Memory) -> torch.Tensor:
+        """(N, 6): the full helping force and torque on the root, in N and N·m about the world axes."""
+        result = self.call("assist", s, mem)
+        parts = list(result) if isinstance(result, tuple) and len(result) == 2 else [result]
+        for part in parts:
+            if not isinstance(part, torch.Tensor) or part.shape != (s.num_envs, 3):
+                raise CodeError(
+                    f"assist() must return a force of shape (num_envs, 3) = ({s.num_envs}, 3), or a force "
+                    f"and a torque of that shape, not {_kind(part)}."
+                )
+        torque = parts[1] * s.robot.size if len(parts) == 2 else torch.zeros_like(parts[0])
+        wrench = torch.cat([parts[0], torque], dim=1).detach().float() * (s.robot.mass * GRAVITY)
+        _require_finite(wrench.T, ["force"] * 3 + ["torque"] * 3, "assist()'s", s)
+        return wrench
 
     def observe(self, s: State, mem: Memory) -> torch.Tensor:
         """(N, inputs): the extra policy inputs, in the order of `input_sizes`."""
-        inputs = self.call("observe", s, mem)
+        inputs: dict[Any, Any] = {}
+        if "observe" in self.functions:
+            given = self.call("observe", s, mem)
+            inputs = given if isinstance(given, dict) and given else {"observe": given}
+        elif self.stages:
+            self.stages.look(s, mem, self.until)
+        if self.stages:
+            automatic = self.stages.inputs(s, mem)
+            for name in (name for name in automatic if name in inputs):
+                raise CodeError(
+                    f"STAGES gives the policy the input {name!r}. Remove or rename it in observe()."
+                )
+            inputs = inputs | automatic
         columns = {}
-        for name, value in (inputs if isinstance(inputs, dict) and inputs else {"observe": inputs}).items():
+        for name, value in inputs.items():
             if not isinstance(value, torch.Tensor) or value.ndim not in (1, 2) or len(value) != s.num_envs:
                 raise CodeError(
                     f"observe() input {name!r} must be a tensor of shape ({s.num_envs},) or "
@@ -107,13 +188,26 @@ class Reward:
         return table
 
     def call(self, function: str, s: State, mem: Memory) -> Any:
-        """What one of the file's functions returns, unchecked."""
+        """What one of the file's functions returns, unchecked. `reward` and `observe` move the stages on."""
+        if self.stages:
+            if function == "reward":
+                self.stages.advance(s, mem, self.until)
+            elif function == "observe":
+                self.stages.look(s, mem, self.until)
+            s = StagedState(s, self.stages, mem)
+        return self._run(self.names[function], f"{function}()", s, mem)
+
+    def until(self, stage: Stage, s: State, mem: Memory) -> torch.Tensor:
+        assert stage.until
+        return _bools(self._run(stage.until, stage.title, s, mem), stage.title, s)
+
+    def _run(self, function: Callable[..., Any], title: str, s: State, mem: Memory) -> Any:
         with self._code.blamed(), torch.no_grad():
-            result = self.names[function](s, self.params, mem)
+            result = function(s, self.params, mem)
         if any(isinstance(field, torch.Tensor) and field.is_inference() for field in vars(s).values()):
-            raise CodeError(f"{function}() uses torch.inference_mode. Remove it: gradients are already off.")
+            raise CodeError(f"{title} uses torch.inference_mode. Remove it: gradients are already off.")
         if modified := s.modified_fields():
-            raise CodeError(f"{function}() changed s.{modified[0]} in place. It is read-only: use .clone().")
+            raise CodeError(f"{title} changed s.{modified[0]} in place. It is read-only: use .clone().")
         return result
 
     @staticmethod
@@ -135,6 +229,35 @@ def _torch_settings() -> dict[str, Any]:
 
 def _is_list_of_dicts(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
+
+
+def _names_read(nodes: list[ast.AST]) -> set[str]:
+    """Adding to a list or a dict is not reading it."""
+    filled = {
+        node.value
+        for node in nodes
+        if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.Attribute) and node.attr in ("append", "extend", "insert", "update"))
+    }
+    return {
+        n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and n not in filled
+    }
+
+
+def _reads_stages(nodes: list[ast.AST]) -> bool:
+    """Whether the file asks the state for a stage, under whatever name `reward` gives the state."""
+    rewards = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name == "reward"]
+    states = {argument.arg for node in rewards for argument in node.args.args[:1]} - {"self"}
+    return any(
+        isinstance(node, ast.Attribute) and node.attr in READINGS and ast.unparse(node.value) in states
+        for node in nodes
+    )
+
+
+def _bools(value: Any, title: str, s: State) -> torch.Tensor:
+    if not isinstance(value, torch.Tensor) or value.shape != (s.num_envs,) or value.dtype != torch.bool:
+        raise CodeError(f"{title} must return bools of shape ({s.num_envs},), not {_kind(value)}.")
+    return value
 
 
 def _between(value: Any, low: float, high: float) -> bool:

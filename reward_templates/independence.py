@@ -17,9 +17,10 @@ from p2p.envs.robot import Robot
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError, quote_line
 from p2p.reward_templates.contract import FILENAME, Reward
-from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.memory import Memory, Scope
+from p2p.reward_templates.stages import StagedState
 
-SIDES = {"reward": ("reward", "terminated"), "observe": ("observe",)}
+SIDES = {"reward": ("reward", "terminated", "success", "assist"), "observe": ("observe",)}
 """The functions that share each memory."""
 STRIDE = 4
 """Every fourth recorded step is used: neighbouring ones show the same faults."""
@@ -86,7 +87,8 @@ def check_independence(
     varying = _differing(first, loaded(seed=1).play(frames, seed=1))
     unseeded = _differing(first, loaded().play(frames)) if varying else []
     per_call = _differing(first, player.play(frames, seed=1)) if varying else []
-    _check_randomness(source, first, varying, list(_without(varying, per_call)))
+    _check_stages(player.reward, varying)
+    _check_randomness(player.reward, first, varying, list(_without(varying, per_call)))
     used.play(frames[::-4])
     repeated = _differing(first, used.play(opening))
     for output in _without(repeated, unseeded):
@@ -122,6 +124,9 @@ class _Player:
         memories, played = {side: Memory(self.count) for side in sides}, []
         self.memories = []
         for index, frame in enumerate(frames):
+            if (stages := self.reward.stages) and index % 8 == 0:
+                for memory in memories.values():
+                    stages.spread(memory, 2 * index)
             running = {side: memory for side, memory in memories.items() if index or side == "observe"}
             self.memories.append({side: memory.snapshot() for side, memory in running.items()})
             played.append(self.step(frame.fields, running, seed * len(frames) + index))
@@ -136,8 +141,16 @@ class _Player:
         everyone = torch.ones(self.count, dtype=torch.bool)
         for side, memory in memories.items():
             _seed(seed, self.reward.names.values())
-            for function in (name for name in SIDES[side] if name in self.reward.names):
+            if side == "reward" and (stages := self.reward.stages):
+                # Asked apart from the machine, which heeds each in only some environments.
+                for stage in (stage for stage in stages.stages if stage.until):
+                    view, own = StagedState(state, stages, memory), Scope(memory, f"{stage.title}/")
+                    met = self.reward.until(stage, view, own)
+                    outputs[Output("until", stage.title)] = _rows(met, self.count), everyone
+            for function in (name for name in SIDES[side] if name in self.reward.functions):
                 result = self.reward.call(function, state, memory)
+                if function == "assist" and isinstance(result, tuple):
+                    result = torch.cat(result, dim=1)
                 kind = "Reward term" if function == "reward" else f"{function}() input"
                 for name, value in result.items() if isinstance(result, dict) else [(None, result)]:
                     title = f"{function}()" if name is None else f"{kind} {name!r}"
@@ -188,11 +201,26 @@ def _without(outputs: Iterable[Output], excluded: Sequence[Output]) -> Iterator[
     return (output for output in outputs if output not in excluded)
 
 
+def _check_stages(reward: Reward, varying: Sequence[Output]) -> None:
+    """Even noise in an `until` would put the reward and the policy in different stages."""
+    for stage in reward.stages.stages if reward.stages else ():
+        draws = stage.until and _drawing_line(reward.source, [getattr(stage.until, "__name__", "")])
+        if draws or Output("until", stage.title) in varying:
+            raise CodeError(
+                f"{stage.title} depends on a random value, so reward() and the policy would be in different "
+                "stages. Make it depend only on s, p and mem."
+            )
+
+
 def _check_randomness(
-    source: str, played: Sequence[Outputs], varying: Sequence[Output], drawn_once: Sequence[Output]
+    reward: Reward, played: Sequence[Outputs], varying: Sequence[Output], drawn_once: Sequence[Output]
 ) -> None:
     """Noise on one side passes. A value that the policy is paid for, and cannot have seen, does not."""
-    lines = {side: _drawing_line(source, functions) for side, functions in SIDES.items()}
+    source = reward.source
+    lines = {
+        side: _drawing_line(source, [name for name in functions if name in reward.functions])
+        for side, functions in SIDES.items()
+    }
     paid, shown = ([output for output in varying if output.side == side] for side in SIDES)
     line = lines["reward"] or lines["observe"]
     where = f"{quote_line(source, FILENAME, line)}: " if line else ""

@@ -1,5 +1,7 @@
 """`mem`: per-environment tensors that reset with their environment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Real
 
 import torch
@@ -65,8 +67,39 @@ class Memory:
             raise ValueError(f"mem[{name!r}] needs one row per environment, not shape {tuple(value.shape)}")
         return value
 
-    def reset(self, done: torch.Tensor) -> None:
-        self._fresh = {name: fresh | done for name, fresh in self._fresh.items()}
+    @property
+    def episode(self) -> "Memory":
+        """One that lasts the whole episode, where this one may last only a stage."""
+        return self
+
+    def reset(self, done: torch.Tensor, prefix: str = "") -> None:
+        """Those environments forget the names that begin with `prefix`."""
+        for name, fresh in self._fresh.items():
+            if name.startswith(prefix):
+                self._fresh[name] = fresh | done
+
+    @contextmanager
+    def unchanged(self, rows: torch.Tensor, prefix: str) -> Iterator[None]:
+        """What is stored meanwhile under those names is undone for the environments in the mask `rows`."""
+        before = {n: (v.clone(), self._fresh[n]) for n, v in self._values.items() if n.startswith(prefix)}
+        yield
+        for name, new in self._values.items():
+            if name in before:
+                old, fresh = before[name]
+                ndim = max(old.ndim, new.ndim)
+                self._values[name] = torch.where(_padded(rows, ndim), _padded(old, ndim), _padded(new, ndim))
+                self._fresh[name] = torch.where(rows, fresh, self._fresh[name])
+            elif name.startswith(prefix):
+                self._fresh[name] = self._fresh[name] | rows
+
+    def adopt(self, source: "Memory", prefix: str) -> None:
+        """The names that begin with `prefix` become copies of those in `source`."""
+
+        def part(memory: Memory, inside: bool) -> dict[str, torch.Tensor]:
+            entries = memory.snapshot().items()
+            return {key: t for key, t in entries if key.partition("/")[2].startswith(prefix) == inside}
+
+        self.restore(part(self, False) | part(source, True))
 
     def copy_rows(self, rows: torch.Tensor, source: "Memory", source_rows: torch.Tensor) -> None:
         """Those environments go on from what `source` holds for `source_rows`, and forget their own past."""
@@ -101,6 +134,40 @@ class Memory:
         )
 
 
+class Scope(Memory):
+    """The names in `memory` that begin with `prefix`, as a memory that can be emptied by itself."""
+
+    __slots__ = ("_episode", "_memory", "_prefix")
+
+    def __init__(self, memory: Memory, prefix: str, episode: Memory | None = None) -> None:
+        self.num_envs, self._memory, self._prefix, self._episode = memory.num_envs, memory, prefix, episode
+
+    def get(self, name: str, initial: Initial = 0.0) -> torch.Tensor:
+        return self._memory.get(f"{self._prefix}{name}", initial)
+
+    setdefault = get
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        if name not in self:
+            raise KeyError(
+                f"This mem is a stage's own, and holds no {name!r}. Use mem.get({name!r}, initial)."
+            )
+        return self._memory[f"{self._prefix}{name}"]
+
+    def __setitem__(self, name: str, value: Initial) -> None:
+        self._memory[f"{self._prefix}{name}"] = value
+
+    def __contains__(self, name: str) -> bool:
+        return f"{self._prefix}{name}" in self._memory
+
+    @property
+    def episode(self) -> Memory:
+        return self._episode or self
+
+    def reset(self, done: torch.Tensor, prefix: str = "") -> None:
+        self._memory.reset(done, self._prefix + prefix)
+
+
 def _padded(rows: torch.Tensor, ndim: int) -> torch.Tensor:
     """With trailing axes added, so that it broadcasts by environment."""
-    return rows.reshape(*rows.shape, *[1] * (ndim - rows.ndim))
+    return rows if rows.ndim >= ndim else rows.reshape(*rows.shape, *[1] * (ndim - rows.ndim))

@@ -66,4 +66,6 @@ def memories_at(
                 kept.copy_rows(here, running, rows[here])
         if reward.observes:
             reward.observe(state, observing)
+    if reward.stages:
+        reward.stages.hand_over(*found)
     return found

@@ -4,15 +4,22 @@ A term's signature and docstring are shown to the model that writes rewards.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from p2p.envs.errors import UnknownName
 from p2p.envs.state import State
 from p2p.reward_templates.memory import Memory
 
 GRAVITY = 9.81
 DIRECTIONS = {"forward": 0.0, "left": math.pi / 2, "backward": math.pi, "right": -math.pi / 2}
+# As the judge defines flights and flips.
+FLIPS = {"backward": ("pitch", -1), "forward": ("pitch", 1), "left": ("roll", -1), "right": ("roll", 1)}
+SHORTEST_FLIGHT = 0.08
+AIRBORNE_MARGIN = math.radians(45)
+MOST_JUMPS = 100
 
 
 def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
@@ -214,6 +221,115 @@ def landing(s: State, mem: Memory, name: str = "landing") -> Tensor:
     past = mem.get(name, rising.expand(-1, steps))
     mem[name] = torch.cat([past[:, 1:], rising], dim=1)
     return (1 + (rising[:, 0] - past[:, 0]) / (steps * s.dt * GRAVITY)) * (past[:, 0] < 0)
+
+
+def held(s: State, mem: Memory, name: str, condition: Tensor) -> Tensor:
+    """For how many seconds the bool `condition` has been true without a break; 0 while it is false."""
+    mem[name] = torch.where(condition, mem.get(name, s.time), s.time)
+    return s.time - mem[name]
+
+
+def travelled(s: State, mem: Memory, direction: str = "forward", own_heading: bool = False) -> Tensor:
+    """Net metres forward, backward, left or right since `mem` began, in the directions of `speed`."""
+    if direction not in DIRECTIONS:
+        raise UnknownName("direction", direction, "travelled", DIRECTIONS)
+    key, here = f"travelled {direction} {own_heading}", s.com_pos[:, :2]
+    move, angle = here - mem.get(f"{key} from", here), s.yaw * own_heading + DIRECTIONS[direction]
+    mem[f"{key} from"] = here
+    mem[key] = mem.get(key) + move[:, 0] * angle.cos() + move[:, 1] * angle.sin()
+    return mem[key].clone()
+
+
+def turned(s: State, mem: Memory, axis: str = "yaw") -> Tensor:
+    """Net rad of roll, pitch or yaw since `mem` began. Left is positive yaw; a backflip is -2π of pitch."""
+    if axis not in ("roll", "pitch", "yaw"):
+        raise UnknownName("axis", axis, "turned", ("roll", "pitch", "yaw"))
+    angle = getattr(s, axis)
+    return angle - mem.get(f"turned {axis} from", angle)
+
+
+def flight_height(s: State, mem: Memory) -> Tensor:
+    """Metres that the current flight has reached, or else the last one, as the judge's `jump_height`."""
+    return _flight(s, mem).height.clone()
+
+
+def jumps(s: State, mem: Memory, min_height: float = 0.02) -> Tensor:
+    """The judge's count of flights of at least `min_height` m landed since `mem` began, up to 100."""
+    flight, heights = _flight(s, mem), mem.get("jumps", torch.full((s.num_envs, MOST_JUMPS), -1.0))
+    new = flight.landing > mem.get("jumps seen", s.time)
+    mem["jumps seen"] = s.time
+    if new.any():  # Heights are kept, and not a count, because a curriculum may move `min_height`.
+        lowest, slot = heights.min(1, keepdim=True)
+        height = torch.maximum(lowest, flight.height.masked_fill(~new, -1)[:, None])
+        mem["jumps"] = heights = heights.scatter(1, slot, height)
+    return (heights >= min_height).sum(1).float()
+
+
+def landed(s: State, mem: Memory, min_height: float = 0.02) -> Tensor:
+    """Bool: on the floor, after a flight of at least `min_height` m that has landed since `mem` began."""
+    return (jumps(s, mem, min_height) > 0) & ~airborne(s)
+
+
+def flips(s: State, mem: Memory, direction: str = "backward") -> Tensor:
+    """The judge's count of backward, forward, left or right flips since `mem` began. It rises in mid-air."""
+    if direction not in FLIPS:
+        raise UnknownName("direction", direction, "flips", FLIPS)
+    (axis, sign), flight, key = FLIPS[direction], _flight(s, mem), f"flips {direction}"
+    start, end = (sign * getattr(flight, f"{axis}_{moment}") for moment in ("start", "end"))
+    # The passes through upside down are numbered by the turn that they are in, so that none counts twice.
+    first = ((start + (AIRBORNE_MARGIN - math.pi)) / math.tau).ceil()
+    last = ((end - (AIRBORNE_MARGIN + math.pi)) / math.tau).floor()
+    counted = mem.get(f"{key} counted", last.masked_fill(last < first, -math.inf))
+    is_down = flight.landing > mem.get(f"{key} seen", s.time)
+    new = (last - torch.maximum(first - 1, counted)).clamp(min=0) * (flight.on_torso == 0)
+    total = mem.get(key) + new * is_down
+    mem[f"{key} seen"], mem[key] = s.time, total
+    mem[f"{key} counted"] = torch.where(is_down & (new > 0), last, counted)
+    return total + new * (flight.landing < 0)
+
+
+class _Flight(NamedTuple):
+    """The current flight, or else the last; all 0 before the first."""
+
+    landing: Tensor
+    """The time, or -1 while it is in the air."""
+    height: Tensor
+    on_torso: Tensor
+    pitch_start: Tensor
+    roll_start: Tensor
+    pitch_end: Tensor
+    roll_end: Tensor
+
+
+def _flight(s: State, mem: Memory) -> _Flight:
+    """It is followed through the whole episode, since a stage may begin in the air."""
+    mem = mem.episode
+    if torch.equal(mem.get("flight seen", -1.0), s.time):
+        return _Flight(*mem["flight"].unbind(1))
+    air = airborne(s)
+    now = torch.stack(
+        [s.time, s.pitch, s.roll, s.com_pos[:, 2], s.clearance("whole_body"), s.touched("torso")], 1
+    )
+    before = mem.get("flight before", now)
+    # The drop from the start state has no takeoff, and is no flight.
+    takeoff, was_flying = air & ~mem.get("flight air", True), mem.get("flight flying", False)
+    flying = takeoff | (was_flying & air)
+    start = torch.where(takeoff[:, None], before, mem.get("flight start", now))
+    earlier = torch.where(takeoff[:, None], before, mem.get("flight peak", now))
+    peak = torch.where(takeoff[:, None], now, torch.maximum(earlier, now))
+    peak[:, -1] = torch.maximum(earlier[:, -1], now[:, -1])  # the torso counts from the last contact on
+    peak = torch.where(flying[:, None], peak, earlier)
+    (left_at, pitch, roll, low, _, _), (*_, top, clear, _) = start.unbind(1), peak.unbind(1)
+    height = torch.minimum(top - low, clear).clamp(min=0)
+    # Shorter gaps in contact are chatter. One that is still open lasts at least another step.
+    counts = (flying | was_flying) & (s.time - left_at + flying * s.dt >= SHORTEST_FLIGHT - 1e-4)
+    latest = torch.stack(
+        [s.time.masked_fill(flying, -1), height, earlier[:, -1], pitch, roll, s.pitch, s.roll], 1
+    )
+    flight = torch.where(counts[:, None], latest, mem.get("flight", torch.zeros_like(latest)))
+    mem["flight seen"], mem["flight air"], mem["flight flying"] = s.time, air, flying
+    mem["flight before"], mem["flight start"], mem["flight peak"], mem["flight"] = now, start, peak, flight
+    return _Flight(*flight.unbind(1))
 
 
 def _limits(s: State) -> Tensor:

@@ -1,5 +1,6 @@
 """Runs a reward without training it: a dry run, or a replay on stored episodes."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from safetensors.numpy import save_file
 
 from p2p.envs.catalog import Env
 from p2p.envs.readings import fields_of
+from p2p.envs.robot import Robot
 from p2p.envs.rollout import action_bounds
 from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory
@@ -37,9 +39,19 @@ class RecordedReward(Reward):
         self.frames.append(Frame(fields, torch.zeros(s.num_envs, dtype=torch.bool)))
 
     def terms(self, s: State, mem: Memory) -> torch.Tensor:
+        self._visit_stages(mem)
         terms = super().terms(s, mem)
         self.record(s)
         return terms
+
+    def observe(self, s: State, mem: Memory) -> torch.Tensor:
+        self._visit_stages(mem)
+        return super().observe(s, mem)
+
+    def _visit_stages(self, mem: Memory) -> None:
+        """Random actions would seldom get past the first stage."""
+        if self.stages and len(self.frames) % 16 == 1:
+            self.stages.spread(mem, len(self.frames))
 
 
 def dry_run(job: JobContext) -> dict[str, Any]:
@@ -49,6 +61,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         PPOSettings().changed(reward.ppo)
     except BadSetting as error:
         raise CodeError(f"In PPO: {error}") from error
+    params = dict(reward.params)
     env, rng = BatchVecEnv(sim, reward), np.random.default_rng(0)
     # Clocks spread over the episode reach every stage, and actions from none to full every regime.
     seconds = reward.episode_seconds or sim.robot.episode_seconds
@@ -59,18 +72,43 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         _, _, done, _ = env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
         reward.frames[-1].done = torch.from_numpy(done)
         job.beat()
+    if reward.has_curriculum:
+        _try_first_lesson(reward.source, sim.robot, reward.frames, job.beat)
     check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     return {
         "terms": env.tally.drain()["terms"],
         "params": {
-            str(name): v for name, v in reward.params.items() if isinstance(v, int | float) and np.isfinite(v)
+            str(name): v for name, v in params.items() if isinstance(v, int | float) and np.isfinite(v)
         },
         "inputs": reward.input_sizes,
         "episode_seconds": seconds,
         "ppo": reward.ppo,
         "sketched": reward.sketch is not None,
         "plans": reward.plan,
+        "stages": reward.stages.names if reward.stages else [],
     }
+
+
+def _try_first_lesson(source: str, robot: Robot, frames: list[Frame], on_step: Callable[[], None]) -> None:
+    """Runs the file as training begins, with the curriculum's first values and its helping force."""
+    reward, paying, observing = Reward(source), Memory(DRY_ENVS), Memory(DRY_ENVS)
+    reward.set_level(0.0)
+    try:
+        for index, frame in enumerate(frames[:: len(frames) // 8]):
+            state = State(robot, DRY_ENVS, lambda name, fields=frame.fields: fields[name].clone())  # type: ignore[misc]
+            if index:
+                reward.terms(state, paying)
+                reward.terminated(state, paying)
+            if reward.observes:
+                reward.observe(state, observing)
+            if reward.assists:
+                reward.assist(state, paying)
+            if reward.stages:
+                for memory in (paying, observing):
+                    reward.stages.spread(memory, 2 * index)
+            on_step()
+    except CodeError as error:
+        raise CodeError(f"At the start of the curriculum: {error}") from error
 
 
 def step_rewards(job: JobContext) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""Moves a reward's curriculum from its easiest lesson to the real task, as fast as the policy succeeds."""
+
+import numpy as np
+
+from p2p.envs.simulator import Simulator
+from p2p.envs.state import State
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.memory import Memory
+
+STEP = 0.02
+"""The level's rise in each PPO update while the policy keeps up."""
+RISE_AT, FALL_BELOW = 0.6, 0.2
+"""Success rates."""
+MOST_FALL = 0.2
+"""Below the highest level so far."""
+FEWEST_EPISODES, WINDOW = 4, 16
+"""The success rate is that of the last `WINDOW` episodes, or of all in the update if they are more."""
+MOST_UPDATES = 4
+"""Long episodes end in few updates, so one with results also moves for those before it, up to this many."""
+
+
+class Curriculum:
+    """It sets the values in `reward.params`. For a reward with no curriculum, the level is always 1."""
+
+    def __init__(self, reward: Reward) -> None:
+        self._reward = reward
+        self.level = self._highest = 0.0 if reward.has_curriculum else 1.0
+        self._results = np.zeros(0, bool)
+        self._new_results = self._updates = 0
+        self._pushing = reward.assists
+        reward.set_level(self.level)
+
+    def help(self, sim: Simulator, state: State, mem: Memory) -> None:
+        """Sets the next step's helping force. `state` is from after any resets; `mem` is the reward's."""
+        if self._reward.assists and self.level < 1:
+            wrench = self._reward.assist(state, mem).cpu().numpy() * (1 - self.level)
+        elif self._pushing:
+            wrench = np.zeros((sim.num_envs, 6))  # a push lasts until the next one
+        else:
+            return
+        sim.push(wrench[:, :3], wrench[:, 3:])
+        self._pushing = self.level < 1
+
+    def record(self, successes: np.ndarray) -> None:
+        """`Reward.succeeded` for the episodes that just ended, and had begun at the robot's own start."""
+        self._results = np.concatenate([self._results, np.asarray(successes, bool)])
+        self._new_results += len(successes)
+
+    def update(self) -> None:
+        """Call it once for each PPO update."""
+        self._updates = min(self._updates + 1, MOST_UPDATES)
+        self._results = self._results[-max(WINDOW, self._new_results) :]
+        if not (self._reward.has_curriculum and self._new_results and len(self._results) >= FEWEST_EPISODES):
+            self._new_results = 0
+            return
+        rate, step = self._results.mean(), STEP * self._updates
+        change = step if rate >= RISE_AT else -step / 2 if rate < FALL_BELOW else 0.0
+        self.level = round(min(max(self.level + change, self._highest - MOST_FALL, 0.0), 1.0), 6)
+        self._highest = max(self._highest, self.level)
+        self._new_results = self._updates = 0
+        self._reward.set_level(self.level)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {
+            "levels": np.array([self.level, self._highest]),
+            "results": self._results.copy(),
+            "counts": np.array([self._new_results, self._updates]),
+        }
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """A checkpoint with no curriculum in it leaves the level at its start."""
+        if not (snapshot and self._reward.has_curriculum):
+            return
+        self.level, self._highest = snapshot["levels"].tolist()
+        self._results = snapshot["results"].astype(bool)
+        self._new_results, self._updates = snapshot["counts"].tolist()
+        self._pushing = self._reward.assists
+        self._reward.set_level(self.level)
