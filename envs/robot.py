@@ -1,10 +1,14 @@
 """The description of a robot: what rewards and judges know of it on any simulator, and the same in words."""
 
 import json
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from p2p.envs.errors import UnknownName
+from p2p.envs.skeleton import chain, twin_joints
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,17 @@ class Part:
     home: tuple[float, float, float]
     """Where its centre is in the standing pose, in m."""
     collides: bool
+    ends: tuple[float, ...] = field(default=(), compare=False)
+    """Of the capsule most like it: x, y and z of one end's centre and of the other's, in the standing pose."""
+    thickness: float = field(default=0.0, compare=False)
+    """That capsule's diameter, in m. A part without a shape has neither."""
+
+
+def capsule(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[tuple[float, ...], float]:
+    """A `Part`'s ends and thickness, from the box that reaches from `low` to `high` along the rows of `axes`."""
+    sides, centre = high - low, (low + high) / 2 @ axes
+    half = axes[sides.argmax()] * np.ptp(sides) / 2
+    return tuple(np.round([*centre - half, *centre + half], 4).tolist()), round(float(sides.min()), 4)
 
 
 @dataclass(frozen=True)
@@ -127,10 +142,18 @@ class Robot:
     """Only an Isaac Lab task has one."""
     on_terrain: bool = False
     """The ground is not one level floor, so heights are measured from whatever is underneath."""
+    gravity: float = field(default=9.81, compare=False)
+    """Downward, in m/s²."""
 
     @property
     def feet(self) -> tuple[str, ...]:
         return self.roles.get("feet", ())
+
+    @cached_property
+    def strengths(self) -> dict[str, float]:
+        """The most N·m or N, by joint, of those that have a motor of their own."""
+        names = {joint.name for joint in self.joints}
+        return {a.joint: abs(a.gear * a.high) for a in self.actuators if a.joint in names}
 
     @cached_property
     def _columns(self) -> dict[str, list[int]]:
@@ -188,7 +211,14 @@ SIGNS = {
 
 def describe(robot: Robot) -> str:
     """For prompts and for `p2p envs ID`."""
-    sections = [_overview(robot), _parts(robot), _roles(robot), _joints(robot), _actions(robot)]
+    sections = [
+        _overview(robot),
+        _parts(robot),
+        _roles(robot),
+        _joints(robot),
+        _pairs(robot),
+        _actions(robot),
+    ]
     return "\n\n".join("\n".join(lines) for lines in (*sections, _commands(robot)) if lines)
 
 
@@ -218,6 +248,11 @@ def _parts(robot: Robot) -> list[str]:
     lines = ["Parts, with their centres (x, y, z) in the standing pose. Trust these over the names:"]
     for part in robot.parts:
         notes = [f"{part.kind} on {part.parent}" if part.parent else part.kind]
+        if part.ends:
+            length, thick = (
+                f"{m:.2f}" for m in (math.dist(part.ends[:3], part.ends[3:]) + part.thickness, part.thickness)
+            )
+            notes.append(f"{thick} m across" if length == thick else f"{length} m long, {thick} thick")
         notes += ["task object"] * (part.name in robot.objects) + ["never collides"] * (not part.collides)
         lines.append(f"  {part.name}: {_vector(part.home)}; {', '.join(notes)}")
     return lines
@@ -230,19 +265,62 @@ def _roles(robot: Robot) -> list[str]:
 
 
 def _joints(robot: Robot) -> list[str]:
-    lines = ["Joints, in the order of joint_pos (right-handed about the axis given):"]
-    strengths = {actuator.joint: abs(actuator.gear * actuator.high) for actuator in robot.actuators}
+    lines, strengths = (
+        ["Joints, in the order of joint_pos (right-handed about the axis given):"],
+        robot.strengths,
+    )
     undriven = "no action of its own" if any(a.kind == "command" for a in robot.actuators) else "no motor"
-    for joint in robot.joints:
+    chains = [chain(robot, index) for index in range(len(robot.parts))]
+    for column, joint in enumerate(robot.joints):
         unit, effort, mass = ("rad", "N·m", "kg·m²") if joint.kind == "hinge" else ("m", "N", "kg")
         drive = f"up to {strengths[joint.name]:.3g} {effort}" if joint.name in strengths else undriven
         span = f"{joint.limits[0]:.2f} to {joint.limits[1]:.2f} {unit}" if joint.limits else "unlimited"
+        home = f"{joint.home:.2f}"
+        if joint.kind == "hinge":
+            span += " ({}° to {}°)".format(*map(_degrees, joint.limits)) if joint.limits else ""
+            home += f" ({_degrees(joint.home)}°)" if _degrees(joint.home) else ""
+        limb = [part for part, joints in zip(robot.parts, chains, strict=True) if column in joints]
         lines.append(
             f"  {joint.name}: {joint.kind} of {joint.moves} at {_vector(joint.anchor)}, "
-            f"axis {_vector(joint.axis)}, {span}, {joint.home:.2f} standing; "
+            f"axis {_vector(joint.axis)}, {span}, {home} standing; + {_effect(joint, limb)}; "
             f"{drive} on {joint.inertia:.2g} {mass}"
         )
     return lines
+
+
+WAYS = (("back", "forward"), ("right", "left"), ("down", "up"))
+TURNS = (("right side up", "left side up"), ("nose up", "nose down"), ("to the right", "to the left"))
+
+
+def _effect(joint: Joint, limb: list[Part]) -> str:
+    """What a positive move from standing does to the far end of the limb, if the root stays still."""
+    limb = [part for part in limb if part.kind != "site"]
+    end = max(limb, key=lambda part: math.dist(part.home, joint.anchor), default=None)
+    if joint.kind == "slide" or end is None:
+        return f"moves it {_words(np.array(joint.axis), WAYS)}"
+    arm = np.subtract(end.home, joint.anchor)
+    way = np.cross(joint.axis, arm)
+    if np.linalg.norm(way) <= 0.4 * np.linalg.norm(arm):
+        return f"twists {end.name} {_words(np.array(joint.axis), TURNS)}"
+    return f"swings {end.name} {_words(way, WAYS)}"
+
+
+def _words(vector: np.ndarray, words: tuple[tuple[str, str], ...]) -> str:
+    sizes = np.abs(vector)
+    main = [axis for axis in np.argsort(-sizes, kind="stable") if sizes[axis] > 0.55 * sizes.max()]
+    return " and ".join(words[axis][int(vector[axis] > 0)] for axis in main)
+
+
+def _pairs(robot: Robot) -> list[str]:
+    names = [joint.name for joint in robot.joints]
+    pairs = [
+        f"{names[a]} = {'-' * (sign < 0)}{names[b]}" for a, (b, sign) in twin_joints(robot).items() if a < b
+    ]
+    return [f"Left-right pairs, as in a symmetric pose: {', '.join(pairs)}"] if pairs else []
+
+
+def _degrees(angle: float) -> int:
+    return round(math.degrees(angle))
 
 
 def _actions(robot: Robot) -> list[str]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from p2p.envs.errors import UnknownName
 from p2p.envs.robot import Robot
+from p2p.envs.skeleton import twin_joints, twin_parts
 from p2p.envs.user_code import CodeError
 
 ANGLES = ("roll", "pitch", "yaw")
 ROOT = (*ANGLES, "x", "y")
-POSE_KEYS = ("time", *ROOT, "joints", "air")
+POSE_KEYS = ("time", *ROOT, "joints", "parts", "on", "mirror", "swap", "air")
 LOOP_KEYS = ("time", *ROOT, "repeat_from", "times")
 MAX_KEYFRAMES = 200
 MAX_SECONDS = 600
@@ -31,9 +32,9 @@ class Keyframe:
     """Any of `ROOT`."""
     joints: dict[int, float] = field(default_factory=dict)
     """By column of `joint_pos`. They may lie past their limits."""
-    parts: dict[str, Place] = field(default_factory=dict)
-    on: tuple[str, ...] = ()
-    """Parts, and not roles."""
+    parts: dict[int, Place] = field(default_factory=dict)
+    on: frozenset[int] = frozenset()
+    """Both by the parts' columns."""
     air: bool = False
 
 
@@ -100,7 +101,13 @@ class Sketch:
             )
         if "repeat_from" in entry:
             return self._with_loop(entry, Keyframe(time, _root(entry, robot)))
-        return replace(self, keyframes=(*self.keyframes, _pose(entry, time, robot)))
+        key = _pose(entry, time, robot)
+        if key.air and key.on and self.keyframes and self.keyframes[-1].air:
+            raise CodeError(
+                'it is in mid-flight, since it and the one before have "air". Remove "on", or land first '
+                'with a keyframe without "air".'
+            )
+        return replace(self, keyframes=(*self.keyframes, key))
 
     def _with_loop(self, entry: dict[str, Any], end: Keyframe) -> "Sketch":
         if self.loop:
@@ -125,10 +132,68 @@ class Sketch:
 
 
 def _pose(entry: dict[str, Any], time: float, robot: Robot) -> Keyframe:
-    air = _flag(entry, "air")
-    if air and "z" not in robot.freedoms:
-        raise CodeError(f'{robot.id} cannot leave the floor. Remove "air".')
-    return Keyframe(time, _root(entry, robot), _joints(entry, robot), air=air)
+    stated = _root(entry, robot), _joints(entry, robot), _parts(entry, robot), _on(entry, robot)
+    key = Keyframe(time, *stated, air=_flag(entry, "air"))
+    if (key.air or key.on) and ("z" not in robot.freedoms or robot.swims):
+        raise CodeError(f'{robot.id} neither stands on the floor nor leaves it. Remove "air" and "on".')
+    if _flag(entry, "mirror"):
+        other = _swapped(key, robot)
+        key = replace(
+            key, joints=other.joints | key.joints, parts=other.parts | key.parts, on=other.on | key.on
+        )
+    return _swapped(key, robot) if _flag(entry, "swap") else key
+
+
+def _swapped(key: Keyframe, robot: Robot) -> Keyframe:
+    """Its mirror image. What has no twin stays as it is."""
+    twins = twin_joints(robot)
+    if all(column == twin for column, (twin, _) in twins.items()):
+        raise CodeError(f'{robot.id} has no left-right pairs of joints. Remove "mirror" and "swap".')
+    joints = {}
+    for column, value in key.joints.items():
+        twin, sign = twins.get(column, (column, 1))
+        joints[twin] = robot.joints[twin].home + sign * (value - robot.joints[column].home)
+    parts = {robot.index(name)[0]: robot.index(twin)[0] for name, twin in twin_parts(robot).items()}
+    middle = robot.parts[0].home[1]
+    return replace(
+        key,
+        root={name: -value if name in ("roll", "yaw", "y") else value for name, value in key.root.items()},
+        joints=joints,
+        parts={
+            parts.get(i, i): (x, y if y is None else 2 * middle - y, z) for i, (x, y, z) in key.parts.items()
+        },
+        on=frozenset(parts.get(part, part) for part in key.on),
+    )
+
+
+def _parts(entry: dict[str, Any], robot: Robot) -> dict[int, Place]:
+    places = {}
+    for name, place in _table(entry, "parts", '{"head": (0.1, None, 1.2)}').items():
+        if not isinstance(place, list | tuple) or len(place) != 3:
+            raise CodeError(f"the place of {name!r} must be (forward, left, up) in m, with None for any.")
+        x, y, z = (value if value is None else _number(value, f"the place of {name!r}") for value in place)
+        columns = _own(robot, name)
+        if len(columns) > 1 and None not in (x, y, z):
+            raise CodeError(
+                f'{name!r} is {len(columns)} parts, which cannot all be in one place. Name one and add "mirror": '
+                "True, or give None where they differ."
+            )
+        places |= dict.fromkeys(columns, (x, y, z))
+    return places
+
+
+def _on(entry: dict[str, Any], robot: Robot) -> frozenset[int]:
+    names = entry.get("on", ())
+    if not isinstance(names, str | list | tuple | set):
+        raise CodeError('"on" must be a part or a role, or a list of them, such as ["feet", "hands"].')
+    return frozenset(_own(robot, *[names] if isinstance(names, str) else names))
+
+
+def _own(robot: Robot, *names: str) -> list[int]:
+    columns = robot.index(*names)
+    if objects := [robot.parts[i].name for i in columns if robot.parts[i].name in robot.objects]:
+        raise CodeError(f"{objects[0]!r} is a task object, and a sketch poses only the robot. Remove it.")
+    return columns
 
 
 def _root(entry: dict[str, Any], robot: Robot) -> dict[str, float]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from p2p.envs.robot import Joint, Part
+from p2p.envs.robot import Joint, Part, capsule
 
 
 class SceneAnatomy:
@@ -80,12 +80,27 @@ class SceneAnatomy:
         return np.array([(points - hull[:, 3:]).min(0), (points + hull[:, 3:]).max(0)])
 
     def parts(self) -> list[Part]:
+        names = [*self.names, ""]
         return [
-            Part(name, "body", self.names[parent] if parent >= 0 else "", triple(centre), bool(len(hull)))
-            for name, parent, centre, hull in zip(
-                self.names, self.parents, self.centres, self.hulls, strict=True
+            Part(
+                names[body],
+                "body",
+                names[parent],
+                triple(self.centres[body]),
+                bool(len(hull)),
+                *self._shape(body),
             )
+            for body, (parent, hull) in enumerate(zip(self.parents, self.hulls, strict=True))
         ]
+
+    def _shape(self, body: int) -> tuple[tuple[float, ...], float]:
+        """Measured along its principal axes."""
+        if not len(hull := self.hulls[body]):
+            return (), 0.0
+        points = self.turn[body].apply(hull[:, :3]) + self.pos[body]
+        axes = np.linalg.svd(points - points.mean(0))[2]
+        along = points @ axes.T
+        return capsule(axes, (along - hull[:, 3:]).min(0), (along + hull[:, 3:]).max(0))
 
     def joints(self) -> list[Joint]:
         model, data = self._model, self.robot.data

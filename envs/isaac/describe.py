@@ -58,6 +58,7 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
         observation=_observation(adapter, groups),
         notes=_notes(adapter, stand_in),
         on_terrain=bool(terrain_shapes(env)),
+        gravity=0.0 - float(env.cfg.sim.gravity[2]),
         commands=_commands(adapter, [part.name for part in targets]),
         agent=ppo_settings.read_agent(library, own_envs, agent_cfg, kwargs, len(freedoms) + len(joints)),
     )

@@ -6,7 +6,9 @@ All are in each episode's own frame: from its env's origin, with +x where the ro
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from p2p.envs.isaac import rotation
@@ -247,6 +249,21 @@ def write_state(bodies: Bodies, ids: Tensor, qpos: Tensor, qvel: Tensor) -> None
             asset.write_joint_velocity_to_sim_index(velocity=qvel[:, :count].contiguous(), env_ids=where)
             qpos, qvel = qpos[:, count:], qvel[:, count:]
     bodies.env.sim.forward()
+
+
+def velocity_between(bodies: Bodies, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
+    """The `qvel` that takes one `qpos` to the other."""
+    changes, at = [], 0
+    for asset in bodies.assets:
+        if _is_free(asset):
+            first, second = (
+                Rotation.from_quat(q[:, at + 3 : at + 7], scalar_first=True) for q in (before, after)
+            )
+            changes += [(after - before)[:, at : at + 3], (first.inv() * second).as_rotvec()]
+            at += 7
+        changes.append((after - before)[:, at : at + _joint_count(asset)])
+        at += _joint_count(asset)
+    return np.concatenate(changes, axis=1) / seconds
 
 
 def _is_free(asset: Any) -> bool:

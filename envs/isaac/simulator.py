@@ -1,6 +1,6 @@
 """An Isaac Lab task as a `Simulator`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from torch import Tensor
 
 from p2p.envs.isaac import curricula, loader, rotation
 from p2p.envs.isaac.adapter import Contacts, TaskAdapter, add_sensors
-from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, write_state
+from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, velocity_between, write_state
 from p2p.envs.isaac.tasks import TaskInfo
-from p2p.envs.simulator import StepResult
+from p2p.envs.rotation import from_euler, multiply
+from p2p.envs.simulator import Law, StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
 BLOWN_UP = 1e6
@@ -111,20 +112,52 @@ class IsaacSimulator:
             self._angles[rows] = rotation.euler(rotation.matrix(self._now.root_quat[rows]))
         self.observation[_array(rows)] = _array(self._adapter.observe(moved)[rows])
 
-    def step(self, action: np.ndarray) -> StepResult:
+    def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
+        qpos, layout = np.tile(self.read("qpos")[0].astype(float), (len(shift), 1)), self._info.layout
+        if floats := self._bodies.floats:
+            qpos[:, :3] = shift + _array(self._bodies.robot.data.default_root_pose.torch[0, :3])
+            if self.robot.feet:
+                qpos[:, 2] = shift[:, 2] + layout.floor + self.robot.standing_height
+            qpos[:, 3:7] = multiply(from_euler(angles).as_quat(scalar_first=True), np.array(layout.home[0]))
+        qpos[:, 7 * floats :][:, : joint_pos.shape[1]] = joint_pos
+        return qpos
+
+    def qvel_between(self, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
         self._resume()
-        self._prev_action, self._action = self._action, self._floats(action)
+        return velocity_between(self._bodies, before, after, seconds)
+
+    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
+        self._resume()
+        # From each episode's own axes to the scene's.
+        forces, torques = (self._floats(each)[:, None] @ self._bodies.turn.mT for each in (force, torque))
+        root = torch.tensor([self._info.layout.root], dtype=torch.int32, device=self.device)
+        self._bodies.robot.permanent_wrench_composer.set_forces_and_torques_index(
+            forces, torques, body_ids=root, is_global=True
+        )
+
+    def step(self, action: np.ndarray) -> StepResult:
+        return self._run([action])
+
+    def follow(self, law: Law, steps: int) -> StepResult:
+        return self._run(law(_array(self._now.joint_pos), _array(self._now.joint_vel)) for _ in range(steps))
+
+    def _run(self, actions: Iterable[np.ndarray]) -> StepResult:
+        self._resume()
+        self._prev_action = self._action
         if self._contacts:
             self._contacts.touched.zero_()
-        self.observation = _array(self._adapter.step(self._action.clone()))
-        self._now = now = IsaacKinematics(self._bodies)
+        for action in actions:
+            self._action = self._floats(action)
+            observation = self._adapter.step(self._action.clone())
+            self._now = now = IsaacKinematics(self._bodies)
+            if self._state and self._bodies.floats:
+                facing = rotation.matrix(now.root_quat)
+                self._angles = rotation.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
+        self.observation = _array(observation)
         terms, terminated = {}, np.zeros(self.num_envs, bool)
         if self._stock:
             paid, ended = self._adapter.outcome()
             terms, terminated = {name: _array(value) for name, value in paid.items()}, _array(ended)
-        if self._state and self._bodies.floats:
-            facing = rotation.matrix(now.root_quat)
-            self._angles = rotation.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
         speed = _array(self._bodies.gather("body_com_vel_w").abs().flatten(1).sum(1))
         diverged = ~((speed < BLOWN_UP) & np.isfinite(self.observation).all(1))
         if diverged.any():  # a reward still runs on them, so they get finite states, on the same clock

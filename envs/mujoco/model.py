@@ -13,7 +13,7 @@ import numpy as np
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.anatomy import Anatomy, ModelPart
 from p2p.envs.mujoco.stock import TASKS, MujocoTask
-from p2p.envs.robot import Actuator, Joint, Part, Robot
+from p2p.envs.robot import Actuator, Joint, Part, Robot, capsule
 
 OBJECT = mujoco.mjtObj
 FORCE_ONLY, NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
@@ -127,6 +127,7 @@ def describe_body(
         objects=tuple(piece.name for piece in anatomy.pieces if piece.body not in anatomy.bodies),
         observation=observation,
         on_terrain=bool(anatomy.terrain),
+        gravity=0.0 - float(model.opt.gravity[2]),
     )
 
 
@@ -141,7 +142,22 @@ def _part(piece: ModelPart, anatomy: Anatomy) -> Part:
     parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body
     collides = any(anatomy.collides(geom) for geom in piece.geoms)
     parent_name = anatomy.body_name(parent) if parent else ""
-    return Part(piece.name, piece.kind, parent_name, _triple(centres[piece.id]), collides)
+    return Part(
+        piece.name, piece.kind, parent_name, _triple(centres[piece.id]), collides, *_shape(piece, anatomy)
+    )
+
+
+def _shape(piece: ModelPart, anatomy: Anatomy) -> tuple[tuple[float, ...], float]:
+    """Measured along the axes of its largest geom."""
+    if not (geoms := list(piece.geoms)):
+        return (), 0.0
+    turns = anatomy.home.geom_xmat.reshape(-1, 3, 3)
+    axes = turns[geoms[anatomy.model.geom_rbound[geoms].argmax()]].T
+    centres, turned = anatomy.home.geom_xpos @ axes.T, (axes @ turns).reshape(-1, 9)
+    down, up = (
+        np.stack([anatomy.shapes.reach(way * turned, a) for a in range(3)], axis=1) for way in (1, -1)
+    )
+    return capsule(axes, (centres - down)[geoms].min(0), (centres + up)[geoms].max(0))
 
 
 def _joint(joint: int, anatomy: Anatomy) -> Joint:

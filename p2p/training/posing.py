@@ -1,5 +1,6 @@
 """Turns a sketch into a motion: a state for every control step. It is kinematics; no physics is run."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +13,13 @@ from p2p.envs.readings import fields_of
 from p2p.envs.rotation import TURN
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Episode, Trajectory
 from p2p.reward_templates.sketch import ANGLES, Keyframe, Sketch
-from p2p.training.inverse_kinematics import Poser
+from p2p.training import feasibility
+from p2p.training.inverse_kinematics import solve
+from p2p.training.poser import AT_FLOOR, Poser
 
-GRAVITY = 9.81
 BATCH = 64
-AT_FLOOR = 0.01
-"""A part this share of the robot's size above the floor is on it."""
+HELD_SECONDS = 0.3
+MOST_PROBLEMS = 12
 
 
 @dataclass(frozen=True)
@@ -32,55 +34,102 @@ class Motion:
     """Those that the author wrote, and the start."""
 
 
-def pose_sketch(env: Env, keyframes: Any, seconds: float) -> Motion:
+def pose_sketch(env: Env, keyframes: Any, seconds: float, beat: Callable[[], None] = lambda: None) -> Motion:
     """From time 0 to the end of a reward file's `SKETCH`, or to `seconds` if that is sooner."""
-    robot = env.describe()
-    sketch, poser = Sketch.parse(keyframes, robot), Poser(env.open(BATCH))
-    keys, key_poses = _written_out(sketch, _key_poses(sketch, poser), seconds)
+    poser = Poser(env.open(BATCH), beat)
+    robot, sketch = poser.robot, Sketch.parse(keyframes, poser.robot)
+    key_poses = _key_poses(sketch, poser)
+    keys, cycled = _written_out(sketch, key_poses, seconds)
     if keys[0].time > 0:
-        keys, key_poses = [Keyframe(0.0), *keys], [poser.start, *key_poses]
+        keys, cycled = [Keyframe(0.0), *keys], [poser.start, *cycled]
     if len(keys) == 1:
-        keys, key_poses = [keys[0], replace(keys[0], time=robot.dt)], key_poses * 2
+        keys, cycled = [keys[0], replace(keys[0], time=robot.dt)], cycled * 2
     times = np.array([key.time for key in keys])
     # A flight that `seconds` cuts short still takes its arc from its landing.
     end = next((key.time for key in keys if key.time >= seconds and not key.air), times[-1])
     clock = np.arange(max(round(end / robot.dt), 1) + 1) * robot.dt
-    poses = PchipInterpolator(times, key_poses)(clock.clip(max=times[-1]))
+    poses = PchipInterpolator(times, cycled)(clock.clip(max=times[-1]))
     flights = _flights(keys, robot.dt, len(clock))
 
     shape = poser.read(poses)
-    shift = np.zeros((len(clock), 3))
+    shift, cut = np.zeros((len(clock), 3)), np.zeros(len(clock))
     shift[:, :2] = _travel(poser, shape, keys, flights) - shape.com_pos[:, :2]
     shift *= [axis in robot.freedoms for axis in "xyz"]
     if robot.on_terrain:
         shape = poser.read(poses, shift)
     if poser.falls:
-        resting = shape.com_pos[:, 2] - poser.lowest(shape)
-        height = _ballistic(resting, clock, flights)
+        resting = shape.com_pos[:, 2] - shape.part_clearance[:, poser.solid].min(1)
+        height = _ballistic(resting, clock, flights, robot.gravity)
         if sketch.keyframes[0].time > 0:  # many robots are dropped from a little above the floor
-            height = np.maximum(height, poser.start_com[2] - GRAVITY / 2 * clock**2)
-        shift[:, 2] = np.maximum(height, resting) - shape.com_pos[:, 2]
+            height = np.maximum(height, poser.start_com[2] - robot.gravity / 2 * clock**2)
+        cut = np.maximum(resting - height, 0)
+        shift[:, 2] = height + cut - shape.com_pos[:, 2]
+    whole = _trajectory(poser, poses, shift)
 
-    trajectory = _trajectory(poser, poses, shift, min(max(round(seconds / robot.dt), 1) + 1, len(clock)))
-    loop = None
+    found = list(_problems(poser, sketch, key_poses, seconds))
+    written = {round(key.time / robot.dt) for key in _written(sketch)}
+    for a, b in flights:
+        if a in written:
+            found += [(clock[a], text) for text in feasibility.of_flight(poser, whole.episode(0), a, b, cut)]
+    problems = [f"At {time:.2f} s: {text}" for time, text in sorted(found, key=lambda item: item[0])]
+    if len(problems) > MOST_PROBLEMS:
+        problems[MOST_PROBLEMS:] = [f"And {len(problems) - MOST_PROBLEMS} more, later on."]
+
+    steps, loop = min(max(round(seconds / robot.dt), 1), len(clock) - 1), None
+    arrays = {name: array[:, : steps + 1] for name, array in whole.arrays.items()}
     if sketch.loop and sketch.loop.times is None:
         first, last = (sketch.keyframes[index].time for index in (sketch.loop.first, sketch.loop.last))
         loop = (first, last - first)
-    written = sorted({0.0, *(key.time for key in sketch.keyframes if key.time <= seconds)})
-    return Motion(trajectory, loop, [], tuple(written))
+    shown = sorted({0.0, *(key.time for key in sketch.keyframes if key.time <= seconds)})
+    return Motion(replace(whole, arrays=arrays, length=np.array([steps])), loop, problems, tuple(shown))
+
+
+def _written(sketch: Sketch) -> list[Keyframe]:
+    """All but the copy that closes a loop."""
+    return [key for index, key in enumerate(sketch.keyframes) if not sketch.loop or index != sketch.loop.last]
+
+
+def _problems(
+    poser: Poser, sketch: Sketch, poses: list[np.ndarray], seconds: float
+) -> Iterator[tuple[float, str]]:
+    """All but those of flights. What is wrong with several keyframes is said of the first."""
+    keys, written, said = sketch.keyframes, _written(sketch), set()
+    for index, (key, pose) in enumerate(zip(keys, poses, strict=True)):
+        texts = list(feasibility.of_keyframe(poser, key, pose)) if key in written else []
+        if index + 1 < len(keys):
+            held = keys[index + 1].time - key.time >= HELD_SECONDS and np.allclose(poses[index + 1], pose)
+        else:
+            held = seconds - sketch.seconds >= HELD_SECONDS
+        if held and not key.air:
+            texts += feasibility.of_held_pose(poser, pose)
+        yield from ((key.time, text) for text in texts if text not in said)
+        said.update(texts)
+    times = [key.time for key in keys]
+    if times[0] > 0:
+        times, poses = [0.0, *times], [poser.start.clip(poser.low, poser.high), *poses]
+    yield from feasibility.of_speeds(poser, times, np.array(poses))
+    if seconds + poser.robot.dt < (end := times[-1] if sketch.seconds == np.inf else sketch.seconds):
+        yield seconds, f"the episode ends, but the sketch goes on to {end:g} s. Raise EPISODE_SECONDS."
 
 
 def _key_poses(sketch: Sketch, poser: Poser) -> list[np.ndarray]:
     poses: list[np.ndarray] = []
-    angles = poser.start[:3]
-    for index, key in enumerate(sketch.keyframes):
+    keys, angles = sketch.keyframes, poser.start[:3]
+    for index, key in enumerate(keys):
         if sketch.loop and index == sketch.loop.last:
             pose = poses[sketch.loop.first].copy()
             pose[:3] += TURN * np.round((angles - pose[:3]) / TURN)  # a flip in the cycle is not undone
             pose[:3] = angles = _stated_angles(key, pose[:3])
+        elif index and replace(keys[index - 1], time=key.time) == key:
+            pose = poses[-1]
         else:
             angles = _stated_angles(key, angles)
-            pose = poser.stated(key, angles)
+            stated = np.append(angles, [key.joints.get(i, home) for i, home in enumerate(poser.home[3:])])
+            before = poser.start.clip(poser.low, poser.high) if not index else poses[-1]
+            landing = index > 0 and keys[index - 1].air
+            # A pose from which it goes on to another support may lean toward that.
+            held = not key.air and all(after.on <= key.on for after in keys[index + 1 : index + 2])
+            pose = solve(poser, key, stated.clip(poser.low, poser.high), None if landing else before, held)
         poses.append(pose)
     return poses
 
@@ -102,7 +151,6 @@ def _written_out(
     stride = {
         axis: _last_stated(keys[: loop.last + 1], axis) - _last_stated(keys[: loop.first + 1], axis)
         for axis in "xy"
-        if axis in last.root
     }
     enough = max(int((seconds - first.time) / period), 0) + 2
     cycles = min(loop.times or enough, enough)
@@ -111,7 +159,7 @@ def _written_out(
     for cycle in range(1, cycles):
         for index in range(loop.first + 1, loop.last + 1):
             key = keys[index]
-            place = {axis: key.root[axis] + cycle * stride.get(axis, 0) for axis in "xy" if axis in key.root}
+            place = {axis: key.root[axis] + cycle * stride[axis] for axis in "xy" if axis in key.root}
             keys.append(replace(key, time=key.time + cycle * period, root=place))
             poses.append(poses[index] + cycle * turn)
     # An angle that the later keyframes do not state carries on from the last cycle.
@@ -134,12 +182,14 @@ def _flights(keys: list[Keyframe], dt: float, frames: int) -> list[tuple[int, in
     return [(a, b) for a, b in spans if a < b < frames]
 
 
-def _ballistic(resting: np.ndarray, clock: np.ndarray, flights: list[tuple[int, int]]) -> np.ndarray:
+def _ballistic(
+    resting: np.ndarray, clock: np.ndarray, flights: list[tuple[int, int]], gravity: float
+) -> np.ndarray:
     """The height of the centre of mass, given its height in each pose at rest on the floor."""
     height = resting.astype(float)
     for a, b in flights:
         since = clock[a : b + 1] - clock[a]
-        arc = GRAVITY / 2 * since * (since[-1] - since)
+        arc = gravity / 2 * since * (since[-1] - since)
         height[a : b + 1] = np.linspace(resting[a], resting[b], len(since)) + arc
     return height
 
@@ -178,17 +228,20 @@ def _slip(poser: Poser, shape: Episode) -> np.ndarray:
     return np.einsum("tp,tpi->ti", weights / weights.sum(1, keepdims=True), slips[..., :2])
 
 
-def _trajectory(poser: Poser, poses: np.ndarray, shift: np.ndarray, frames: int) -> Trajectory:
+def _trajectory(poser: Poser, poses: np.ndarray, shift: np.ndarray) -> Trajectory:
     robot, qpos = poser.robot, poser.qpos(poses, shift)
     qvel = poser.sim.qvel_between(qpos[:-1], qpos[1:], robot.dt)
     qvel = np.concatenate([np.zeros_like(qvel[:1]), (qvel[:-1] + qvel[1:]) / 2, qvel[-1:]])
-    fields, clock = (*fields_of(robot), *SIMULATOR_FIELDS), np.arange(frames) * robot.dt
-    arrays = poser.read_states(fields, qpos[:frames], qvel[:frames], poses[:frames], clock)
+    fields, clock = (*fields_of(robot), *SIMULATOR_FIELDS), np.arange(len(poses)) * robot.dt
+    arrays = poser.read_states(fields, qpos, qvel, poses, clock)
     contact = np.zeros_like(arrays["contact"])
     if poser.falls:
         contact[:, poser.solid] = arrays["part_clearance"][:, poser.solid] < AT_FLOOR * robot.size
     shares = contact / np.maximum(contact.sum(1, keepdims=True), 1)
-    arrays |= {"contact": contact, "contact_force": (robot.mass * GRAVITY * shares).astype(np.float32)}
+    arrays |= {"contact": contact, "contact_force": (robot.mass * robot.gravity * shares).astype(np.float32)}
     return Trajectory(
-        robot, {name: array[None] for name, array in arrays.items()}, np.array([frames - 1]), np.zeros(1, int)
+        robot,
+        {name: array[None] for name, array in arrays.items()},
+        np.array([len(poses) - 1]),
+        np.zeros(1, int),
     )

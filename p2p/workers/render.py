@@ -1,5 +1,6 @@
 """Renders stored episodes, alone or side by side, as a video or as sheets of stills."""
 
+import math
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Any
 from p2p.envs.catalog import Env
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import RobotNotVisible
-from p2p.envs.trajectory import Trajectory
+from p2p.envs.trajectory import Episode, Trajectory
 from p2p.envs.video import Film, frame_rate, play, tile, write_video
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.results import VIDEO
 
 STILLS_PER_SHEET = 12
+POSES_PER_ROW = 5
 
 
 def probe(job: JobContext) -> dict[str, Any]:
@@ -51,6 +53,9 @@ def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
         episodes = [
             Trajectory.load(Path(take["trajectory"])).episode(take["episode"]) for take in spec["takes"]
         ]
+        if cameras := spec.get("cameras"):
+            shots = [replace(shot, camera=camera) for camera in cameras] if not remark else [shot]
+            return {"files": [_poses(job.folder, env, episodes[0], shots, spec["stills"])]}
         films = [
             Film(
                 stack.enter_context(closing(env.renderer(ep, shot))),
@@ -66,6 +71,19 @@ def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
         fps, end = frame_rate(ep.dt, slowdown), ep.seconds if spec["end"] is None else spec["end"]
         write_video(job.folder / VIDEO, play(films, spec["start"], end, 1 / (fps * slowdown)), fps)
     return {"files": [VIDEO]}
+
+
+def _poses(folder: Path, env: Env, ep: Episode, shots: list[Shot], stills: list[float]) -> str:
+    """One sheet in reading order, with each moment's views one above the other."""
+    views = []
+    for shot in shots:
+        with closing(env.renderer(ep, shot)) as renderer:
+            film = Film(renderer, ep, shot, shot.camera if len(shots) > 1 else "")
+            views.append([film.picture(time) for time in stills])
+    rows = math.ceil(len(stills) / POSES_PER_ROW)
+    moments = [tile(pictures, 1) for pictures in zip(*views, strict=True)]
+    tile(moments, math.ceil(len(stills) / rows)).save(folder / "sheet-1.jpg", quality=88)
+    return "sheet-1.jpg"
 
 
 def _sheets(folder: Path, films: list[Film], stills: list[float]) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
-from p2p.envs.shot import Shot
+from p2p.envs.shot import Camera, Shot
 from p2p.scheduler.job import Job, Profile, Scheduler
 from p2p.workers.client import JobClient
 
@@ -78,6 +78,12 @@ class RenderClient:
     def sheets(self, folder: Path, takes: Sequence[Take], shot: Shot, stills: Sequence[float]) -> list[Path]:
         """`stills` are times in seconds."""
         return self._render(folder, takes, shot, stills=stills)
+
+    def poses(
+        self, folder: Path, take: Take, shot: Shot, cameras: Sequence[Camera], stills: Sequence[float]
+    ) -> Path:
+        """One sheet, with each of `stills` seen from every camera."""
+        return self._render(folder, [take], shot, stills=stills, cameras=cameras)[0]
 
     def _render(self, folder: Path, takes: Sequence[Take], shot: Shot, **what: object) -> list[Path]:
         if self.back_end is None:

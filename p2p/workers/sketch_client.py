@@ -1,0 +1,43 @@
+"""Draws a reward file's sketch. One confined job runs the file, and another, which never sees it, draws."""
+
+from pathlib import Path
+
+import numpy as np
+
+from p2p.envs.shot import Camera, Shot
+from p2p.training.results import TRAJECTORY, JobResult
+from p2p.workers.client import JobClient
+from p2p.workers.render_client import RenderClient, Take
+
+PICTURE = "sketch.jpg"
+MOST_DRAWN = 15
+"""Of more keyframes than this, an even sample is drawn."""
+SHOT = Shot(size=(310, 330))
+
+
+class PosedSketch(JobResult):
+    seconds: float
+    keyframe_times: list[float]
+    problems: list[str]
+
+
+class DrawnSketch(PosedSketch):
+    picture: Path | None
+    """A JPEG of the keyframes. None if nothing can draw on this machine."""
+
+
+def draw_sketch(jobs: JobClient, renders: RenderClient, source: str, folder: Path) -> DrawnSketch:
+    """Leaves the picture and the motion's trajectory in `folder`. A fault in the file is a `JobFailed`."""
+    posed = jobs.run(PosedSketch, "p2p.workers.sketch:main", {"reward": source}, folder, cores=0)
+    picture, times = None, posed.keyframe_times
+    if renders.back_end and times:
+        stills = [times[i] for i in np.linspace(0, len(times) - 1, min(len(times), MOST_DRAWN), dtype=int)]
+        robot = jobs.env.describe()
+        cameras: list[Camera] = ["default"]
+        if "roll" in robot.freedoms:
+            cameras = ["side", "front"]
+        elif not robot.freedoms and "poles" not in robot.roles:
+            cameras = ["side", "top"]
+        picture = renders.poses(folder, Take(folder / TRAJECTORY, 0), SHOT, cameras, stills)
+        picture = picture.replace(folder / PICTURE)
+    return DrawnSketch(**vars(posed), picture=picture)
