@@ -10,7 +10,7 @@ from p2p.envs.robot import Joint, Robot
 from p2p.envs.trajectory import Episode
 
 Camera = Literal["default", "side", "other_side", "front", "behind", "top", "angled"]
-Overlay = Literal["facing", "trail", "metres", "contacts", "joint_angles"]
+Overlay = Literal["facing", "trail", "metres", "start", "contacts", "joint_angles"]
 
 # Azimuth and elevation in degrees. From the side and from the top, forward points right.
 ANGLES = {
@@ -28,6 +28,8 @@ FIELD_OF_VIEW = 45.0
 SMOOTHING_SECONDS, TRAIL_SECONDS = 0.4, 2.0
 BODY_RADIUS, SLACK = 0.65, 0.25
 """In robot sizes: how far it reaches from its centre of mass, and rises or sinks before a camera follows."""
+START_RADIUS = 0.25
+"""Of the ring where it started, in robot sizes."""
 WORKSPACE_POSES = 512
 SKY = (0.93, 0.95, 0.98)
 
@@ -38,12 +40,14 @@ class Shot:
     focus: str = ""
     """A part to follow closely, in place of the whole robot."""
     zoom: float = 1.0
-    overlays: tuple[Overlay, ...] = ()
+    overlays: tuple[Overlay, ...] = ("start",)
     size: tuple[int, int] = (480, 360)
     solids: bool = False
     """Also draw the robot's collision shapes, which Isaac Lab hides."""
     for_policy: bool = False
     """Frame each picture by the robot's description and that frame's state alone, with no focus or zoom."""
+    close_up: tuple[float, float] | None = None
+    """Come as near as shows the whole robot and the floor between these times, whatever it does at others."""
 
     def trailed(self, robot: Robot) -> str:
         """The part that leaves the trail."""
@@ -58,6 +62,15 @@ class CameraPath:
     distance: float
     look_at: np.ndarray
     """(frames, 3)"""
+
+
+def start_ring(ep: Episode, shot: Shot) -> np.ndarray:
+    """(points, 3): a closed ring on the floor where the robot started, or no points. A policy sees none."""
+    if "start" not in shot.overlays or shot.for_policy or not ep.robot.freedoms:
+        return np.zeros((0, 3))
+    angles, centre = np.linspace(0, 2 * np.pi, 25), ep.com_pos[0].astype(float)
+    centre[2] = ep.root_pos[0, 2] - ep.height()[0]
+    return centre + START_RADIUS * ep.robot.size * np.stack([np.cos(angles), np.sin(angles), 0 * angles], 1)
 
 
 def camera_path(ep: Episode, shot: Shot) -> CameraPath:
@@ -86,6 +99,14 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     look_at = np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0).mean(2)
     ground = np.pad(ep.root_pos[:, 2] - ep.height(), reach, "edge")
     ground = np.lib.stride_tricks.sliding_window_view(ground, 2 * reach + 1).mean(1)
+    if shot.close_up:
+        frames = slice(round(shot.close_up[0] / ep.dt), round(shot.close_up[1] / ep.dt) + 1)
+        middle = (parts[frames, :, 2] - ground[frames, None]).max() / 2
+        look_at[:, 2] = ground + middle
+        points = np.concatenate([(parts - look_at[:, None])[frames].reshape(-1, 3), [(0, 0, -middle)]])
+        return CameraPath(
+            *angles, _distance_to_fit(points, 0.23 * robot.size, angles, shot) / shot.zoom, look_at
+        )
     top = float((parts[..., 2] - ground[:, None]).max()) + 0.25 * robot.size
     look_at[:, 2] = ground + (0.0 if flat else 0.47 * top)
     fit = _distance_to_fit(parts - look_at[:, None], 0.27 * robot.size, angles, shot)

@@ -17,6 +17,12 @@ from p2p.judges.measures import LIBRARY
 MAX_SECONDS = 60.0
 # A near miss scores at most this, so that meeting a criterion always outranks nearly meeting it.
 NEAR_MISS = 0.9
+MOST_CRITERIA, MOST_STAGES = 48, 64
+LAST_STAGE_SECONDS = 1.0
+"""A stage that runs to the episode's end must last this long, or reaching it at the last step would do."""
+STAGES_DONE = "stages done"
+"""The measure of the criterion that comes with stages. No function can have this name."""
+NAME = r"^[a-z][a-z0-9_]{0,47}$"
 
 Argument = float | str | bool | list[str]
 # The fields that say what a criterion asks. A merge takes them all from the same side.
@@ -35,7 +41,7 @@ class Criterion(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,47}$", description="A short snake_case name.")
+    name: str = Field(pattern=NAME, description="A short snake_case name.")
     sentence: str = Field(min_length=1, max_length=400, description="The claim in plain words.")
     weight: float = Field(1.0, gt=0, le=100, description="Its share of the score.")
     required: bool = Field(True, description="Whether a pass needs it.")
@@ -44,6 +50,9 @@ class Criterion(BaseModel):
     )
     args: dict[str, Argument] = Field({}, description="The measure's keyword arguments.")
     unit: str = Field("", max_length=24, description="The unit of a function in `code`.")
+    stage: str | None = Field(
+        None, description="Measure within this stage, where `start` and `end` then count. Null: the episode."
+    )
     start: float = Field(0.0, description="Measure from this time, s. Negative times count from the end.")
     end: float | None = Field(None, description="Measure until this time, s. Null: the end.")
     at_least: float | None = None
@@ -82,19 +91,85 @@ class Criterion(BaseModel):
         return low if low == high else f"{low} to {high}"
 
     def window(self, seconds: float) -> tuple[float, float]:
-        """Its start and end, in an episode of this length."""
+        """Its start and end, in an episode, or its stage, of this length."""
         times = self.start, seconds if self.end is None else self.end
         start, end = (time if time >= 0 else seconds + time for time in times)
         return start, end
 
     def implies(self, other: "Criterion") -> bool:
         """Whether it is the same test as `other`, with bounds that are at least as tight."""
-        same = all(
-            getattr(self, name) == getattr(other, name) for name in ("measure", "args", "start", "end")
-        )
+        # The sentence of the stages' own criterion is printed from them.
+        fields = ["measure", "args", "stage", "start", "end", *["sentence"] * (self.measure == STAGES_DONE)]
+        same = all(getattr(self, name) == getattr(other, name) for name in fields)
         above = other.at_least is None or (self.at_least is not None and self.at_least >= other.at_least)
         below = other.at_most is None or (self.at_most is not None and self.at_most <= other.at_most)
         return same and above and below and bool(self.measure or self.name == other.name)
+
+
+class Until(BaseModel):
+    """An event: the first moment at which a measure is within bounds."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    measure: str = Field(min_length=1, description="A library measure, or a function in `code`.")
+    args: dict[str, Argument] = Field({}, description="The measure's keyword arguments.")
+    at_least: float | None = None
+    at_most: float | None = None
+    hold: float | None = Field(
+        None, gt=0, description="Measure over the last so many seconds. Null: from the stage's start."
+    )
+
+    def test(self, name: str) -> Criterion:
+        return Criterion(name=name, sentence=name, **self.model_dump(exclude={"hold"}))
+
+
+class Stage(BaseModel):
+    """A step of a sequence. It begins where the one before ends."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str = Field(pattern=NAME, description="A short snake_case name.")
+    until: Until | None = Field(None, description="The event that ends it.")
+    seconds: float | None = Field(
+        None, gt=0, description="Its length; with `until`, the event's deadline. Neither: until the end."
+    )
+    repeat: int = Field(1, ge=1, le=MOST_STAGES, description="How many times in all it is done.")
+    repeat_from: str | None = Field(
+        None, description="An earlier stage: `repeat` then counts the block from that one to this one."
+    )
+
+    @model_validator(mode="after")
+    def _has_bounds(self) -> "Stage":
+        if until := self.until:
+            low, high = until.at_least, until.at_most
+            if (low is None and high is None) or (low is not None and high is not None and low > high):
+                raise ValueError(f"stage {self.name!r} needs at_least, at_most or both, in order, in `until`")
+            if until.hold and self.seconds and until.hold > self.seconds:
+                raise ValueError(f"stage {self.name!r} has a `hold` that is longer than its `seconds`")
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        """It runs to the episode's end."""
+        return not (self.until or self.seconds)
+
+    @property
+    def least_seconds(self) -> float:
+        return (self.until.hold or 0.0) if self.until else self.seconds or LAST_STAGE_SECONDS
+
+    def text(self) -> str:
+        """Such as "walk until travel is at least 3 m"."""
+        words = [self.name]
+        if self.until:
+            event = sentence_for(self.until.test(self.name))
+            words += [f"until {event[0].lower()}{event[1:-1]}"]
+            words += [f"over {self.until.hold:g} s"] if self.until.hold else []
+        if self.seconds:
+            words += ["within" if self.until else "for", f"{self.seconds:g} s"]
+        words += ["until the end"] * self.is_open
+        if self.repeat > 1:
+            words += [f"({self.repeat} times{f' from {self.repeat_from}' if self.repeat_from else ''})"]
+        return " ".join(words).replace("_", " ")
 
 
 class Criteria(BaseModel):
@@ -104,26 +179,109 @@ class Criteria(BaseModel):
 
     reading: str = Field(max_length=2000, description="How the intent was understood, in a sentence or two.")
     seconds: float = Field(gt=0, le=MAX_SECONDS, description="How long every judged episode lasts.")
-    criteria: list[Criterion] = Field(min_length=1, max_length=48)
+    criteria: list[Criterion] = Field(min_length=1, max_length=MOST_CRITERIA)
+    stages: list[Stage] = Field([], description="The steps of a sequence whose timing is free, in order.")
     code: str = Field("", max_length=50_000, description="Python that defines any measures of your own.")
     idle_passes: bool = Field(False, description="True only if doing nothing at all would meet the intent.")
 
     @model_validator(mode="after")
     def _is_judgeable(self) -> "Criteria":
+        self._check_stages()
+        self._require_stages()
         names = [criterion.name for criterion in self.criteria]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two criteria are named {repeated[0]!r}")
         if not any(criterion.required for criterion in self.measured):
             raise ValueError("at least one criterion must be both required and measured")
+        lengths = {None: self.seconds} | {stage.name: stage.seconds or self.seconds for stage in self.stages}
         for criterion in self.criteria:
-            start, end = criterion.window(self.seconds)
-            if not 0 <= start < end <= self.seconds + 1e-6:
-                raise ValueError(f"criterion {criterion.name!r} has no window within 0 to {self.seconds:g} s")
+            if (seconds := lengths.get(criterion.stage)) is None:
+                raise ValueError(
+                    f"criterion {criterion.name!r} names the unknown stage {criterion.stage!r}. "
+                    f"Known: {', '.join(stage.name for stage in self.stages) or 'none'}"
+                )
+            start, end = criterion.window(seconds)
+            if not 0 <= start < end <= seconds + 1e-6:
+                raise ValueError(f"criterion {criterion.name!r} has no window within 0 to {seconds:g} s")
         return self
+
+    def _check_stages(self) -> None:
+        names, free = [stage.name for stage in self.stages], 0
+        for index, stage in enumerate(self.stages):
+            if names.count(stage.name) > 1:
+                raise ValueError(f"two stages are named {stage.name!r}")
+            if stage.is_open and (stage.repeat > 1 or stage.name != names[-1]):
+                raise ValueError(f"stage {stage.name!r} needs `until` or `seconds`, since more follows it")
+            if stage.repeat_from and stage.repeat_from not in names[free : index + 1]:
+                raise ValueError(
+                    f"stage {stage.name!r} can repeat only from {', '.join(names[free : index + 1])}: "
+                    "a block starts at an earlier stage, and cannot hold another repeat"
+                )
+            free = index + 1 if stage.repeat > 1 else free
+        if len(self.sequence) > MOST_STAGES:
+            raise ValueError(f"with repeats there are {len(self.sequence)} stages; the most is {MOST_STAGES}")
+        if (least := sum(stage.least_seconds for stage in self.sequence)) > self.seconds + 1e-6:
+            raise ValueError(
+                f"the stages take at least {least:g} s, so raise `seconds` from {self.seconds:g}"
+            )
+
+    def _require_stages(self) -> None:
+        """Getting through the stages is a criterion, so that it is scored and shown like any other."""
+        given = next((c for c in self.criteria if c.measure == STAGES_DONE), None)
+        # A new list, since copies of a model share theirs.
+        vars(self)["criteria"] = [c for c in self.criteria if c.measure != STAGES_DONE]
+        if not self.stages:
+            return
+        if len(self.criteria) == MOST_CRITERIA:
+            raise ValueError(f"with stages there may be {MOST_CRITERIA - 1} criteria at most")
+        sentence = f"In order: {'; '.join(stage.text() for stage in self.stages)}."
+        self.criteria.append(
+            Criterion(
+                name=given.name if given else "all_stages",
+                sentence=sentence if len(sentence) <= 400 else f"{sentence[:399]}…",
+                weight=given.weight if given else min(sum(c.weight for c in self.criteria), 100),
+                measure=STAGES_DONE,
+                unit="of the stages",
+                at_least=1,
+            )
+        )
+
+    @property
+    def sequence(self) -> list[Stage]:
+        """The stages, with each repetition written out."""
+        names, sequence = [stage.name for stage in self.stages], []
+        for index, stage in enumerate(self.stages):
+            block = self.stages[names.index(stage.repeat_from or stage.name) : index + 1]
+            sequence += [stage, *block * (stage.repeat - 1)]
+        return sequence
+
+    def looks_until(self, criterion: Criterion) -> float:
+        """The time up to which it is sure to look. 0 if that depends on an event."""
+        if not criterion.stage:
+            return 0.0 if criterion.measure == STAGES_DONE else criterion.window(self.seconds)[1]
+        *before, stage = self.sequence[
+            : 1 + max(i for i, s in enumerate(self.sequence) if s.name == criterion.stage)
+        ]
+        if stage.is_open and criterion.end is None:
+            return self.seconds
+        if any(each.until for each in (*before, stage)):
+            return 0.0
+        start = sum(each.least_seconds for each in before)
+        return start + criterion.window(stage.seconds or self.seconds - start)[1]
 
     @property
     def measured(self) -> list[Criterion]:
         return [criterion for criterion in self.criteria if criterion.measure]
+
+    def probing(self, criterion: Criterion, code: str) -> "Criteria":
+        """Criteria that measure this one first, on the same episodes and in the same stages."""
+        return Criteria(
+            reading="",
+            seconds=self.seconds,
+            criteria=[criterion.model_copy(update={"required": True})],
+            stages=self.stages if criterion.stage else [],
+            code=f"{code}\n\n{self.code}" if code and criterion.stage else code or self.code,
+        )
 
     def open_ended(self) -> "Criteria":
         """Set `end` to None where a window ends with the episode, so that it follows a new `seconds`."""
@@ -141,9 +299,11 @@ class Criteria(BaseModel):
             claims = [{key: fields[name][key] for key in CLAIM} for fields in (mine, old, new)]
             claim = claims[0] if claims[1] == claims[2] else claims[2]
             merged[name] = _merged(mine[name], old[name], new[name]) | claim
-        return Criteria(
-            **_merged(dict(self), dict(before), dict(after)) | {"criteria": list(merged.values())}
-        )
+        whole = _merged(dict(self), dict(before), dict(after)) | {"criteria": list(merged.values())}
+        if len({tuple(stage.name for stage in each.stages) for each in (self, before, after)}) == 1:
+            versions = zip(self.stages, before.stages, after.stages, strict=True)
+            whole["stages"] = [_merged(*map(dict, stage)) for stage in versions]
+        return Criteria(**whole)
 
 
 def _merged(mine: dict[str, Any], before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
@@ -174,6 +334,8 @@ def restated(criteria: Criteria, by_person: bool = False, edited: Criteria | Non
     before = {c.name: c for c in edited.criteria} if edited else {}
 
     def is_true(criterion: Criterion) -> bool:
+        if criterion.measure == STAGES_DONE:
+            return True
         old = before.get(criterion.name)
         if old and old.sentence == criterion.sentence and not criterion.implies(old):
             return False
@@ -184,7 +346,11 @@ def restated(criteria: Criteria, by_person: bool = False, edited: Criteria | Non
         for c in criteria.criteria
     ]
     result = criteria.model_copy(update={"criteria": listed})
-    cut = edited and edited.reading == criteria.reading and _required(edited) - _required(criteria)
+    cut = (
+        edited
+        and edited.reading == criteria.reading
+        and (_required(edited) - _required(criteria) or edited.stages != criteria.stages)
+    )
     outdated = result != criteria and QUANTITY.search(criteria.reading)
     if by_person and (cut or outdated or not _agrees(criteria.reading, listed, criteria)):
         return result.model_copy(update={"reading": reading_of(listed)})
@@ -221,6 +387,7 @@ def sentence_for(criterion: Criterion) -> str:
         low if low == high else goal,
         unit,
         window,
+        criterion.stage and f"in stage {criterion.stage}",
     ]
     text = " ".join(filter(None, words)).replace("_", " ").replace(" °", "°")
     return f"{text[0].upper()}{text[1:399]}."
@@ -234,6 +401,7 @@ def _agrees(text: str, tests: Sequence[Criterion], criteria: Criteria) -> bool:
     """Whether every figure in the text is one that the tests use, or a target midway between two bounds."""
     bounds = [abs(bound) for c in tests for bound in (c.at_least, c.at_most) if bound is not None]
     others = [value for c in tests for value in _other_numbers(c, criteria.code)]
+    others += [value for stage in criteria.stages for value in _stage_numbers(stage, criteria.code)]
     times = [value for c in tests for value in _times(c, criteria.seconds)]
     targets, quotes_a_bound = [], False
     for digits, unit in QUANTITY.findall(text):
@@ -269,6 +437,13 @@ def _other_numbers(criterion: Criterion, code: str) -> Iterator[float]:
     yield from map(float, re.findall(NUMBER, f"{arguments} {'' if known else code}"))
     if criterion.at_least is not None and criterion.at_most is not None:
         yield (criterion.at_most - criterion.at_least) / 2
+
+
+def _stage_numbers(stage: Stage, code: str) -> list[float]:
+    numbers = [stage.seconds, stage.repeat]
+    if until := stage.until:
+        numbers += [until.at_least, until.at_most, until.hold, *_other_numbers(until.test(stage.name), code)]
+    return [abs(number) for number in numbers if number is not None]
 
 
 def _times(criterion: Criterion, seconds: float) -> tuple[float, ...]:

@@ -75,6 +75,26 @@ class Finding(BaseModel):
         )
 
 
+class StageFinding(BaseModel):
+    """How one pass through a stage came out, over the episodes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    began: int
+    ended_at: Spread | None
+    """Over the episodes that completed it."""
+
+    @property
+    def text(self) -> str:
+        done = (
+            f"{self.ended_at.count} complete it, at {self.ended_at.text('s')}"
+            if self.ended_at
+            else "none complete it"
+        )
+        return f"{self.name.replace('_', ' ')}: {self.began} begin it{f' and {done}' * bool(self.began)}"
+
+
 class Verdict(BaseModel):
     """Whether a policy passes, and the evidence."""
 
@@ -88,6 +108,7 @@ class Verdict(BaseModel):
     video_judged: bool
     veto: str | None
     disagreements: list[str]
+    stages: list[StageFinding] = []
     inconclusive: bool = False
     """Enough of its episodes pass, but too narrowly to rule out luck."""
     awaits_video: str | None = None
@@ -190,9 +211,15 @@ def decide_verdict(
             *_conflicts(batches[0], video),
             *([f"The video judge vetoes the pass: {veto}"] if veto else []),
         ],
+        stages=[_stage_finding(stage.name, index, code) for index, stage in enumerate(criteria.sequence)],
         inconclusive=code.passed and not reliable,
         awaits_video=video_error if reliable and video_error else None,
     )
+
+
+def _stage_finding(name: str, index: int, code: CodeReport) -> StageFinding:
+    spans = [found[index] for found in code.stages if index < len(found)]
+    return StageFinding(name=name, began=len(spans), ended_at=Spread.of([s.end for s in spans if s.done]))
 
 
 def _finding(criterion: Criterion, measured: Measured | None, sighting: Sighting | None) -> Finding:
@@ -207,9 +234,7 @@ def _finding(criterion: Criterion, measured: Measured | None, sighting: Sighting
             value=measured.typical,
             unit=measured.unit,
             episodes_met=measured.met,
-            missed_values=Spread.of(
-                [v for v, s in zip(measured.values, measured.scores, strict=True) if s < 1]
-            ),
+            missed_values=Spread.of([value for value in measured.values if criterion.grade(value) < 1]),
             failed_at=Spread.of(measured.failed_at),
         )
     if sighting is None or sighting.rating == "cannot_tell":

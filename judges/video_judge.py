@@ -4,7 +4,7 @@ It sees no reward and no measurement. `p2p.llm.agents.video_judge` renders the v
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from string import Template
 from typing import Any, Literal, Protocol
@@ -16,7 +16,8 @@ from p2p.envs.errors import UnknownName
 from p2p.envs.shot import Camera, Overlay, Shot
 from p2p.envs.trajectory import Episode
 from p2p.judges import events
-from p2p.judges.criteria import Criteria, Criterion
+from p2p.judges.criteria import STAGES_DONE, Criteria, Criterion
+from p2p.judges.stages import Span, window_in
 
 Rating = Literal["met", "partly_met", "not_met", "cannot_tell"]
 
@@ -50,7 +51,8 @@ class VideoReport(BaseModel):
 MOST_LOOKS = 4
 OVERVIEW_STILLS, WINDOW_STILLS, PAIRED_STILLS = 24, 12, 8
 STILL_SIZE, VIDEO_SIZE = (360, 270), (480, 360)
-DEFAULT_OVERLAYS: tuple[Overlay, ...] = ("facing", "trail", "metres")
+DEFAULT_OVERLAYS: tuple[Overlay, ...] = ("facing", "trail", "metres", "start")
+MOST_BURSTS = 3
 
 # Choosing stills and frame rates.
 MOST_FLIGHTS, MOST_FALLS = 3, 2
@@ -97,9 +99,10 @@ class VideoJudge:
         ep: Episode,
         views: ViewSource,
         reject: Callable[[str], Exception],
+        stages: Sequence[Span] = (),
     ) -> None:
         self._intent, self._criteria, self._ep = intent, criteria, ep
-        self._views, self._reject = views, reject
+        self._views, self._reject, self._stages = views, reject, stages
 
     @property
     def instructions(self) -> str:
@@ -122,21 +125,25 @@ class VideoJudge:
             "The criteria, with the times that each is about:",
             *(f"- {c.name} ({self._span(c)}): {c.sentence}" for c in self._criteria.criteria),
         ]
+        if self._stages:
+            brief.append("Instruments place its stages at these times. Check by eye what happens in each:")
+            brief += [
+                f"- {span.name}: {span.start:.2f} to {span.end:.2f} s{'' if span.done else ', not completed'}"
+                for span in self._stages
+            ]
+        shot = Shot(overlays=DEFAULT_OVERLAYS, size=self._size)
         if self._views.takes_video:
-            view = ViewSpec(
-                Shot(overlays=DEFAULT_OVERLAYS, size=VIDEO_SIZE), 0, ep.seconds, rate=needed_fps(ep)
-            )
-            return ["\n".join(brief), "The episode:", *self._views.show(view, "The whole episode")]
-        shot, (start, end) = Shot(overlays=DEFAULT_OVERLAYS, size=STILL_SIZE), burst_window(ep, WINDOW_STILLS)
-        whole = ViewSpec(shot, 0, ep.seconds, key_moments(ep, OVERVIEW_STILLS))
-        close = ViewSpec(shot, start, end, even_times(ep, start, end, WINDOW_STILLS))
-        return [
-            "\n".join(brief),
-            "The whole episode, at the moments when most happens:",
-            *self._views.show(whole, "The whole episode"),
-            f"From {start:.2f} to {end:.2f} s, in close and even steps:",
-            *self._views.show(close, "A moment in close steps"),
-        ]
+            title, whole = "The episode:", ViewSpec(shot, 0, ep.seconds, rate=needed_fps(ep))
+        else:
+            title = "The whole episode, at the moments when most happens:"
+            whole = ViewSpec(shot, 0, ep.seconds, key_moments(ep, OVERVIEW_STILLS))
+        message = ["\n".join(brief), title, *self._views.show(whole, "The whole episode")]
+        for start, end in self._bursts():
+            near = replace(shot, size=VIDEO_SIZE, close_up=(start, end))
+            close = ViewSpec(near, start, end, even_times(ep, start, end, WINDOW_STILLS))
+            message += [f"From {start:.2f} to {end:.2f} s, in close and even steps:"]
+            message += self._views.show(close, "A moment in close steps")
+        return message
 
     def look(
         self,
@@ -157,10 +164,10 @@ class VideoJudge:
             camera: Where to look from.
             focus: A part to follow from much nearer, or empty for the whole robot.
             zoom: From 0.3 (wide) to 4 (close).
-            overlays: facing is the red arrow; trail the blue path; metres the floor marks; contacts puts
-                a green ball in the middle of each part that touched the floor in the last step;
-                joint_angles prints each joint's angle from its parent, counting whole turns, and a
-                slide's position in metres, which is the way to tell where a cart is on its rail.
+            overlays: facing is the red arrow; trail the blue path; metres the floor marks; start the
+                orange ring; contacts puts a green ball in the middle of each part that touched the floor in
+                the last step; joint_angles prints each joint's angle from its parent, counting whole turns,
+                and a slide's position in metres, which is the way to tell where a cart is on its rail.
         """
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")
@@ -203,9 +210,30 @@ class VideoJudge:
     def _size(self) -> tuple[int, int]:
         return VIDEO_SIZE if self._views.takes_video else STILL_SIZE
 
+    def _judged(self, criterion: Criterion) -> list[tuple[float, float]]:
+        """Its windows in this episode: one for each pass through its stage."""
+        if not criterion.stage:
+            return [criterion.window(self._criteria.seconds)]
+        windows = [window_in(span, criterion) for span in self._stages if span.name == criterion.stage]
+        return [(start, end) for start, end in windows if start < end]
+
     def _span(self, criterion: Criterion) -> str:
-        start, end = criterion.window(self._criteria.seconds)
-        return f"{start:g} to {end:g} s"
+        windows = [f"{round(start, 2):g} to {round(end, 2):g} s" for start, end in self._judged(criterion)]
+        return ", ".join(windows) or "its time never came"
+
+    def _bursts(self) -> list[tuple[float, float]]:
+        """A short window inside each judged one, the weightiest first, unless it holds one already."""
+        ep, bursts = self._ep, list[tuple[float, float]]()
+        ranked = sorted(self._criteria.criteria, key=lambda c: (not c.required, -c.weight))
+        judged = [window for c in ranked if c.measure != STAGES_DONE for window in self._judged(c)[:1]]
+        for start, end in [*judged, *((span.start, span.end) for span in self._stages)]:
+            if len(part := ep.window(start, end)) > 1 and not any(
+                start <= (a + b) / 2 <= end for a, b in bursts
+            ):
+                first, last = burst_window(part, WINDOW_STILLS)
+                offset = float(part.time[0] - ep.time[0])
+                bursts.append((offset + first, offset + last))
+        return sorted(bursts[:MOST_BURSTS])
 
     def _window(
         self, question: str, start: float, end: float, shot: Shot, beside_best: bool = False

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from p2p.envs.isaac.kinematics import Bodies, write_state
 from p2p.envs.isaac.scene_camera import CameraScene, Picture
 from p2p.envs.isaac.tasks import TaskInfo
-from p2p.envs.shot import FIELD_OF_VIEW, TRAIL_SECONDS, CameraPath, Shot, camera_path
+from p2p.envs.shot import FIELD_OF_VIEW, TRAIL_SECONDS, CameraPath, Shot, camera_path, start_ring
 from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode
 from p2p.envs.video import INK, SMALL_FONT, stamp
@@ -61,6 +61,7 @@ class IsaacRenderer:
             raise RobotNotVisible(f"The robot cannot be seen at {frame * self._ep.dt:.2f} s.")
         floor = self._info.layout.floor
         image = Image.fromarray(paint_floor(picture, camera, floor))
+        mark_start(image, camera, self._ep, self._shot, floor, picture.robot)
         annotate(image, camera, self._ep, frame, self._shot, floor)
         if self._info.stand_in:
             stamp(image, (8, image.height - 8), "stand-in model", "lb")
@@ -71,6 +72,7 @@ class IsaacRenderer:
 
 
 FACING, TRAIL, CONTACT, TARGET = (230, 25, 25), (25, 90, 242), (0, 204, 50), (200, 30, 200)
+START = (255, 115, 0)
 SQUARES = np.array([(175, 184, 194), (196, 203, 212), (186, 194, 203)], np.float32)
 """Dark, light, and their mean for where they would be too small to tell apart."""
 SQUARE = 0.5
@@ -116,6 +118,18 @@ def paint_floor(picture: Picture, camera: Pinhole, floor: float) -> np.ndarray:
     square[depth > 6 * camera.distance] = 2
     painted = (SQUARES.take(square, axis=0) * shade[..., None]).astype(np.uint8)
     return np.where(ground[..., None], painted, picture.rgb)
+
+
+def mark_start(
+    image: Image.Image, camera: Pinhole, ep: Episode, shot: Shot, floor: float, robot_mask: np.ndarray
+) -> None:
+    """The ring lies on the floor, so the robot is pasted back over it."""
+    if len(ring := start_ring(ep, shot)):
+        if not ep.robot.on_terrain:
+            ring[:, 2] = floor
+        unmarked = image.copy()
+        ImageDraw.Draw(image).line(camera.pixels(ring), START, 3)
+        image.paste(unmarked, mask=Image.fromarray(robot_mask))
 
 
 def annotate(image: Image.Image, camera: Pinhole, ep: Episode, frame: int, shot: Shot, floor: float) -> None:

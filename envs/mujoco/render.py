@@ -9,7 +9,7 @@ import numpy as np
 from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.shapes import thin_meshes
 from p2p.envs.mujoco.terrain import Terrain
-from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path
+from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path, start_ring
 from p2p.envs.trajectory import Episode
 
 GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
@@ -21,7 +21,7 @@ SHADOW, FACING, TRAIL, CONTACT = (
 )
 TRAIL_SEGMENTS = 80
 SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
-MARK = (0.1, 0.1, 0.1, 1)
+MARK, START = (0.1, 0.1, 0.1, 1), (1, 0.45, 0, 1)
 MESH_GRAIN = 0.012
 """As a share of the robot's size: about two pixels."""
 
@@ -71,6 +71,7 @@ class MujocoRenderer:
             "facing": self._facing,
             "trail": self._trail,
             "metres": self._metres,
+            "start": self._start,
             "contacts": self._contacts,
         }
         for name in overlays.keys() & self._shot.overlays:
@@ -133,6 +134,10 @@ class MujocoRenderer:
             self._add(
                 GEOM.mjGEOM_SPHERE, MARK, np.full(3, 0.015 * size), place, np.eye(3).ravel()
             ).label = f"{metre} m"
+
+    def _start(self, frame: int) -> None:
+        for start, end in pairwise(map(self._on_ground, start_ring(self._ep, self._shot))):
+            self._line(GEOM.mjGEOM_CAPSULE, START, 0.008, start, end)
 
     def _contacts(self, frame: int) -> None:
         for place in self._ep.part_pos[frame, self._ep.contact[frame] | self._ep.grazed[frame]]:

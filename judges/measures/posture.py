@@ -4,13 +4,7 @@ import numpy as np
 
 from p2p.envs.trajectory import Episode
 from p2p.judges import events
-from p2p.judges.measures.registry import Parts, choose, measure, names
-
-STATISTICS = {"mean": np.mean, "min": np.min, "max": np.max, "range": np.ptp}
-
-
-def _summary(values: np.ndarray, stat: str) -> float:
-    return float(choose("stat", stat, STATISTICS)(values))  # type: ignore[operator]
+from p2p.judges.measures.registry import Parts, choose, measure, names, summary
 
 
 @measure("of the time")
@@ -22,13 +16,13 @@ def upright(ep: Episode, max_tilt: float = 50.0, min_height: float = 0.6) -> flo
 @measure("°")
 def tilt(ep: Episode, parts: Parts = "torso", stat: str = "mean") -> float:
     """How far a part leans from how it stands, 0 to 180. `stat` is mean, min, max or range."""
-    return _summary(np.degrees(ep.tilt(*names(parts))), stat)
+    return summary(np.degrees(ep.tilt(*names(parts))), stat)
 
 
 @measure("°")
 def angle(ep: Episode, axis: str, stat: str = "mean") -> float:
     """The root's signed, unwrapped roll, pitch or yaw."""
-    return _summary(
+    return summary(
         np.degrees(choose("axis", axis, {"roll": ep.roll, "pitch": ep.pitch, "yaw": ep.yaw})), stat
     )
 
@@ -36,25 +30,25 @@ def angle(ep: Episode, axis: str, stat: str = "mean") -> float:
 @measure("m")
 def height(ep: Episode, part: str = "", stat: str = "mean") -> float:
     """The z of a part's centre, or with no part named, of the root; on terrain, above the ground there."""
-    return _summary(ep.height(part) if part else ep.height(), stat)
+    return summary(ep.height(part) if part else ep.height(), stat)
 
 
 @measure("m")
 def clearance(ep: Episode, parts: Parts, stat: str = "mean") -> float:
     """The gap between the floor and the lowest point of these parts."""
-    return _summary(ep.clearance(*names(parts)), stat)
+    return summary(ep.clearance(*names(parts)), stat)
 
 
 @measure("m")
 def distance(ep: Episode, a: str, b: str, stat: str = "mean", horizontal: bool = False) -> float:
     """Between the centres of two parts or task objects."""
-    return _summary(np.linalg.norm((ep.pos(a) - ep.pos(b))[:, : 2 if horizontal else 3], axis=1), stat)
+    return summary(np.linalg.norm((ep.pos(a) - ep.pos(b))[:, : 2 if horizontal else 3], axis=1), stat)
 
 
 @measure("rad or m")
 def joint_position(ep: Episode, joint: str, stat: str = "mean") -> float:
     """A joint's position."""
-    return _summary(ep.joint(joint), stat)
+    return summary(ep.joint(joint), stat)
 
 
 @measure("of the time")

@@ -71,6 +71,7 @@ def print_summary(summary: "Summary") -> None:
     rows: list[tuple[str, object]] = [("reason", summary.reason), ("read as", summary.reading)]
     if verdict := summary.verdict:
         OUT.print(verdict_table(verdict), "")
+        rows += [("stage", stage.text) for stage in verdict.stages]
         rows += [
             ("episodes", f"{verdict.evidence} {'' if summary.overruled else verdict.shortfall}".strip()),
             ("score", f"{verdict.score:.2f}, in iteration {summary.best_iteration} of {summary.iterations}"),

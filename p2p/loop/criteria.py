@@ -35,7 +35,12 @@ def check_criteria(run: Run, criteria: Criteria) -> None:
         raise Rejected(
             f"There is no video judge, so these need a measure, or `required` false: {', '.join(unmeasured)}."
         )
-    last = max(c.window(criteria.seconds)[1] for c in criteria.criteria if c.required)
+    last = max(criteria.looks_until(c) for c in criteria.criteria if c.required)
+    if criteria.seconds - last > run.robot.dt and criteria.stages:
+        raise Rejected(
+            "No required criterion looks at the end of the episode. Add one with no `stage`, or one in a "
+            "last stage that has neither `until` nor `seconds`, and leave its `end` empty."
+        )
     if criteria.seconds - last > run.robot.dt:
         raise Rejected(
             f"Episodes last {criteria.seconds:g} s, but no required criterion looks past {last:g} s. "

@@ -106,6 +106,29 @@ def test_an_editor_that_was_left_open_loses_neither_its_own_change_nor_a_newer_o
     assert [criterion.weight for criterion in store.history(summary.id).criteria.criteria] == [9, 7]
 
 
+def test_the_editor_shows_and_keeps_stages(page, store, tmp_path):
+    held = {"name": "hold_up", "until": {"measure": "balanced", "at_least": 1, "hold": 1.5}}
+    test = {"name": "up", "sentence": "Stays up.", "stage": "rest", "measure": "balanced", "at_least": 1}
+    file = tmp_path / "criteria.json"
+    file.write_text(
+        json.dumps({"reading": "", "seconds": 4, "stages": [held, {"name": "rest"}], "criteria": [test]})
+    )
+    summary = p2p.run(
+        "keep the pole upright", env="InvertedPendulum-v5", model="builtin", criteria=file, review=True
+    )
+    before = store.history(summary.id).criteria
+
+    page.goto(f"/sessions/{summary.id}/edit/criteria")
+    expect(page.locator(".criteria-editor li")).to_have_count(2)
+    page.get_by_label("Weight").first.fill("6")
+    page.get_by_role("button", name="Start training").click()
+    expect(page.locator("#status")).to_be_visible()
+    p2p.cancel(summary.id)
+    after = store.history(summary.id).criteria
+    assert (after.stages, after.criteria[1]) == (before.stages, before.criteria[1])
+    assert (after.criteria[0].stage, after.criteria[0].weight) == ("rest", 6)
+
+
 def test_the_video_and_the_plot_of_terms_share_one_cursor(page, made_up):
     session = made_up(0.5)
     terms = json.loads((session.summary().video.parents[1] / "terms.json").read_text())

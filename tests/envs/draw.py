@@ -36,8 +36,9 @@ def main(folder):
     shots = {camera: {"camera": camera} for camera in get_args(Camera)}
     shots |= {overlay: {"overlays": (overlay,)} for overlay in get_args(Overlay)}
     shots |= {"focus": {"focus": "ffoot"}, "zoom": {"zoom": 2}}
+    shots |= {"policy": {"for_policy": True}, "policy_start": {"for_policy": True, "overlays": ("start",)}}
     for name, options in shots.items():
-        shot = Shot(size=SIZE, **options)
+        shot = Shot(size=SIZE, **{"overlays": ()} | options)
         with closing(MujocoRenderer(loaded("HalfCheetah-v5"), ep, shot)) as renderer:
             pictures[f"shot_{name}"] = np.array(
                 Film(renderer, ep, shot).picture(ep.time[ep.touching("feet")][-1])

@@ -51,7 +51,7 @@ def test_each_camera_and_overlay_changes_the_picture(pictures):
 
     for a, b in combinations([*ANGLES, *get_args(Overlay), "focus", "zoom"], 2):
         assert differ(a, b), (a, b)
-    assert not differ("default", "side")
+    assert not differ("default", "side") and not differ("policy", "policy_start")
 
 
 def test_the_video_streams_in_a_browser_and_lasts_as_long_as_the_episode(drawn):

@@ -76,12 +76,7 @@ class Amender:
             code: Python that defines its measure, if that is not in the library.
         """
         try:
-            criteria = Criteria(
-                reading="",
-                seconds=self._history.criteria.seconds,
-                criteria=[criterion.model_copy(update={"required": True})],
-                code=code or self._history.criteria.code,
-            )
+            criteria = self._history.criteria.probing(criterion, code)
         except ValueError as error:
             raise Rejected(str(error)) from error
         return _measurements_text(self._evidence.measure(criteria))

@@ -18,9 +18,13 @@ Notes = Callable[[History, Iteration], str]
 
 def criteria_text(criteria: Criteria) -> str:
     lines = [f"Understood as: {criteria.reading}", f"Judged episodes last {criteria.seconds:g} s."]
+    if criteria.stages:
+        lines.append("The judge finds these stages in each episode. Each begins where the one before ends:")
+        lines += [f"  {stage.model_dump_json(exclude_defaults=True)}" for stage in criteria.stages]
     for c in criteria.criteria:
         how = f"{c.measure}({', '.join(f'{k}={v!r}' for k, v in c.args.items())}) " if c.measure else ""
         window = f"from {c.start:g} s to {'the end' if c.end is None else f'{c.end:g} s'}"
+        window += f" of stage {c.stage}" * bool(c.stage)
         need = "required" if c.required else "optional"
         lines.append(f"- {c.name} ({need}, weight {c.weight:g}): {c.sentence} [{how}{c.goal()}, {window}]")
     return "\n".join(lines) + (f"\n\n```python\n{criteria.code}\n```" if criteria.code else "")
@@ -34,6 +38,7 @@ def verdict_text(verdict: Verdict) -> str:
         )
         seen = f" On video, {f.video.rating.replace('_', ' ')}: {f.video.seen}" if f.video else ""
         lines.append(f"- {f.name}: {f.reading}{measured}.{_misses_text(f, verdict.episodes)}{seen}")
+    lines += [f"Stage {stage.text}." for stage in verdict.stages]
     return "\n".join(lines)
 
 
@@ -43,7 +48,9 @@ def _misses_text(finding: Finding, episodes: int) -> str:
     parts = []
     if values := finding.missed_values:
         parts.append(f"{values.count} measure {values.text(finding.unit)}")
-        parts += [f"{missed - values.count} have no value"] * (values.count < missed)
+        parts += [f"{missed - values.count} have no value or did not complete its stage"] * (
+            values.count < missed
+        )
     if times := finding.failed_at:
         parts.append(f"{times.count} go wrong, typically {finding.when} ({times.text('s')})")
     return f" Of the {missed} that miss it, {'; '.join(parts)}." if parts else ""

@@ -80,20 +80,21 @@ class Synthesizer:
             evaluation=evaluation.id, version=history.version, evidence=self._evidence, **dict(answer)
         )
 
-    def measure(self, what: str, code: str) -> str:
+    def measure(self, what: str, code: str, stage: str = "") -> str:
         """Run a new measure on every recorded episode of this policy.
 
         Args:
             what: What it measures, and in which unit.
             code: Python that defines `measure(ep)`, which returns one number or None.
+            stage: A stage of the criteria to measure within, or empty for the whole episode.
         """
-        probe = Criterion(name="probe", sentence="A new measure.", measure="measure", at_least=0)
-        criteria = Criteria(
-            reading="", seconds=self._session.history.criteria.seconds, criteria=[probe], code=code[:50_000]
+        probe = Criterion(
+            name="probe", sentence="A probe.", measure="measure", stage=stage or None, at_least=0
         )
         try:
+            criteria = self._session.history.criteria.probing(probe, code)
             result = self._jobs.judge(criteria, self._session.trajectory(self._evaluation.id)).measured[0]
-        except JobFailed as error:
+        except (JobFailed, ValueError) as error:
             raise Rejected(str(error)) from error
         shown = ["None" if value is None else f"{value:.3g}" for value in result.values]
         text = (
@@ -129,6 +130,8 @@ class Synthesizer:
             raise Rejected(
                 "The criteria have been repaired as often as is allowed. Answer without `repaired`."
             )
+        if history.criteria.stages and answer.repaired.stages != history.criteria.stages:
+            raise Rejected("Keep `stages` as they are: they state what was asked. Add a criterion instead.")
         old, new = (
             {(c.name, c.sentence, bool(c.measure)) for c in criteria.criteria if c.required}
             for criteria in (history.criteria, answer.repaired)

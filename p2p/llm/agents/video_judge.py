@@ -80,7 +80,8 @@ class VideoJudgeRunner:
         beside = None if rival is evaluation else replace(self._take(rival), title="earlier best")
         views = ViewRenderer(session, self._renders, take, beside, self._client.takes_video)
         ep = Trajectory.load(take.trajectory).episode(take.episode)
-        judge = VideoJudge(history.wish, history.criteria, ep, views, Rejected)
+        stages = evaluation.report.stages[take.episode] if evaluation.report.stages else []
+        judge = VideoJudge(history.wish, history.criteria, ep, views, Rejected, stages)
         report, error = None, ""
         try:
             report = ask(
