@@ -17,19 +17,21 @@ class Memory:
     """
 
     # An attribute set by a reward would outlive its episode.
-    __slots__ = ("_first", "_fresh", "_values", "num_envs")
+    __slots__ = ("_first", "_fresh", "_nobody", "_values", "num_envs")
 
     def __init__(self, num_envs: int) -> None:
         self.num_envs = num_envs
         self._values: dict[str, torch.Tensor] = {}
         self._first: dict[str, torch.Tensor] = {}
         self._fresh: dict[str, torch.Tensor] = {}
+        self._nobody: torch.Tensor | None = None
+        """The mask of every name that all have stored, so that most reads and writes need no new one."""
 
     def get(self, name: str, initial: Initial = 0.0) -> torch.Tensor:
         name = str(name)  # as in a snapshot
         if name not in self._values:
             self[name] = initial
-        elif self._fresh[name].any():
+        elif self._fresh[name] is not self._nobody and self._fresh[name].any():
             stored = self._values[name]
             fresh, initial = (
                 _padded(t, stored.ndim) for t in (self._fresh[name], self._per_env(name, initial))
@@ -47,7 +49,9 @@ class Memory:
     def __setitem__(self, name: str, value: Initial) -> None:
         name = str(name)
         self._values[name] = self._per_env(name, value).clone(memory_format=torch.contiguous_format)
-        self._fresh[name] = torch.zeros(self.num_envs, dtype=torch.bool)
+        if self._nobody is None:  # made here, where the default device is the state's
+            self._nobody = torch.zeros(self.num_envs, dtype=torch.bool)
+        self._fresh[name] = self._nobody
         if name not in self._first:
             self._first[name] = self._values[name].clone()
 
@@ -55,7 +59,7 @@ class Memory:
         return str(name) in self._values
 
     def _per_env(self, name: str, value: Initial) -> torch.Tensor:
-        if isinstance(value, Real):
+        if not isinstance(value, torch.Tensor) and isinstance(value, Real):
             # `mem.get("best", 0)` must not truncate the floats that follow it.
             value = torch.tensor(value if isinstance(value, bool) else float(value))
         if not isinstance(value, torch.Tensor):
@@ -63,7 +67,7 @@ class Memory:
         if value.ndim == 0:
             shape = self._values[name].shape if name in self._values else (self.num_envs,)
             return value.expand(shape)
-        if len(value) != self.num_envs:
+        if value.shape[0] != self.num_envs:
             raise ValueError(f"mem[{name!r}] needs one row per environment, not shape {tuple(value.shape)}")
         return value
 
@@ -94,12 +98,14 @@ class Memory:
 
     def adopt(self, source: "Memory", prefix: str) -> None:
         """The names that begin with `prefix` become copies of those in `source`."""
-
-        def part(memory: Memory, inside: bool) -> dict[str, torch.Tensor]:
-            entries = memory.snapshot().items()
-            return {key: t for key, t in entries if key.partition("/")[2].startswith(prefix) == inside}
-
-        self.restore(part(self, False) | part(source, True))
+        self._values, self._first, self._fresh = (
+            {name: t for name, t in table.items() if not name.startswith(prefix)}
+            for table in (self._values, self._first, self._fresh)
+        )
+        for name, values in source._values.items():
+            if name.startswith(prefix):
+                self._values[name] = values.clone()
+                self._first[name], self._fresh[name] = source._first[name], source._fresh[name]
 
     def copy_rows(self, rows: torch.Tensor, source: "Memory", source_rows: torch.Tensor) -> None:
         """Those environments go on from what `source` holds for `source_rows`, and forget their own past."""

@@ -110,7 +110,7 @@ class Stages:
         chosen[rows] = True
         mem.reset(chosen, MACHINE)
         mem[DONE] = mem.get(DONE).index_put(
-            (rows,), self._lookup("first", torch.as_tensor(index, device=device))
+            (rows,), self._lookup("first", torch.as_tensor(index, device=device).reshape(-1))
         )
 
     def spread(self, mem: Memory, first: int) -> None:
@@ -121,7 +121,7 @@ class Stages:
     def hand_over(self, paying: Memory, observing: Memory) -> None:
         """Gives `observe` the reward's machine, which has already moved on the state that it sees next.
 
-        A state that is restored can differ a little from the recorded one, and `until` might tell them apart.
+        That saves running it twice, and `until` cannot tell a restored state from the recorded one.
         """
         observing.adopt(paying, MACHINE)
 
@@ -191,7 +191,7 @@ class Stages:
 
     def _lookup(self, column: str, rows: Tensor) -> Tensor:
         self._columns[column] = values = self._columns[column].to(rows.device)
-        return values[rows]
+        return values.index_select(0, rows)
 
     @staticmethod
     def _memory_of(stage: Stage, mem: Memory) -> Scope:

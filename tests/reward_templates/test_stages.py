@@ -107,14 +107,23 @@ BUSY = FILE.format(
 )
 
 
-def test_the_policy_sees_the_stage_that_it_is_paid_for_through_resets():
+@pytest.mark.parametrize("handed_over", [False, True])
+def test_the_policy_sees_the_stage_that_it_is_paid_for_through_resets(handed_over):
     class Watched(Reward):
+        paying = None
+
         def terms(self, s, mem):
             terms = super().terms(s, mem)
-            self.paid = self.stages.inputs(s, mem)
+            self.paid, self.paying = self.stages.inputs(s, mem), mem
             return terms
 
+        def observe(self, s, mem):
+            if handed_over and self.paying:
+                hand_over(self.paying, mem)
+            return super().observe(s, mem)
+
     reward, rng = Watched(BUSY + "LATEST_START = 1.0\n"), np.random.default_rng(0)
+    hand_over, reward.stages.hand_over = reward.stages.hand_over, lambda *_: None
     env, visits = BatchVecEnv(Env("HalfCheetah-v5").open(8), reward), 0
     assert reward.input_sizes == {"stage": 3, "stage_time": 1, "stage_repeats": 1}
     for _ in range(120):
