@@ -24,13 +24,13 @@ class Part:
     """Where its centre is in the standing pose, in m."""
     collides: bool
     ends: tuple[float, ...] = field(default=(), compare=False)
-    """Of the capsule most like it: x, y and z of one end's centre and of the other's, in the standing pose."""
+    """Of the capsule most like it: x, y and z of each end's centre in turn, in the standing pose."""
     thickness: float = field(default=0.0, compare=False)
     """That capsule's diameter, in m. A part without a shape has neither."""
 
 
 def capsule(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[tuple[float, ...], float]:
-    """A `Part`'s ends and thickness, from the box that reaches from `low` to `high` along the rows of `axes`."""
+    """A `Part`'s ends and thickness, from its box: `low` to `high` along the rows of `axes`."""
     sides, centre = high - low, (low + high) / 2 @ axes
     half = axes[sides.argmax()] * np.ptp(sides) / 2
     return tuple(np.round([*centre - half, *centre + half], 4).tolist()), round(float(sides.min()), 4)

@@ -1,5 +1,6 @@
 """What follows from a robot's tree of parts: the joints that move each, and its left-right symmetry."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,19 +30,18 @@ def twin_parts(robot: "Robot") -> dict[str, str]:
     def gap(part: "Part", other: "Part") -> float:
         return float(np.abs((part.home - middle) * ACROSS + middle - other.home).max())
 
-    def joints(part: "Part") -> int:
-        return sum(joint.moves == part.name for joint in robot.joints)
-
+    joints = Counter(joint.moves for joint in robot.joints)
     for part in sorted(own, key=lambda part: part.kind != "body"):
         alike = [
             other
             for other in own
-            if (other.kind, other.parent, joints(other)) == (part.kind, twins.get(part.parent), joints(part))
+            if (other.kind, other.parent, joints[other.name])
+            == (part.kind, twins.get(part.parent), joints[part.name])
             and other.name not in twins
             and gap(part, other) < SAME_PLACE * robot.size
         ]
         # A planar robot's two legs are in one place, so a limb prefers another to itself.
-        alike.sort(key=lambda other: ((other is part) == bool(joints(part)), gap(part, other)))
+        alike.sort(key=lambda other: ((other is part) == bool(joints[part.name]), gap(part, other)))
         if alike and part.name not in twins:
             twins |= {part.name: alike[0].name, alike[0].name: part.name}
     return {name: twin for name, twin in twins.items() if name}

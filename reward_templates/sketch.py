@@ -136,19 +136,37 @@ def _pose(entry: dict[str, Any], time: float, robot: Robot) -> Keyframe:
     key = Keyframe(time, *stated, air=_flag(entry, "air"))
     if (key.air or key.on) and ("z" not in robot.freedoms or robot.swims):
         raise CodeError(f'{robot.id} neither stands on the floor nor leaves it. Remove "air" and "on".')
-    if _flag(entry, "mirror"):
+    mirror, swap = _flag(entry, "mirror"), _flag(entry, "swap")
+    if (mirror or swap) and all(column == twin for column, (twin, _) in twin_joints(robot).items()):
+        raise CodeError(f'{robot.id} has no left-right pairs of joints. Remove "mirror" and "swap".')
+    if mirror:
         other = _swapped(key, robot)
         key = replace(
             key, joints=other.joints | key.joints, parts=other.parts | key.parts, on=other.on | key.on
         )
-    return _swapped(key, robot) if _flag(entry, "swap") else key
+    return _swapped(key, robot) if swap else key
+
+
+def is_symmetric(key: Keyframe, robot: Robot) -> bool:
+    """It says the same of both sides of a robot that is free to move."""
+    other = _swapped(key, robot)
+    return (
+        bool(robot.freedoms)
+        and not key.root.get("roll")
+        and (key.on, key.parts.keys(), key.joints.keys())
+        == (other.on, other.parts.keys(), other.joints.keys())
+        and all(abs(value - other.joints[column]) < 0.01 for column, value in key.joints.items())
+        and all(
+            a == b or (a is not None and b is not None and abs(a - b) < 0.01)
+            for part, place in key.parts.items()
+            for a, b in zip(place, other.parts[part], strict=True)
+        )
+    )
 
 
 def _swapped(key: Keyframe, robot: Robot) -> Keyframe:
     """Its mirror image. What has no twin stays as it is."""
     twins = twin_joints(robot)
-    if all(column == twin for column, (twin, _) in twins.items()):
-        raise CodeError(f'{robot.id} has no left-right pairs of joints. Remove "mirror" and "swap".')
     joints = {}
     for column, value in key.joints.items():
         twin, sign = twins.get(column, (column, 1))
@@ -175,8 +193,8 @@ def _parts(entry: dict[str, Any], robot: Robot) -> dict[int, Place]:
         columns = _own(robot, name)
         if len(columns) > 1 and None not in (x, y, z):
             raise CodeError(
-                f'{name!r} is {len(columns)} parts, which cannot all be in one place. Name one and add "mirror": '
-                "True, or give None where they differ."
+                f"{name!r} is {len(columns)} parts, which cannot all be in one place. Name one and "
+                'add "mirror": True, or give None where they differ.'
             )
         places |= dict.fromkeys(columns, (x, y, z))
     return places

@@ -20,6 +20,10 @@ from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.summary import Summary
 from p2p.training.results import DryRun
+from p2p.workers.client import JobClient
+from p2p.workers.errors import JobFailed
+from p2p.workers.render_client import RenderClient
+from p2p.workers.sketch_client import DrawnSketch, draw_sketch
 
 DEFAULT_TRAINING_SECONDS = 60.0
 
@@ -203,8 +207,23 @@ def _new_video_judge(history: History, name: str) -> str:
     return model or "none"
 
 
-def check(file: str | Path, *, env: str, env_kwargs: Mapping[str, Any] | None = None) -> DryRun:
-    """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term."""
+class CheckedReward(DryRun):
+    sketch: DrawnSketch | None = None
+
+
+def check(
+    file: str | Path,
+    *,
+    env: str,
+    env_kwargs: Mapping[str, Any] | None = None,
+    picture: str | Path | None = None,
+) -> CheckedReward:
+    """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term.
+
+    Its sketch, if it has one, is drawn to the JPEG file `picture`: by default NAME.sketch.jpg, beside it.
+    """
+    if picture and Path(picture).suffix.lower() not in (".jpg", ".jpeg"):
+        raise InputError(f"The picture is a JPEG, so end its name in .jpg, unlike {picture}.")
     with (
         tempfile.TemporaryDirectory(prefix="p2p-") as staging,
         as_input_errors(),
@@ -212,4 +231,23 @@ def check(file: str | Path, *, env: str, env_kwargs: Mapping[str, Any] | None = 
     ):
         chosen = Env.named(env, dict(env_kwargs or {})).keep(Path(staging))
         chosen.describe()
-        return dry_run(scheduler, chosen, read_reward(file))
+        result = dry_run(scheduler, chosen, source := read_reward(file))
+        if not result.sketched:
+            if picture:
+                raise InputError(f"{file} has no SKETCH, so there is no picture to write. Add one.")
+            return CheckedReward(**vars(result))
+        jobs = JobClient(scheduler, chosen)
+        try:
+            sketch = draw_sketch(jobs, RenderClient(jobs), source, Path(staging, "sketch"))
+        except JobFailed as error:
+            raise InputError(str(error)) from error
+        if sketch.picture:
+            target = Path(picture or Path(file).with_suffix(".sketch.jpg")).expanduser().absolute()
+            try:
+                shutil.copyfile(sketch.picture, target)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write {target}: {error.strerror}. Name another with --picture."
+                ) from error
+            sketch = sketch.model_copy(update={"picture": target})
+        return CheckedReward(**vars(result), sketch=sketch)

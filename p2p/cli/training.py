@@ -170,11 +170,20 @@ def check(
     file: Annotated[Path, Argument(metavar="FILE", help="A reward, in Python.")],
     env: EnvId,
     env_kwargs: EnvKwargs = None,
+    picture: Annotated[
+        Path | None,
+        Option(metavar="JPEG", help="Where to draw its SKETCH. Default: NAME.sketch.jpg, beside it."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Dry-run a reward file, confined."""
-    result = p2p.check(file, env=env, env_kwargs=options.env_kwargs(env_kwargs))
+    """Dry-run a reward file, confined, and draw its sketch."""
+    result = p2p.check(file, env=env, env_kwargs=options.env_kwargs(env_kwargs), picture=picture)
     if as_json:
         print(result.model_dump_json(indent=2))
-    else:
-        text.print_dry_run(result)
+        return
+    text.print_dry_run(result)
+    if sketch := result.sketch:
+        drawn = sketch.picture or "not drawn, as nothing can draw here. `p2p doctor` says why."
+        text.OUT.print(text.plain(f"Sketch of {sketch.seconds:.3g} s: {drawn}"), soft_wrap=True)
+        for problem in sketch.problems:
+            text.OUT.print(text.plain(f"  {problem}", "yellow"))

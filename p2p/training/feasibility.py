@@ -1,4 +1,4 @@
-"""What a robot is unlikely to manage of a posed sketch. Bounds are generous: the planner has the last word."""
+"""What a robot is unlikely to manage of a posed sketch. Bounds are generous: the planner decides."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -31,8 +31,8 @@ def of_keyframe(poser: Poser, key: Keyframe, pose: np.ndarray) -> Iterator[str]:
         if joint.limits and abs(value - allowed) > PAST_LIMIT * unit:
             low, high = (_amount(joint, limit) for limit in joint.limits)
             yield (
-                f"{joint.name} is {_amount(joint, value)}, past its limits of {low} to {high}, so it is posed "
-                f"at {_amount(joint, allowed)}. Check its sign, or bend another joint."
+                f"{joint.name} is {_amount(joint, value)}, past its limits of {low} to {high}, so it is "
+                f"posed at {_amount(joint, allowed)}. Check its sign, or bend another joint."
             )
         elif abs(pose[3 + column] - allowed) > OVERRULED * unit:
             yield _overruled(joint.name, _amount(joint, value), _amount(joint, pose[3 + column]))
@@ -52,7 +52,7 @@ def of_keyframe(poser: Poser, key: Keyframe, pose: np.ndarray) -> Iterator[str]:
             yield f"{name} stays {found:.2f} m above the floor. Turn the root so that it can reach."
     for part in sorted(key.on):
         if part not in poser.solid and robot.parts[part].kind != "site":
-            yield f"{robot.parts[part].name} never collides, so the floor cannot hold it up. Rest on another part."
+            yield f"{robot.parts[part].name} never collides, so it bears no weight. Rest on another part."
 
 
 def _overruled(name: str, stated: str, posed: str) -> str:
@@ -77,8 +77,8 @@ def of_held_pose(poser: Poser, pose: np.ndarray) -> Iterator[str]:
             )
             yield (
                 f"the pose is held, but its centre of mass is {outside.max():.2f} m {way} its support "
-                f"({', '.join(robot.parts[part].name for part in parts)}), so it topples. Lean the other way, "
-                'or give "on" and leave out the root\'s angles and a few joints.'
+                f"({', '.join(robot.parts[part].name for part in parts)}), so it topples. "
+                'Lean the other way, or give "on" and leave out the root\'s angles and a few joints.'
             )
             return
     load, column = _static_load(poser, pose, shape, points)
@@ -92,7 +92,7 @@ def of_held_pose(poser: Poser, pose: np.ndarray) -> Iterator[str]:
 
 
 def _static_load(poser: Poser, pose: np.ndarray, shape: Episode, points: np.ndarray) -> tuple[float, int]:
-    """The share of its strength that the worst-off joint needs under the kindest contact forces, and that joint.
+    """The largest share of its strength that a joint needs under the best contact forces, and that joint.
 
     By virtual work. `shape` and the contact `points` have the pose and then a nudge of each of its columns.
     """
@@ -142,15 +142,15 @@ def of_speeds(poser: Poser, times: Sequence[float], poses: np.ndarray) -> Iterat
                 yield (
                     times[a],
                     (
-                        f"{joint.name} moves {_amount(joint, swing)} in {seconds:.2g} s, but its motor needs about "
-                        f"{least:.2g} s. Allow more time, or move it less."
+                        f"{joint.name} moves {_amount(joint, swing)} in {seconds:.2g} s, but its motor "
+                        f"needs about {least:.2g} s. Allow more time, or move it less."
                     ),
                 )
                 break
 
 
 def of_flight(poser: Poser, ep: Episode, first: int, last: int, cut: np.ndarray) -> Iterator[str]:
-    """From frame `first` to `last`. `cut` is how far below the floor a ballistic arc would take each frame."""
+    """From frame `first` to `last`. `cut` is how far under the floor its arc would take each frame."""
     robot, seconds, com = poser.robot, (last - first) * ep.dt, ep.com_pos
     if (depth := cut[first : last + 1].max()) > FLOOR_CUT * robot.size:
         frame = first + int(cut[first : last + 1].argmax())
@@ -170,8 +170,9 @@ def of_flight(poser: Poser, ep: Episode, first: int, last: int, cut: np.ndarray)
     possible = np.sqrt(2 * max(PUSH_EFFICIENCY * work / robot.mass - robot.gravity * rise, 0))
     if robot.strengths and np.sqrt(squared) > possible + 0.5:
         yield (
-            f"a flight of {seconds:.2f} s needs a take-off at {np.sqrt(squared):.1f} m/s, but the push before it "
-            f"gives about {possible:.1f} m/s. Crouch deeper first and straighten into the take-off, or land sooner."
+            f"a flight of {seconds:.2f} s needs a take-off at {np.sqrt(squared):.1f} m/s, but the "
+            f"push before it gives about {possible:.1f} m/s. Crouch deeper first and straighten into the "
+            "take-off, or land sooner."
         )
 
 

@@ -7,37 +7,44 @@ from scipy.optimize import least_squares
 
 from p2p.envs.robot import Robot
 from p2p.envs.rotation import from_euler
-from p2p.envs.skeleton import chain
+from p2p.envs.skeleton import chain, twin_joints
 from p2p.envs.trajectory import Episode
-from p2p.reward_templates.sketch import ANGLES, Keyframe
+from p2p.reward_templates.sketch import ANGLES, Keyframe, is_symmetric
 from p2p.training.poser import AT_FLOOR, NUDGE, Poser, overhang
 
 # Weights, per robot size or per rad. They are far enough apart to act as an order of priority.
-FLOOR, PLACE, FLAT, STATED, STANCE, BALANCE, FREE_ROOT, FREE_JOINT = 100, 20, 15, 4, 3, 2, 0.2, 0.1
+FLOOR, PLACE, FLAT = 60, 20, 15
+STATED, STANCE, BALANCE, SYMMETRY, FREE_ROOT, FREE_JOINT = 4, 3, 3, 2, 0.5, 0.1
+FIRMNESS = (0.1, 1.0)
+"""On the floor, the first row is scaled by each in turn: at full weight, a search crawls."""
 REACHED = 0.02
 """In robot sizes. Past this a place pulls no harder, so one that is out of reach distorts little."""
 LIFT = 0.03
 """In robot sizes: how far a foot that is left out of `on` is raised."""
-MOST_STEPS, TRIES = 40, 4
+STEP = 0.07
+"""In robot sizes: stated joints that move a planted part further than this are taken to mean a step."""
+MOST_STEPS, TRIES = 25, 4
+
+Before = tuple[Keyframe, np.ndarray]
+"""A keyframe and its pose."""
 
 
-def solve(
-    poser: Poser, key: Keyframe, stated: np.ndarray, before: np.ndarray | None, held: bool
-) -> np.ndarray:
+def solve(poser: Poser, key: Keyframe, stated: np.ndarray, before: Before | None, held: bool) -> np.ndarray:
     """The pose nearest to `stated` that has the keyframe's parts in their places and on the floor.
 
-    Parts that were on the floor in the pose `before` stay as far apart. A `held` pose is balanced.
+    Parts that stay on the floor from the keyframe `before` stay as far apart. A `held` pose is balanced.
     """
     if not key.on and not key.parts:
         return stated
-    robot, goals = poser.robot, Goals(poser, key, stated[2], before, held)
+    robot, goals = poser.robot, Goals(poser, key, stated, before, held)
     moved = {*key.on, *key.parts, *goals.lifted}
     tilts = [axis for axis in (0, 1) if key.on and ANGLES[axis] in robot.freedoms]
     free = np.array(tilts + sorted({3 + joint for part in moved for joint in chain(robot, part)}), int)
     free = free[poser.low[free] < poser.high[free]]
     if not len(free):
         return stated
-    stiffness, low, high = _stiffness(robot, key)[free], poser.low[free], poser.high[free]
+    stiffness, low, high = _stiffness(robot, key), poser.low[free], poser.high[free]
+    springs = np.vstack([np.diag(stiffness), *_symmetry(robot) * is_symmetric(key, robot)])[:, free]
 
     def pose_of(values: np.ndarray) -> np.ndarray:
         pose = facing_forward(stated)
@@ -45,37 +52,45 @@ def solve(
         return pose
 
     @lru_cache(1)
-    def evaluate(*values: float) -> tuple[np.ndarray, np.ndarray]:
-        errors = goals.errors(poser.read_around(pose_of(np.array(values)), free))
+    def evaluate(firmness: float, *values: float) -> tuple[np.ndarray, np.ndarray]:
+        errors = goals.errors(poser.read_around(pose_of(np.array(values)), free), firmness)
         slopes = (errors[1:] - errors[0]).T / NUDGE
-        return np.append(errors[0], stiffness * (values - stated[free])), np.vstack(
-            [slopes, np.diag(stiffness)]
-        )
+        return np.append(errors[0], springs @ (values - stated[free])), np.vstack([slopes, springs])
+
+    def descend(values: np.ndarray) -> tuple[float, np.ndarray]:
+        for firmness in FIRMNESS if key.on else FIRMNESS[-1:]:
+            found = least_squares(
+                lambda values, firmness: evaluate(firmness, *values)[0],
+                values,
+                lambda values, firmness: evaluate(firmness, *values)[1],
+                (low, high),
+                ftol=3e-3,
+                max_nfev=MOST_STEPS,
+                args=(firmness,),
+            )
+            values = found.x
+        return found.cost, pose_of(values)
 
     # A straight limb is a stationary point, so each try starts a little inside the limits.
     near, far = np.maximum(low, stated[free] - np.pi), np.minimum(high, stated[free] + np.pi)
-    margin, rng, best = 0.08 * (far - near), np.random.default_rng(0), None
-    guess, loose = stated[free].clip(near + margin, far - margin), (stiffness < STATED) & (free > 2)
-    for attempt in range(TRIES):
-        found = least_squares(
-            lambda values: evaluate(*values)[0],
-            guess,
-            lambda values: evaluate(*values)[1],
-            (low, high),
-            ftol=1e-3,
-            max_nfev=MOST_STEPS,
-        )
-        if best is None or found.cost < 0.9 * best.cost:
-            best = found
-        if not loose.any() or not misses(poser, key, pose_of(best.x)):
+    margin, loose = 0.1 * (far - near), (stiffness[free] < STATED) & (free > 2)
+    guess = stated[free].clip(near + margin, far - margin)
+    cost, pose = descend(guess)
+    for shares in (0.5, *np.random.default_rng(0).uniform(0.1, 0.9, (TRIES - 2, len(free)))):
+        if not loose.any() or not misses(poser, key, pose):
             break
-        guess = np.where(
-            loose, near + (far - near) * (rng.uniform(0.1, 0.9, len(free)) if attempt else 0.5), guess
-        )
-    assert best
-    pose = pose_of(best.x)
+        other_cost, other = descend(np.where(loose, near + (far - near) * shares, guess))
+        if other_cost < 0.9 * cost:
+            cost, pose = other_cost, other
     pose[2] = stated[2]
     return pose
+
+
+def _symmetry(robot: Robot) -> np.ndarray:
+    """Rows that are zero for a change of pose that is the same on both sides."""
+    rows = np.eye(3 + len(robot.joints))
+    pairs = [rows[3 + column] - sign * rows[3 + twin] for column, (twin, sign) in twin_joints(robot).items()]
+    return SYMMETRY * np.array([rows[0], *pairs])
 
 
 def facing_forward(pose: np.ndarray) -> np.ndarray:
@@ -84,9 +99,16 @@ def facing_forward(pose: np.ndarray) -> np.ndarray:
 
 
 def _stiffness(robot: Robot, key: Keyframe) -> np.ndarray:
-    """How firmly each column of a pose keeps its value. Of the free joints, the lighter move first."""
-    inertia = np.array([joint.inertia for joint in robot.joints]) + 1e-9
-    joints = FREE_JOINT * np.maximum((inertia / inertia.max()) ** 0.25, 0.5)
+    """How firmly each column of a pose keeps its value.
+
+    Of the free joints, limbs move before a spine, and a leg bends before it twists or splays.
+    """
+    reaching = {joint for part in key.parts for joint in chain(robot, part)}
+    easy = [column in reaching or abs(joint.axis[1]) > 0.5 for column, joint in enumerate(robot.joints)]
+    joints = np.where(easy, FREE_JOINT, 3 * FREE_JOINT)
+    twins = twin_joints(robot)
+    if spine := [column for column, (twin, _) in twins.items() if column == twin]:
+        joints[spine] = FREE_ROOT if len(spine) < len(twins) else FREE_JOINT
     joints[list(key.joints)] = STATED
     return np.append([STATED if name in key.root else FREE_ROOT for name in ANGLES], joints)
 
@@ -108,46 +130,62 @@ class Goals:
     """A keyframe's demands on a pose that faces forward."""
 
     def __init__(
-        self, poser: Poser, key: Keyframe, yaw: float, before: np.ndarray | None, held: bool
+        self, poser: Poser, key: Keyframe, stated: np.ndarray, before: Before | None, held: bool
     ) -> None:
         robot = poser.robot
         self._poser, self._on, self._held, self._places = poser, sorted(key.on), held, key.parts
         feet = set(robot.index(*robot.feet))
         self.lifted = sorted(feet - key.on) if feet & key.on else []
         self._flat = [foot for foot in self._on if key.on <= feet and _has_sole(robot, foot)]
+        self._flat_heights = (
+            poser.standing.part_pos[0, self._flat, 2] - poser.bottoms(poser.standing)[0, self._flat]
+        )
+        soles = [robot.parts[foot].name for foot in self._flat]
+        self._above = [i for i in poser.solid if i not in key.on and robot.parts[i].parent not in soles]
         self._planted: list[int] = []
-        if before is not None and key.on:
-            shape = poser.read(before[None])
-            placed = {part for part, (x, y, _) in key.parts.items() if (x, y) != (None, None)}
-            self._planted = sorted(key.on.intersection(poser.resting(shape)) - placed)
-        if self._planted:
-            heading = from_euler(np.array([[0, 0, yaw]])).as_matrix()[0, :2, :2]
-            self._stance = _centred(self._touching(shape, self._planted)) @ heading
+        if before and key.on:
+            self._keep_stance(key, stated, before, feet)
 
-    def errors(self, shape: Episode) -> np.ndarray:
+    def _keep_stance(self, key: Keyframe, stated: np.ndarray, before: Before, feet: set[int]) -> None:
+        poser, shape = self._poser, self._poser.read(np.array([before[1], stated]))
+        placed = {part for part, (x, y, _) in key.parts.items() if (x, y) != (None, None)}
+        planted = sorted((key.on & (before[0].on | feet.intersection(poser.resting(shape)))) - placed)
+        if len(planted) < 2:
+            return
+        was, asked = _centred(self._touching(shape, planted))
+        if not key.joints or np.abs(asked - was).max() < STEP * poser.robot.size:
+            heading = from_euler(np.array([[0, 0, stated[2]]])).as_matrix()[0, :2, :2]
+            self._planted, self._stance = planted, was @ heading
+
+    def errors(self, shape: Episode, firmness: float) -> np.ndarray:
         """(poses, errors), weighted."""
         poser, on, size = self._poser, self._on, self._poser.robot.size
         bottoms = poser.bottoms(shape).astype(float)
+        # A sole's lowest point jumps from heel to toe just where it lies flat. Its centre moves smoothly.
+        bottoms[:, self._flat] = shape.part_pos[:, self._flat, 2] - self._flat_heights
         floor = (bottoms[:, on].mean(1) if on else bottoms[:, poser.solid].min(1) * poser.falls)[:, None]
         heights, errors = (bottoms - floor) / size, []
         for part, place in self._places.items():
             gap = np.nan_to_num(shape.part_pos[:, part] - floor * [0, 0, 1] - np.array(place, float)) / size
             errors.append(PLACE * gap / np.sqrt(1 + np.linalg.norm(gap, axis=1, keepdims=True) / REACHED))
         if on:
-            errors += [FLOOR * heights[:, on], FLOOR * np.minimum(heights[:, poser.solid], 0)]
+            errors += [FLOOR * heights[:, on], PLACE * np.minimum(heights[:, self._above], 0)]
             errors.append(PLACE * np.minimum(heights[:, self.lifted] - LIFT, 0))
         if self._flat:
-            errors.append(FLAT * poser.turns(shape, self._flat)[..., :2, 2])
+            errors.append(FLAT * (turns := poser.turns(shape, self._flat))[..., :2, 2])
+        errors = [firmness * error for error in errors]
+        if self._flat:
+            errors.append(FREE_JOINT * 5 * turns[..., 1, 0])  # toes forward
         if self._planted:
             errors.append(STANCE * (_centred(self._touching(shape, self._planted)) - self._stance) / size)
         if on and self._held:
-            # Anywhere in the inner half of a wide support will do.
+            # Anywhere well inside a wide support will do.
             points = self._touching(shape, on)
-            errors.append(BALANCE * overhang(shape.com_pos[:, :2], points - _centred(points) / 2) / size)
+            errors.append(BALANCE * overhang(shape.com_pos[:, :2], points - _centred(points) / 4) / size)
         return np.concatenate([error.reshape(len(bottoms), -1) for error in errors], axis=1)
 
     def _touching(self, shape: Episode, parts: list[int]) -> np.ndarray:
-        """(poses, parts, 2): where each meets the floor. That is its lower end, or its middle if it lies flat."""
+        """(poses, parts, 2): where each meets the floor: at its lower end, or its middle if it lies flat."""
         ends = self._poser.undersides(shape, parts)
         slope = np.tanh((ends[:, :, 0, 2:] - ends[:, :, 1, 2:]) / (5 * AT_FLOOR * self._poser.robot.size))
         return (ends.mean(2) + slope * (ends[:, :, 1] - ends[:, :, 0]) / 2)[..., :2]

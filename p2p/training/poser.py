@@ -42,7 +42,8 @@ class Poser:
         self.start_com = np.median(sim.read("com_pos")[ids], axis=0)
 
         self._still = np.zeros_like(sim.read("qvel")[0])
-        self._unturn = Rotation.from_quat(self.read(self.home[None]).part_quat[0], scalar_first=True).inv()
+        self.standing = self.read(self.home[None])
+        self._unturn = Rotation.from_quat(self.standing.part_quat[0], scalar_first=True).inv()
         self._ends = np.array([np.reshape(p.ends or p.home * 2, (2, 3)) - p.home for p in robot.parts])
         self._radii = np.array([part.thickness / 2 for part in robot.parts])
 

@@ -125,11 +125,16 @@ def _key_poses(sketch: Sketch, poser: Poser) -> list[np.ndarray]:
         else:
             angles = _stated_angles(key, angles)
             stated = np.append(angles, [key.joints.get(i, home) for i, home in enumerate(poser.home[3:])])
-            before = poser.start.clip(poser.low, poser.high) if not index else poses[-1]
-            landing = index > 0 and keys[index - 1].air
+            before = (
+                (keys[index - 1], poses[-1])
+                if index
+                else (Keyframe(0.0), poser.start.clip(poser.low, poser.high))
+            )
             # A pose from which it goes on to another support may lean toward that.
             held = not key.air and all(after.on <= key.on for after in keys[index + 1 : index + 2])
-            pose = solve(poser, key, stated.clip(poser.low, poser.high), None if landing else before, held)
+            pose = solve(
+                poser, key, stated.clip(poser.low, poser.high), None if before[0].air else before, held
+            )
         poses.append(pose)
     return poses
 

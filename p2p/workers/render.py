@@ -10,7 +10,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
-from p2p.envs.video import Film, frame_rate, play, tile, write_video
+from p2p.envs.video import Film, frame_rate, play, stamp, tile, write_video
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.results import VIDEO
 
@@ -80,6 +80,9 @@ def _poses(folder: Path, env: Env, ep: Episode, shots: list[Shot], stills: list[
         with closing(env.renderer(ep, shot)) as renderer:
             film = Film(renderer, ep, shot, shot.camera if len(shots) > 1 else "")
             views.append([film.picture(time) for time in stills])
+    for pictures in views:
+        for picture, time in zip(pictures, stills, strict=True):
+            stamp(picture, (8, 6), f"{time:.2f} s")  # as its author wrote it, over the nearest frame's
     rows = math.ceil(len(stills) / POSES_PER_ROW)
     moments = [tile(pictures, 1) for pictures in zip(*views, strict=True)]
     tile(moments, math.ceil(len(stills) / rows)).save(folder / "sheet-1.jpg", quality=88)

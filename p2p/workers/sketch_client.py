@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera, Shot
 from p2p.training.results import TRAJECTORY, JobResult
 from p2p.workers.client import JobClient
@@ -12,7 +13,7 @@ from p2p.workers.render_client import RenderClient, Take
 PICTURE = "sketch.jpg"
 MOST_DRAWN = 15
 """Of more keyframes than this, an even sample is drawn."""
-SHOT = Shot(size=(310, 330))
+SIZE = (310, 330)
 
 
 class PosedSketch(JobResult):
@@ -32,12 +33,14 @@ def draw_sketch(jobs: JobClient, renders: RenderClient, source: str, folder: Pat
     picture, times = None, posed.keyframe_times
     if renders.back_end and times:
         stills = [times[i] for i in np.linspace(0, len(times) - 1, min(len(times), MOST_DRAWN), dtype=int)]
-        robot = jobs.env.describe()
-        cameras: list[Camera] = ["default"]
-        if "roll" in robot.freedoms:
-            cameras = ["side", "front"]
-        elif not robot.freedoms and "poles" not in robot.roles:
-            cameras = ["side", "top"]
-        picture = renders.poses(folder, Take(folder / TRAJECTORY, 0), SHOT, cameras, stills)
-        picture = picture.replace(folder / PICTURE)
+        sheet = renders.poses(folder, Take(folder / TRAJECTORY, 0), *_views(jobs.env.describe()), stills)
+        picture = sheet.replace(folder / PICTURE)
     return DrawnSketch(**vars(posed), picture=picture)
+
+
+def _views(robot: Robot) -> tuple[Shot, list[Camera]]:
+    """Closer than a film's, where the robot leaves room for that."""
+    if not robot.freedoms:
+        return Shot(size=SIZE, zoom=1.3), ["default"] if "poles" in robot.roles else ["side", "top"]
+    shot = Shot(size=SIZE, zoom=1.1 if robot.standing_height > robot.size / 2 else 1.0)
+    return shot, ["side", "front"] if "roll" in robot.freedoms else ["default"]

@@ -1,11 +1,15 @@
 """What the description says of a robot is true of it."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
 from p2p.envs.catalog import ENV_IDS
 from p2p.envs.robot import Robot, describe
-from tests.envs.helpers import flailing, loaded, posed, robot, standing, state_of, turned
+from p2p.envs.skeleton import twin_joints, twin_parts
+from tests.envs.helpers import flailing, loaded, posed, robot, simulator, standing, state_of, turned
 
 FEET = {
     "Ant-v5": {"front_left_foot", "front_right_foot", "back_left_foot", "back_right_foot"},
@@ -107,3 +111,50 @@ def test_the_description_is_complete_and_survives_json(env_id):
     assert len({part.name for part in described.parts}) == len(described.parts)
     assert all(f"  {item.name}: " in describe(described) for item in (*described.parts, *described.joints))
     np.testing.assert_allclose([(a.low, a.high) for a in described.actuators], np.c_[space.low, space.high])
+
+
+@pytest.mark.parametrize("env_id", ["Ant-v5", "Humanoid-v5", "HumanoidStandup-v5", "Walker2d-v5"])
+def test_paired_joints_with_their_signs_pose_the_mirror_image(env_id):
+    described, sim = robot(env_id), simulator(env_id)
+    twins, parts = twin_joints(described), twin_parts(described)
+    home = np.array([joint.home for joint in described.joints])
+    move = np.random.default_rng(0).uniform(-0.3, 0.3, len(home))
+    mirrored = [twins[column][1] * move[twins[column][0]] for column in range(len(home))]
+    qpos = sim.qpos_of(np.zeros((2, 3)), np.zeros((2, 3)), home + np.array([move, mirrored]))
+    s = state_of(posed(env_id, qpos))
+    assert set(described.feet) == {parts[foot] for foot in described.feet if parts[foot] != foot}
+    for name, twin in parts.items():
+        np.testing.assert_allclose(s.pos(name)[0].numpy() * [1, -1, 1], s.pos(twin)[1], atol=0.01)
+
+
+def test_a_joint_is_said_to_swing_its_limb_the_way_that_it_does():
+    described, sim = robot("Humanoid-v5"), simulator("Humanoid-v5")
+    ways = {
+        "forward": (0, 1),
+        "back": (0, -1),
+        "left": (1, 1),
+        "right": (1, -1),
+        "up": (2, 1),
+        "down": (2, -1),
+    }
+    said = re.findall(r"  (\w+): hinge.* \+ swings (\w+) (\w+)", describe(described))
+    assert len(said) > 10
+    for joint, part, way in said:
+        angles = np.array([[each.home for each in described.joints]] * 2)
+        angles[1, described.joint_index(joint)] += 0.05
+        s = state_of(posed("Humanoid-v5", sim.qpos_of(np.zeros((2, 3)), np.zeros((2, 3)), angles)))
+        assert (s.pos(part)[1] - s.pos(part)[0])[ways[way][0]] * ways[way][1] > 0.005
+
+
+def test_parts_have_their_sizes_and_a_description_stored_without_them_loads():
+    described = robot("Hopper-v5")
+    foot = described.parts[-1]
+    np.testing.assert_allclose(
+        sorted([foot.ends[:3], foot.ends[3:]]), [(-0.13, 0, 0.06), (0.26, 0, 0.06)], atol=1e-3
+    )
+    assert foot.thickness == 0.12
+    stored = json.loads(described.to_json())
+    del stored["gravity"]
+    for part in stored["parts"]:
+        del part["ends"], part["thickness"]
+    assert "foot" in describe(Robot.from_json(json.dumps(stored)))
