@@ -6,7 +6,6 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from p2p.envs.robot import Robot
-from p2p.envs.rotation import from_euler
 from p2p.envs.skeleton import chain, twin_joints
 from p2p.envs.trajectory import Episode
 from p2p.reward_templates.sketch import ANGLES, Keyframe, is_symmetric
@@ -23,6 +22,8 @@ LIFT = 0.03
 """In robot sizes: how far a foot that is left out of `on` is raised."""
 STEP = 0.07
 """In robot sizes: stated joints that move a planted part further than this are taken to mean a step."""
+PIVOT = np.radians(30)
+"""A smaller turn twists the legs. In a greater one, the feet go round with the root."""
 MOST_STEPS, TRIES = 25, 4
 
 Before = tuple[Keyframe, np.ndarray]
@@ -147,15 +148,17 @@ class Goals:
             self._keep_stance(key, stated, before, feet)
 
     def _keep_stance(self, key: Keyframe, stated: np.ndarray, before: Before, feet: set[int]) -> None:
-        poser, shape = self._poser, self._poser.read(np.array([before[1], stated]))
+        poser, turn = self._poser, stated[2] - before[1][2]
+        earlier = facing_forward(before[1])
+        earlier[2] = -turn if abs(turn) < PIVOT else 0
+        shape = poser.read(np.array([earlier, facing_forward(stated)]))
         placed = {part for part, (x, y, _) in key.parts.items() if (x, y) != (None, None)}
         planted = sorted((key.on & (before[0].on | feet.intersection(poser.resting(shape)))) - placed)
         if len(planted) < 2:
             return
         was, asked = _centred(self._touching(shape, planted))
         if not key.joints or np.abs(asked - was).max() < STEP * poser.robot.size:
-            heading = from_euler(np.array([[0, 0, stated[2]]])).as_matrix()[0, :2, :2]
-            self._planted, self._stance = planted, was @ heading
+            self._planted, self._stance = planted, was
 
     def errors(self, shape: Episode, firmness: float) -> np.ndarray:
         """(poses, errors), weighted."""
