@@ -122,6 +122,7 @@ class Env:
         state: bool = True,
         quick: bool = False,
         training: bool = False,
+        nominal: bool = False,
     ) -> Simulator:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
@@ -129,8 +130,11 @@ class Env:
         With `quick`, a cheaper integrator is used. That changes the physics, so never judge with it.
         With `training`, the randomisation that a person's robot asks for applies, and a back end that can
         use a GPU does. An `external` back end opens only in a job.
+        With `nominal`, every copy has the same body, even in a task that always randomises masses.
         """
-        return self.backend.open(self, SimOptions(num_envs, seed, threads, stock, state, quick, training))
+        return self.backend.open(
+            self, SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal)
+        )
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
         return self.backend.renderer(self, ep, shot)

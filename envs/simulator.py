@@ -115,6 +115,7 @@ class SimOptions:
     state: bool
     quick: bool
     training: bool
+    nominal: bool = False
 
 
 class Backend(Protocol):

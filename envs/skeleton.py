@@ -51,7 +51,7 @@ def twin_joints(robot: "Robot") -> dict[int, tuple[int, int]]:
     """By column: a joint's mirror image, and the sign with which that copies a move from standing."""
     parts, twins = twin_parts(robot), {}
     for column, joint in enumerate(robot.joints):
-        axis = joint.axis * (-ACROSS if joint.kind == "hinge" else ACROSS)
+        axis = np.array(joint.axis) * (-ACROSS if joint.kind == "hinge" else ACROSS)
         fits = {
             index: float(axis @ other.axis)
             for index, other in enumerate(robot.joints)

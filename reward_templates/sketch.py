@@ -185,7 +185,7 @@ def _swapped(key: Keyframe, robot: Robot) -> Keyframe:
 
 
 def _parts(entry: dict[str, Any], robot: Robot) -> dict[int, Place]:
-    places = {}
+    places: dict[int, Place] = {}
     for name, place in _table(entry, "parts", '{"head": (0.1, None, 1.2)}').items():
         if not isinstance(place, list | tuple) or len(place) != 3:
             raise CodeError(f"the place of {name!r} must be (forward, left, up) in m, with None for any.")
@@ -248,6 +248,7 @@ def _flag(entry: dict[str, Any], key: str) -> bool:
 
 
 def _number(value: Any, what: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= MAX_NUMBER:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and abs(value) <= MAX_NUMBER):
         raise CodeError(f"{what} must be a number between ±{MAX_NUMBER:g}, not {value!r:.40}.")
     return float(value)

@@ -16,6 +16,7 @@ from p2p.envs.simulator import Law, StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
 BLOWN_UP = 1e6
+BODY_RANDOMISERS = ("randomize_rigid_body_mass", "randomize_rigid_body_com")
 POSE_AS_WXYZ = [0, 1, 2, 6, 3, 4, 5]
 
 
@@ -31,6 +32,7 @@ class IsaacSimulator:
         state: bool = True,
         device: str = "cpu",
         training: bool = False,
+        nominal: bool = False,
     ) -> None:
         # Sensors cost a tenth of a small task's step. With nothing to touch, training waits until it asks.
         self._sensing = state and (not training or bool(info.robot.freedoms or info.robot.objects))
@@ -38,6 +40,7 @@ class IsaacSimulator:
         self._info, self._seed, self._stock, self._state = info, seed, stock, state
         # The task's own curricula can advance only on its own reward.
         self._training, self._at_end = training, not (training and stock)
+        self._nominal = nominal
         self._all = torch.arange(num_envs, device=device)
         self._angles = torch.zeros(num_envs, 3, device=device)
         self._action, self._prev_action = torch.zeros(2, num_envs, len(self.robot.actuators), device=device)
@@ -53,6 +56,10 @@ class IsaacSimulator:
         if self._at_end:
             curricula.move_to_end(cfg, self._training)
             loader.override(cfg, info.kwargs)  # what a person has set stands
+        if self._nominal and cfg.events:
+            for name, event in vars(cfg.events).items():
+                if any(kind in str(getattr(event, "func", "")) for kind in BODY_RANDOMISERS):
+                    setattr(cfg.events, name, None)
         if self._sensing:
             add_sensors(cfg, layout)
         self.task = env = loader.build(info.id, cfg, self._suspend)

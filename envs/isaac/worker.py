@@ -77,6 +77,7 @@ def open_task(id: str, kwargs: Mapping[str, Any], options: SimOptions) -> Simula
         options.state,
         device,
         options.training,
+        options.nominal,
     )
 
 

@@ -26,7 +26,9 @@ class MujocoBackend:
     def open(self, env: "Env", options: SimOptions) -> Simulator:
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
-        return MujocoSimulator(env.load_model(), **vars(options))
+        settings = vars(options) | {"training": options.training and not options.nominal}
+        del settings["nominal"]
+        return MujocoSimulator(env.load_model(), **settings)
 
     def renderer(self, env: "Env", ep: Episode, shot: Shot) -> Renderer:
         from p2p.envs.mujoco.render import MujocoRenderer

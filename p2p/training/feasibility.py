@@ -163,7 +163,9 @@ def of_flight(poser: Poser, ep: Episode, first: int, last: int, cut: np.ndarray)
     velocity = (com[last] - com[first]) / seconds + [0, 0, robot.gravity * seconds / 2]
     run_up = np.linalg.norm(np.diff(com[push, :2], axis=0), axis=1).max(initial=0) / ep.dt
     squared = max(velocity[2], 0) ** 2 + max(velocity[:2] @ velocity[:2] - run_up**2, 0)
-    pushing = {joint for part in np.flatnonzero(ep.contact[push].any(0)) for joint in chain(robot, part)}
+    pushing = {
+        joint for part in np.flatnonzero(ep.contact[push].any(0)).tolist() for joint in chain(robot, part)
+    }
     strokes = np.ptp(ep.joint_pos[push], axis=0)
     work = sum(robot.strengths.get(robot.joints[joint].name, 0) * strokes[joint] for joint in pushing)
     rise = com[first, 2] - com[push, 2].min()

@@ -36,7 +36,7 @@ class Motion:
 
 def pose_sketch(env: Env, keyframes: Any, seconds: float, beat: Callable[[], None] = lambda: None) -> Motion:
     """From time 0 to the end of a reward file's `SKETCH`, or to `seconds` if that is sooner."""
-    poser = Poser(env.open(BATCH), beat)
+    poser = Poser(env.open(BATCH, nominal=True), beat)
     robot, sketch = poser.robot, Sketch.parse(keyframes, poser.robot)
     key_poses = _key_poses(sketch, poser)
     keys, cycled = _written_out(sketch, key_poses, seconds)

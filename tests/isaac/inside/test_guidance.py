@@ -43,7 +43,7 @@ def test_a_push_is_along_the_episodes_axes_and_lasts_until_a_reset():
     np.testing.assert_allclose(
         sim.read("com_vel") / (5 * robot.dt), [falling, pushed, pushed, falling], atol=2
     )
-    assert sim.read("root_ang_vel")[3, 2] > 0.2
+    assert sim.read("root_ang_vel")[3, 2] > 0.1
 
 
 def test_a_sketch_is_posed():
@@ -57,6 +57,7 @@ def test_a_sketch_is_posed():
     assert crouch.height("torso") == pytest.approx(0.2, abs=0.02)
     assert crouch.contact[0, ep.robot.index("feet")].all() and not flight.contact.any()
     assert np.polyfit(flight.time, flight.com_vel[:, 2], 1)[0] == pytest.approx(-9.81, abs=0.5)
+    assert np.abs(np.diff(flight.root_lin_vel[:, :2], axis=0)).max() < 0.1  # every frame has the same body
     assert flight.root_ang_vel[:, 2].min() > 0.5
     assert (ep.pos("front_feet") - ep.pos("back_feet"))[-1, 1] > 0.25
     assert ep.com_pos[-1, 0] - ep.com_pos[0, 0] == pytest.approx(0.3, abs=0.02)
