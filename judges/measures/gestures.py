@@ -39,7 +39,7 @@ def repetitions(ep: Episode, of: str, low: float, high: float, a: str = "", b: s
         raise ValueError(f"low, {low:g}, is above high, {high:g}")
     values = _quantity(ep, of, a, b)
     sides = values[(values < low) | (values > high)] > high
-    return np.count_nonzero(np.diff(sides)) // 2
+    return int(np.count_nonzero(np.diff(sides))) // 2
 
 
 @measure("s")

@@ -57,7 +57,7 @@ def verdict_table(verdict: "Verdict") -> Table:
     for f in verdict.findings:
         measured = ("", "") if f.episodes_met is None else (f.reading, f"{f.episodes_met}/{verdict.episodes}")
         seen = [status(f.video.rating) if f.video else ""] * verdict.video_judged
-        misses = " ".join(filter(None, [f.missed_values and f.missed_values.text(f.unit), f.when]))
+        misses = f"{f.missed_values.text(f.unit) if f.missed_values else ''} {f.when}".strip()
         claim = f.sentence + " (optional)" * (not f.required) + f"\nMisses: {misses}" * bool(misses)
         rows.append((claim, status(f.status), *measured, f.goal, *seen))
     return table(("criterion", "", "median", "episodes", "needs", *["video"] * verdict.video_judged), rows)
