@@ -12,7 +12,7 @@ from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.anatomy import MjcfAnatomy
 from p2p.envs.mjcf.controls import steady_activations
 from p2p.envs.mjcf.scene import GroundPlacer, driven_joints, lowest_point
-from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, lengthen_substeps, restore, without_visuals
+from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, restore, without_visuals
 from p2p.envs.mujoco.anatomy import JOINT
 from p2p.envs.mujoco.model import LoadedModel, describe_body, quiet
 from p2p.envs.mujoco.stock import MujocoTask, Outcome
@@ -92,9 +92,7 @@ class MjcfTask(MujocoTask):
         return range(2 if kind == JOINT.mjJNT_FREE else int(kind == JOINT.mjJNT_SLIDE and abs(axis[2]) < 0.5))
 
     @staticmethod
-    def quicken(env: Any, model: mujoco.MjModel) -> int:
-        MujocoTask.quicken(env, model)
-        lengthen_substeps(model, env.frame_skip, env.setup.quick_substeps)
+    def quick_substeps(env: Any) -> int:
         return env.setup.quick_substeps
 
     def kinematic(self) -> np.ndarray:

@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError
+from p2p.envs.mujoco.stock import lengthen_substeps
 
 FORMAT_VERSION = 2
 TEXT = "p2p_setup"
@@ -137,12 +138,6 @@ def without_visuals(spec: mujoco.MjSpec) -> mujoco.MjSpec:
     for holder in holders:
         spec.delete(holder)
     return spec
-
-
-def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
-    if fewer < substeps:
-        model.opt.timestep *= substeps / fewer
-        model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
 
 def quick_substeps(model: mujoco.MjModel, home: Keyframe, controls: list[ActionScale], substeps: int) -> int:

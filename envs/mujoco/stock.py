@@ -4,6 +4,7 @@ Weights and ranges are read from a real Gymnasium environment, so its keyword ar
 Derived fields are read as `mj_step` leaves them, because that is what Gymnasium reads.
 """
 
+import math
 from typing import Any, ClassVar
 
 import mujoco
@@ -12,7 +13,15 @@ from mujoco.batch import Batch
 
 START_FIELDS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat")
 """What an episode starts from: all of a keyframe but its time."""
+QUICK_TIMESTEP = 0.008
+"""In seconds: the longest substep of the cheaper physics."""
 Outcome = tuple[dict[str, np.ndarray], np.ndarray]
+
+
+def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
+    if fewer < substeps:
+        model.opt.timestep *= substeps / fewer
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
 
 def _squares(values: np.ndarray) -> np.ndarray:
@@ -44,12 +53,18 @@ class MujocoTask:
         self._scratch = mujoco.MjData(batch.model)
         self._never = np.zeros(batch.nsim, bool)
 
-    @staticmethod
-    def quicken(env: Any, model: mujoco.MjModel) -> int:
+    @classmethod
+    def quicken(cls, env: Any, model: mujoco.MjModel) -> int:
         """Makes the model's physics cheaper. Returns the substeps of a step."""
         if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:  # four force evaluations a substep
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-        return env.frame_skip
+        substeps = cls.quick_substeps(env)
+        lengthen_substeps(model, env.frame_skip, substeps)
+        return substeps
+
+    @staticmethod
+    def quick_substeps(env: Any) -> int:
+        return min(math.ceil(env.dt / QUICK_TIMESTEP - 1e-6), env.frame_skip)
 
     def randomise(self) -> list[str]:
         """Called once, for training. Returns the model's fields that it varied."""

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 from p2p.llm.agents.author import Author, Draft
 from p2p.llm.errors import Rejected
+from p2p.loop.planning import failure_text, plan_for
 from p2p.loop.prescreen import misranking
 from p2p.loop.starts import write_starts
 from p2p.runner.episodes import score_episodes
 from p2p.runner.run import Run
-from p2p.store.events import Candidate, Proposed, TrialPlan
-from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings, preset_for
+from p2p.store.events import Candidate, Proposed, Route, TrialPlan
+from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings
 from p2p.training.results import DryRun
 from p2p.triage_agent.events import triage_of
 from p2p.workers.errors import JobFailed
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
-PRESCREEN_RETURNS = 2
+PRESCREEN_RETURNS, PLAN_RETURNS = 2, 2
 SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more for a worse policy."
 
 
@@ -26,6 +27,7 @@ def propose(run: Run, author: Author) -> None:
     if any(correction.waiting for correction in history.corrections):
         return  # the drafts are out of date
     candidates = _by_hand(run) or candidates  # an edit may have come while these were drafted
+    candidates = [_with_plan(run, candidate) for candidate in candidates]
     number, parent = len(history.iterations) + 1, history.parent.iteration if history.parent else None
     trials = _entrants(run, number, candidates)
     run.session.emit(Proposed(iteration=number, parent=parent, candidates=candidates, trials=trials))
@@ -40,8 +42,12 @@ def propose_given_reward(run: Run) -> None:
         session.notice(
             "No reward term varies under random actions, so the policy may find nothing to learn from."
         )
-    candidate = Candidate(source=request.reward, dry_run=dry_run)
-    plan = TrialPlan(id="1.1", candidate=0, seed=request.seed, ppo=settings_for(run, candidate))
+    candidate = _with_plan(run, Candidate(source=request.reward, dry_run=dry_run))
+    if (planned := run.history.plans.get(candidate.plan or "")) and planned.failure:
+        instead = "follows the sketch as it was drawn" if planned.sketched else "has only the reward"
+        session.notice(f"The plan failed. {planned.failure} Training {instead}.")
+    ppo, route = settings_for(run, candidate), _route(run, candidate)
+    plan = TrialPlan(id="1.1", candidate=0, seed=request.seed, ppo=ppo, route=route)
     session.emit(Proposed(iteration=1, parent=None, candidates=[candidate], trials=[plan]))
 
 
@@ -56,6 +62,11 @@ def _draft_rewards(run: Run, author: Author) -> list[Candidate]:
     return [Candidate(**vars(draft), dry_run=vetting.dry_runs[draft.source]) for draft in drafts]
 
 
+def _with_plan(run: Run, candidate: Candidate) -> Candidate:
+    planned = candidate.source and candidate.dry_run and plan_for(run, candidate.source, candidate.dry_run)
+    return candidate.model_copy(update={"plan": planned.id}) if planned else candidate
+
+
 def _by_hand(run: Run) -> list[Candidate]:
     if not (edited := run.history.edited):
         return []
@@ -67,16 +78,34 @@ def _by_hand(run: Run) -> list[Candidate]:
 def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
     """Triage's fixes, over the person's settings, over the reward file's, over the robot's preset."""
     from_file = candidate.dry_run.ppo if candidate.dry_run else {}
-    return preset_for(run.robot).ppo.changed(
+    return candidate.preset(run.robot).ppo.changed(
         {"quick_physics": quick} | from_file | run.history.request.ppo | triage_of(run.history).ppo
     )
 
 
+def _routes(run: Run, candidates: list[Candidate]) -> list[tuple[int, Route]]:
+    """Each candidate by its own route. If all have a guide, the first also goes without: either may win."""
+    routes = [(index, _route(run, candidate)) for index, candidate in enumerate(candidates)]
+    # It may be that no term of a sketched reward pays for anything until the sketch has been followed.
+    unguided = all(route != "reward" for _, route in routes) and not run.history.iterations
+    return [*routes, (0, "reward")] if unguided else routes
+
+
+def _route(run: Run, candidate: Candidate) -> Route:
+    planned = run.history.plans.get(candidate.plan or "")
+    if planned and planned.searched and not planned.failure:
+        return "plan"
+    return "sketch" if planned and planned.sketched else "reward"
+
+
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
-    """Every candidate warm and cold, then further seeds until the slots are full."""
-    history, search = run.history, run.history.request.search
+    """Every route warm and cold, then further seeds until the slots are full."""
+    history, search, routes = run.history, run.history.request.search, _routes(run, candidates)
     best = history.parent.evaluation if history.parent and search.warm_start else None
-    kinds = list(itertools.product([best, None] if best else [None], range(len(candidates))))
+    kinds: list[tuple[str | None, int, Route]] = [
+        (best, *route) for route in routes if best and _inherits(run, best, candidates[route[0]], route[1])
+    ]
+    kinds += [(None, *route) for route in routes]
     starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
     count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
     return [
@@ -85,23 +114,37 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             candidate=candidate,
             seed=seed,
             ppo=settings_for(
-                run, candidates[candidate], quick=preset_for(run.robot).quick_search and not start
+                run, candidates[candidate], _is_quick(run, candidates[candidate], warm=bool(start))
             ),
             warm_from=start,
             mends=triage_of(history).patches,
             starts=starts[candidate],
+            route=route,
         )
-        for index, (seed, (start, candidate)) in enumerate(
+        for index, (seed, (start, candidate, route)) in enumerate(
             zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))
         )
     ]
 
 
+def _inherits(run: Run, parent: str, candidate: Candidate, route: Route) -> bool:
+    """Whether a network's output would mean to this trial what it meant to that one."""
+    trial = run.history.trial_of(parent)
+    same_actions = trial.candidate.pd == candidate.pd
+    return same_actions and (trial.plan.route == "reward") == (route == "reward")
+
+
+def _is_quick(run: Run, candidate: Candidate, warm: bool) -> bool:
+    """A PD law rides out the cheaper physics' errors. Raw torques are finished on the true physics."""
+    return candidate.preset(run.robot).quick_search and (candidate.pd or not warm)
+
+
 class RewardChecker:
-    """A reward that fails its dry run never trains. One that fails the pre-screen does, in the end."""
+    """A reward that fails its dry run never trains. One that fails a later check does, in the end."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._returns_left = run, PRESCREEN_RETURNS * run.history.request.search.prescreen
+        self._plan_returns_left = PLAN_RETURNS
         self.dry_runs: dict[str, DryRun] = {}
 
     def check(self, drafts: Sequence[Draft]) -> None:
@@ -119,8 +162,25 @@ class RewardChecker:
         self._returns_left -= misranked
         if misranked:
             self._run.session.notice(SENT_BACK.format(len(self._run.history.iterations) + 1))
-        if problems:
+        if problems := problems or self._plan(drafts):
             raise Rejected("\n".join([*problems, "Send every candidate again, complete."]))
+
+    def _plan(self, drafts: Sequence[Draft]) -> list[str]:
+        """What is wrong with their plans, while the author may still be asked to mend them."""
+        run, problems = self._run, []
+        for index, draft in enumerate(drafts):
+            if any(correction.waiting for correction in run.history.corrections):
+                return []  # the drafts are out of date
+            try:
+                planned = plan_for(run, draft.source, self.dry_runs[draft.source])
+            except JobFailed as error:
+                if error.kind != "code":
+                    raise
+                return [f"Candidate {index + 1}: {error}"]
+            if planned and planned.failure and self._plan_returns_left and not run.control.budget_spent:
+                problems.append(f"Candidate {index + 1}: {failure_text(planned)}")
+        self._plan_returns_left -= bool(problems)
+        return problems
 
     def _dry_run(self, source: str) -> None:
         result = self.dry_runs.get(source) or self._run.jobs.dry_run(source)

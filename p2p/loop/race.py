@@ -8,17 +8,17 @@ from statistics import mean
 
 from p2p.judges.verdict import RELIABLE
 from p2p.loop.attempts import begin_attempt, new_episodes
+from p2p.loop.starts import write_failure_starts
 from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.store.events import Evaluated, Raced, Trained, TrialFailed
 from p2p.store.history import Evaluation, Iteration, Trial, evaluation_id
-from p2p.training.presets import preset_for
-from p2p.training.results import CHECKPOINT
+from p2p.training.results import CHECKPOINT, Update
 from p2p.workers.errors import JobCancelled, JobFailed
 
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
-LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 12, 2
-IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.2, 1.2
+LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 20, 2
+IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.2
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
 MOST_THREADS = 4
@@ -37,18 +37,30 @@ class Race:
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
 
     def train(self) -> None:
-        run, live = self._run, self._iteration.trials
+        """When the leaders get stuck, it goes back to the routes that had fallen behind."""
+        waiting = self._iteration.trials
+        while waiting and not self._ending:
+            stuck, dropped = self._heat(waiting)
+            tried = {_route_of(trial) for trial in stuck}
+            waiting = [trial for trial in dropped if _route_of(trial) not in tried]
+        self.conclude()
+
+    def _heat(self, live: list[Trial]) -> tuple[list[Trial], list[Trial]]:
+        """Successive halving. Returns the trials that lasted to its end, and those that fell behind."""
+        run, dropped = self._run, []
         for rung in range(1, MOST_RUNGS + 1):
             run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
             threads = min(max(run.slots // len(live), 1), MOST_THREADS)
             run.in_parallel(partial(self._advance, rung=rung, threads=threads), live)
             run.control.check()
-            live = self._survivors(live, rung)
-            if self._ending or not live:
+            judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
+            live = self._survivors(judged, rung)
+            dropped += [trial for trial in judged if trial not in live]
+            if self._ending or not any(self._gains(trial, rung) for trial in live):
                 break
             if self._preview and rung in PREVIEW_RUNGS:
                 self._preview(self._history.rungs_of(live[0])[-1])
-        self.conclude()
+        return live, dropped
 
     def conclude(self) -> None:
         """Name the finalist, from what has been trained so far."""
@@ -82,7 +94,11 @@ class Race:
             if rung not in trial.rungs:
                 if trial.failure or self._ending:
                     return
-                reached = run.train(trial, rung * self._rung_steps(trial), threads=threads, until=self._over)
+                judged = self._history.rungs_of(trial)
+                failures = write_failure_starts(run, self._fullest(judged[-1])) if judged else None
+                reached = run.train(
+                    trial, rung * self._rung_steps(trial), None, threads, self._over, failures
+                )
                 if run.control.halted:
                     return
                 run.session.emit(Trained(trial=id, rung=rung, reached=reached))
@@ -117,24 +133,31 @@ class Race:
 
     def _rung_steps(self, trial: Trial) -> int:
         per_update = trial.plan.ppo.steps_per_update
-        return math.ceil(preset_for(self._run.robot).rung_steps / per_update) * per_update
+        return math.ceil(trial.candidate.preset(self._run.robot).rung_steps / per_update) * per_update
 
     def _confirm(self, evaluation: Evaluation) -> Evaluation:
         return new_episodes(self._run, evaluation, _confirmation_id(evaluation))
 
+    def _fullest(self, evaluation: Evaluation) -> Evaluation:
+        """Its confirming episodes, if it has been scored on any."""
+        confirmed = self._history.evaluations.get(_confirmation_id(evaluation))
+        return confirmed if confirmed and confirmed.reports else evaluation
+
     def _series(self, trial: Trial) -> list[float]:
         """Near a pass the score hardly moves, so the share of passing episodes counts as progress too."""
-        reports = [evaluation.report for evaluation in self._history.rungs_of(trial)]
+        reports = [self._fullest(evaluation).report for evaluation in self._history.rungs_of(trial)]
         return [report.score + PASSING_BONUS * report.pass_share for report in reports]
 
-    def _survivors(self, live: list[Trial], rung: int) -> list[Trial]:
-        """The better half, which gets the cores of the rest. None, once nobody has improved for a while."""
-        judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
+    def _survivors(self, judged: list[Trial], rung: int) -> list[Trial]:
+        """The better half, which gets the cores of the rest, and any that is rising through its lessons."""
         ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
-        ranked = ranked[: max(self._fewest, len(judged) // 2)]
-        gaining = (_improving(self._series(trial)[:rung]) or _lives_longer(trial, rung) for trial in ranked)
-        stalled = rung >= LEAST_RUNGS and not any(gaining)
-        return [] if stalled else ranked
+        kept = max(self._fewest, len(judged) // 2)
+        return ranked[:kept] + [trial for trial in ranked[kept:] if _learns_lessons(trial, rung)]
+
+    def _gains(self, trial: Trial, rung: int) -> bool:
+        if rung < LEAST_RUNGS or _learns_lessons(trial, rung):
+            return True
+        return _improving(self._series(trial)[:rung]) or _lives_longer(trial, rung)
 
     def _rank(self, evaluation: Evaluation) -> tuple[float, float]:
         """The share of its confirming episodes that pass, if enough do, and then its score."""
@@ -180,12 +203,26 @@ def _improving(scores: list[float]) -> bool:
     return max(scores[-PATIENCE:]) >= max(scores[:-PATIENCE]) + IMPROVEMENT
 
 
+def _route_of(trial: Trial) -> tuple[int, str, bool]:
+    """Trials that share it differ in their seed alone."""
+    return trial.plan.candidate, trial.plan.route, bool(trial.plan.warm_from)
+
+
+def _updates(trial: Trial, rung: int) -> list[Update]:
+    start, end = trial.rungs[rung - 1].steps if rung > 1 else 0, trial.rungs[rung].steps
+    return [update for update in trial.updates if start < update.steps <= end]
+
+
 def _lives_longer(trial: Trial, rung: int) -> bool:
     """A robot that is still finding its balance falls later and later, long before its score shows it."""
-
-    def lengths(number: int) -> list[float]:
-        start, end = trial.rungs[number - 1].steps if number > 1 else 0, trial.rungs[number].steps
-        return [u.episode_steps for u in trial.updates if start < u.steps <= end and u.episode_steps]
-
-    before, now = lengths(rung - PATIENCE), lengths(rung)
+    before, now = (
+        [update.episode_steps for update in _updates(trial, number) if update.episode_steps]
+        for number in (rung - PATIENCE, rung)
+    )
     return bool(before and now) and mean(now) >= LONGER_LIFE * mean(before)
+
+
+def _learns_lessons(trial: Trial, rung: int) -> bool:
+    """Its curriculum reached a new level in this rung, which the judge cannot see."""
+    before = [u.lesson or 0 for number in range(1, rung) for u in _updates(trial, number)]
+    return any((update.lesson or 0) > max(before, default=0) for update in _updates(trial, rung))

@@ -78,7 +78,8 @@ def _as_before(run: Run, evaluation: Evaluation, rollout: Rollout, trajectory: P
         return np.array_equal(Trajectory.load(old).arrays["qpos"], Trajectory.load(trajectory).arrays["qpos"])
     if run.history.version and evaluation.reports:
         criteria = run.history.versions[max(evaluation.reports) - 1].criteria
-        return run.jobs.judge(criteria, trajectory).measured == evaluation.report.measured
+        again, before = run.jobs.judge(criteria, trajectory).measured, evaluation.report.measured
+        return [m.values for m in again] == [m.values for m in before]
     if evaluation.replayed and (reward := run.history.trial_of(made.id).candidate.source):
         [paid] = step_rewards(run.jobs, reward, [trajectory])
         pairs.append((sum(paid.returns().values()), sum(evaluation.replayed.returns.values())))

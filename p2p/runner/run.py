@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from p2p.runner.control import Control
 from p2p.store.events import Evaluated, Progressed, Rendered, Scored, Trained, TrialFailed
 from p2p.store.history import REPEATED, Evaluation, History, Trial
 from p2p.store.session import Session
-from p2p.training.results import Reached, Rollout, Update
+from p2p.training.results import GUIDE, SKETCH_GUIDE, Reached, Rollout, Update
 from p2p.workers.client import JobClient, Training
 from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, RenderClient, Take
@@ -75,6 +75,7 @@ class Run:
         seconds: float | None = None,
         threads: int = 1,
         until: threading.Event | None = None,
+        failures: Path | None = None,
     ) -> Reached:
         plan, last = trial.plan, -PROGRESS_SECONDS
 
@@ -86,7 +87,7 @@ class Run:
                 last = time.monotonic()
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
-        training = self.training(trial, steps, seconds, threads)
+        training = replace(self.training(trial, steps, seconds, threads), failures=failures)
         return self.jobs.train(self.session.trial_folder(plan.id), training, report)
 
     def train_rung(self, trial: Trial, rung: int, steps: int | None, seconds: float | None) -> None:
@@ -119,7 +120,15 @@ class Run:
             plan.mends,
             starts,
             self.apply_fix,
+            self._guide(trial),
+            self.history.request.search.starts,
         )
+
+    def _guide(self, trial: Trial) -> Path | None:
+        if trial.plan.route == "reward" or not trial.candidate.plan:
+            return None
+        file = GUIDE if trial.plan.route == "plan" else SKETCH_GUIDE
+        return self.session.plan_folder(trial.candidate.plan) / file
 
     def evaluate(self, made: Evaluated, policy: Path | str, seconds: float, threads: int = 1) -> Evaluation:
         """Record the episodes that `made` describes."""

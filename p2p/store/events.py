@@ -15,11 +15,14 @@ from p2p.store.episodes import EpisodeEvent
 from p2p.store.request import Budget, NodeNames, Request
 from p2p.store.steering import DirectionEvent, Understanding
 from p2p.store.steering import Requested as Requested
-from p2p.training.presets import PPOSettings
-from p2p.training.results import DryRun, FaultKind, Fix, Reached, Update
+from p2p.training.presets import PPOSettings, Preset, preset_for
+from p2p.training.results import DryRun, FaultKind, Fix, PlanResult, Reached, Update
 
 Status = Literal["running", "paused", "interrupted", "passed", "not_passed", "trained", "failed", "cancelled"]
 Edit = Literal["initial", "parameters", "term", "restructure", "hyperparameters"]
+Route = Literal["reward", "plan", "sketch"]
+"""What a trial learns from: the reward alone, or also its candidate's plan, or its sketch as drawn."""
+LEAST_PLAN_SCORE = 0.5
 
 
 class Record(BaseModel):
@@ -121,6 +124,34 @@ class EditRefused(Record):
     reason: str
 
 
+class Planned(Record):
+    """A reward file's motion, in the folder `plans/{id}`. It is no policy, so it is never a pass."""
+
+    kind: Literal["planned"] = "planned"
+    id: str
+    iteration: int
+    """The one that it was made for."""
+    digest: str
+    """Of the reward file."""
+    seed: int
+    sketched: bool
+    searched: bool
+    """False: it is the sketch as drawn, which the physics may not allow."""
+    made: PlanResult
+    report: CodeReport | None = None
+    """By the criteria whose windows it reaches."""
+    video: str | None = None
+
+    @property
+    def failure(self) -> str:
+        """Why training should not follow it, with the time. Empty if it may."""
+        if self.made.failed_at is not None:
+            return f"At {self.made.failed_at:.2f} s, {self.made.cause}."
+        if self.report and self.report.score < LEAST_PLAN_SCORE:
+            return f"It scores only {self.report.score:.2f} by the criteria."
+        return ""
+
+
 class Candidate(Record):
     """A reward that passed its dry run."""
 
@@ -129,10 +160,19 @@ class Candidate(Record):
     edit: Edit | Literal["by_hand"] = "initial"
     rationale: str = ""
     dry_run: DryRun | None = None
+    plan: str | None = None
+    """The id of its `Planned`."""
 
     def episode_seconds(self, robot: Robot) -> float:
         """Of training."""
         return (self.dry_run or robot).episode_seconds
+
+    @property
+    def pd(self) -> bool:
+        return bool(self.dry_run and self.dry_run.pd)
+
+    def preset(self, robot: Robot) -> Preset:
+        return preset_for(robot, self.pd)
 
 
 class TrialPlan(Record):
@@ -147,6 +187,7 @@ class TrialPlan(Record):
     """Fixes to the running learner or simulator."""
     starts: str | None = None
     """The file of states, where a person took over, from which some of its episodes start."""
+    route: Route = "reward"
 
 
 class Proposed(Record):
@@ -296,6 +337,7 @@ CoreEvent = (
     | ModelCalled
     | CriteriaFrozen
     | CorrectionRefused
+    | Planned
     | Proposed
     | Learned
     | Progressed

@@ -37,7 +37,7 @@ def copy_up_to(source: Session, number: int | None, request: Request) -> Iterato
     folder = store.folder(copy_id := store.new_id())
     with lock.hold(folder):
         kept = [*map(source.trial_folder, past.trials), *map(source.evaluation_folder, past.evaluations)]
-        kept += map(source.episode_folder, past.episodes.by_number)
+        kept += [*map(source.episode_folder, past.episodes.by_number), *map(source.plan_folder, past.plans)]
         for path in filter(lambda path: path.exists(), kept):
             shutil.copytree(path, folder / source.relative(path), symlinks=True)
         files = [file for reference in request.references for file in (reference.file, *reference.sheets)]

@@ -5,13 +5,13 @@ from typing import Protocol, TypeVar, cast
 
 from p2p.errors import InputError
 from p2p.judges.criteria import Criteria, restated
+from p2p.judges.verdict import is_clear_gain
 from p2p.store import episodes, steering
 from p2p.store import events as ev
 from p2p.store.calls import ModelCall
 from p2p.store.iteration import Evaluation, Iteration, Trial
 from p2p.store.request import Budget, Request
 
-CLEAR_GAIN = 0.02
 REPEATED = "-for-"
 """In an evaluation's id, before the episode length or criteria version for which it repeats another."""
 _VIEWS_LOCK = threading.Lock()
@@ -37,6 +37,7 @@ class History:
         self.iterations: list[Iteration] = []
         self.trials: dict[str, Trial] = {}
         self.evaluations: dict[str, Evaluation] = {}
+        self.plans: dict[str, ev.Planned] = {}
         self.calls: list[ModelCall] = []
         self.notices: list[str] = []
         self.corrections: list[steering.Correction] = []
@@ -126,6 +127,8 @@ class History:
                 self._freeze(event)
             case ev.CorrectionRefused():
                 self.corrections[event.number - 1].refusal = event.reason
+            case ev.Planned():
+                self.plans = self.plans | {event.id: event}
             case ev.Proposed():
                 trials = [
                     Trial(plan, event.iteration, event.candidates[plan.candidate]) for plan in event.trials
@@ -337,15 +340,14 @@ class History:
     @property
     def stalled(self) -> bool:
         """The last iteration brought no clear gain over those before it."""
-        scores = [
-            it.decided.verdict.score if it.decided and it.decided.verdict else 0.0 for it in self.iterations
-        ]
-        return len(scores) - self.fresh_start > 1 and scores[-1] < max(scores[:-1]) + CLEAR_GAIN
+        verdicts = [it.decided.verdict if it.decided else None for it in self.iterations]
+        return len(verdicts) - self.fresh_start > 1 and not is_clear_gain(verdicts[-1], verdicts[:-1])
 
     @property
     def env_steps(self) -> int:
-        """Of training and of evaluation."""
+        """Of planning, training and evaluation."""
         trained = sum(trial.reached.steps for trial in self.trials.values())
+        trained += sum(plan.made.steps for plan in self.plans.values())
         return trained + sum(evaluation.made.steps for evaluation in self.evaluations.values())
 
     @property

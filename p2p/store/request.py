@@ -30,6 +30,12 @@ class Search(BaseModel):
     racing: bool = True
     prescreen: bool = True
     warm_start: bool = True
+    planning: bool = True
+    """Without it, a sketch is followed as it was drawn."""
+    starts: bool = True
+    """Training episodes also start along a plan, and just before judged episodes failed."""
+    chaining: bool = True
+    """A reward with stages is also trained as one policy for each."""
     lessons: bool = True
     """A model reads the notes that other sessions left on the robot, and may leave its own."""
 

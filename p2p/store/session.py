@@ -102,6 +102,9 @@ class Session:
     def evaluation_folder(self, evaluation: str) -> Path:
         return self.folder / "evaluations" / evaluation
 
+    def plan_folder(self, plan: str) -> Path:
+        return self.folder / "plans" / plan
+
     def episode_folder(self, number: int) -> Path:
         return self.folder / "episodes" / str(number)
 

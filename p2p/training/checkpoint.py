@@ -13,6 +13,7 @@ from safetensors.numpy import save
 
 from p2p.errors import DamagedFile, InputError
 from p2p.scheduler.files import write_atomically
+from p2p.training.controller import BASE_ACTION, INPUT_PREFIX, Controller
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import section
 
@@ -29,7 +30,12 @@ class CheckpointHeader(BaseModel):
     own_columns: int
     """How many leading columns of the environment's own observation the policy reads."""
     inputs: dict[str, int]
-    """The names and widths of what `observe` adds after them."""
+    """The names and widths of what `observe`, and then a controller, add after them."""
+
+    @property
+    def observes(self) -> bool:
+        """Some inputs come from the reward file."""
+        return any(not name.startswith(INPUT_PREFIX) for name in self.inputs)
 
 
 @contextmanager
@@ -67,11 +73,19 @@ class Checkpoint:
         with _opened(path) as (header, file):
             return cls(header, {key: file.get_tensor(key).copy() for key in file.keys()})  # noqa: SIM118
 
+    def controller(self) -> Controller | None:
+        arrays = section(self.arrays, "controller")
+        return Controller.from_arrays(arrays) if arrays else None
+
     def actor(self) -> "Actor":
         weights = section(self.arrays, "policy")
         names = [f"mlp_extractor.policy_net.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
         layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, "action_net"]]
-        return Actor(self.arrays["obs_rms/mean"], np.sqrt(self.arrays["obs_rms/var"] + EPSILON), layers)
+        if residual := BASE_ACTION in self.header.inputs:
+            (weight, bias), scale = layers[-1], self.arrays["controller/scale"].astype(np.float32)
+            layers[-1] = scale[:, None] * weight, scale * bias
+        deviation = np.sqrt(self.arrays["obs_rms/var"] + EPSILON)
+        return Actor(self.arrays["obs_rms/mean"], deviation, layers, residual)
 
 
 @dataclass(frozen=True)
@@ -81,10 +95,12 @@ class Actor:
     mean: np.ndarray
     scale: np.ndarray
     layers: list[tuple[np.ndarray, np.ndarray]]
+    residual: bool = False
+    """The last inputs are a controller's action, which the network's output is added to."""
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
         x = np.clip((observation - self.mean) / self.scale, -CLIP_OBS, CLIP_OBS).astype(np.float32)
         for weight, bias in self.layers[:-1]:
             x = np.tanh(x @ weight.T + bias)
         weight, bias = self.layers[-1]
-        return x @ weight.T + bias
+        return x @ weight.T + bias + (observation[..., -len(bias) :] if self.residual else 0)

@@ -132,8 +132,27 @@ def _scaled(agent: Agent, action_range: float) -> Preset:
     )
 
 
-def preset_for(robot: Robot) -> Preset:
+def _pd_preset(robot: Robot) -> Preset:
+    """PD actions make robots much alike. Steps and `gamma` count the policy's actions, some 30 a second."""
+    large, fine = len(robot.actuators) > 8, robot.dt < 0.03
+    ppo = PPOSettings(
+        n_envs=128,
+        n_steps=24,
+        batch_size=768,
+        n_epochs=4,
+        learning_rate=3e-3,
+        desired_kl=0.03,
+        gamma=0.97,
+        log_std_init=-1.5 if large else -1.1 if fine else -0.7,
+        net_arch=(128, 128) if large else (64, 64),
+    )
+    return Preset(ppo=ppo, rung_steps=(300_000 if large or not fine else 500_000), quick_search=True)
+
+
+def preset_for(robot: Robot, pd: bool = False) -> Preset:
     """A robot without a preset of its own takes after the one most like it."""
+    if pd and not robot.agent:
+        return _pd_preset(robot)
     if robot.agent:
         return _scaled(robot.agent, min(actuator.high - actuator.low for actuator in robot.actuators))
     if robot.id in PRESETS:

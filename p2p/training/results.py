@@ -32,6 +32,7 @@ class DryRun(JobResult):
     sketched: bool = False
     plans: bool = False
     stages: list[str] = []
+    pd: bool = False
 
     @property
     def constant_terms(self) -> list[str]:
@@ -49,9 +50,19 @@ class Update(JobResult):
     episode_return: float | None = None
     episode_steps: float | None = None
     terminated_share: float | None = None
-    completed_share: float | None = None
     lesson: float | None = None
     """The curriculum's level, from 0 to 1."""
+
+
+class PlanResult(JobResult):
+    seconds: float
+    """The motion's length."""
+    steps: int
+    """Of all the samples tried."""
+    problems: list[str] = []
+    """With the sketch as it was drawn."""
+    failed_at: float | None = None
+    cause: str = ""
 
 
 class Reached(JobResult):
@@ -86,6 +97,8 @@ CHECKPOINT = "checkpoint.safetensors"
 POLICY = "policy.safetensors"
 """In an evaluation's folder: the very checkpoint that was judged, out of reward code's reach."""
 TRAJECTORY = "trajectory.npz"
+GUIDE, SKETCH_GUIDE = "plan.npz", "sketch.npz"
+"""In a plan's folder: what a trial follows, as the planner made it and as it was drawn."""
 TENSORBOARD = "tensorboard"
 VIDEO = "video.mp4"
 TERMS = "terms.json"

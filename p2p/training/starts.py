@@ -1,7 +1,7 @@
 """Stored states that training episodes may go on from: reference-state initialisation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 
 SHARE = 0.25
 """Of the episodes. The judge uses the environment's own starts, so most of training must too."""
+SHARE_ALONG = 0.75
+"""Along a reference motion, whose early frames are close to those starts."""
+FAILURE_LEAD = 0.35
+"""A failure is put down to the states of about so many seconds before it."""
+FAILURE_MEMORY, EVEN_SHARE = 300, 0.3
+"""How many failures are remembered, and the share of the draws that takes no account of them."""
 SHARED = ("rng", "steps")
 """The arrays of a simulator's snapshot that have no row for each environment."""
 
@@ -97,8 +103,8 @@ class Starts:
         columns = {name: values for name, values in arrays.items() if "/" not in name}
         return cls(**columns, past=section(arrays, "past"), simulator=section(arrays, "simulator"))
 
-    def memories(self, reward: "Reward | None", robot: Robot) -> tuple["Memory", "Memory"]:
-        """Those of `reward` and of `observe` in each state. It runs the file's code."""
+    def memories(self, reward: "Reward | None", robot: Robot, repeat: int = 1) -> tuple["Memory", "Memory"]:
+        """Those of `reward` and of `observe` in each state. It runs the file's code, every `repeat` steps."""
         # The controller writes these files, and does without torch.
         from p2p.reward_templates.contract import Reward
         from p2p.reward_templates.memory import Memory
@@ -107,11 +113,15 @@ class Starts:
         if reward is None or self.episode is None or self.frame is None:
             return Memory(len(self.time)), Memory(len(self.time))
         # Each episode stops at its own last state: the reward need not be defined any later.
-        length = np.zeros(len(self.past["time"]), int)
-        np.maximum.at(length, self.episode, self.frame)
-        trajectory = Trajectory(robot, self.past, length, np.zeros_like(length))
+        length, frames = np.zeros(len(self.past["time"]), int), self.frame // repeat
+        np.maximum.at(length, self.episode, frames)
+        past = {name: values[:, ::repeat] for name, values in self.past.items()}
+        touched = self.past["contact"] | self.past["grazed"]
+        for skipped in (np.roll(touched, back, axis=1) for back in range(1, repeat)):
+            past["grazed"] = past["grazed"] | (skipped[:, ::repeat] & ~past["contact"])
+        trajectory = Trajectory(replace(robot, dt=repeat * robot.dt), past, length, np.zeros_like(length))
         # Loaded again, because the file may have cached constants with a row for each training environment.
-        return memories_at(Reward(reward.source), trajectory, self.episode, self.frame)
+        return memories_at(Reward(reward.source), trajectory, self.episode, frames)
 
     def place(self, sim: Simulator, ids: np.ndarray, rows: np.ndarray) -> None:
         """Puts those environments in those states."""
@@ -134,3 +144,25 @@ class Starts:
         whole, now = round(seconds / dt), np.round(self.time / dt)
         late = 1 if self.until is None else np.minimum(np.round(self.until / dt) - now, whole)
         return np.maximum(np.where(now < whole, whole - now, late), 1).astype(int)
+
+
+class StartPool:
+    """Stored states as training draws them: evenly, until it is told where episodes fail."""
+
+    def __init__(self, starts: Starts, memories: tuple["Memory", "Memory"], share: float) -> None:
+        self.starts, self.memories, self.share = starts, memories, share
+        self.failures = np.full(len(starts.time), 1 / len(starts.time))
+
+    def note_failures(self, times: np.ndarray) -> None:
+        if len(times):
+            lead = (times[:, None] - self.starts.time) / FAILURE_LEAD
+            blame = np.exp(-np.square((lead - 1.2) / 0.8)) * (lead > 0) + 1e-9
+            kept = (1 - 1 / FAILURE_MEMORY) ** len(times)
+            self.failures = kept * self.failures + (1 - kept) * (blame / blame.sum(1, keepdims=True)).mean(0)
+
+    def place(self, sim: Simulator, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Returns the rows that it drew."""
+        chances = (1 - EVEN_SHARE) * self.failures / self.failures.sum() + EVEN_SHARE / len(self.failures)
+        rows = rng.choice(len(chances), len(ids), p=chances)
+        self.starts.place(sim, ids, rows)
+        return rows

@@ -16,6 +16,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, CheckpointHeader
+from p2p.training.curriculum import Curriculum
+from p2p.training.guide import Guide, controller_for
 from p2p.training.ppo import FastPPO, UpdateDevice, sb3_arguments
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import nest, section
@@ -37,6 +39,7 @@ class Trainer:
         seed: int,
         threads: int = 1,
         on_step: Callable[[], None] = lambda: None,
+        guide: Guide | None = None,
     ) -> None:
         torch.set_num_threads(1)
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
@@ -44,7 +47,9 @@ class Trainer:
         own = reward is not None
         quick = own and settings.quick_physics
         sim = env.open(settings.n_envs, seed, threads, not own, own, quick, training=True)
-        self.env = BatchVecEnv(sim, reward, seed)
+        self.env = BatchVecEnv(sim, reward, seed, controller=controller_for(sim, reward, guide))
+        if reward and reward.has_curriculum:
+            self.env.curriculum = Curriculum(reward)
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
         self.model.set_logger(Logger(None, []))
@@ -59,7 +64,8 @@ class Trainer:
 
     @property
     def steps(self) -> int:
-        return self.model.num_timesteps
+        """Of the environment, whatever the policy's rate."""
+        return self.model.num_timesteps * self.env.repeat
 
     def update(self) -> dict[str, Any]:
         """Collect one rollout and learn from it. Returns its statistics."""
@@ -73,7 +79,11 @@ class Trainer:
         logged = model.logger.name_to_value.items()
         ppo = {key.removeprefix("train/"): value for key, value in logged if math.isfinite(value)}
         self._adapt_learning_rate(ppo.get("approx_kl"))
-        return {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
+        report = {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
+        if curriculum := self.env.curriculum:
+            curriculum.update()
+            report["lesson"] = curriculum.level
+        return report
 
     def learning_rate(self, _progress: float = 0.0) -> float:
         return self.settings.learning_rate * float(self._rate_share[0])
@@ -97,7 +107,7 @@ class Trainer:
             seconds=self.seconds,
             ppo=self.settings,
             own_columns=self.env.sim.observation.shape[1],
-            inputs=self.env.reward.input_sizes if self.env.reward else {},
+            inputs=self.env.input_sizes,
         )
 
     def checkpoint(self) -> Checkpoint:
@@ -117,6 +127,7 @@ class Trainer:
             },
             rng={"torch": torch.get_rng_state(), "numpy_keys": keys, "numpy_position": position},
             env=self.env.snapshot(),
+            controller=self.env.controller.arrays() if self.env.controller else {},
         )
         return Checkpoint(self._header(), arrays)
 
@@ -139,7 +150,9 @@ class Trainer:
         torch.set_rng_state(tensors("rng")["torch"])
         np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"]), 0, 0.0))
         self.env.restore(section(arrays, "env"))
-        model.num_timesteps, self.seconds = checkpoint.header.steps, checkpoint.header.seconds
+        self.env.controller = checkpoint.controller()
+        model.num_timesteps = checkpoint.header.steps // self.env.repeat
+        self.seconds = checkpoint.header.seconds
 
 
 # A converged policy hardly explores. It restarts no further than this below the preset's log std.

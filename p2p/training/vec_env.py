@@ -2,7 +2,8 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,21 +11,54 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from p2p.envs.rollout import action_bounds
-from p2p.envs.simulator import OnDevice, Simulator
+from p2p.envs.simulator import OnDevice, Simulator, StepResult
 from p2p.envs.state import State
+from p2p.envs.trajectory import Episode
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
+from p2p.training.controller import Controller, steps_of
+from p2p.training.curriculum import Curriculum
 from p2p.training.episode_stats import EpisodeStats
-from p2p.training.starts import SHARE, Starts
+from p2p.training.reference import Read
+from p2p.training.starts import SHARE, SHARE_ALONG, Moment, StartPool, Starts
 from p2p.training.tensors import nest, section
+from p2p.training.tracking import Tracking
+
+ACTION_RATE = 30.0
+"""In Hz, for PD actions."""
+UNBOUNDED = 100.0
+"""The bound on a network's output where a controller follows it, which clips the action itself."""
+
+
+class Paid(NamedTuple):
+    """What a step gave."""
+
+    terms: dict[str, np.ndarray]
+    """The reward's own."""
+    ended: np.ndarray
+    diverged: np.ndarray
+    tracking: Tracking | None
 
 
 class BatchVecEnv(VecEnv):
     """With no `reward`, the simulator must be `stock`, and its own reward and termination apply."""
 
-    def __init__(self, sim: Simulator, reward: Reward | None, seed: int = 0, stagger: bool = True) -> None:
-        self.sim, self.reward, self.render_mode = sim, reward, None
-        count = sim.num_envs
+    def __init__(
+        self,
+        sim: Simulator,
+        reward: Reward | None,
+        seed: int = 0,
+        stagger: bool = True,
+        controller: Controller | None = None,
+    ) -> None:
+        self.sim, self.reward, self.controller, self.render_mode = sim, reward, controller, None
+        count, pd = sim.num_envs, controller and reward and reward.actions == "pd"
+        rate = (reward and reward.action_rate) or ACTION_RATE
+        self.repeat = max(round(1 / (rate * sim.robot.dt)), 1) if pd else 1
+        """Control steps to each of the policy's."""
+        self.robot = replace(sim.robot, dt=self.repeat * sim.robot.dt)
+        """As the reward sees it."""
+        self.input_sizes: dict[str, int] = {}
         self._source = sim.tensor if isinstance(sim, OnDevice) else sim.read
         self._device = sim.device if isinstance(sim, OnDevice) else torch.device("cpu")
         # The tensors that a reward makes for itself must be beside the state's.
@@ -35,44 +69,71 @@ class BatchVecEnv(VecEnv):
         self._steps_left = np.zeros(count, int)
         self._stagger, self._seed, self._resets = stagger, seed, np.zeros(1, int)
         self._actions = np.zeros(0)
-        self._starts: Starts | None = None
-        self._start_memories = Memory(0), Memory(0)
+        self._pools: dict[str, StartPool] = {}
+        self.curriculum: Curriculum | None = None
+        """Only a trainer sets one. Without it, the reward's task is the real one, with no help."""
+        self._whole = np.zeros(count, bool)
+        """The episodes that began at the robot's own start, and may run their full length."""
         observation_space = spaces.Box(-np.inf, np.inf, self.reset().shape[1:], np.float32)
-        super().__init__(count, observation_space, spaces.Box(*action_bounds(sim.robot)))
+        low, high = action_bounds(sim.robot)
+        actions = spaces.Box(-UNBOUNDED, UNBOUNDED, low.shape) if controller else spaces.Box(low, high)
+        super().__init__(count, observation_space, actions)
 
-    @property
-    def starts(self) -> Starts | None:
-        """Stored states, from which a share of the episodes go on."""
-        return self._starts
-
-    @starts.setter
-    def starts(self, starts: Starts) -> None:
-        self._starts = starts
+    def add_starts(self, name: str, starts: Starts, share: float = SHARE) -> None:
+        """That share of the episodes go on from these stored states."""
         with self._beside_state:
-            self._start_memories = starts.memories(self.reward, self.sim.robot)
+            memories = starts.memories(self.reward, self.sim.robot, self.repeat)
+        self._pools[name] = StartPool(starts, memories, share)
+
+    def start_along(self, motion: Episode) -> None:
+        """Most episodes go on from a frame of the motion, and most often from just before failures."""
+        last = min(len(motion) - 1, round(self._seconds / self.sim.robot.dt))
+        moments = [Moment(0, frame, {}) for frame in range(self.repeat, last, self.repeat)]
+        if moments:
+            self.add_starts("along", Starts.along([motion], moments, self._seconds), SHARE_ALONG)
 
     def reset(self) -> np.ndarray:
         self._restart(np.ones(self.sim.num_envs, bool))
         if self._stagger:
             # Otherwise every environment would be at the same point of the task in each update.
             self._steps_left = self._rng().integers(1, self._steps_left + 1)
+            self._whole[:] = False
         return self._observe()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
-    def step_wait(self) -> VecEnvStepReturn:
-        step = self.sim.step(self._actions)
-        state = self._state()
+    def move(self, actions: np.ndarray) -> StepResult:
+        if not self.controller:
+            return self.sim.step(actions)
+        robot = self.sim.robot
+        law = self.controller.law(robot, steps_of(self.sim.read("time"), robot), actions)
+        return self.sim.follow(law, self.repeat)
+
+    def pay(self, step: StepResult, state: State) -> Paid:
+        """For a step that has just been taken. It starts no new episode."""
+        terms, ended, tracking = step.terms, step.terminated, None
         if self.reward:
             with self._beside_state:
-                terms = self.reward.terms(state, self._reward_memory).cpu().numpy()
+                rows = self.reward.terms(state, self._reward_memory).cpu().numpy()
                 ended = self.reward.terminated(state, self._reward_memory).cpu().numpy()
-            names = self.reward.term_names
-        else:
-            names, terms, ended = list(step.terms), np.stack(list(step.terms.values())), step.terminated
+            terms = dict(zip(self.reward.term_names, rows, strict=True))
+            if self.controller and self.controller.reference and self.reward.tracking:
+                tracking = Tracking(self.sim.robot, self.controller.reference, _reader(state))
+        return Paid(terms, ended | step.diverged, step.diverged, tracking)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self.curriculum:
+            with self._beside_state:
+                self.curriculum.help(self.sim, self.state(), self._reward_memory)
+        step = self.move(self._actions)
+        state = self.state()
+        named, ended, _, tracking = self.pay(step, state)
+        if tracking and self.reward:
+            named = named | {name: self.reward.tracking * term for name, term in tracking.terms().items()}
+            ended = ended | tracking.lost()
+        names, terms = list(named), np.stack(list(named.values()))
         terms[:, step.diverged] = 0
-        ended = ended | step.diverged
         self._steps_left -= 1
         timed_out = (self._steps_left <= 0) & ~ended
         done = ended | timed_out
@@ -87,6 +148,11 @@ class BatchVecEnv(VecEnv):
         self._observe_memory.restore(memory)
         for env in np.flatnonzero(done):
             infos[env] = {"terminal_observation": final[env], "TimeLimit.truncated": bool(timed_out[env])}
+        if self.curriculum and self.reward:
+            success = self.reward.succeeded(self._reward_memory, torch.from_numpy(timed_out).to(self._device))
+            self.curriculum.record((success.cpu().numpy() & ~step.diverged)[done & self._whole])
+        if along := self._pools.get("along"):
+            along.note_failures(_reader(state)("time")[ended])
         self._restart(done)
         return self._observe(), rewards, done, infos
 
@@ -95,24 +161,25 @@ class BatchVecEnv(VecEnv):
         return np.random.default_rng([self._seed, int(self._resets[0])])
 
     def _restart(self, done: np.ndarray) -> None:
-        ids, dt = np.flatnonzero(done), self.sim.robot.dt
-        skipped = np.zeros(len(ids), int)
-        if self.reward and self.reward.latest_start:
-            skipped = self._rng().integers(0, round(self.reward.latest_start / dt) + 1, len(ids))
-        self.sim.reset(ids, clock=skipped * dt)
-        self._steps_left[ids] = np.maximum(round(self._seconds / dt) - skipped, 1)
+        ids, dt = np.flatnonzero(done), self.robot.dt
         for memory in (self._reward_memory, self._observe_memory):
             memory.reset(torch.from_numpy(done).to(self._device))
-        if self._starts:
+        self._whole[ids] = False
+        for pool in self._pools.values():
             rng = self._rng()
-            moved = ids[rng.random(len(ids)) < SHARE]
-            if len(moved):
-                self._start_from(self._starts, moved, rng.integers(len(self._starts.time), size=len(moved)))
-
-    def _start_from(self, starts: Starts, ids: np.ndarray, rows: np.ndarray) -> None:
-        starts.place(self.sim, ids, rows)
-        self._steps_left[ids] = starts.steps_left(self._seconds, self.sim.robot.dt)[rows]
-        self._copy_memories(ids, self._start_memories, rows)
+            drawn = rng.random(len(ids)) < pool.share
+            if drawn.any():
+                rows = pool.place(self.sim, ids[drawn], rng)
+                self._steps_left[ids[drawn]] = pool.starts.steps_left(self._seconds, dt)[rows]
+                self._copy_memories(ids[drawn], pool.memories, rows)
+            ids = ids[~drawn]
+        if len(ids):
+            skipped = np.zeros(len(ids), int)
+            if self.reward and self.reward.latest_start:
+                skipped = self._rng().integers(0, round(self.reward.latest_start / dt) + 1, len(ids))
+            self.sim.reset(ids, clock=skipped * dt)
+            self._steps_left[ids] = np.maximum(round(self._seconds / dt) - skipped, 1)
+            self._whole[ids] = True
 
     def copy_state(self, source: "BatchVecEnv", row: int) -> None:
         """Every environment goes on from one of `source`'s, with its clock and its reward's memory.
@@ -129,22 +196,30 @@ class BatchVecEnv(VecEnv):
         for memory, source in zip((self._reward_memory, self._observe_memory), sources, strict=True):
             memory.copy_rows(here, source, there)
 
-    def _state(self) -> State:
-        return State(self.sim.robot, self.sim.num_envs, self._source)
+    def state(self) -> State:
+        return State(self.robot, self.sim.num_envs, self._source)
 
     def _observe(self, state: State | None = None) -> np.ndarray:
-        own = self.sim.observation.astype(np.float32)
-        if not (self.reward and self.reward.observes):
-            return own
-        with self._beside_state:
-            extra = self.reward.observe(state or self._state(), self._observe_memory)
-        return np.concatenate([own, extra.cpu().numpy()], axis=1)
+        columns, state = [self.sim.observation], state or self.state()
+        if self.reward and self.reward.observes:
+            with self._beside_state:
+                if self.reward.stages:  # so that the machine runs once a step
+                    self.reward.stages.hand_over(self._reward_memory, self._observe_memory)
+                columns.append(self.reward.observe(state, self._observe_memory).cpu().numpy())
+            self.input_sizes |= self.reward.input_sizes
+        if self.controller:
+            inputs = self.controller.inputs(self.sim.robot, _reader(state))
+            self.input_sizes |= {name: value.shape[1] for name, value in inputs.items()}
+            columns += inputs.values()
+        return np.concatenate(columns, axis=1, dtype=np.float32)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return nest(
             sim=self.sim.snapshot(),
             tally=self.tally.snapshot(),
-            clocks={"steps_left": self._steps_left, "resets": self._resets},
+            failures={name: pool.failures for name, pool in self._pools.items() if name == "along"},
+            clocks={"steps_left": self._steps_left, "resets": self._resets, "whole": self._whole},
+            curriculum=self.curriculum.snapshot() if self.curriculum else {},
             reward_memory={key: value.cpu() for key, value in self._reward_memory.snapshot().items()},
             observe_memory={key: value.cpu() for key, value in self._observe_memory.snapshot().items()},
         )
@@ -152,6 +227,11 @@ class BatchVecEnv(VecEnv):
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         self.sim.restore(section(snapshot, "sim"))
         self.tally.restore(section(snapshot, "tally"))
+        if (along := self._pools.get("along")) and "failures/along" in snapshot:
+            along.failures = snapshot["failures/along"]
+        if self.curriculum:
+            self.curriculum.restore(section(snapshot, "curriculum"))
+        self._whole = snapshot.get("clocks/whole", self._whole)
         self._steps_left, self._resets = snapshot["clocks/steps_left"], snapshot["clocks/resets"]
         for name, memory in (
             ("reward_memory", self._reward_memory),
@@ -174,3 +254,7 @@ class BatchVecEnv(VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
+
+
+def _reader(state: State) -> Read:
+    return lambda field: getattr(state, field).cpu().numpy()

@@ -16,7 +16,7 @@ from p2p.scheduler.files import sync_results
 from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
 from p2p.settings import Settings
 from p2p.training.presets import PPOSettings
-from p2p.training.results import CHECKPOINT, DryRun, Fix, Reached, Rollout, Update
+from p2p.training.results import CHECKPOINT, DryRun, Fix, PlanResult, Reached, Rollout, Update
 from p2p.workers.errors import JobCancelled, JobFailed, WorkerLost, explain, require_intact
 from p2p.workers.isaac import in_isaac_lab
 
@@ -31,6 +31,7 @@ WITH_TORCH = (
     *WITHOUT_TORCH,
     "p2p.workers.train",
     "p2p.workers.reward",
+    "p2p.workers.plan",
     "torch._dynamo",
 )
 TRAINING_GPU_MB = 2048
@@ -56,10 +57,15 @@ class Training:
     """A file of `Starts`. A share of its episodes go on from them."""
     apply_fix: str = ""
     """`module:function`, which the worker calls with the new trainer and each of `mends`."""
+    guide: Path | None = None
+    """A file of a `Guide`, which it is trained to follow."""
+    starts_along: bool = True
+    failures: Path | None = None
+    """A file of `Starts` from just before its judged episodes failed."""
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.parent, self.starts) if path]
+        return [path for path in (self.parent, self.starts, self.guide, self.failures) if path]
 
     def spec(self) -> dict[str, Any]:
         return vars(self) | {"ppo": self.ppo.model_dump(), "mends": [m.model_dump() for m in self.mends]}
@@ -81,6 +87,11 @@ class JobClient:
         return self.run(
             Reached, "p2p.workers.train:main", spec, folder, training.files, training.threads, on_update
         )
+
+    def plan(self, folder: Path, reward: str, seed: int, search: bool, threads: int = 1) -> PlanResult:
+        """Without `search`, it only poses the sketch."""
+        spec = {"reward": reward, "seed": seed, "search": search, "threads": threads}
+        return self.run(PlanResult, "p2p.workers.plan:main", spec, folder, cores=threads if search else 0)
 
     def evaluate(
         self,

@@ -15,7 +15,8 @@ from p2p.envs.rollout import Policy, do_nothing, random_actions, roll_out
 from p2p.envs.simulator import Simulator, StepResult
 from p2p.envs.user_code import CodeError
 from p2p.scheduler.sandbox.context import JobContext
-from p2p.training.checkpoint import Actor, Checkpoint
+from p2p.training.checkpoint import Checkpoint
+from p2p.training.policy import CheckpointPolicy
 from p2p.training.results import POLICY, TRAJECTORY
 
 
@@ -49,12 +50,11 @@ def _policy(job: JobContext, sim: Simulator) -> Iterator[Policy]:
     else:
         checkpoint = Checkpoint.load(Path(job.spec["policy"]))
         checkpoint.save(job.folder / POLICY)
-        actor = checkpoint.actor()
-        if checkpoint.header.inputs:
-            with _behind_a_pipe(job, sim, actor) as policy:
+        if checkpoint.header.observes:
+            with _behind_a_pipe(job, sim, checkpoint) as policy:
                 yield policy
         else:
-            yield lambda observation, fields: actor(observation)
+            yield CheckpointPolicy(checkpoint, sim.robot, None, sim.num_envs)
 
 
 def _stored_actions(file: Path, sim: Simulator) -> Policy:
@@ -67,23 +67,17 @@ def _stored_actions(file: Path, sim: Simulator) -> Policy:
 
 
 @contextmanager
-def _behind_a_pipe(job: JobContext, sim: Simulator, actor: Actor) -> Iterator[Policy]:
+def _behind_a_pipe(job: JobContext, sim: Simulator, checkpoint: Checkpoint) -> Iterator[Policy]:
     """`observe` is generated code: a child process gets copies of the state, and returns only actions."""
     examples = {"observation": sim.observation} | {name: sim.read(name) for name in fields_of(sim.robot)}
     message = np.zeros((), [(name, array.dtype, array.shape) for name, array in examples.items()])
     shape = (sim.num_envs, len(sim.robot.actuators))
 
     def serve(pipe: Connection) -> None:
-        from p2p.envs.state import State
-        from p2p.reward_templates.contract import Reward
-        from p2p.reward_templates.memory import Memory
-
-        reward, memory = Reward(job.spec["reward"]), Memory(sim.num_envs)
+        policy = CheckpointPolicy(checkpoint, sim.robot, job.spec["reward"], sim.num_envs)
         while True:
             received = np.frombuffer(pipe.recv_bytes(), message.dtype)[0]
-            state = State(sim.robot, sim.num_envs, lambda name, frame=received: frame[name].copy())  # type: ignore[misc]
-            inputs = np.concatenate([received["observation"], reward.observe(state, memory).numpy()], axis=1)
-            pipe.send_bytes(actor(inputs).astype(np.float32).tobytes())
+            pipe.send_bytes(policy(received["observation"], received).astype(np.float32).tobytes())
 
     with job.fork(serve, "policy") as pipe:
 

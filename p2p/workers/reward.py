@@ -83,6 +83,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         "inputs": reward.input_sizes,
         "episode_seconds": seconds,
         "ppo": reward.ppo,
+        "pd": reward.actions == "pd",
         "sketched": reward.sketch is not None,
         "plans": reward.plan,
         "stages": reward.stages.names if reward.stages else [],

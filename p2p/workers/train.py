@@ -12,6 +12,7 @@ from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.guide import Guide
 from p2p.training.presets import PPOSettings
 from p2p.training.results import CHECKPOINT, TENSORBOARD, Fix
 from p2p.training.starts import Starts
@@ -73,11 +74,15 @@ def assemble(job: JobContext, settings: PPOSettings) -> Trainer:
     """Untrained. The person's plug-ins act on it first, then the fixes of its plan."""
     spec = job.spec
     reward = Reward(spec["reward"]) if spec["reward"] is not None else None
-    trial = Trainer(
-        Env(**spec["env"]), reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat
-    )
+    env = Env(**spec["env"])
+    guide = Guide.load(Path(spec["guide"]), env.describe()) if spec["guide"] else None
+    trial = Trainer(env, reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat, guide)
+    if spec["failures"]:
+        trial.env.add_starts("failures", Starts.load(Path(spec["failures"])))
+    if guide and spec["starts_along"]:
+        trial.env.start_along(guide.motion)
     if spec.get("starts"):
-        trial.env.starts = Starts.load(Path(spec["starts"]))
+        trial.env.add_starts("takeovers", Starts.load(Path(spec["starts"])))
     for plugin in filter(None, os.environ.get("P2P_WORKER_PLUGINS", "").split(",")):
         resolve_name(plugin)(trial)
     for mend in spec["mends"]:

@@ -134,7 +134,7 @@ def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_tr
     number = saved(ctx, 10, *nudge, 28, *nudge)
     ctx.session.emit(StartsSet(on=True))
     env = BatchVecEnv(ctx.jobs.env.open(64), Reward(COUNTING), stagger=False)
-    env.starts = starts_for(ctx, COUNTING)
+    env.add_starts("takeovers", starts_for(ctx, COUNTING))
 
     calls, actions, time = env.reset()[:, -3:].T
     frames = np.round(time / ctx.robot.dt).astype(int)

@@ -136,9 +136,8 @@ def test_the_tally_reports_terms_per_step_and_returns_per_episode():
 
 def test_a_start_state_keeps_its_count_of_turns():
     env = batch("HalfCheetah-v5", ALIVE, count=40)
-    env.starts = Starts(
-        np.eye(9)[[1]] - 4 * np.eye(9)[[2]], np.zeros((1, 9)), np.ones(1), np.array([[0, -4.0, 0]])
-    )
+    qpos = np.eye(9)[[1]] - 4 * np.eye(9)[[2]]
+    env.add_starts("takeovers", Starts(qpos, np.zeros((1, 9)), np.ones(1), np.array([[0, -4.0, 0]])))
     env.reset()
     idle(env)
     assert env.sim.read("pitch").min() == pytest.approx(-4, abs=0.05)
@@ -147,7 +146,7 @@ def test_a_start_state_keeps_its_count_of_turns():
 def test_a_share_of_episodes_start_from_the_given_states_at_their_time(tmp_path):
     np.savez(tmp_path / "starts.npz", qpos=[[0.7, 0.1]], qvel=[[0.0, -1.0]], time=[0.2])
     env = batch("InvertedPendulum-v5", "EPISODE_SECONDS = 0.4\n" + CLOCK, count=200)
-    env.starts = Starts.load(tmp_path / "starts.npz")
+    env.add_starts("takeovers", Starts.load(tmp_path / "starts.npz"))
     obs = env.reset()
     moved = obs[:, 0] > 0.5
     assert 0.15 < moved.mean() < 0.35
@@ -198,7 +197,7 @@ def test_an_episode_from_a_stored_state_goes_on_as_the_stored_one_did(env_id, tm
     Starts.along([episode], moments, horizon=1.0).save(tmp_path / "starts.npz")
 
     env = batch(env_id, REMEMBERING, count=48)
-    env.starts = Starts.load(tmp_path / "starts.npz")
+    env.add_starts("takeovers", Starts.load(tmp_path / "starts.npz"))
     for _ in range(2):  # first with nothing in the memories, then over other episodes' values
         obs = env.reset()
         frames = np.round(obs[:, -1] / episode.dt).astype(int)
@@ -216,7 +215,7 @@ def test_stored_starts_leave_the_other_environments_alone():
         batch("Ant-v5", REMEMBERING, count=1), np.ones((9, 8), np.float32)
     )
     env, twin = (batch("Ant-v5", REMEMBERING, count=16, stagger=True) for _ in range(2))
-    env.starts = Starts.along([episode], [Moment(0, 8, snapshots[8])], horizon=1.0)
+    env.add_starts("takeovers", Starts.along([episode], [Moment(0, 8, snapshots[8])], horizon=1.0))
     running, began_late = np.ones(16, bool), False
     for _ in range(12):
         (obs, rewards, done, _), (twin_obs, twin_rewards, *_) = idle(env), idle(twin)

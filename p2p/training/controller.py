@@ -1,0 +1,142 @@
+"""What stands between a policy's network and the motors: a PD law, and a reference motion to follow.
+
+It is part of the policy. It is stored in the checkpoint, and exports drive the stock environment with it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from p2p.envs.robot import Robot
+from p2p.envs.rollout import action_bounds
+from p2p.envs.simulator import Law, Simulator
+from p2p.training.reference import Read, Reference
+from p2p.training.tensors import nest, section
+
+INPUT_PREFIX = "controller/"
+BASE_ACTION = f"{INPUT_PREFIX}action"
+"""The input that holds the action for a network output of 0. The policy adds `scale` times its output."""
+FULL_TORQUE_ERROR = 0.35
+"""In rad: no joint is so stiff that a smaller error asks for its whole torque."""
+STABLE_SHARE = 0.5
+"""Of the gain that would cancel an error in one step. Torque is held for a step, so more would ring."""
+SATURATED = 3.0
+"""The base action is cut off at this many times the action limits."""
+
+
+@dataclass(frozen=True)
+class Controller:
+    """action = feedforward + scale * output - stiffness * joint position - damping * joint velocity."""
+
+    joints: np.ndarray
+    """For each actuator, the joint that it drives."""
+    stiffness: np.ndarray
+    damping: np.ndarray
+    scale: np.ndarray
+    feedforward: np.ndarray
+    """A row for each of the reference's, or one without it."""
+    reference: Reference | None = None
+
+    @classmethod
+    def of(cls, sim: Simulator, pd: bool) -> "Controller":
+        """It holds the standing pose. Without `pd`, the network's output goes to the motors as it is."""
+        robot = sim.robot
+        names, limit = [joint.name for joint in robot.joints], np.abs(action_bounds(robot)).max(0)
+        joints = np.array([names.index(a.joint) if a.joint in names else 0 for a in robot.actuators])
+        driven = np.array([pd and a.kind == "torque" and a.joint in names for a in robot.actuators])
+        stiffness, damping = np.zeros((2, len(joints)))
+        if driven.any():
+            response = _response(sim, joints, limit)
+            driven &= response != 0
+            sign, response = np.sign(response) * driven, np.where(driven, np.abs(response), 1)
+            stiffness = np.minimum(STABLE_SHARE / (response * robot.dt), limit / FULL_TORQUE_ERROR)
+            critical = 2 * np.sqrt(stiffness * robot.dt / response)
+            stiffness, damping = sign * stiffness, sign * np.minimum(STABLE_SHARE / response, critical)
+        bare = cls(joints, stiffness, damping, np.maximum(limit, np.abs(stiffness)), np.zeros(0))
+        home = np.array([[joint.home for joint in robot.joints]])
+        return replace(bare, feedforward=bare._holding(robot, home, np.zeros_like(home)))
+
+    def following(self, robot: Robot, reference: Reference, joint_vel: np.ndarray) -> "Controller":
+        feedforward = self._holding(robot, reference.joint_pos, joint_vel)
+        return replace(self, feedforward=feedforward, reference=reference)
+
+    def _holding(self, robot: Robot, joint_pos: np.ndarray, joint_vel: np.ndarray) -> np.ndarray:
+        """The feedforward that aims at these joint states. A position servo is simply sent its target."""
+        feedforward = self.stiffness * joint_pos[:, self.joints] + self.damping * joint_vel[:, self.joints]
+        for column, actuator in enumerate(robot.actuators):
+            if actuator.kind == "position" and actuator.joint == robot.joints[self.joints[column]].name:
+                offset = joint_pos[:, self.joints[column]] - actuator.offset
+                below = actuator.negative_scale or actuator.scale
+                feedforward[:, column] = offset / np.where(offset * below < 0, below, actuator.scale)
+        return feedforward
+
+    def rows(self, step: np.ndarray) -> np.ndarray:
+        return self.reference.rows(step) if self.reference else np.zeros_like(step)
+
+    def law(self, robot: Robot, step: np.ndarray, output: np.ndarray) -> Law:
+        """Holds the network's `output` from control step `step` on. Each call is for the next step."""
+        step, offset, (low, high) = step - 1, self.scale * output, action_bounds(robot)
+
+        def action(joint_pos: np.ndarray, joint_vel: np.ndarray) -> np.ndarray:
+            step[:] += 1
+            return np.clip(self._base(self.rows(step), joint_pos, joint_vel, low, high) + offset, low, high)
+
+        return action
+
+    def _base(
+        self,
+        rows: np.ndarray,
+        joint_pos: np.ndarray,
+        joint_vel: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+    ) -> np.ndarray:
+        feedback = self.stiffness * joint_pos[:, self.joints] + self.damping * joint_vel[:, self.joints]
+        return np.clip(self.feedforward[rows] - feedback, SATURATED * low, SATURATED * high)
+
+    def inputs(self, robot: Robot, read: Read) -> dict[str, np.ndarray]:
+        """The policy's last inputs, each (N, k)."""
+        rows, inputs = self.rows(steps_of(read("time"), robot)), {}
+        if reference := self.reference:
+            errors = reference.errors(read, rows, robot.on_terrain)
+            motion = np.concatenate([reference.com_vel[rows], reference.root_ang_vel[rows]], axis=1)
+            inputs = {"phase": reference.phase(rows), "motion": motion}
+            inputs |= {f"{name}_error": error for name, error in errors.items()}
+        inputs = {INPUT_PREFIX + name: value for name, value in inputs.items()}
+        inputs[BASE_ACTION] = self._base(rows, read("joint_pos"), read("joint_vel"), *action_bounds(robot))
+        return inputs
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        own = {name: value for name, value in vars(self).items() if name != "reference"}
+        return own | nest(reference=vars(self.reference) if self.reference else {})
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Controller":
+        reference, own = section(arrays, "reference"), {k: v for k, v in arrays.items() if "/" not in k}
+        return cls(**own, reference=Reference(**reference) if reference else None)
+
+
+def steps_of(time: np.ndarray, robot: Robot) -> np.ndarray:
+    return np.rint(time / robot.dt).astype(int)
+
+
+def _response(sim: Simulator, joints: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """How much a unit of each action speeds its own joint up in one step: the inertia, measured.
+
+    It is in the air, where that is least. Both directions are tried, since a joint limit may block one.
+    """
+    robot, everyone = sim.robot, np.arange(sim.num_envs)
+    sim.reset(everyone)
+    aloft = np.array([[0, 0, robot.size]])
+    qpos = sim.qpos_of(aloft, np.zeros((1, 3)), np.array([[joint.home for joint in robot.joints]]))
+
+    def speeds(action: np.ndarray) -> np.ndarray:
+        sim.start_from(everyone, qpos.repeat(sim.num_envs, 0), 0 * sim.read("qvel"))
+        sim.step(np.tile(action, (sim.num_envs, 1)).astype(np.float32))
+        return sim.read("joint_vel")[0, joints]
+
+    idle, probes = speeds(0 * limit), np.diag(0.2 * limit)
+    up, down = (
+        np.diag([speeds(sign * probe) - idle for probe in probes]) / (sign * 0.2 * limit) for sign in (1, -1)
+    )
+    return np.where(np.abs(up) > np.abs(down), up, down)

@@ -1,0 +1,152 @@
+"""Finds a motion that the physics allows, by sampling: the cross-entropy method over a receding horizon.
+
+It looks for offsets to a controller's action, as a spline. They are scored by the reward file's own terms
+and terminations, and by their distance from the sketch if there is one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from p2p.envs.catalog import Env
+from p2p.envs.rollout import roll_out
+from p2p.envs.simulator import StepResult
+from p2p.envs.trajectory import Episode, Trajectory
+from p2p.reward_templates.contract import Reward
+from p2p.training.controller import Controller
+from p2p.training.guide import Guide, controller_for
+from p2p.training.reference import Reference
+from p2p.training.vec_env import BatchVecEnv
+
+SAMPLES, ELITE = 96, 12
+LEAST_PASSES, MOST_PASSES = 2, 14
+"""Before each knot is played. It takes more than the least only while even the best sample fails."""
+HOPELESS = 4
+"""After so many searches in a row that end in a failure, each gets a single pass."""
+KNOT_SECONDS = 0.1
+LEAST_HORIZON, AROUND_A_FLIGHT = 0.7, 0.45
+"""In seconds. It must see from the push for a jump to its landing."""
+NOISE, LEAST_WIDTH = 0.4, 0.25
+FAILURE_COST = 30.0
+"""For each step from a termination on."""
+EFFORT_COST = 0.1
+SHOWN_AFTER_FAILURE = 0.5
+
+
+@dataclass(frozen=True)
+class Plan:
+    trajectory: Trajectory
+    guide: Guide
+    steps: int
+    """Of all its samples."""
+    failed_at: float | None
+    cause: str
+
+
+class Planner:
+    """It plans on the cheaper physics that training uses. Past `most_steps`, it only finishes its motion."""
+
+    def __init__(
+        self,
+        env: Env,
+        source: str,
+        sketch: Guide | None,
+        seed: int,
+        most_steps: int,
+        threads: int = 1,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._sketch, self._seed, self._most_steps, self._on_step = sketch, seed, most_steps, on_step
+        reward, sim = Reward(source), env.open(1, seed, quick=True)
+        self._weight = reward.tracking
+        self._controller = controller_for(sim, reward, sketch) or Controller.of(sim, pd=False)
+        self._actual = BatchVecEnv(sim, reward, seed, False, self._controller)
+        samples = env.open(SAMPLES, seed, threads, quick=True)
+        self._samples = BatchVecEnv(samples, Reward(source), seed, False, self._controller)
+        self._rng, self._steps, self._failed_searches = np.random.default_rng(seed), 0, 0
+        self._per_knot = max(round(KNOT_SECONDS / self._actual.robot.dt), 1)
+        horizon = max(LEAST_HORIZON, AROUND_A_FLIGHT + (_longest_flight(sketch.motion) if sketch else 0))
+        knots = round(horizon / (self._per_knot * self._actual.robot.dt)) + 1
+        self._knots = np.zeros((knots, len(sim.robot.actuators)))
+        self._failed_at: float | None = None
+        self._cause = ""
+
+    def plan(self, seconds: float) -> Plan:
+        actual, controller = self._actual, self._controller
+        robot, repeat = actual.sim.robot, actual.repeat
+        feedforward: list[np.ndarray] = []
+
+        def act(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
+            step = len(feedforward)
+            if step % (self._per_knot * repeat) == 0:
+                if step:
+                    self._knots = np.concatenate([self._knots[1:], 0 * self._knots[:1]])
+                self._improve()
+            output, now = self._spline(self._knots[None], step // repeat % self._per_knot), np.array([step])
+            feedforward.append(controller.feedforward[controller.rows(now)[0]] + controller.scale * output[0])
+            return controller.law(robot, now, output)(fields["joint_pos"], fields["joint_vel"])
+
+        def check(step: StepResult) -> None:
+            now = len(feedforward) * robot.dt
+            if self._failed_at is not None:
+                step.terminated[:] = now > self._failed_at + SHOWN_AFTER_FAILURE
+            elif len(feedforward) % repeat == 0:
+                paid = actual.pay(step, actual.state())
+                if paid.ended[0]:
+                    self._failed_at, self._cause = now, "terminated() ends the episode"
+                elif paid.tracking and paid.tracking.lost()[0]:
+                    self._failed_at, self._cause = now, paid.tracking.account(0)
+
+        trajectory = roll_out(actual.sim, act, [self._seed], seconds, check)
+        motion, period = trajectory.episode(0), self._sketch.period if self._sketch else 0
+        period *= period < len(motion)
+        rows = np.array([*feedforward, feedforward[-1]])[: len(motion)]
+        followed = replace(controller, feedforward=rows, reference=Reference.of(motion, period))
+        return Plan(trajectory, Guide(motion, period, followed), self._steps, self._failed_at, self._cause)
+
+    def _spline(self, knots: np.ndarray, step: int) -> np.ndarray:
+        knot, part = divmod(step, self._per_knot)
+        return knots[:, knot] + (knots[:, knot + 1] - knots[:, knot]) * part / self._per_knot
+
+    def _improve(self) -> None:
+        best = mean = self._knots
+        # The first knots are nearly settled: earlier searches have seen them several times.
+        noise = NOISE * np.linspace(0.6, 1, len(best))[:, None]
+        weights = np.log(ELITE + 0.5) - np.log(np.arange(ELITE) + 1)
+        hurried = self._failed_at or self._failed_searches >= HOPELESS or self._steps > self._most_steps
+        for done in range(1, (1 if hurried else MOST_PASSES) + 1):
+            widths = np.exp(self._rng.uniform(np.log(LEAST_WIDTH), 0, (SAMPLES, 1, 1)))
+            tried = np.clip(mean + noise * widths * self._rng.standard_normal((SAMPLES, *best.shape)), -1, 1)
+            tried[0], tried[1], tried[2] = best, mean, 0
+            costs, failed = self._costs(tried)
+            elite = np.argsort(costs)[:ELITE]
+            best, mean = tried[elite[0]], np.average(tried[elite], 0, weights)
+            if done >= LEAST_PASSES and not failed[elite[0]]:
+                break
+        self._knots, self._failed_searches = best, (self._failed_searches + 1) * failed[elite[0]]
+
+    def _costs(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of each sample, and whether it fails."""
+        env = self._samples
+        env.copy_state(self._actual, 0)
+        costs, failed = np.zeros(len(knots)), np.zeros(len(knots), bool)
+        for step in range((knots.shape[1] - 1) * self._per_knot):
+            output = self._spline(knots, step)
+            paid = env.pay(env.move(output), env.state())
+            failed |= paid.ended
+            if paid.tracking:
+                failed |= paid.tracking.lost()
+                costs += self._weight * paid.tracking.cost()
+            costs += EFFORT_COST * np.square(output).mean(1)
+            costs += np.where(failed, FAILURE_COST, -sum(paid.terms.values()))
+            self._steps += len(knots) * env.repeat
+            self._on_step()
+        return np.nan_to_num(costs, nan=np.inf), failed
+
+
+def _longest_flight(motion: Episode) -> float:
+    if "z" not in motion.robot.freedoms:
+        return 0.0
+    grounded = np.flatnonzero(motion.touching("whole_body"))
+    return float(np.diff(grounded).max(initial=0) * motion.dt)
