@@ -183,6 +183,7 @@ def _reward_instructions(revising: bool) -> str:
         "reward.md",
         revising=prompt("reward_revision.md") if revising else "",
         contract=templates.joinpath("contract.md").read_text("utf-8").strip(),
+        sketch=templates.joinpath("sketch.md").read_text("utf-8").strip(),
         fields="N is num_envs.\n" + readings.reference("s"),
         terms="\n".join(terms),
         bounds=", ".join(f"{name} {low:g} to {high:g}" for name, (low, high) in AUTHOR_BOUNDS.items()),
