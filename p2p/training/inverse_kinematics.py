@@ -153,7 +153,10 @@ class Goals:
         earlier[2] = -turn if abs(turn) < PIVOT else 0
         shape = poser.read(np.array([earlier, facing_forward(stated)]))
         placed = {part for part, (x, y, _) in key.parts.items() if (x, y) != (None, None)}
-        planted = sorted((key.on & (before[0].on | feet.intersection(poser.resting(shape)))) - placed)
+        # Many a standing pose leaves some feet just off the floor.
+        heights = poser.bottoms(shape)[0] - poser.bottoms(shape)[0, poser.solid].min()
+        down = before[0].on or {foot for foot in feet if heights[foot] < STEP * poser.robot.size}
+        planted = sorted((key.on & down) - placed)
         if len(planted) < 2:
             return
         was, asked = _centred(self._touching(shape, planted))
