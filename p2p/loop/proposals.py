@@ -9,14 +9,18 @@ from p2p.loop.planning import failure_text, plan_for
 from p2p.loop.prescreen import misranking
 from p2p.loop.starts import write_starts
 from p2p.runner.episodes import score_episodes
+from p2p.runner.recovery import recover_plan
 from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, Route, TrialPlan
+from p2p.training.joined import joined_widths
 from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings
 from p2p.training.results import DryRun
 from p2p.triage_agent.events import triage_of
 from p2p.workers.errors import JobFailed
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
+WIDEST_LAYER = 2048
+"""As `PPOSettings` allows."""
 PRESCREEN_RETURNS, PLAN_RETURNS = 2, 2
 SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more for a worse policy."
 
@@ -64,7 +68,9 @@ def _draft_rewards(run: Run, author: Author) -> list[Candidate]:
 
 def _with_plan(run: Run, candidate: Candidate) -> Candidate:
     planned = candidate.source and candidate.dry_run and plan_for(run, candidate.source, candidate.dry_run)
-    return candidate.model_copy(update={"plan": planned.id}) if planned else candidate
+    if planned:  # it may be an earlier one
+        recover_plan(run, candidate := candidate.model_copy(update={"plan": planned.id}))
+    return candidate
 
 
 def _by_hand(run: Run) -> list[Candidate]:
@@ -99,13 +105,15 @@ def _route(run: Run, candidate: Candidate) -> Route:
 
 
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
-    """Every route warm and cold, then further seeds until the slots are full."""
+    """Every route warm and cold, chained too if it can be, then further seeds until the slots are full."""
     history, search, routes = run.history, run.history.request.search, _routes(run, candidates)
     best = history.parent.evaluation if history.parent and search.warm_start else None
-    kinds: list[tuple[str | None, int, Route]] = [
-        (best, *route) for route in routes if best and _inherits(run, best, candidates[route[0]], route[1])
+    ways = [(*route, False) for route in routes]
+    ways += [(i, _route(run, one), True) for i, one in enumerate(candidates) if _can_chain(run, one)]
+    kinds: list[tuple[str | None, int, Route, bool]] = [
+        (best, *way) for way in ways if best and _inherits(run, best, candidates[way[0]], *way[1:])
     ]
-    kinds += [(None, *route) for route in routes]
+    kinds += [(None, *way) for way in ways]
     starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
     count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
     return [
@@ -120,16 +128,26 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             mends=triage_of(history).patches,
             starts=starts[candidate],
             route=route,
+            chained=chained,
         )
-        for index, (seed, (start, candidate, route)) in enumerate(
+        for index, (seed, (start, candidate, route, chained)) in enumerate(
             zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))
         )
     ]
 
 
-def _inherits(run: Run, parent: str, candidate: Candidate, route: Route) -> bool:
+def _can_chain(run: Run, candidate: Candidate) -> bool:
+    """A stage starts from stored states, which the simulator must be able to restore."""
+    stages = len(candidate.stages)
+    wanted = stages > 1 and run.history.request.search.chaining and run.session.env.backend.exact
+    return wanted and max(joined_widths(settings_for(run, candidate).net_arch, stages)) <= WIDEST_LAYER
+
+
+def _inherits(run: Run, parent: str, candidate: Candidate, route: Route, chained: bool) -> bool:
     """Whether a network's output would mean to this trial what it meant to that one."""
     trial = run.history.trial_of(parent)
+    if trial.plan.chained and not (chained and {*trial.candidate.stages} & {*candidate.stages}):
+        return False
     same_actions = trial.candidate.pd == candidate.pd
     return same_actions and (trial.plan.route == "reward") == (route == "reward")
 

@@ -1,4 +1,4 @@
-"""Before a session goes on, makes again the checkpoints, policies and trajectories that it has lost.
+"""Before a session goes on, makes again the plans, checkpoints, policies and trajectories that it has lost.
 
 The log holds every seed, and each evaluation a whole checkpoint, so they can be computed again.
 """
@@ -6,16 +6,19 @@ The log holds every seed, and each evaluation a whole checkpoint, so they can be
 import math
 import tempfile
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from p2p.envs.trajectory import Trajectory
+from p2p.runner.chain import Chain
 from p2p.runner.run import Run
 from p2p.scheduler.files import write_atomically
+from p2p.store.events import Candidate
 from p2p.store.history import Evaluation, Trial
 from p2p.training.checkpoint import stored_steps
-from p2p.training.results import CHECKPOINT, POLICY, TRAJECTORY, Reached, Rollout
+from p2p.training.results import CHECKPOINT, GUIDE, POLICY, SKETCH_GUIDE, TRAJECTORY, Rollout
 from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 
@@ -39,7 +42,19 @@ def recover(run: Run) -> None:
     for trial in run.history.trials.values():
         # Those of earlier iterations train no further, and may have been deleted to make room.
         if trial.iteration == len(run.history.iterations) or session.trial_folder(trial.plan.id).exists():
+            recover_plan(run, trial.candidate)
             _checkpoint(run, trial)
+
+
+def recover_plan(run: Run, candidate: Candidate) -> None:
+    if not (candidate.plan and candidate.source):
+        return
+    planned, folder = run.history.plans[candidate.plan], run.session.plan_folder(candidate.plan)
+    files = [GUIDE] * planned.searched + [SKETCH_GUIDE] * planned.sketched
+    if not all(zipfile.is_zipfile(folder / file) for file in files):
+        run.session.stage(f"Recovering the files of plan {planned.id}")
+        run.jobs.plan(folder, candidate.source, planned.seed, planned.searched, run.slots)
+        run.session.notice(f"Files of plan {planned.id} were missing or damaged. They were made again.")
 
 
 def _evaluation(run: Run, evaluation: Evaluation) -> bool:
@@ -106,8 +121,16 @@ def _train(run: Run, trial: Trial, steps: int, checkpoint: Path) -> None:
     if nearest := max((reached for reached in copies if reached <= steps), default=0):
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(checkpoint, copies[nearest].read_bytes())
-    if nearest < steps:
-        training = run.training(trial, steps)
-        run.jobs.run(
-            Reached, "p2p.workers.train:main", training.spec(), checkpoint.parent, training.files, learns=True
-        )
+    # Rung by rung, because each had starts from the judged episodes of the one before.
+    ends = {steps, *(reached.steps for reached in trial.rungs.values())}
+    for end in sorted(end for end in ends if nearest < end <= steps):
+        recover_plan(run, trial.candidate)
+        training, judged = run.training(trial, end), run.judged(trial, before=end)
+        if judged and zipfile.is_zipfile(file := run.session.evaluation_folder(judged.id) / "failures.npz"):
+            training = replace(training, failures=file)
+        if trial.plan.chained:
+            Chain(run.session, run.jobs, trial, checkpoint.parent).train(
+                training, judged, None, lambda: False
+            )
+        else:
+            run.jobs.train(checkpoint.parent, training, None)

@@ -1,6 +1,7 @@
 """What every step of a session works with, and the steps that more than one part needs."""
 
 import hashlib
+import math
 import threading
 import time
 import zipfile
@@ -14,11 +15,13 @@ from typing import TypeVar
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Shot
 from p2p.judges.code_judge import CodeReport
+from p2p.runner.chain import Chain, stage_folder
 from p2p.runner.control import Control
 from p2p.store.events import Evaluated, Progressed, Rendered, Scored, Trained, TrialFailed
 from p2p.store.history import REPEATED, Evaluation, History, Trial
 from p2p.store.session import Session
-from p2p.training.results import GUIDE, SKETCH_GUIDE, Reached, Rollout, Update
+from p2p.training.checkpoint import stored_steps
+from p2p.training.results import CHECKPOINT, GUIDE, SKETCH_GUIDE, Reached, Rollout, Update
 from p2p.workers.client import JobClient, Training
 from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, RenderClient, Take
@@ -88,7 +91,31 @@ class Run:
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
         training = replace(self.training(trial, steps, seconds, threads), failures=failures)
-        return self.jobs.train(self.session.trial_folder(plan.id), training, report)
+        folder = self.session.trial_folder(plan.id)
+        if not plan.chained:
+            return self.jobs.train(folder, training, report)
+
+        def stopping() -> bool:
+            control, over = self.control, until and until.is_set()
+            return bool(over or control.halted or control.budget_spent or self.history.has_new_direction)
+
+        return Chain(self.session, self.jobs, trial, folder).train(
+            training, self.judged(trial), report, stopping
+        )
+
+    def judged(self, trial: Trial, before: float = math.inf) -> Evaluation | None:
+        """The episodes that its training goes on from: its latest rung's, or those that confirmed them."""
+        rungs = [e for e in self.history.rungs_of(trial) if e.made.trained_steps < before]
+        confirmed = self.history.evaluations.get(f"{rungs[-1].id}-confirm") if rungs else None
+        return confirmed if confirmed and confirmed.reports else rungs[-1] if rungs else None
+
+    def learner(self, trial: Trial) -> Path:
+        """A checkpoint that its `training` can restore. If chained, that of its most trained stage."""
+        folder = self.session.trial_folder(trial.plan.id)
+        if not trial.plan.chained:
+            return folder / CHECKPOINT
+        files = [stage_folder(folder, index) / CHECKPOINT for index in range(len(trial.candidate.stages))]
+        return max(files, key=lambda file: stored_steps(file) or 0)
 
     def train_rung(self, trial: Trial, rung: int, steps: int | None, seconds: float | None) -> None:
         """Of a trial that has every core to itself. A crash is recorded as its `failure`."""
@@ -105,7 +132,9 @@ class Run:
         self, trial: Trial, steps: int | None, seconds: float | None = None, threads: int = 1
     ) -> Training:
         plan = trial.plan
-        parent = self.session.policy(plan.warm_from) if plan.warm_from else None
+        # One network cannot take over several. `Chain` gives each stage its own.
+        single = plan.warm_from and not self.history.trial_of(plan.warm_from).plan.chained
+        parent = self.session.policy(plan.warm_from) if plan.warm_from and single else None
         if (starts := self.session.starts(plan)) and not zipfile.is_zipfile(starts):
             self.session.notice(f"{starts} is missing or damaged, so no episode starts from a takeover.")
             starts = None

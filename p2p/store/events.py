@@ -171,6 +171,10 @@ class Candidate(Record):
     def pd(self) -> bool:
         return bool(self.dry_run and self.dry_run.pd)
 
+    @property
+    def stages(self) -> list[str]:
+        return self.dry_run.stages if self.dry_run else []
+
     def preset(self, robot: Robot) -> Preset:
         return preset_for(robot, self.pd)
 
@@ -188,6 +192,8 @@ class TrialPlan(Record):
     starts: str | None = None
     """The file of states, where a person took over, from which some of its episodes start."""
     route: Route = "reward"
+    chained: bool = False
+    """It trains a network for each of its reward's stages, and joins them into one policy."""
 
 
 class Proposed(Record):

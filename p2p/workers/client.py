@@ -1,5 +1,6 @@
 """The controller's way to everything that must run confined. Each call blocks, and is thread-safe."""
 
+import math
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -32,11 +33,32 @@ WITH_TORCH = (
     "p2p.workers.train",
     "p2p.workers.reward",
     "p2p.workers.plan",
+    "p2p.workers.chain",
     "torch._dynamo",
 )
 TRAINING_GPU_MB = 2048
+PLAN = "p2p.workers.plan:main"
 
 Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class StageTraining:
+    """One stage's part in a rung of a chained trial."""
+
+    index: int
+    before: list[int]
+    """Every stage's steps at the start of the rung."""
+    shares: list[float]
+    """Every stage's weight in the rung's steps."""
+    entries: list[tuple[int, int]]
+    """The episodes and frames at which it begins in `Training.judged`."""
+
+    def goal(self, steps: int, per_update: int) -> int:
+        """Its own steps when the trial has `steps`. Updates are whole, and each stage gets at least one."""
+        spare = max(math.ceil((steps - sum(self.before)) / per_update) - len(self.shares), 0)
+        start, end = (round(spare * sum(self.shares[: self.index + i]) / sum(self.shares)) for i in (0, 1))
+        return self.before[self.index] + (1 + end - start) * per_update
 
 
 @dataclass(frozen=True)
@@ -62,19 +84,25 @@ class Training:
     starts_along: bool = True
     failures: Path | None = None
     """A file of `Starts` from just before its judged episodes failed."""
+    stage: StageTraining | None = None
+    """It trains that stage's network alone."""
+    judged: Path | None = None
+    """The trajectory of the trial's latest judged episodes."""
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.parent, self.starts, self.guide, self.failures) if path]
+        return [path for path in (self.parent, self.starts, self.guide, self.failures, self.judged) if path]
 
     def spec(self) -> dict[str, Any]:
-        return vars(self) | {"ppo": self.ppo.model_dump(), "mends": [m.model_dump() for m in self.mends]}
+        mends, stage = [mend.model_dump() for mend in self.mends], self.stage and asdict(self.stage)
+        return vars(self) | {"ppo": self.ppo.model_dump(), "mends": mends, "stage": stage}
 
 
 class JobClient:
     def __init__(self, scheduler: Scheduler, env: Env) -> None:
         self.scheduler, self.env, self._settings = scheduler, env, Settings()
         self._training: set[Pending] = set()
+        self._planning: set[Pending] = set()
         self._lock, self._closed = threading.Lock(), False
         if not env.backend.external:
             scheduler.warm(WITH_TORCH)
@@ -82,16 +110,15 @@ class JobClient:
     def dry_run(self, reward: str) -> DryRun:
         return self.run(DryRun, "p2p.workers.reward:dry_run", {"reward": reward}, cores=0)
 
-    def train(self, folder: Path, training: Training, on_update: Callable[[Update], None]) -> Reached:
-        spec = training.spec()
-        return self.run(
-            Reached, "p2p.workers.train:main", spec, folder, training.files, training.threads, on_update
-        )
+    def train(self, folder: Path, training: Training, on_update: Callable[[Update], None] | None) -> Reached:
+        """Without `on_update` it runs on this machine, and `stop_training` does not stop it."""
+        spec, files, cores = training.spec(), training.files, training.threads
+        return self.run(Reached, "p2p.workers.train:main", spec, folder, files, cores, on_update, learns=True)
 
     def plan(self, folder: Path, reward: str, seed: int, search: bool, threads: int = 1) -> PlanResult:
         """Without `search`, it only poses the sketch."""
         spec = {"reward": reward, "seed": seed, "search": search, "threads": threads}
-        return self.run(PlanResult, "p2p.workers.plan:main", spec, folder, cores=threads if search else 0)
+        return self.run(PlanResult, PLAN, spec, folder, cores=threads if search else 0, portable=search)
 
     def evaluate(
         self,
@@ -123,6 +150,12 @@ class JobClient:
             for handle in self._training:
                 handle.stop()
 
+    def stop_planning(self) -> None:
+        """Half a plan is of no use, so `plan` raises `JobCancelled`."""
+        with self._lock:
+            for handle in self._planning:
+                handle.cancel()
+
     def abandon(self) -> None:
         """Kill every job, and start no more."""
         with self._lock:
@@ -141,6 +174,8 @@ class JobClient:
             handle = self.scheduler.submit(job, relay)
             if on_update:
                 self._training = {other for other in self._training if not other.done()} | {handle}
+            if job.entry == PLAN:
+                self._planning = {other for other in self._planning if not other.done()} | {handle}
         return handle
 
     def complete(
@@ -174,6 +209,7 @@ class JobClient:
         cores: int = 1,
         on_update: Callable[[Update], None] | None = None,
         learns: bool = False,
+        portable: bool = False,
     ) -> Model:
         """Without a folder, the job gets a scratch one. A job that `learns` builds a `Trainer`."""
         learns = learns or on_update is not None
@@ -189,8 +225,8 @@ class JobClient:
         preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}
-            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload)
-            if on_update:  # only training is worth a GPU, or the trip to another host
+            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload, portable)
+            if on_update:  # only training is worth a GPU
                 profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
                 job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))
             try:

@@ -9,14 +9,17 @@ from pkgutil import resolve_name
 from typing import Any
 
 from p2p.envs.catalog import Env
+from p2p.envs.trajectory import Trajectory
 from p2p.reward_templates.contract import Reward
 from p2p.scheduler.sandbox.context import JobContext
+from p2p.training.chain import StageReward, begin_stage, confine_to_stage
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.guide import Guide
 from p2p.training.presets import PPOSettings
 from p2p.training.results import CHECKPOINT, TENSORBOARD, Fix
 from p2p.training.starts import Starts
 from p2p.training.trainer import Trainer
+from p2p.workers.client import StageTraining
 
 CHECKPOINT_SECONDS = 5.0
 
@@ -26,10 +29,15 @@ def main(job: JobContext) -> dict[str, Any]:
     trial = assemble(job, PPOSettings(**spec["ppo"]))
     if path.exists():
         trial.restore(Checkpoint.load(path))
+    elif spec["stage"]:
+        begin_stage(trial, Checkpoint.load(Path(spec["parent"])) if spec["parent"] else None)
     elif spec["parent"]:
         trial.start_from(Checkpoint.load(Path(spec["parent"])))
+    steps = spec["steps"]
+    if spec["stage"]:
+        steps = StageTraining(**spec["stage"]).goal(steps, trial.settings.steps_per_update * trial.env.repeat)
     board, saved = Board(job.folder / TENSORBOARD, trial.steps), time.monotonic()
-    while trial.steps < (spec["steps"] or math.inf) and trial.seconds < (spec["seconds"] or math.inf):
+    while trial.steps < (steps or math.inf) and trial.seconds < (spec["seconds"] or math.inf):
         report = trial.update()
         board.write(report)
         job.emit(report)
@@ -72,14 +80,21 @@ class Board:
 
 def assemble(job: JobContext, settings: PPOSettings) -> Trainer:
     """Untrained. The person's plug-ins act on it first, then the fixes of its plan."""
-    spec = job.spec
-    reward = Reward(spec["reward"]) if spec["reward"] is not None else None
+    spec, stage = job.spec, job.spec["stage"]
+    reward: Reward | None = None
+    if spec["reward"] is not None:
+        reward = StageReward(spec["reward"], stage["index"]) if stage else Reward(spec["reward"])
     env = Env(**spec["env"])
     guide = Guide.load(Path(spec["guide"]), env.describe()) if spec["guide"] else None
     trial = Trainer(env, reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat, guide)
+    alone = confine_to_stage(trial, spec["seed"]) if stage else None
+    if alone and spec["judged"]:
+        alone.enter_from(Trajectory.load(Path(spec["judged"])).episodes(), stage["entries"])
     if spec["failures"]:
         trial.env.add_starts("failures", Starts.load(Path(spec["failures"])))
-    if guide and spec["starts_along"]:
+    if guide and alone:
+        alone.follow(guide.motion, spec["starts_along"], job.beat)
+    elif guide and spec["starts_along"]:
         trial.env.start_along(guide.motion)
     if spec.get("starts"):
         trial.env.add_starts("takeovers", Starts.load(Path(spec["starts"])))
