@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/mjcf/test_sessions.py \
 	tests/sweeps/test_system.py tests/cli/test_interruptions.py tests/cli/test_machine_failures.py \
 	tests/benchmarks/test_judging.py tests/benchmarks/test_speed.py tests/console/test_dataset.py \
-	$(addprefix tests/loop/,test_authoring.py test_judging.py test_kills.py) \
+	$(addprefix tests/loop/,test_authoring.py test_judging.py test_kills.py test_sketch_review.py) \
 	$(addprefix tests/scheduler/,test_cluster.py test_cluster_ends.py test_ssh.py)
 
 # Isaac Lab's own environment. p2p finds it here by itself; anywhere else, set P2P_ISAAC_PYTHON.

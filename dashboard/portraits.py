@@ -18,7 +18,8 @@ def portrait(env: Env) -> Image.Image:
     simulator = env.open(1)
     robot = simulator.robot
     ep = roll_out(simulator, do_nothing(robot), [0], SETTLING_SECONDS).episode(0)
-    shot = Shot(overlays=(), 
+    shot = Shot(
+        overlays=(),
         camera="angled" if robot.freedoms else "default",
         zoom=1.1 if robot.freedoms else 0.8,
         size=(SIZE[0] * OVERSAMPLING, SIZE[1] * OVERSAMPLING),

@@ -20,7 +20,14 @@ NAVIGATION = [
     ("/docs", "API"),
 ]
 # The tabs of an iteration, each with its template in iteration/.
-PANELS = {"result": "Result", "judges": "Judges", "reward": "Reward", "curves": "Curves", "race": "Race"}
+PANELS = {
+    "result": "Result",
+    "judges": "Judges",
+    "reward": "Reward",
+    "plan": "Plan",
+    "curves": "Curves",
+    "race": "Race",
+}
 
 
 ENVIRONMENT = environment("p2p.dashboard", "p2p.sweeps")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from p2p.dashboard.urls import file_url, poster_url
 from p2p.envs.catalog import Env
@@ -9,7 +10,7 @@ from p2p.judges.verdict import Verdict
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
 from p2p.store.history import History
 from p2p.store.iteration import Evaluation, Iteration, Trial
-from p2p.store.summary import Summary
+from p2p.store.summary import PlanSummary, Summary, plans_of, route_text
 from p2p.training.results import TERMS
 from p2p.triage_agent.events import TriageHistory, triage_of
 
@@ -97,6 +98,16 @@ class SessionView:
     @cached_property
     def best(self) -> "IterationView | None":
         return IterationView(self, best) if (best := self.history.best_iteration) else None
+
+    @property
+    def news_of_plans(self) -> list[PlanSummary]:
+        """The newest iteration's, until that has a policy of its own to show."""
+        plans, last = self.summary.plans, self.iterations[-1] if self.iterations else None
+        preparing = any(plan.iteration > len(self.iterations) for plan in plans)
+        return plans if preparing or (last and not last.finalist) else []
+
+    def file(self, path: Path) -> str:
+        return file_url(self.id, path.relative_to(self.summary.folder).as_posix())
 
     def clip(self, evaluation: Evaluation | None) -> EpisodeVideo | None:
         if not (evaluation and evaluation.rendered):
@@ -198,8 +209,16 @@ class IterationView:
         filmed = [rung for rung in rungs if rung.rendered]
         return self.session.clip(max(filmed, key=lambda rung: rung.made.rung, default=None))
 
-    def start_of(self, trial: Trial) -> str:
-        return "warm start" if trial.plan.warm_from else "from scratch"
+    @cached_property
+    def plans(self) -> list[PlanSummary]:
+        return plans_of(self.session.history, self.number, self.session.summary.folder)
+
+    def route_of(self, trial: Trial) -> str:
+        return f"{route_text(trial.plan)}, {'warm start' if trial.plan.warm_from else 'from scratch'}"
+
+    def level_of(self, trial: Trial) -> str:
+        level = trial.updates[-1].lesson if trial.updates else None
+        return "" if level is None else f"curriculum {level:.0%}"
 
     @property
     def version(self) -> str:

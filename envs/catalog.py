@@ -123,17 +123,20 @@ class Env:
         quick: bool = False,
         training: bool = False,
         nominal: bool = False,
+        tumbling: bool = False,
     ) -> Simulator:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
         Without `state`, no `State` field can be read, and a step is up to a fifth quicker.
         With `quick`, a cheaper integrator is used. That changes the physics, so never judge with it.
+        With `tumbling` too, a model's Runge-Kutta integrator stays: a cheaper one gains momentum in a fast
+        tuck, and a flip would come to depend on that.
         With `training`, the randomisation that a person's robot asks for applies, and a back end that can
         use a GPU does. An `external` back end opens only in a job.
         With `nominal`, every copy has the same body, even in a task that always randomises masses.
         """
         return self.backend.open(
-            self, SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal)
+            self, SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal, tumbling)
         )
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:

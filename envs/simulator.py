@@ -116,6 +116,7 @@ class SimOptions:
     quick: bool
     training: bool
     nominal: bool = False
+    tumbling: bool = False
 
 
 class Backend(Protocol):

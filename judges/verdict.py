@@ -260,6 +260,8 @@ def _conflicts(code: CodeReport, video: VideoReport | None) -> list[str]:
 
 
 UNRELIABLE, RELIABLE = 0.7, 0.9
+NEAR_MISS = 0.85
+"""From this score on, a policy does the right thing but for details. Below, it fails everywhere."""
 FALSE_PASS_RISK = 0.05
 BATCH_EPISODES, MOST_EPISODES = 32, 256
 Z = NormalDist().inv_cdf(0.975)

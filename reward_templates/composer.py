@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from p2p.envs.robot import Robot
@@ -11,17 +12,38 @@ from p2p.reward_templates.behaviours import BEHAVIOURS
 from p2p.reward_templates.behaviours.footing import choose_support, keep_balance
 from p2p.reward_templates.behaviours.styles import STYLES, apply_styles, manner
 from p2p.reward_templates.intent import Action, Refusal, read
-from p2p.reward_templates.stage import Course, Stage
+from p2p.reward_templates.stage import Course, Keyframes, Stage
 
 MAX_SECONDS = 60.0
 # What `Criteria` and `Reward` accept.
 MAX_CRITERIA, MAX_TERMS = 48, 64
 EFFORT_WEIGHT = -0.1
+FINE_STEP = 0.03
+"""In seconds. A robot with shorter steps is quicker to train through a PD law."""
+FEW_MOTORS = 8
+"""With more, physics is most of a step's cost, and the policy's lower rate saves little."""
 ADVICE = {
     "distance": ' Give a speed and a time, such as "at 1 m/s for 5 seconds".',
     "count": ' A number needs a unit, such as "m/s" or "seconds", unless it counts jumps, flips or turns.',
     "first": ' Name the actions in order, joined by "then".',
 }
+FLIGHTS = (1.0, 0.85, 1.15, 0.92, 1.07, 0.75)
+"""The sketches to try, by how much longer than usual their flights are."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """How a reward file leads the policy to the behaviour."""
+
+    pd: bool = False
+    flight: float | None = None
+    """It follows a sketch, whose flights are so much longer than usual."""
+
+    @property
+    def words(self) -> str:
+        if self.flight:
+            return "a sketch" + f" with {self.flight:.0%} of the usual flight" * (self.flight != 1)
+        return f"shaped terms and {'PD' if self.pd else 'direct'} actions"
 
 
 @dataclass(frozen=True)
@@ -75,19 +97,65 @@ class Plan:
                         factors[term] = max(factors.get(term, 1.0), 1.25 + 0.75 * shortfall)
         return {name: round(weight * factors.get(name, 1.0), 3) for name, weight in weights.items()}
 
-    def source(self, weights: Mapping[str, float], ppo: Mapping[str, float] | None = None) -> str:
+    def routes(self) -> list[Route]:
+        """The likeliest to succeed first."""
+        robot = self.stages[0].robot
+        routes = [Route()]
+        if robot.feet and robot.dt < FINE_STEP and any(a.kind == "torque" for a in robot.actuators):
+            routes.insert(len(robot.actuators) > FEW_MOTORS, Route(pd=True))
+        return [Route(True, flight) for flight in FLIGHTS if self._sketched] + routes
+
+    def route_of(self, source: str) -> Route | None:
+        """Of a file that `source` wrote. None if it has another sketch than any of this plan's."""
+        sketched = (route for route in self.routes() if bool(route.flight) == ("\nSKETCH = " in source))
+        found = [route for route in sketched if "\n".join(self._route_lines(route)) in source]
+        return max(found, key=lambda route: route.pd, default=None)
+
+    def source(
+        self, weights: Mapping[str, float], route: Route | None = None, ppo: Mapping[str, float] | None = None
+    ) -> str:
         """The reward file. `ppo` goes over the settings that the behaviours ask for."""
+        route = route or Route()
+        stages = [_along_its_sketch(s) for s in self._sketched] if route.flight else []
+        plan = Plan(stages + self.stages[len(stages) :])
+        if not route.pd:
+            ppo = {key: value for stage in self.stages for key, value in stage.ppo.items()} | dict(ppo or {})
+        return plan._file(weights, self._route_lines(route) + [f"PPO = {json.dumps(ppo)}"] * bool(ppo))
+
+    @property
+    def _sketched(self) -> list[Stage]:
+        """A sketch begins with the episode, so it ends at the first stage that has none."""
+        return list(takewhile(lambda stage: stage.sketched, self.stages))
+
+    def _route_lines(self, route: Route) -> list[str]:
+        if not route.flight:
+            return ['ACTIONS = "pd"'] * route.pd
+        keys: Keyframes = []
+        for stage in self._sketched:
+            assert stage.sketched
+            keys += stage.sketched.keyframes(route.flight)
+        return ["SKETCH = [", *(f"    {key!r},".replace("'", '"') for key in keys), "]"]
+
+    def _file(self, weights: Mapping[str, float], settings: list[str]) -> str:
         first, last = self.stages[0], self.stages[-1]
-        params = {self._name(s, name): value for s in self.stages for name, value in s.params.items()}
+        params = {name: weights[name] for name in self.weights()}
+        params |= {self._name(s, name): value for s in self.stages for name, value in s.params.items()}
         lines = [f'"""{first.robot.id}: {self.reading}."""', "", "from p2p.reward_templates import terms", ""]
-        lines += ["PARAMS = " + json.dumps({**weights, **params}, indent=4)]
+        lines += ["PARAMS = " + json.dumps(params, indent=4)]
         lines += [f"EPISODE_SECONDS = {last.start + (last.training_seconds or last.seconds):g}"]
         if len(self.stages) > 1 and first.steady and first.seconds > 3:
             lines += [
                 f"LATEST_START = {first.seconds - 2:g}  # so that training meets the later stages often"
             ]
-        if ppo := {key: value for stage in self.stages for key, value in stage.ppo.items()} | dict(ppo or {}):
-            lines += [f"PPO = {json.dumps(ppo)}"]
+        lines += settings
+        if len(self.stages) > 1:
+            ends = [f', "until": lambda s, p, mem: terms.during(s, {s.start:g})' for s in self.stages[1:]]
+            rows = zip(self.stages, [*ends, ""], strict=True)
+            lines += [
+                "STAGES = [",
+                *(f'    {{"name": "{self._name(s, "step")}"{end}}},' for s, end in rows),
+                "]",
+            ]
         terms = {
             self._name(
                 stage, name
@@ -104,8 +172,6 @@ class Plan:
         inputs = {
             self._name(s, name): self._code(s, code) for s in self.stages for name, code in s.inputs.items()
         }
-        for stage in self.stages[1:]:
-            inputs[self._name(stage, "stage")] = self._gate(stage, "").strip()
         return "\n".join(lines + (_function("observe", inputs) if inputs else [])) + "\n"
 
     def _name(self, stage: Stage, name: str) -> str:
@@ -117,10 +183,20 @@ class Plan:
         return re.sub(r'p\["(\w+)"\]', lambda match: f'p["{self._name(stage, match[1])}"]', expression)
 
     def _gate(self, stage: Stage, operator: str = "*") -> str:
-        if len(self.stages) == 1:
-            return ""
-        end = "" if stage is self.stages[-1] else f", {stage.start + stage.seconds:g}"
-        return f"terms.during(s, {stage.start:g}{end}) {operator} "
+        return f's.stage("{self._name(stage, "step")}") {operator} ' * (len(self.stages) > 1)
+
+
+def _along_its_sketch(stage: Stage) -> Stage:
+    """The reference tells the policy where it is in the motion, so it needs no inputs for that."""
+    assert stage.sketched
+    changed = {name: (w, stage.sketched.terms.get(name, code)) for name, (w, code) in stage.terms.items()}
+    terms = {name: (weight, code) for name, (weight, code) in changed.items() if code}
+    seconds = max(
+        stage.training_seconds or 0, stage.sketched.keyframes(max(FLIGHTS))[-1]["time"] - stage.start + 1
+    )
+    return replace(
+        stage, terms=terms, inputs={}, failure=stage.sketched.failure, training_seconds=round(seconds, 1)
+    )
 
 
 def _function(name: str, entries: Mapping[str, str]) -> list[str]:

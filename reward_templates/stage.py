@@ -1,11 +1,14 @@
 """What behaviours fill in: one stage's reward terms, policy inputs and criteria, as plain data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from p2p.envs.robot import Robot
 from p2p.reward_templates.intent import Refusal
+
+Keyframes = list[dict[str, Any]]
 
 
 @dataclass
@@ -14,6 +17,17 @@ class Course:
 
     pitch: float = 0.0
     turned: bool = False
+
+
+@dataclass
+class Sketched:
+    """How a stage differs where a sketch shows the motion, so that no term has to lead the way to it."""
+
+    keyframes: Callable[[float], Keyframes]
+    """Given how much longer than usual its flights are."""
+    terms: dict[str, str | None]
+    """The terms that get another expression, or that go."""
+    failure: str
 
 
 @dataclass
@@ -49,6 +63,8 @@ class Stage:
     remedies: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each criterion, the terms that push toward it."""
     ppo: dict[str, float] = field(default_factory=dict)
+    """For direct actions."""
+    sketched: "Sketched | None" = None
 
     @property
     def natural_speed(self) -> float:

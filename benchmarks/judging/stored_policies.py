@@ -4,18 +4,14 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
-
 import p2p
 from p2p.envs.robot import Robot
 from p2p.envs.rollout import Policy
-from p2p.envs.state import State
 from p2p.exports.policy import BestPolicy
-from p2p.reward_templates.contract import Reward
-from p2p.reward_templates.memory import Memory
 from p2p.store.database import Store
 from p2p.store.session import Session
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.policy import CheckpointPolicy
 
 FOLDER = Path(str(files(__package__))) / "policies"
 CHEETAH = "HalfCheetah-v5"
@@ -65,26 +61,18 @@ def observe(s, p, mem):
 def load(name: str, robot: Robot, num_envs: int) -> Policy:
     """The `observe` code beside a policy was composed from our own templates, so it needs no confinement."""
     checkpoint = Checkpoint.load(FOLDER / f"{name}.safetensors")
-    actor, memory = checkpoint.actor(), Memory(num_envs)
-    reward = Reward((FOLDER / f"{name}.txt").read_text("utf-8")) if checkpoint.header.inputs else None
-
-    def policy(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
-        if reward:
-            extra = reward.observe(State(robot, num_envs, lambda field: fields[field].copy()), memory)
-            observation = np.concatenate([observation, extra.numpy()], axis=1)
-        return actor(observation)
-
-    return policy
+    reward = (FOLDER / f"{name}.txt").read_text("utf-8") if checkpoint.header.observes else None
+    return CheckpointPolicy(checkpoint, robot, reward, num_envs)
 
 
 def save(name: str, session_id: str) -> None:
     """Save a session's best policy here, without the critic and the optimiser."""
     with Store() as store:
         best = BestPolicy.of(Session(store, session_id))
-    acting = ("policy/mlp_extractor.policy_net", "policy/action_net", "obs_rms")
+    acting = ("policy/mlp_extractor.policy_net", "policy/action_net", "obs_rms", "controller")
     arrays = {key: array for key, array in best.checkpoint.arrays.items() if key.startswith(acting)}
     Checkpoint(best.checkpoint.header, arrays).save(FOLDER / f"{name}.safetensors")
-    if best.checkpoint.header.inputs and best.reward:
+    if best.checkpoint.header.observes and best.reward:
         (FOLDER / f"{name}.txt").write_text(best.reward, "utf-8")
 
 

@@ -53,6 +53,9 @@ def bench(
     racing: bool = True,
     prescreen: bool = True,
     warm_start: bool = True,
+    planning: bool = True,
+    starts: bool = True,
+    chaining: bool = True,
     unconfined: bool = False,
     stages: int | Literal["difficulty"] | None = None,
     gate: float | None = None,
@@ -75,6 +78,7 @@ def bench(
         options |= {"iterations": _each(iterations), "minutes": _each(minutes), "steps": _each(steps)}
         options |= {"vision_model": vision_model, "case_cost": case_cost, "cores": cores, "triage": triage}
         search = {"racing": racing, "prescreen": prescreen, "warm_start": warm_start}
+        search |= {"planning": planning, "starts": starts, "chaining": chaining}
         options |= {name: False for name, is_on in search.items() if not is_on}
         options = _given(options | {"stages": stages, "unconfined": unconfined or None})
         asked: dict[str, Any] = {"gate": gate, "max_cost": max_cost, "parallel": parallel}

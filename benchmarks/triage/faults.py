@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from p2p.envs.simulator import StepResult
+from p2p.envs.simulator import Law, StepResult
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.trainer import Trainer
 from p2p.triage_agent.probes.registry import after
@@ -36,9 +36,15 @@ def _scale_model(trainer: Trainer, field: str, factor: float) -> None:
     batch.set_const()
 
 
+def _alter_actions(trainer: Trainer, alter: Callable[[np.ndarray], np.ndarray]) -> None:
+    """MuJoCo's `step` goes through `follow`, as a controller does."""
+    sim: Any = trainer.env.sim
+    follow = sim.follow
+    sim.follow = lambda law, steps: follow(lambda *joints: alter(law(*joints)), steps)
+
+
 def _scale_actions(trainer: Trainer, factor: float) -> None:
-    step = trainer.env.sim.step
-    trainer.env.sim.step = lambda action: step(np.clip(factor * action, -1, 1))  # type: ignore[method-assign]
+    _alter_actions(trainer, lambda action: np.clip(factor * action, -1, 1))
 
 
 def skipped_steps(trainer: Trainer) -> None:
@@ -175,12 +181,7 @@ def misaligned_advantages(trainer: Trainer) -> None:
 
 def swapped_legs(trainer: Trainer) -> None:
     """The training simulator takes its motors in another order: front leg first, not back leg first."""
-    sim, step = trainer.env.sim, trainer.env.sim.step
-
-    def swapped_step(action: np.ndarray) -> StepResult:
-        return step(np.roll(action, action.shape[1] // 2, axis=1))
-
-    sim.step = swapped_step  # type: ignore[method-assign]
+    _alter_actions(trainer, lambda action: np.roll(action, action.shape[1] // 2, axis=1))
 
 
 def integer_rewards(trainer: Trainer) -> None:
@@ -196,15 +197,15 @@ def integer_rewards(trainer: Trainer) -> None:
 
 def stale_observations(trainer: Trainer) -> None:
     """The observation is refreshed on reset but not on step, so the policy sees only the start state."""
-    sim, step = trainer.env.sim, trainer.env.sim.step
+    sim, follow = trainer.env.sim, trainer.env.sim.follow
 
-    def stale_step(action: np.ndarray) -> StepResult:
+    def stale_follow(law: Law, steps: int) -> StepResult:
         cached = sim.observation.copy()
-        result = step(action)
+        result = follow(law, steps)
         sim.observation[:] = cached
         return result
 
-    sim.step = stale_step  # type: ignore[method-assign]
+    sim.follow = stale_follow  # type: ignore[method-assign]
 
 
 # Their author never saw triage. Each was given the nearest registered cause before it was first run.

@@ -20,6 +20,7 @@ from p2p.scheduler.files import METRICS, read_tail
 from p2p.store.events import Candidate, Diagnosed, TrialPlan, Watched
 from p2p.store.iteration import Trial
 from p2p.store.steering import Overruled
+from p2p.store.summary import PlanSummary
 from p2p.training.results import Update
 
 api = APIRouter(prefix="/sessions/{id}/iterations", tags=["Iterations"])
@@ -60,7 +61,7 @@ def curves_of(iteration: IterationView) -> Curves:
     """Trials that differ only in their seed share a line."""
     grouped: dict[str, list[Trial]] = defaultdict(list)
     for trial in iteration.stored.trials:
-        grouped[f"Reward {trial.plan.candidate + 1}, {iteration.start_of(trial)}"].append(trial)
+        grouped[f"Reward {trial.plan.candidate + 1}, {iteration.route_of(trial)}"].append(trial)
     groups, lines = [], defaultdict(list)
     for index, (label, trials) in enumerate(grouped.items()):
         seeds = "1 seed" if len(trials) == 1 else f"mean and range of {len(trials)} seeds"
@@ -106,6 +107,7 @@ def _series(folder: Path) -> dict[tuple[Kind, str], Points]:
 
 def _figures(update: Update) -> Iterator[tuple[tuple[Kind, str], float | None]]:
     yield from ((("episode", name), getattr(update, name)) for name in EPISODE_FIGURES)
+    yield ("episode", "curriculum_level"), update.lesson
     yield from ((("term", name), stats.mean) for name, stats in update.terms.items())
     yield from ((("ppo", name), value) for name, value in update.ppo.items())
 
@@ -145,6 +147,7 @@ class TrialResult(BaseModel):
 
 class IterationDetail(IterationSummary):
     candidates: list[Candidate]
+    plans: list[PlanSummary]
     trials: list[TrialResult]
     finalist: str | None
     code_judge: CodeReport | None
@@ -176,7 +179,7 @@ def list_iterations(session: TheSession) -> list[IterationSummary]:
 
 @api.get("/{number}")
 def show_iteration(iteration: TheIteration) -> IterationDetail:
-    """Its rewards, its race and both judges' reports."""
+    """Its rewards, its plans, its race and both judges' reports."""
     history, finalist = iteration.session.history, iteration.finalist
     trials = [
         TrialResult(
@@ -190,6 +193,7 @@ def show_iteration(iteration: TheIteration) -> IterationDetail:
     return IterationDetail(
         **dict(_summary(iteration)),
         candidates=iteration.proposed.candidates,
+        plans=iteration.plans,
         trials=trials,
         finalist=finalist.id if finalist else None,
         code_judge=finalist.report if finalist and finalist.reports else None,

@@ -67,6 +67,9 @@ class NewSession(Body):
     racing: bool = True
     prescreen: bool = True
     warm_start: bool = True
+    planning: bool = True
+    starts: bool = True
+    chaining: bool = True
     lessons: bool = True
     """Whether a model reads and leaves notes on this robot."""
     triage: Literal["auto", "ask", "off"] = "auto"

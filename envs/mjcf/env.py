@@ -95,6 +95,10 @@ class MjcfTask(MujocoTask):
     def quick_substeps(env: Any) -> int:
         return env.setup.quick_substeps
 
+    @staticmethod
+    def explicit_substeps(env: Any) -> int:
+        return env.frame_skip
+
     def kinematic(self) -> np.ndarray:
         angles, action = self.qpos[:, self._turning], self.action()
         columns = [self.qpos[:, self._shown], np.sin(angles), np.cos(angles), self.qvel, self._act, action]

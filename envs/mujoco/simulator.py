@@ -33,6 +33,7 @@ class MujocoSimulator:
         state: bool,
         quick: bool = False,
         training: bool = False,
+        tumbling: bool = False,
     ) -> None:
         self.robot, self.num_envs = loaded.robot, num_envs
         self.anatomy = loaded.anatomy
@@ -40,7 +41,7 @@ class MujocoSimulator:
         self._env.np_random = np.random.default_rng(seed)
         self._forces = stock and loaded.task.needs_forces
         model, sensor_geoms = loaded.with_contact_sensors() if state else (loaded.env.model, np.zeros(0, int))
-        self._substeps = loaded.task.quicken(self._env, model) if quick else self._env.frame_skip
+        self._substeps = loaded.task.quicken(self._env, model, tumbling) if quick else self._env.frame_skip
         self.batch = Batch(model, num_envs, threads, persistent=self._forces)
         self._task = loaded.task(self._env, self.batch)
         varied = self._task.randomise() if training else []

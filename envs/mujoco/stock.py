@@ -54,9 +54,13 @@ class MujocoTask:
         self._never = np.zeros(batch.nsim, bool)
 
     @classmethod
-    def quicken(cls, env: Any, model: mujoco.MjModel) -> int:
+    def quicken(cls, env: Any, model: mujoco.MjModel, tumbling: bool) -> int:
         """Makes the model's physics cheaper. Returns the substeps of a step."""
         if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:  # four force evaluations a substep
+            if tumbling:
+                substeps = cls.explicit_substeps(env)
+                model.opt.timestep *= env.frame_skip / substeps
+                return substeps
             model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         substeps = cls.quick_substeps(env)
         lengthen_substeps(model, env.frame_skip, substeps)
@@ -64,6 +68,11 @@ class MujocoTask:
 
     @staticmethod
     def quick_substeps(env: Any) -> int:
+        return MujocoTask.explicit_substeps(env)
+
+    @staticmethod
+    def explicit_substeps(env: Any) -> int:
+        """The fewest with which the Runge-Kutta integrator is known to be stable."""
         return min(math.ceil(env.dt / QUICK_TIMESTEP - 1e-6), env.frame_skip)
 
     def randomise(self) -> list[str]:

@@ -57,11 +57,16 @@ def run(
     detach: bool = False,
     on_event: Listener | None = None,
     lessons: bool = True,
+    planning: bool = True,
+    starts: bool = True,
+    chaining: bool = True,
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
     `review` pauses once the criteria are written. `detach` returns at once, and the session runs on alone.
-    Without `lessons`, a model neither reads nor leaves notes on the robot.
+    Without `lessons`, a model neither reads nor leaves notes on the robot. Without `planning`, a sketch is
+    followed as it was drawn. Without `starts`, no training episode starts along a plan or just before a
+    failure. Without `chaining`, a reward with stages trains only as one policy.
     """
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         chosen, (author, vision) = Env.named(env, dict(env_kwargs or {})), choose_models(model, vision_model)
@@ -86,7 +91,15 @@ def run(
             references=references,
             criteria=read_criteria(criteria) if criteria else None,
             budget=Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=max_cost),
-            search=Search(racing=racing, prescreen=prescreen, warm_start=warm_start, lessons=lessons),
+            search=Search(
+                racing=racing,
+                prescreen=prescreen,
+                warm_start=warm_start,
+                lessons=lessons,
+                planning=planning,
+                starts=starts,
+                chaining=chaining,
+            ),
             pause=pause,
             review=review,
             triage=triage,

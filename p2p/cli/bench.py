@@ -68,6 +68,11 @@ def bench(
         bool, _in(EACH, "Replay new rewards on stored rollouts first.", default=True)
     ] = True,
     warm_start: Annotated[bool, _in(EACH, "Also train on from the best policy.", default=True)] = True,
+    planning: Annotated[bool, _in(EACH, "Make a sketch physical before training.", default=True)] = True,
+    starts: Annotated[
+        bool, _in(EACH, "Also start episodes along the plan and before failures.", default=True)
+    ] = True,
+    chaining: Annotated[bool, _in(EACH, "Also train a policy for each stage.", default=True)] = True,
     set_: Set = None,
     unconfined: Annotated[
         bool, _in(EACH, "Run model code where files cannot be confined.", "--unconfined")
@@ -113,6 +118,9 @@ def bench(
                 racing=racing,
                 prescreen=prescreen,
                 warm_start=warm_start,
+                planning=planning,
+                starts=starts,
+                chaining=chaining,
                 unconfined=unconfined,
                 stages=_stages(stages),
                 gate=gate,

@@ -12,6 +12,7 @@ from p2p.store import events as ev
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
 from p2p.store.steering import Steered
+from p2p.store.summary import route_text, summarise_plan
 from p2p.triage_agent.events import as_triage_event
 from p2p.triage_agent.report import narrate
 
@@ -49,10 +50,18 @@ class LiveView(Ticker):
                 criteria = history.versions[event.version - 1].criteria
                 self._say(f"{change}: {event.reason}" if event.reason else f"Read as: {criteria.reading}")
                 self._console.print(text.criteria_table(criteria))
+            case ev.Planned():
+                for shown in text.plan_lines(summarise_plan(history, event, session.folder)):
+                    self._print(shown)
+                if history.request.kind == "run" and len(history.plans) == 1:
+                    self._say(f'  Not what you meant? p2p steer {session.id} "..."', "dim")
             case ev.Proposed():
                 for candidate in event.candidates:
                     if candidate.rationale:
                         self._say(f"Iteration {event.iteration}, {candidate.edit}: {candidate.rationale}")
+                for trial in event.trials:
+                    start = "warm start" if trial.warm_from else "from scratch"
+                    self._say(f"  trial {trial.id}: {route_text(trial)}, {start}", "dim")
             case ev.Scored(report=report) if (made := history.evaluations[event.evaluation].made).trial:
                 passes = f"{sum(report.passes)} of {len(report.passes)} episodes pass"
                 self._say(
@@ -97,8 +106,9 @@ class LiveView(Ticker):
             rows = []
             for trial in (trial for trial in trials if trial.updates and not trial.failure):
                 share, *figures = _progress(history, trial)
-                rows.append((f"trial {trial.plan.id}", ProgressBar(1.0, float(share), width=20), *figures))
-            parts.append(text.table([""] * 5, rows))
+                bar = ProgressBar(1.0, float(share), width=12)
+                rows.append((f"trial {trial.plan.id}", bar, *figures))
+            parts.append(text.table([""] * 6, rows))
             if judged := [
                 e.report
                 for trial in trials
@@ -110,9 +120,9 @@ class LiveView(Ticker):
         return Group(*parts)
 
 
-def _progress(history: History, trial: Trial) -> tuple[float, str, str, str]:
-    """The share done of this stretch of training, and its steps, rate and time left."""
-    reached = trial.reached
+def _progress(history: History, trial: Trial) -> tuple[float, str, str, str, str]:
+    """The share done of this stretch of training, and its steps, rate, time left and route."""
+    reached, level = trial.reached, trial.updates[-1].lesson
     rate = reached.steps / max(reached.seconds, 1e-9)
     if trial.goal_steps:
         start = max((mark.steps for mark in trial.rungs.values() if mark.steps < trial.goal_steps), default=0)
@@ -128,4 +138,5 @@ def _progress(history: History, trial: Trial) -> tuple[float, str, str, str]:
         f"{reached.steps:,} steps",
         f"{rate:,.0f}/s",
         f"{text.duration(max(left, 0))} left",
+        route_text(trial.plan) + ("" if level is None else f", curriculum {level:.0%}"),
     )

@@ -2,12 +2,12 @@
 
 import json
 
-from p2p.cli.text import OUT, plain, print_summary, table
+from p2p.cli.text import OUT, plain, plan_lines, print_summary, table
 from p2p.llm.agents import history_text
 from p2p.llm.agents.history_text import episodes_text
 from p2p.store.database import Store
 from p2p.store.history import Evaluation
-from p2p.store.summary import Summary
+from p2p.store.summary import Summary, summarise_plan
 from p2p.triage_agent.report import triage_text
 
 
@@ -28,6 +28,8 @@ def print_record(summary: Summary, as_json: bool) -> None:
         sections[f"Iteration {iteration.number}"] = "\n".join(
             [history_text.iteration_text(history, iteration), *evidence]
         )
+    if plans := [summarise_plan(history, plan, summary.folder) for plan in history.plans.values()]:
+        sections["Plans"] = "\n".join(line.plain for plan in plans for line in plan_lines(plan))
     sections["Lineage"] = history_text.lineage(history, triage_text)
     if shown := episodes_text(history):
         sections["Saved episodes"] = shown

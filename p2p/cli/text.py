@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from p2p.health import Check
     from p2p.judges.criteria import Criteria
     from p2p.judges.verdict import Verdict
-    from p2p.store.summary import Summary
+    from p2p.store.summary import PlanSummary, Summary
     from p2p.training.results import DryRun
 
 OUT, ERR = Console(highlight=False), Console(stderr=True, highlight=False)
@@ -63,6 +63,18 @@ def verdict_table(verdict: "Verdict") -> Table:
     return table(("criterion", "", "median", "episodes", "needs", *["video"] * verdict.video_judged), rows)
 
 
+def plan_lines(plan: "PlanSummary") -> list[Text]:
+    lines = [plain(f"{plan.title}, not a policy. {plan.caveat}")]
+    if plan.failure:
+        lines.append(plain(f"  It failed. {plan.failure} {plan.sequel}", "yellow"))
+    lines += [
+        Text.assemble(plain(f"  {m.name}: {m.reading}, "), status("met" if m.met else "not_met"))
+        for m in plan.measured
+    ]
+    lines += [plain(f"  {problem}", "dim") for problem in plan.problems]
+    return lines + [plain(f"  Watch it: {plan.video}")] * bool(plan.video)
+
+
 def print_summary(summary: "Summary") -> None:
     title = summary.title or summary.intent or summary.reading or "training"
     OUT.print(
@@ -82,6 +94,7 @@ def print_summary(summary: "Summary") -> None:
         ]
     elif summary.score is not None:
         rows.append(("return", f"{summary.score:.1f}, the mean of {len(summary.evaluation_seeds)} episodes"))
+    rows.append(("route", summary.route))
     if word := summary.overruled:
         rows.append(("overruled", f"You ruled it a {'pass' if word.passed else 'fail'}. {word.note}"))
     rows += [
@@ -98,6 +111,10 @@ def print_summary(summary: "Summary") -> None:
     ]
     rows.append(("spent", f"{summary.env_steps:,} steps, {duration(summary.seconds)} and {cost}"))
     OUT.print(table(("", ""), [(plain(name, "dim"), value) for name, value in rows if value]))
+    for plan in summary.plans:
+        # Beside a policy, only the plans for the iteration to come are news.
+        if not summary.best_iteration or plan.iteration > summary.iterations:
+            OUT.print(*plan_lines(plan), sep="\n", soft_wrap=True)
     if summary.video:
         OUT.print(plain(f"Video: {summary.video}"), soft_wrap=True)
     if summary.best_iteration:

@@ -51,6 +51,9 @@ def run(
     racing: Annotated[bool, Option(help="Race several rewards and seeds.")] = True,
     prescreen: Annotated[bool, Option(help="Replay new rewards on stored rollouts first.")] = True,
     warm_start: Annotated[bool, Option(help="Also train on from the best policy.")] = True,
+    planning: Annotated[bool, Option(help="Make a sketch physical before training.")] = True,
+    starts: Annotated[bool, Option(help="Also start episodes along the plan and before failures.")] = True,
+    chaining: Annotated[bool, Option(help="Also train a policy for each stage.")] = True,
     lessons: Annotated[bool, Option(help="Let a model read and leave notes on this robot.")] = True,
     unconfined: Annotated[
         bool, Option("--unconfined", help="Run model code where files cannot be confined.")
@@ -86,6 +89,9 @@ def run(
             racing=racing,
             prescreen=prescreen,
             warm_start=warm_start,
+            planning=planning,
+            starts=starts,
+            chaining=chaining,
             lessons=lessons,
             unconfined=unconfined,
             nodes=options.names(nodes),

@@ -24,6 +24,7 @@ from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import EPSILON, Checkpoint
+from p2p.training.policy import CheckpointPolicy
 from p2p.training.tensors import section
 
 QUESTIONS, ANSWERS = "questions.fifo", "answers.fifo"
@@ -54,24 +55,21 @@ def answer(
 
 
 class Networks:
-    """A checkpoint's actor and critic, for one frame at a time."""
+    """A checkpoint's policy and critic, for one frame at a time. See `CheckpointPolicy` for `reward`."""
 
-    def __init__(self, path: Path) -> None:
-        checkpoint = Checkpoint.load(path)
-        self.header, self._actor = checkpoint.header, checkpoint.actor()
+    def __init__(self, checkpoint: Checkpoint, robot: Robot, reward: str | None = None) -> None:
+        self.policy = CheckpointPolicy(checkpoint, robot, reward, 1)
         weights = section(checkpoint.arrays, "policy")
-        names = [f"mlp_extractor.value_net.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
+        names = [f"mlp_extractor.value_net.{2 * i}" for i in range(len(checkpoint.header.ppo.net_arch))]
         layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, "value_net"]]
-        self._critic = replace(self._actor, layers=layers)
+        self._critic = replace(self.policy.actor, layers=layers, residual=False)
         # The critic learned on rewards that the normaliser had divided by this.
         self._scale = float(np.sqrt(checkpoint.arrays["ret_rms/var"] + EPSILON).item())
 
-    def __call__(self, observation: np.ndarray, extra: np.ndarray | None = None) -> np.ndarray:
-        """The mean action, then the value in the reward's own units. `extra` is what `observe` gave."""
-        inputs = observation[:, : self.header.own_columns]
-        if extra is not None:
-            inputs = np.concatenate([inputs, extra], axis=1)
-        return np.append(self._actor(inputs), self._critic(inputs) * self._scale).astype(np.float32)
+    def __call__(self, frame: dict[str, np.ndarray]) -> np.ndarray:
+        """The mean action, then the value in the reward's own units."""
+        inputs = self.policy.inputs(frame["observation"], frame)
+        return np.append(self.policy.actor(inputs), self._critic(inputs) * self._scale).astype(np.float32)
 
 
 def serve_policy(job: JobContext) -> dict[str, Any]:
@@ -81,15 +79,11 @@ def serve_policy(job: JobContext) -> dict[str, Any]:
     """
     import torch  # here, so that the server and the rendering jobs do without it
 
-    from p2p.envs.state import State
-    from p2p.reward_templates.contract import Reward
-    from p2p.reward_templates.memory import Memory
-
     def prepare() -> Callable[[dict[str, np.ndarray]], bytes]:
         torch.manual_seed(0)
-        networks, robot = Networks(Path(job.spec["policy"])), Robot.from_json(job.spec["robot"])
-        reward, memory = Reward(job.spec["reward"]), Memory(1)
-        before: list[dict[str, torch.Tensor]] = []
+        checkpoint, robot = Checkpoint.load(Path(job.spec["policy"])), Robot.from_json(job.spec["robot"])
+        networks = Networks(checkpoint, robot, job.spec["reward"])
+        memory, before = networks.policy.memory, list[dict[str, torch.Tensor]]()
 
         def respond(frame: dict[str, np.ndarray]) -> bytes:
             # After an abandoned takeover, `observe` must remember nothing of it.
@@ -97,8 +91,7 @@ def serve_policy(job: JobContext) -> dict[str, Any]:
                 memory.restore(before[index])
                 del before[index:]
             before.append(memory.snapshot())
-            extra = reward.observe(State(robot, 1, lambda name: frame[name].copy()), memory)
-            return networks(frame["observation"], extra.numpy()).tobytes()
+            return networks(frame).tobytes()
 
         return respond
 

@@ -15,6 +15,7 @@ from p2p.errors import InputError
 from p2p.runner.episodes import Frame
 from p2p.scheduler.job import Profile
 from p2p.settings import Settings
+from p2p.training.checkpoint import Checkpoint
 from p2p.workers.client import WITH_TORCH, JobClient
 from p2p.workers.errors import JobFailed
 
@@ -38,12 +39,14 @@ class ActorCritic(Protocol):
 
 def load_policy(jobs: JobClient, robot: Robot, policy: Path, reward: str | None) -> ActorCritic:
     try:
-        networks = Networks(policy)
+        checkpoint = Checkpoint.load(policy)
     except (OSError, SafetensorError, ValueError) as error:
         raise InputError(
             f"The policy at {policy} cannot be read ({error}). Choose another iteration."
         ) from error
-    return ConfinedPolicy(jobs, robot, policy, reward) if networks.header.inputs else LocalPolicy(networks)
+    if checkpoint.header.observes:
+        return ConfinedPolicy(jobs, robot, policy, reward)
+    return LocalPolicy(Networks(checkpoint, robot))
 
 
 def _prediction(numbers: np.ndarray) -> Prediction:
@@ -53,13 +56,13 @@ def _prediction(numbers: np.ndarray) -> Prediction:
 
 
 class LocalPolicy:
-    """Weights alone are data, so they run in this process."""
+    """Weights and a controller are data, so they run in this process."""
 
     def __init__(self, networks: Networks) -> None:
         self._networks = networks
 
     def predict(self, frames: Sequence[Frame]) -> Prediction:
-        return _prediction(self._networks(frames[-1]["observation"]))
+        return _prediction(self._networks(frames[-1]))
 
     def close(self) -> None:
         """It holds nothing but memory."""

@@ -10,6 +10,7 @@ from p2p.envs.rollout import action_bounds
 from p2p.exports.policy import BestPolicy
 from p2p.training.checkpoint import CLIP_OBS
 
+BASE_ACTION = "base_action"
 # Old enough for the runtimes on robots, and it has every operator needed.
 OPSET, IR_VERSION = 13, 7
 
@@ -19,16 +20,20 @@ def write_onnx(best: BestPolicy, out: Path) -> None:
     steps: list[tuple] = [("Sub", actor.mean), ("Div", actor.scale), ("Clip", -CLIP_OBS, CLIP_OBS)]
     for weight, bias in actor.layers:
         steps += [("Gemm", weight.T, bias), ("Tanh",)]
-    steps[-1:] = [("Max", low), ("Min", high)]
+    steps[-1:] = [*[("Add", BASE_ACTION)] * actor.residual, ("Max", low), ("Min", high)]
     values = ["obs", *(f"x{index}" for index in range(1, len(steps))), "action"]
     nodes, constants = [], []
+    if actor.residual:
+        constants.append(numpy_helper.from_array(np.arange(len(actor.mean))[-len(low) :], "last_inputs"))
+        nodes.append(helper.make_node("Gather", ["obs", "last_inputs"], [BASE_ACTION], axis=1))
     for index, (operator, *operands) in enumerate(steps):
-        own = [
-            numpy_helper.from_array(np.asarray(a, np.float32), f"c{index}_{n}")
-            for n, a in enumerate(operands)
+        names = [a if isinstance(a, str) else f"c{index}_{n}" for n, a in enumerate(operands)]
+        nodes.append(helper.make_node(operator, [values[index], *names], [values[index + 1]]))
+        constants += [
+            numpy_helper.from_array(np.asarray(a, np.float32), name)
+            for a, name in zip(operands, names, strict=True)
+            if not isinstance(a, str)
         ]
-        nodes.append(helper.make_node(operator, [values[index], *(c.name for c in own)], [values[index + 1]]))
-        constants += own
     graph = helper.make_graph(
         nodes,
         "policy",

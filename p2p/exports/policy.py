@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -77,13 +78,17 @@ class BestPolicy:
     def actor(self) -> Actor:
         actor = self.checkpoint.actor()
         (weight, bias), *rest = actor.layers
-        return Actor(
-            self.widen(actor.mean), self.widen(actor.scale, 1.0), [(self.widen(weight), bias), *rest]
-        )
+        layers = [(self.widen(weight), bias), *rest]
+        return replace(actor, mean=self.widen(actor.mean), scale=self.widen(actor.scale, 1.0), layers=layers)
+
+    @property
+    def needs_script(self) -> bool:
+        """Gymnasium alone does not give its inputs."""
+        return bool(self.checkpoint.header.inputs or self.env.is_own)
 
     def write_companions(self, out: Path) -> None:
-        """If Gymnasium alone does not give its inputs: their layout, and a script that builds them."""
-        if not ((self.checkpoint.header.inputs or self.env.is_own) and self.reward):
+        """The layout of its inputs, a script that builds them, and the data that the script reads."""
+        if not (self.needs_script and self.reward):
             return
         layout, start = [], 0
         for name, size in [
@@ -98,6 +103,11 @@ class BestPolicy:
             robot, env = env.describe(), Env(env.id, {"xml_file": model.name})
             controls = [{"name": a.joint, "offset": a.offset, **_scales(a)} for a in robot.actuators]
             contents |= {"dt": robot.dt, "ctrl": controls}
+        controller_file = None
+        if controller := self.checkpoint.controller():
+            arrays: dict[str, Any] = controller.arrays()
+            np.savez(out.with_name(controller_file := f"{out.stem}_controller.npz"), **arrays)
+            contents |= {"dt": self.env.describe().dt, "controller": controller_file}
         out.with_name(f"{out.stem}_layout.json").write_text(json.dumps(contents, indent=2) + "\n")
-        script = observation_script(env, self.reward, self.seconds, out.name)
+        script = observation_script(env, self.reward, self.seconds, out.name, controller_file)
         out.with_name(f"{out.stem}_obs.py").write_text(script, "utf-8")

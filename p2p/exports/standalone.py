@@ -43,9 +43,12 @@ def copy_data(simulator):
 '''
 
 
-def observation_script(env: Env, reward: str, seconds: float | None, policy_file: str) -> str:
+def observation_script(
+    env: Env, reward: str, seconds: float | None, policy_file: str, controller_file: str | None = None
+) -> str:
     template = Template(_text("standalone.txt"))
     values = {"env_id": env.id, "kwargs": env.kwargs, "seconds": seconds, "policy_file": policy_file}
+    values["controller_file"] = controller_file
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
     shown["environment"], shown["install"] = _environment(env)
     modules = {PACKAGE: ""}

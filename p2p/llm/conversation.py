@@ -26,7 +26,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.usage import RequestUsage
 
 from p2p.llm.content import Content, Image, describe, estimate_tokens
-from p2p.llm.errors import CONTEXT_ADVICE, ErrorKind, ModelError, Rejected
+from p2p.llm.errors import CONTEXT_ADVICE, ErrorKind, ModelError, Rejected, Review
 from p2p.llm.tools import ANSWER_TOOL, T, ToolCall, Toolset, as_json, calls_in
 
 _SHORTEN = "Reply again, and keep both your reasoning and your answer shorter."
@@ -146,8 +146,10 @@ class Conversation(Generic[T]):
                 if call.name == ANSWER_TOOL:
                     return self._toolset.answer(call.arguments)
                 content = self._toolset.run(call.name, call.arguments)
+            except Review as review:
+                content = [*review.shown, str(review)]
             except Rejected as rejection:
-                content = [f"Not accepted: {rejection}", "Put this right and reply again, in full."]
+                content = [f"Not accepted: {rejection}", *rejection.shown, "Put this right and reply again."]
                 # Running out of tool calls part-way through a reply does not count as a re-ask.
                 if not (could_call and call.name in self._toolset.tool_names):
                     mistake = str(rejection)

@@ -1,6 +1,10 @@
 """What can go wrong between choosing a model and getting a usable answer from it."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from p2p.llm.content import Content
 
 ErrorKind = Literal["blocked", "empty", "truncated", "invalid", "unavailable", "refused", "too_large"]
 CONTEXT_ADVICE = (
@@ -35,4 +39,15 @@ class BudgetSpent(Exception):
 
 
 class Rejected(Exception):
-    """Raised by a check or a tool to send its message back to the model."""
+    """Raised by a check or a tool to send its message back to the model. A check's may add `shown`."""
+
+    def __init__(self, message: str, shown: Sequence["Content"] = ()) -> None:
+        super().__init__(message)
+        self.shown = shown
+
+
+class Review(Rejected):
+    """A check shows the model what its answer comes to, for it to confirm or change.
+
+    The answer was no mistake, so this is not counted as a re-ask. The check must limit these rounds itself.
+    """

@@ -57,5 +57,8 @@ class Agents:
 
     def _model_author(self, client: "ModelClient") -> Author:
         from p2p.llm.agents.model_author import ModelAuthor
+        from p2p.llm.agents.pictures import Pictures
 
-        return ModelAuthor(client, self._run.session, self._run.robot, triage_text)
+        run = self._run
+        pictures = Pictures(run.session, run.jobs, run.renders, self._vision)
+        return ModelAuthor(client, run.session, run.robot, triage_text, pictures)

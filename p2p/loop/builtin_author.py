@@ -1,16 +1,17 @@
 """The built-in author, as the loop sees it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.judges.criteria import Criteria, reading_of
+from p2p.judges.verdict import NEAR_MISS
 from p2p.llm.agents.author import Draft, Evidence, Misunderstood
 from p2p.llm.errors import Rejected
 from p2p.loop.takeover_weights import lean
 from p2p.reward_templates import corrections
-from p2p.reward_templates.composer import Plan
+from p2p.reward_templates.composer import Plan, Route
 from p2p.reward_templates.intent import Refusal
 from p2p.store.history import History
 from p2p.store.steering import Correction, Understanding
@@ -37,54 +38,95 @@ class BuiltinAuthor:
         return amend(self._history, self._robot, correction, evidence)
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
-        self._plan, changed = plan_of(self._history, self._robot), self._history.new_criteria
-        if changed and changed.correction and self._history.iterations:
-            weights, shown = lean(self._history, self._plan.weights())
-            drafts = [Draft(self._plan.source(weights), "term", f"Corrected: {changed.reason}{shown}")]
-            check(drafts)
-            return drafts
-        weights, shortfalls = self._last_weights(), self._shortfalls()
-        for _ in range(ATTEMPTS - 1):
-            with suppress(Rejected):
-                return self._checked(weights, shortfalls, count, check)
-            weights = self._plan.revised(weights, shortfalls)  # the pre-screen wants more of the same
-        return self._checked(weights, shortfalls, count, check)
+        history, changed = self._history, self._history.new_criteria
+        self._plan = plan_of(history, self._robot)
+        corrected = changed.reason if changed and changed.correction and history.iterations else None
+        weights = self._plan.weights() if corrected else self._last_weights()
+        shortfalls = {} if corrected else self._shortfalls()
+        for attempts_left in reversed(range(ATTEMPTS)):
+            failed = self._failed_plans()
+            drafts = self._drafts(self._routes(bool(attempts_left))[:count], weights, shortfalls, corrected)
+            if history.stalled and len(drafts) < count and not corrected:
+                drafts.append(self._exploring(drafts[0], weights, shortfalls))
+            try:
+                check(drafts)
+            except Rejected:
+                if not attempts_left:
+                    raise
+                if self._failed_plans() == failed:  # so the pre-screen wants more of the same
+                    weights = self._plan.revised(weights, shortfalls)
+            else:
+                break
+        return drafts
+
+    def _routes(self, new_sketch: bool) -> list[Route]:
+        """The best policy's route. Beside it, unless that is nearly there, the least tried of the others."""
+        history, plan, parent = self._history, self._plan, self._history.parent
+        tried = Counter(plan.route_of(trial.candidate.source or "") for trial in history.trials.values())
+        sketches = [route for route in plan.routes() if route.flight]
+        routes = [route for route in plan.routes() if not route.flight]
+        if sketches and new_sketch:
+            routes.insert(
+                0, sketches[(self._failed_plans() + sum(r in tried for r in sketches)) % len(sketches)]
+            )
+        if not (parent and parent.evaluation and parent.verdict):
+            return routes
+        source = history.trial_of(parent.evaluation).candidate.source or ""
+        # A correction may have changed the sketch.
+        best = next(r for r in (plan.route_of(source), *routes) if r and (new_sketch or not r.flight))
+        if (parent.verdict.score >= NEAR_MISS or history.new_criteria) and not history.stalled:
+            return [best]
+        return [best, *sorted((route for route in routes if route != best), key=lambda r: tried[r])[:1]]
+
+    def _failed_plans(self) -> int:
+        return sum(bool(plan.failure) for plan in self._history.plans.values())
 
     def _last_weights(self) -> dict[str, float]:
         """The newest, not the best, or an edit that did not help would be tried again unchanged."""
-        iterations = self._history.iterations
-        tried = iterations[-1].proposed.candidates[0].dry_run if iterations else None
-        return {name: tried.params.get(name, w) if tried else w for name, w in self._plan.weights().items()}
+        weights = self._plan.weights()
+        for candidate in (one for it in self._history.iterations for one in it.proposed.candidates[::-1]):
+            tried = candidate.dry_run.params if candidate.dry_run else {}
+            weights = {name: tried.get(name, weight) for name, weight in weights.items()}
+        return weights
 
     def _shortfalls(self) -> dict[str, float]:
         if not (verdict := self._history.parent and self._history.parent.verdict):
             return {}
         return {f.name: 1 - (f.score or 0) for f in verdict.findings if f.episodes_met != verdict.episodes}
 
-    def _checked(
+    def _drafts(
         self,
+        routes: list[Route],
         weights: dict[str, float],
         shortfalls: dict[str, float],
-        count: int,
-        check: Callable[[Sequence[Draft]], None],
+        corrected: str | None,
     ) -> list[Draft]:
         strengthened = self._plan.revised(weights, shortfalls)
         revised, shown = lean(self._history, strengthened)
+        first, *others = (self._plan.source(revised, route) for route in routes)
         if not self._history.best:
-            drafts = [Draft(self._plan.source(revised), "initial", "Composed from templates.")]
-        else:
-            raised = ", ".join(f"{name} to {w:g}" for name, w in strengthened.items() if w != weights[name])
-            why = (
-                f"For {', '.join(shortfalls)}, raised {raised}."
-                if raised
-                else "The same weights, trained on." * (not shown)
-            )
-            drafts = [Draft(self._plan.source(revised), "parameters", (why + shown).strip())]
-        if self._history.stalled and count > 1:
-            why = "The same, with more exploration, since the last revision brought no gain."
-            drafts.append(Draft(self._plan.source(revised, EXPLORING), "hyperparameters", why))
-        check(drafts)
-        return drafts
+            return [
+                Draft(source, "initial", f"Composed from templates, with {route.words}.")
+                for source, route in zip((first, *others), routes, strict=True)
+            ]
+        if corrected:
+            return [Draft(first, "term", f"Corrected: {corrected}{shown}")]
+        raised = ", ".join(f"{name} to {w:g}" for name, w in strengthened.items() if w != weights[name])
+        why = (
+            f"For {', '.join(shortfalls)}, raised {raised}."
+            if raised
+            else "The same weights, trained on." * (not shown)
+        )
+        return [Draft(first, "parameters", (why + shown).strip())] + [
+            Draft(source, "restructure", f"Another route: {route.words}.")
+            for source, route in zip(others, routes[1:], strict=True)
+        ]
+
+    def _exploring(self, draft: Draft, weights: dict[str, float], shortfalls: dict[str, float]) -> Draft:
+        revised, _ = lean(self._history, self._plan.revised(weights, shortfalls))
+        source = self._plan.source(revised, self._plan.route_of(draft.source), EXPLORING)
+        why = "The same, with more exploration, since the last revision brought no gain."
+        return Draft(source, "hyperparameters", why)
 
 
 def plan_of(history: History, robot: Robot) -> Plan:

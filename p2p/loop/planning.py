@@ -1,13 +1,15 @@
 """Makes a reward's sketch physical before anything is trained, and measures and films that plan."""
 
-import hashlib
 from contextlib import suppress
 
 from p2p.envs.shot import Shot
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
+from p2p.judges.verdict import NEAR_MISS
+from p2p.llm.agents.author import digest_of
 from p2p.runner.run import Run
 from p2p.store.events import Planned
+from p2p.store.history import History
 from p2p.training.results import TRAJECTORY, DryRun
 from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, Take
@@ -23,10 +25,12 @@ def plan_for(run: Run, source: str, dry_run: DryRun) -> Planned | None:
     search = dry_run.plans and history.request.search.planning and session.env.backend.exact
     if not (search or dry_run.sketched):
         return None
-    number, digest = len(history.iterations) + 1, hashlib.sha256(source.encode()).hexdigest()[:16]
+    if kept := _of_near_miss(history, dry_run):
+        return kept
+    number, digest = len(history.iterations) + 1, digest_of(source)
     for earlier in reversed(history.plans.values()):
         if earlier.digest == digest and (earlier.iteration == number or not earlier.failure):
-            return earlier
+            return _up_to_date(run, earlier)
     id = f"{number}-{sum(plan.iteration == number for plan in history.plans.values()) + 1}"
     folder = session.plan_folder(id)
     session.stage(f"Iteration {number}: {'planning' if search else 'posing the sketch'}")
@@ -49,6 +53,27 @@ def plan_for(run: Run, source: str, dry_run: DryRun) -> Planned | None:
         video=video,
     )
     session.emit(planned)
+    return planned
+
+
+def _of_near_miss(history: History, dry_run: DryRun) -> Planned | None:
+    """A policy that nearly passes has learned its plan's details, so new terms do not change that plan."""
+    parent = history.parent
+    if not (parent and parent.evaluation and parent.verdict) or history.new_criteria or history.stalled:
+        return None
+    trial = history.trial_of(parent.evaluation)
+    same = trial.candidate.dry_run and trial.candidate.dry_run.motion == dry_run.motion
+    if same and trial.plan.route == "plan" and parent.verdict.score >= NEAR_MISS:
+        return history.plans[trial.candidate.plan or ""]
+    return None
+
+
+def _up_to_date(run: Run, planned: Planned) -> Planned:
+    """Measured again, since a correction may have changed the criteria and left the file as it was."""
+    if planned.searched and run.history.version > 1:
+        report = _measured(run, planned.id, planned.made.seconds)
+        if report != planned.report:
+            run.session.emit(planned := planned.model_copy(update={"report": report}))
     return planned
 
 

@@ -1,8 +1,12 @@
 """Gets the next iteration's rewards from the author, vets them, and plans their trials."""
 
 import itertools
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from p2p.judges.verdict import BATCH_EPISODES
 from p2p.llm.agents.author import Author, Draft
 from p2p.llm.errors import Rejected
 from p2p.loop.planning import failure_text, plan_for
@@ -14,13 +18,15 @@ from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, Route, TrialPlan
 from p2p.training.joined import joined_widths
 from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings
-from p2p.training.results import DryRun
+from p2p.training.results import TRAJECTORY, DryRun
 from p2p.triage_agent.events import triage_of
 from p2p.workers.errors import JobFailed
 
 MOST_CANDIDATES, MOST_ENTRANTS = 4, 32
 WIDEST_LAYER = 2048
 """As `PPOSettings` allows."""
+SHARE_GAP, SCORE_GAP = 0.15, 0.05
+"""Smaller differences between two sets of episodes are chance."""
 PRESCREEN_RETURNS, PLAN_RETURNS = 2, 2
 SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more for a worse policy."
 
@@ -115,15 +121,15 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
     ]
     kinds += [(None, *way) for way in ways]
     starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
+    quick = [candidate.preset(run.robot).quick_search for candidate in candidates]
+    exact = any(start and quick[index] for start, index, *_ in kinds) and _needs_true_physics(run, best or "")
     count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
     return [
         TrialPlan(
             id=f"{number}.{index + 1}",
             candidate=candidate,
             seed=seed,
-            ppo=settings_for(
-                run, candidates[candidate], _is_quick(run, candidates[candidate], warm=bool(start))
-            ),
+            ppo=settings_for(run, candidates[candidate], quick[candidate] and not (start and exact)),
             warm_from=start,
             mends=triage_of(history).patches,
             starts=starts[candidate],
@@ -152,9 +158,18 @@ def _inherits(run: Run, parent: str, candidate: Candidate, route: Route, chained
     return same_actions and (trial.plan.route == "reward") == (route == "reward")
 
 
-def _is_quick(run: Run, candidate: Candidate, warm: bool) -> bool:
-    """A PD law rides out the cheaper physics' errors. Raw torques are finished on the true physics."""
-    return candidate.preset(run.robot).quick_search and (candidate.pd or not warm)
+def _needs_true_physics(run: Run, parent: str) -> bool:
+    """Whether that policy does better on the cheaper physics, whose errors it has then come to depend on."""
+    trial, evaluation = run.history.trial_of(parent), run.history.evaluations[parent]
+    if not trial.plan.ppo.quick_physics:
+        return True
+    criteria, seeds = run.history.criteria, evaluation.made.seeds[:BATCH_EPISODES]
+    with tempfile.TemporaryDirectory(prefix="p2p-") as name, suppress(JobFailed):
+        folder, policy = Path(name), run.session.policy(parent)
+        run.jobs.evaluate(folder, policy, seeds, criteria.seconds, trial.candidate.source, quick=True)
+        quick, true = run.jobs.judge(criteria, folder / TRAJECTORY), run.score(evaluation)
+        return quick.pass_share > true.pass_share + SHARE_GAP or quick.score > true.score + SCORE_GAP
+    return True
 
 
 class RewardChecker:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from p2p.envs.trajectory import Episode, Trajectory
+from p2p.judges.verdict import NEAR_MISS
 from p2p.runner.episodes import Recording
 from p2p.runner.run import Run
 from p2p.store.events import Candidate
@@ -12,8 +13,6 @@ from p2p.training.starts import Moment, Starts
 from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 
-NEAR_MISS = 0.85
-"""From this score on, a policy is trained from before its failures. Below, it fails everywhere."""
 LEADS = (0.3, 0.6, 1.0)
 """In seconds before a failure."""
 TOO_LATE = (

@@ -103,8 +103,8 @@ class Chain:
         report = (
             judged.report if judged.made.trial != self.trial.plan.id else judged.reports[min(judged.reports)]
         )
-        spec = {"reward": training.reward, "trajectory": path}
-        spec |= {"passes": report.passes, "failed_at": report.failed_at()}
+        outcomes = {"passes": report.passes, "failed_at": report.failed_at()}
+        spec = {"reward": training.reward, "trajectory": path, **outcomes}
         survey = self.jobs.run(Survey, "p2p.workers.chain:survey", spec, read=[path], cores=0)
         if len(survey.failures) != count or len(survey.entries) != count or min(survey.failures) < 0:
             raise JobFailed("code", "The reward's STAGES must be the same each time that it is loaded.")

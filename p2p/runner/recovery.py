@@ -53,7 +53,10 @@ def recover_plan(run: Run, candidate: Candidate) -> None:
     files = [GUIDE] * planned.searched + [SKETCH_GUIDE] * planned.sketched
     if not all(zipfile.is_zipfile(folder / file) for file in files):
         run.session.stage(f"Recovering the files of plan {planned.id}")
-        run.jobs.plan(folder, candidate.source, planned.seed, planned.searched, run.slots)
+        # Later files may have kept the plan that was made for the first.
+        every = (one for iteration in run.history.iterations for one in iteration.proposed.candidates)
+        source = next((one.source for one in every if one.plan == planned.id), None) or candidate.source
+        run.jobs.plan(folder, source, planned.seed, planned.searched, run.slots)
         run.session.notice(f"Files of plan {planned.id} were missing or damaged. They were made again.")
 
 

@@ -6,14 +6,20 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from p2p.judges.criteria import figure
 from p2p.judges.hacks import Flag
 from p2p.judges.verdict import Verdict
 from p2p.store.episodes import SavedEpisode
-from p2p.store.events import Decided, Status
+from p2p.store.events import Decided, Planned, Status, TrialPlan
 from p2p.store.history import History
 from p2p.store.steering import Correction, Overruled
 
 CorrectionState = Literal["waiting", "refused", "unmeasured", "unmet", "met", "overridden"]
+ROUTES = {"reward": "reward alone", "plan": "along the plan", "sketch": "along the sketch"}
+
+
+def route_text(trial: TrialPlan) -> str:
+    return ROUTES[trial.route] + ", one policy for each stage" * trial.chained
 
 
 class CorrectionSummary(BaseModel):
@@ -40,6 +46,47 @@ class EpisodeSummary(BaseModel):
     note: str
     judge_passed: bool | None
     """The code judge's, by the present criteria."""
+
+
+class PlanMeasure(BaseModel):
+    name: str
+    value: float | None
+    unit: str
+    met: bool
+
+    @property
+    def reading(self) -> str:
+        return (
+            "never happened" if self.value is None else f"{figure(round(self.value, 3))} {self.unit}".strip()
+        )
+
+
+class PlanSummary(BaseModel):
+    """A motion for training to follow. It is no policy, so it is never a pass."""
+
+    id: str
+    iteration: int
+    searched: bool
+    """False: it is the sketch as drawn."""
+    seconds: float
+    video: Path | None
+    measured: list[PlanMeasure]
+    """The criteria whose windows it reaches."""
+    problems: list[str]
+    """With its sketch."""
+    failure: str
+    """The time and the cause, or empty."""
+    sequel: str
+    """What came of its failure."""
+
+    @property
+    def title(self) -> str:
+        return f"{'Plan' if self.searched else 'Sketch'} {self.id}"
+
+    @property
+    def caveat(self) -> str:
+        made = "found by the planner" if self.searched else "as drawn, which the physics may not allow"
+        return f"A motion of {self.seconds:.3g} s, {made}. Only a trained policy can pass."
 
 
 class Summary(BaseModel):
@@ -80,6 +127,10 @@ class Summary(BaseModel):
     overruled: Overruled | None = None
     """The person's word on the best policy, if `verdict` follows that rather than the judges."""
     saved_episodes: list[EpisodeSummary] = []
+    plans: list[PlanSummary] = []
+    """Of the newest iteration, or of the one that is being prepared."""
+    route: str = ""
+    """How the best policy was trained."""
 
     @property
     def passed(self) -> bool:
@@ -89,8 +140,12 @@ class Summary(BaseModel):
         """Its paths are absolute, and the store may have been moved since they were written."""
         if folder == self.folder:
             return self
-        video = self.video and folder / self.video.relative_to(self.folder)
-        return self.model_copy(update={"folder": folder, "video": video})
+
+        def moved(video: Path | None) -> Path | None:
+            return video and folder / video.relative_to(self.folder)
+
+        plans = [plan.model_copy(update={"video": moved(plan.video)}) for plan in self.plans]
+        return self.model_copy(update={"folder": folder, "video": moved(self.video), "plans": plans})
 
     def as_seen(self, held: bool) -> "Summary":
         """`held` is whether a controller has the session's lock."""
@@ -141,7 +196,51 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         corrections=[_correction(correction, best) for correction in history.corrections],
         overruled=leader.overruled if leader else None,
         saved_episodes=[summarise_episode(episode, history.version) for episode in history.episodes.kept],
+        plans=plans_of(history, len(history.iterations) + 1, folder)
+        or plans_of(history, len(history.iterations), folder),
+        route=_special_route(history.trial_of(evaluation.id).plan) if evaluation else "",
     )
+
+
+def _special_route(trial: TrialPlan) -> str:
+    return route_text(trial) * (trial.route != "reward" or trial.chained)
+
+
+def plans_of(history: History, iteration: int, folder: Path) -> list[PlanSummary]:
+    """Those made for it, oldest first, and any earlier one that it uses."""
+    used = _plans_used(history, iteration)
+    plans = [plan for plan in history.plans.values() if plan.iteration == iteration or plan.id in used]
+    return [summarise_plan(history, plan, folder) for plan in plans]
+
+
+def summarise_plan(history: History, plan: Planned, folder: Path) -> PlanSummary:
+    measured = plan.report.measured if plan.report else []
+    return PlanSummary(
+        id=plan.id,
+        iteration=plan.iteration,
+        searched=plan.searched,
+        seconds=round(plan.made.seconds, 6),
+        video=folder / plan.video if plan.video else None,
+        measured=[PlanMeasure(name=m.name, value=m.typical, unit=m.unit, met=bool(m.met)) for m in measured],
+        problems=plan.made.problems,
+        failure=plan.failure,
+        sequel=_sequel(history, plan) if plan.failure else "",
+    )
+
+
+def _plans_used(history: History, iteration: int) -> set[str | None]:
+    proposed = 0 < iteration <= len(history.iterations)
+    return {c.plan for c in history.iterations[iteration - 1].proposed.candidates} if proposed else set()
+
+
+def _sequel(history: History, plan: Planned) -> str:
+    preparing = plan.iteration > len(history.iterations)
+    by_hand = history.request.kind == "train" or (preparing and history.edited)
+    if by_hand or plan.id in _plans_used(history, plan.iteration):
+        return (
+            f"Training {'follows the sketch as drawn' if plan.sketched else 'has only the reward'} instead."
+        )
+    return f"It {'goes' if preparing else 'went'} back to its author."
 
 
 def summarise_episode(episode: SavedEpisode, version: int) -> EpisodeSummary:

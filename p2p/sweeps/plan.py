@@ -91,6 +91,9 @@ class SweepPlan(Frozen):
     racing: bool = True
     prescreen: bool = True
     warm_start: bool = True
+    planning: bool = True
+    starts: bool = True
+    chaining: bool = True
     unconfined: bool = False
     stages: Literal["difficulty"] | Annotated[int, Field(ge=1)] = 1
 
@@ -161,6 +164,9 @@ class SweepPlan(Frozen):
             "--no-racing": not self.racing,
             "--no-prescreen": not self.prescreen,
             "--no-warm-start": not self.warm_start,
+            "--no-planning": not self.planning,
+            "--no-starts": not self.starts,
+            "--no-chaining": not self.chaining,
             "--unconfined": self.unconfined,
         }
         return [flag for flag, is_given in given.items() if is_given]

@@ -18,7 +18,7 @@ BASE_ACTION = f"{INPUT_PREFIX}action"
 """The input that holds the action for a network output of 0. The policy adds `scale` times its output."""
 FULL_TORQUE_ERROR = 0.35
 """In rad: no joint is so stiff that a smaller error asks for its whole torque."""
-STABLE_SHARE = 0.5
+STABLE_SHARE = 0.6
 """Of the gain that would cancel an error in one step. Torque is held for a step, so more would ring."""
 SATURATED = 3.0
 """The base action is cut off at this many times the action limits."""
@@ -52,7 +52,7 @@ class Controller:
             stiffness = np.minimum(STABLE_SHARE / (response * robot.dt), limit / FULL_TORQUE_ERROR)
             critical = 2 * np.sqrt(stiffness * robot.dt / response)
             stiffness, damping = sign * stiffness, sign * np.minimum(STABLE_SHARE / response, critical)
-        bare = cls(joints, stiffness, damping, np.maximum(limit, np.abs(stiffness)), np.zeros(0))
+        bare = cls(joints, stiffness, damping, limit / np.where(driven, FULL_TORQUE_ERROR, 1), np.zeros(0))
         home = np.array([[joint.home for joint in robot.joints]])
         return replace(bare, feedforward=bare._holding(robot, home, np.zeros_like(home)))
 
@@ -121,9 +121,10 @@ def steps_of(time: np.ndarray, robot: Robot) -> np.ndarray:
 
 
 def _response(sim: Simulator, joints: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """How much a unit of each action speeds its own joint up in one step: the inertia, measured.
+    """How much a unit of each action can speed its own joint up in one step: the inertia, measured.
 
     It is in the air, where that is least. Both directions are tried, since a joint limit may block one.
+    Joints that move each other can swing together as one light body, so each counts its neighbours in.
     """
     robot, everyone = sim.robot, np.arange(sim.num_envs)
     sim.reset(everyone)
@@ -133,10 +134,14 @@ def _response(sim: Simulator, joints: np.ndarray, limit: np.ndarray) -> np.ndarr
     def speeds(action: np.ndarray) -> np.ndarray:
         sim.start_from(everyone, qpos.repeat(sim.num_envs, 0), 0 * sim.read("qvel"))
         sim.step(np.tile(action, (sim.num_envs, 1)).astype(np.float32))
-        return sim.read("joint_vel")[0, joints]
+        # A stiff spring has pulled its joint back by the end of a step, which only the distance shows.
+        return np.stack([sim.read("joint_vel")[0], 2 * sim.read("joint_pos")[0] / robot.dt])[:, joints]
 
     idle, probes = speeds(0 * limit), np.diag(0.2 * limit)
-    up, down = (
-        np.diag([speeds(sign * probe) - idle for probe in probes]) / (sign * 0.2 * limit) for sign in (1, -1)
+    tried = np.concatenate(
+        [np.stack([(speeds(sign * p) - idle) / (sign * p.sum()) for p in probes], axis=1) for sign in (1, -1)]
     )
-    return np.where(np.abs(up) > np.abs(down), up, down)
+    own, each = tried.diagonal(axis1=1, axis2=2), np.arange(len(joints))
+    matrix = tried[np.abs(own).argmax(0), each]
+    size = np.sqrt(np.abs(matrix.diagonal())) + 1e-12
+    return matrix.diagonal() * (np.sqrt(np.abs(matrix * matrix.T)) / np.outer(size, size)).sum(1)

@@ -23,6 +23,10 @@ class Guide:
     controller: Controller | None = None
     """A plan's own, whose feedforward makes the motion."""
 
+    @property
+    def tumbles(self) -> bool:
+        return Reference.of(self.motion).tumbles
+
     def save(self, path: Path) -> None:
         controller = self.controller.arrays() if self.controller else {}
         arrays: dict[str, Any] = nest(motion=self.motion.arrays, controller=controller)

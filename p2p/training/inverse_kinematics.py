@@ -24,7 +24,7 @@ STEP = 0.07
 """In robot sizes: stated joints that move a planted part further than this are taken to mean a step."""
 PIVOT = np.radians(30)
 """A smaller turn twists the legs. In a greater one, the feet go round with the root."""
-MOST_STEPS, TRIES = 25, 4
+MOST_STEPS, RANDOM_TRIES = 25, 1
 
 Before = tuple[Keyframe, np.ndarray]
 """A keyframe and its pose."""
@@ -58,8 +58,8 @@ def solve(poser: Poser, key: Keyframe, stated: np.ndarray, before: Before | None
         slopes = (errors[1:] - errors[0]).T / NUDGE
         return np.append(errors[0], springs @ (values - stated[free])), np.vstack([slopes, springs])
 
-    def descend(values: np.ndarray) -> tuple[float, np.ndarray]:
-        for firmness in FIRMNESS if key.on else FIRMNESS[-1:]:
+    def descend(values: np.ndarray, gently: bool) -> tuple[float, np.ndarray]:
+        for firmness in FIRMNESS if gently else FIRMNESS[-1:]:
             found = least_squares(
                 lambda values, firmness: evaluate(firmness, *values)[0],
                 values,
@@ -76,11 +76,12 @@ def solve(poser: Poser, key: Keyframe, stated: np.ndarray, before: Before | None
     near, far = np.maximum(low, stated[free] - np.pi), np.minimum(high, stated[free] + np.pi)
     margin, loose = 0.1 * (far - near), (stiffness[free] < STATED) & (free > 2)
     guess = stated[free].clip(near + margin, far - margin)
-    cost, pose = descend(guess)
-    for shares in (0.5, *np.random.default_rng(0).uniform(0.1, 0.9, (TRIES - 2, len(free)))):
+    cost, pose = descend(guess, gently=bool(key.on))
+    for shares in (0.5, 0.8, 0.2, *np.random.default_rng(0).uniform(0.1, 0.9, (RANDOM_TRIES, len(free)))):
         if not loose.any() or not misses(poser, key, pose):
             break
-        other_cost, other = descend(np.where(loose, near + (far - near) * shares, guess))
+        # A gentle search lets bent legs straighten again, and so may be what missed.
+        other_cost, other = descend(np.where(loose, near + (far - near) * shares, guess), gently=False)
         if other_cost < 0.9 * cost:
             cost, pose = other_cost, other
     pose[2] = stated[2]

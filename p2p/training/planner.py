@@ -6,6 +6,8 @@ and terminations, and by their distance from the sketch if there is one.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,12 +23,16 @@ from p2p.training.vec_env import BatchVecEnv
 
 SAMPLES, ELITE = 96, 12
 LEAST_PASSES, MOST_PASSES = 2, 14
-"""Before each knot is played. It takes more than the least only while even the best sample fails."""
+"""Before each knot is played. It goes on while even the best sample fails, or while passes still gain."""
+WORTH_A_PASS = 0.08
+"""The least fall in the cost of a step."""
 HOPELESS = 4
 """After so many searches in a row that end in a failure, each gets a single pass."""
 KNOT_SECONDS = 0.1
-LEAST_HORIZON, AROUND_A_FLIGHT = 0.7, 0.45
-"""In seconds. It must see from the push for a jump to its landing."""
+HORIZON, BLIND_HORIZON = 0.6, 1.0
+"""In seconds, with a sketch and without."""
+AFTER_LANDING = 0.3
+"""A search that sees a take-off sees so many seconds past its landing: half a flip is easily faked."""
 NOISE, LEAST_WIDTH = 0.4, 0.25
 FAILURE_COST = 30.0
 """For each step from a termination on."""
@@ -58,17 +64,17 @@ class Planner:
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self._sketch, self._seed, self._most_steps, self._on_step = sketch, seed, most_steps, on_step
-        reward, sim = Reward(source), env.open(1, seed, quick=True)
+        open_sim = partial(env.open, seed=seed, quick=True, tumbling=bool(sketch and sketch.tumbles))
+        reward, sim = Reward(source), open_sim(1)
         self._weight = reward.tracking
         self._controller = controller_for(sim, reward, sketch) or Controller.of(sim, pd=False)
         self._actual = BatchVecEnv(sim, reward, seed, False, self._controller)
-        samples = env.open(SAMPLES, seed, threads, quick=True)
+        samples = open_sim(SAMPLES, threads=threads)
         self._samples = BatchVecEnv(samples, Reward(source), seed, False, self._controller)
         self._rng, self._steps, self._failed_searches = np.random.default_rng(seed), 0, 0
         self._per_knot = max(round(KNOT_SECONDS / self._actual.robot.dt), 1)
-        horizon = max(LEAST_HORIZON, AROUND_A_FLIGHT + (_longest_flight(sketch.motion) if sketch else 0))
-        knots = round(horizon / (self._per_knot * self._actual.robot.dt)) + 1
-        self._knots = np.zeros((knots, len(sim.robot.actuators)))
+        self._flights = _flights(sketch.motion) if sketch else []
+        self._knots = np.zeros((1, len(sim.robot.actuators)))
         self._failed_at: float | None = None
         self._cause = ""
 
@@ -80,9 +86,7 @@ class Planner:
         def act(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
             step = len(feedforward)
             if step % (self._per_knot * repeat) == 0:
-                if step:
-                    self._knots = np.concatenate([self._knots[1:], 0 * self._knots[:1]])
-                self._improve()
+                self._improve(self._look_ahead(step * robot.dt) / seconds)
             output, now = self._spline(self._knots[None], step // repeat % self._per_knot), np.array([step])
             feedforward.append(controller.feedforward[controller.rows(now)[0]] + controller.scale * output[0])
             return controller.law(robot, now, output)(fields["joint_pos"], fields["joint_vel"])
@@ -105,16 +109,27 @@ class Planner:
         followed = replace(controller, feedforward=rows, reference=Reference.of(motion, period))
         return Plan(trajectory, Guide(motion, period, followed), self._steps, self._failed_at, self._cause)
 
+    def _look_ahead(self, now: float) -> float:
+        """Moves the knots on to this time. Returns the time that they reach."""
+        end = now + (HORIZON if self._sketch else BLIND_HORIZON)
+        end = max([end, *(down + AFTER_LANDING for off, down in self._flights if off < end)])
+        count = round((end - now) / (self._per_knot * self._actual.robot.dt)) + 1
+        self._knots = np.pad(self._knots, [(0, count), (0, 0)])[1 : count + 1]
+        return end
+
     def _spline(self, knots: np.ndarray, step: int) -> np.ndarray:
         knot, part = divmod(step, self._per_knot)
         return knots[:, knot] + (knots[:, knot + 1] - knots[:, knot]) * part / self._per_knot
 
-    def _improve(self) -> None:
+    def _improve(self, share_seen: float) -> None:
         best = mean = self._knots
         # The first knots are nearly settled: earlier searches have seen them several times.
         noise = NOISE * np.linspace(0.6, 1, len(best))[:, None]
         weights = np.log(ELITE + 0.5) - np.log(np.arange(ELITE) + 1)
         hurried = self._failed_at or self._failed_searches >= HOPELESS or self._steps > self._most_steps
+        # What is left of the steps must last to the end of the motion.
+        ahead = self._steps < self._most_steps * min(share_seen, 1)
+        worth = WORTH_A_PASS * (len(best) - 1) * self._per_knot if ahead else np.inf
         for done in range(1, (1 if hurried else MOST_PASSES) + 1):
             widths = np.exp(self._rng.uniform(np.log(LEAST_WIDTH), 0, (SAMPLES, 1, 1)))
             tried = np.clip(mean + noise * widths * self._rng.standard_normal((SAMPLES, *best.shape)), -1, 1)
@@ -122,7 +137,7 @@ class Planner:
             costs, failed = self._costs(tried)
             elite = np.argsort(costs)[:ELITE]
             best, mean = tried[elite[0]], np.average(tried[elite], 0, weights)
-            if done >= LEAST_PASSES and not failed[elite[0]]:
+            if done >= LEAST_PASSES and not failed[elite[0]] and costs[elite[0]] > costs[0] - worth:
                 break
         self._knots, self._failed_searches = best, (self._failed_searches + 1) * failed[elite[0]]
 
@@ -145,8 +160,9 @@ class Planner:
         return np.nan_to_num(costs, nan=np.inf), failed
 
 
-def _longest_flight(motion: Episode) -> float:
+def _flights(motion: Episode) -> list[tuple[float, float]]:
+    """The times of each take-off and its landing."""
     if "z" not in motion.robot.freedoms:
-        return 0.0
-    grounded = np.flatnonzero(motion.touching("whole_body"))
-    return float(np.diff(grounded).max(initial=0) * motion.dt)
+        return []
+    grounded = np.flatnonzero(motion.touching("whole_body")) * motion.dt
+    return [(off, down) for off, down in pairwise(grounded) if down - off > KNOT_SECONDS]

@@ -71,7 +71,7 @@ class Preset(BaseModel):
     rung_steps: int
     """Steps that a trial trains between two looks by the judge: 10 to 40 s on one core."""
     quick_search: bool = False
-    """In a race, trials that start from scratch use `quick_physics`. Those that start warm never do."""
+    """A race's trials use `quick_physics`, until their policy does better on that than on the true."""
 
 
 def _preset(rung_updates: int, quick_search: bool = False, **changes: Any) -> Preset:
@@ -143,10 +143,10 @@ def _pd_preset(robot: Robot) -> Preset:
         learning_rate=3e-3,
         desired_kl=0.03,
         gamma=0.97,
-        log_std_init=-1.5 if large else -1.1 if fine else -0.7,
+        log_std_init=-2.0 if large else -1.1,
         net_arch=(128, 128) if large else (64, 64),
     )
-    return Preset(ppo=ppo, rung_steps=(300_000 if large or not fine else 500_000), quick_search=True)
+    return Preset(ppo=ppo, rung_steps=300_000 if large or not fine else 500_000, quick_search=True)
 
 
 def preset_for(robot: Robot, pd: bool = False) -> Preset:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from p2p.envs.robot import Robot
 from p2p.envs.trajectory import Episode
 
 Read = Callable[[str], np.ndarray]
@@ -21,16 +22,28 @@ class Reference:
     com_vel: np.ndarray
     height: np.ndarray
     """Of the centre of mass."""
+    clearance: np.ndarray
+    """Of its lowest part."""
+    shape: np.ndarray
+    """Each part's place, from the centre of mass."""
     period: np.ndarray
     """How many of the last rows repeat; 0 for none."""
 
     @classmethod
     def of(cls, ep: Episode, period: int = 0) -> "Reference":
         fields = (ep.joint_pos, ep.root_quat, ep.root_ang_vel, ep.com_vel)
-        return cls(*fields, com_height(ep.arrays.__getitem__, ep.robot.on_terrain), np.array(period))
+        read = ep.arrays.__getitem__
+        height = com_height(read, ep.robot.on_terrain)
+        clearance = ep.clearance("whole_body") * ("z" in ep.robot.freedoms)
+        return cls(*fields, height, clearance, shape_of(read, ep.robot), np.array(period))
 
     def __len__(self) -> int:
         return len(self.height)
+
+    @property
+    def tumbles(self) -> bool:
+        """At some time it is in the air, and tipped past the horizontal."""
+        return bool(((np.square(self.root_quat[:, 1:3]).sum(1) > 0.5) & (self.clearance > 0.01)).any())
 
     def rows(self, step: np.ndarray) -> np.ndarray:
         if not self.period:
@@ -60,6 +73,10 @@ class Reference:
 
 def com_height(read: Read, on_terrain: bool) -> np.ndarray:
     return read("com_pos")[:, 2] - (read("ground").mean(1) if on_terrain else 0)
+
+
+def shape_of(read: Read, robot: Robot) -> np.ndarray:
+    return read("part_pos")[:, robot.index("whole_body")] - read("com_pos")[:, None]
 
 
 def _rotation_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -33,6 +33,8 @@ class DryRun(JobResult):
     plans: bool = False
     stages: list[str] = []
     pd: bool = False
+    motion: str = ""
+    """A digest of the sketch and of how it is followed."""
 
     @property
     def constant_terms(self) -> list[str]:

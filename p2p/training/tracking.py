@@ -4,11 +4,13 @@ import numpy as np
 
 from p2p.envs.robot import Robot
 from p2p.training.controller import steps_of
-from p2p.training.reference import Read, Reference
+from p2p.training.reference import Read, Reference, shape_of
 
-WEIGHTS = {"orientation": 0.35, "height": 0.25, "velocity": 0.15, "joints": 0.25}
+WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.3}
 TOTAL_WEIGHT = 4.0
-"""Of the tracking terms together, where a task's own usually sum to 1 to 3."""
+"""Of the tracking terms together, on the floor. A task's own usually sum to 1 to 3."""
+LEAST_FLIGHT = 0.05
+"""In body heights. A motion that never clears the floor by this has no flight term."""
 LOST_ANGLE, LOST_HEIGHT = 1.5, 0.45
 """So far from the reference, in rad or below it in body heights, a training episode ends."""
 
@@ -18,7 +20,8 @@ class Tracking:
 
     def __init__(self, robot: Robot, reference: Reference, read: Read) -> None:
         step, size = steps_of(read("time"), robot), max(robot.standing_height, 0.4 * robot.size)
-        errors = reference.errors(read, reference.rows(step), robot.on_terrain)
+        rows = reference.rows(step)
+        errors = reference.errors(read, rows, robot.on_terrain)
         self._size = size
         self._active = (step < len(reference)) | bool(reference.period)
         self._turned = np.linalg.norm(errors["orientation"], axis=1)
@@ -29,7 +32,14 @@ class Tracking:
             "height": np.square(self._below[:, None] / 0.17),
             "velocity": np.square(errors["velocity"]).sum(1, keepdims=True) / (0.45 * size),
             "joints": np.square(errors["joints"] / 0.4),
+            # A body can turn its root by bending, while its legs stay below it.
+            "parts": np.square((reference.shape[rows] - shape_of(read, robot)) / (0.12 * size)).sum(2),
         }
+        # Rising on tiptoe follows most of a jump's height, and is safer.
+        if reference.clearance.max() > LEAST_FLIGHT * size:
+            clear = read("part_clearance")[:, robot.index("whole_body")].min(1).clip(min=0)
+            short = (reference.clearance[rows] - clear).clip(min=0)
+            self._squares["flight"] = np.square(short[:, None] / (0.08 * size))
 
     def terms(self) -> dict[str, np.ndarray]:
         return {

@@ -45,8 +45,8 @@ class Trainer:
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
         self.settings, self.seconds = settings, 0.0
         own = reward is not None
-        quick = own and settings.quick_physics
-        sim = env.open(settings.n_envs, seed, threads, not own, own, quick, training=True)
+        quick, tumbling = own and settings.quick_physics, bool(guide and guide.tumbles)
+        sim = env.open(settings.n_envs, seed, threads, not own, own, quick, training=True, tumbling=tumbling)
         self.env = BatchVecEnv(sim, reward, seed, controller=controller_for(sim, reward, guide))
         if reward and reward.has_curriculum:
             self.env.curriculum = Curriculum(reward)

@@ -6,6 +6,7 @@ Where the store has a healthy run of the same reward, each figure has that run's
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
 
@@ -16,7 +17,6 @@ from p2p.scheduler import files
 from p2p.scheduler.files import METRICS
 from p2p.store.history import History, Trial
 from p2p.store.session import Session
-from p2p.training.presets import preset_for
 from p2p.training.results import TermStats, Update
 from p2p.triage_agent.evaluation import Subject, merit
 from p2p.triage_agent.events import TriageConcluded, as_triage_event, triage_of
@@ -38,37 +38,33 @@ class TrainingProgress:
 
     def __init__(self, facts: Sequence[Fact]) -> None:
         known = {fact.id: fact.value for fact in facts if fact.value is not None}
-        self.short = known.get("train.steps", 0) < SHORT_STEPS
+        self.short = known.get("train.steps", 0) < SHORT_STEPS * known.get("train.action_repeat", 1)
         self.young = known.get("train.rounds", 0) < YOUNG_ROUNDS
         self.learned = known.get("train.gain", 0) > 0.25 or known.get("episodes.growth", 1) > 1.5
-        self.improving = self.learned and (
-            known.get("train.late_gain", 0) > 0.05 or known.get("episodes.late_growth", 1) > 1.05
+        rising = known.get("train.late_gain", 0) > 0.05 or known.get("episodes.late_growth", 1) > 1.05
+        # Each lesson is harder, so under a curriculum the reward may stay level or fall.
+        self.improving = (self.learned and rising) or known.get("curriculum.late_gain", 0) > 0
+        self.aided = (
+            bool({"train.guided", "train.chained"} & known.keys()) or known.get("curriculum.level", 1) < 1
         )
         self.transfers = known.get("eval.transfer_gap", 0) <= CLEAR_GAP
 
 
-def horizon_steps(trial: Trial, robot: Robot) -> int:
-    return max(round(trial.candidate.episode_seconds(robot) / robot.dt), 1)
-
-
 def gather_facts(session: Session, robot: Robot, subject: Subject) -> tuple[list[Fact], int, str | None]:
     """The facts, the steps that they cover, and the id of the reference session."""
-    trial, horizon = subject.trial, horizon_steps(subject.trial, robot)
+    trial, preset = subject.trial, subject.trial.candidate.preset(robot)
     updates = read_updates(session.trial_folder(trial.plan.id) / METRICS)
-    facts, steps = (
-        training_facts(updates, horizon, trial.plan.ppo.n_envs),
-        updates[-1].steps if updates else 0,
-    )
+    facts, steps = training_facts(updates, trial, robot), updates[-1].steps if updates else 0
     healthy: dict[str, float | None] = {}
     if reference := _healthy_reference(session, trial):
         other, twin = reference
         theirs = read_updates(session.store.folder(other) / "trials" / twin.plan.id / METRICS, steps)
-        healthy = {fact.id: fact.value for fact in training_facts(theirs, horizon, twin.plan.ppo.n_envs)}
-    usual_std = math.exp(preset_for(robot).ppo.log_std_init)
+        healthy = {fact.id: fact.value for fact in training_facts(theirs, twin, robot)}
+    usual_std = math.exp(preset.ppo.log_std_init)
     healthy = {"ppo.first_std": usual_std, "ppo.last_std": usual_std} | healthy
     facts = [fact.model_copy(update={"reference": healthy.get(fact.id)}) for fact in facts]
     text = "The steps trained, in rounds of the robot's preset. A healthy run needs about one to four."
-    facts.append(Fact(id="train.rounds", value=steps / preset_for(robot).rung_steps, text=text))
+    facts.append(Fact(id="train.rounds", value=steps / preset.rung_steps, text=text))
     facts += _settings(trial, robot)
     if subject.result:
         facts += _evaluation_facts(subject.result, facts)
@@ -80,7 +76,7 @@ def gather_facts(session: Session, robot: Robot, subject: Subject) -> tuple[list
 
 
 def _settings(trial: Trial, robot: Robot) -> Iterator[Fact]:
-    preset = preset_for(robot).ppo
+    preset = trial.candidate.preset(robot).ppo
     for name, value in trial.plan.ppo:
         if value != (usual := getattr(preset, name)):
             figure, reference = (v if isinstance(v, int | float) else None for v in (value, usual))
@@ -89,10 +85,11 @@ def _settings(trial: Trial, robot: Robot) -> Iterator[Fact]:
 
 
 def _evaluation_facts(result: EvalResult, training: Sequence[Fact]) -> list[Fact]:
+    progress = TrainingProgress(training)
     known, gap = {fact.id: fact.value for fact in training}, 0.0
     facts = [Fact(id="eval.passed", value=result.passed, text=result.text)]
     trained, spread = known.get("train.reward"), known.get("train.reward_spread")
-    if result.step_reward is not None and trained is not None and spread:
+    if result.step_reward is not None and trained is not None and spread and not progress.aided:
         gap = (trained - result.step_reward) / spread
         text = (
             f"The saved policy earns {result.step_reward:.3g} a step in evaluation, against "
@@ -104,7 +101,7 @@ def _evaluation_facts(result: EvalResult, training: Sequence[Fact]) -> list[Fact
         return facts
     text = "How much nearer to the criteria the policy is than doing nothing; 1 is a criterion's whole scale."
     facts.append(Fact(id="eval.merit", value=nearer, text=text))
-    if nearer < CLEARLY_WORSE and gap <= CLEAR_GAP and TrainingProgress(training).learned:
+    if nearer < CLEARLY_WORSE and gap <= CLEAR_GAP and progress.learned and not progress.aided:
         text = "The policy earns its reward in evaluation too, yet is this much worse than doing nothing."
         facts.append(Fact(id="eval.paid_for_worse", value=-nearer, text=text))
     assert result.criteria and result.report and result.idle_report
@@ -118,7 +115,7 @@ def _evaluation_facts(result: EvalResult, training: Sequence[Fact]) -> list[Fact
 
 
 def _healthy_reference(session: Session, trial: Trial) -> tuple[str, Trial] | None:
-    """The newest other session that passed with this robot and this reward, from a fresh start."""
+    """The newest other session that passed with this robot, reward and route, from a fresh start."""
     store, request, read = session.store, session.history.request, 0
     others = [s for s in store.summaries() if s.env == request.env and s.id != session.id]
     for other in others[:MOST_SESSIONS] if not trial.plan.warm_from else ():
@@ -127,11 +124,15 @@ def _healthy_reference(session: Session, trial: Trial) -> tuple[str, Trial] | No
             continue
         history = store.history(other.id)
         twin = _healthy_trial(history) if history.request.env_kwargs == request.env_kwargs else None
-        if twin and twin.candidate.source == trial.candidate.source and not twin.plan.warm_from:
+        if twin and _how_trained(twin) == _how_trained(trial) and not twin.plan.warm_from:
             return other.id, twin
         if (read := read + 1) == MOST_HISTORIES:
             break
     return None
+
+
+def _how_trained(trial: Trial) -> tuple:
+    return trial.candidate.source, trial.plan.route, trial.plan.chained
 
 
 def _healthy_trial(history: History) -> Trial | None:
@@ -158,10 +159,20 @@ def read_updates(metrics: Path, up_to: float = math.inf) -> list[Update]:
     return [update for update in updates if update.steps <= up_to and update.terms]
 
 
-def training_facts(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> list[Fact]:
+def training_facts(updates: Sequence[Update], trial: Trial, robot: Robot) -> list[Fact]:
     if not updates:
         return []
-    figures = (*_learner(updates), *_reward(updates), *_episodes(updates, horizon_steps, n_envs))
+    ppo, repeat = trial.plan.ppo, 1
+    if trial.candidate.pd:  # `steps` counts control steps, and an episode's length counts actions
+        between = min(b - a for a, b in pairwise([0, *(update.steps for update in updates)]))
+        repeat = max(between // ppo.steps_per_update, 1)
+    horizon = max(round(trial.candidate.episode_seconds(robot) / robot.dt / repeat), 1)
+    figures = (
+        *_learner(updates),
+        *_recipe(updates, trial, repeat),
+        *_reward(updates),
+        *_episodes(updates, horizon, ppo.n_envs * repeat),
+    )
     return [
         Fact(id=id, value=max(-HUGE, min(value, HUGE)), text=text)
         for id, value, text in figures
@@ -199,6 +210,25 @@ def _learner(updates: Sequence[Update]) -> Iterator[Figure]:
     yield "ppo.value_loss", _median(last, "value_loss"), "Late in training."
     if early is not None and late is not None:
         yield "ppo.critic_gain", late - early, "The rise in explained variance."
+
+
+def _recipe(updates: Sequence[Update], trial: Trial, repeat: int) -> Iterator[Figure]:
+    if trial.candidate.pd:
+        text = "Actions are joint targets for a PD law, each held for this many control steps."
+        yield "train.action_repeat", repeat, f"{text} Rewards and episode lengths count actions."
+    if trial.plan.route != "reward":
+        text = (
+            f"It follows its {trial.plan.route}. Training adds the track_* terms, starts most episodes "
+            "part of the way through and ends those that stray, so short episodes are healthy."
+        )
+        yield "train.guided", 1, text
+    if trial.plan.chained:
+        text = "Each stage trains a network on short episodes of its own, and these figures mix them all."
+        yield "train.chained", 1, text
+    if (level := updates[-1].lesson) is not None:
+        yield "curriculum.level", level, "From 0 to 1. Below 1 it trains on an easier task than is judged."
+        before = _quarters(updates)[1][-1].lesson or 0
+        yield "curriculum.late_gain", level - before, "Its rise in the last quarter. Any rise is progress."
 
 
 def _per_step(updates: Sequence[Update]) -> float:
@@ -245,7 +275,8 @@ def _lengths(updates: Sequence[Update]) -> float | None:
     return fmean(steps) if steps else None
 
 
-def _episodes(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> Iterator[Figure]:
+def _episodes(updates: Sequence[Update], horizon_steps: int, batch_steps: int) -> Iterator[Figure]:
+    """`batch_steps` is how many of `Update.steps` one action in every environment counts for."""
     last, before = _quarters(updates)
     start, end, earlier = _lengths(updates[1:4] or updates), _lengths(last), _lengths(before)
     yield "start.episode_steps", start, "Steps per episode, of the few that had ended by update 4."
@@ -256,13 +287,13 @@ def _episodes(updates: Sequence[Update], horizon_steps: int, n_envs: int) -> Ite
     yield "episodes.terminated_share", fmean(shares), "The share of late episodes that a termination ended."
     if fmean(shares) < 0.5:
         # No episode can be older than the training itself.
-        possible = min(horizon_steps, last[0].steps / n_envs)
+        possible = min(horizon_steps, last[0].steps / batch_steps)
         yield "episodes.time_limit_share", end / possible, "Their length, as a share of what it could be."
     elif spread := _spread(last) or abs(_per_step(last)):
         text = "Minus the reward per step, in spreads. Above 0, each step alive is a loss."
         yield "episodes.cost_of_living", -_per_step(last) / spread, text
     # Until training is well older than its episodes, only the short ones have had time to end.
-    ripe = [u for u in updates if u.episode_steps and u.episode_steps < u.steps / n_envs / 2]
+    ripe = [u for u in updates if u.episode_steps and u.episode_steps < u.steps / batch_steps / 2]
     if (early := _lengths(ripe[:2])) and ripe[0].terminated_share:
         yield "episodes.growth", end / early, "Late episodes' length, over that of the first full sample."
         if earlier:

@@ -5,23 +5,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 
 from p2p.envs.catalog import Env
-from p2p.envs.rollout import action_bounds
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.user_code import CodeError
+from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.replay import replay
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.guide import Guide
 from p2p.training.presets import PPOSettings
+from p2p.training.tensors import section
 from p2p.training.trainer import LearnerDiverged, Trainer
 from p2p.triage_agent.probes import PROBES
 from p2p.triage_agent.probes.registry import not_measured
@@ -48,13 +51,27 @@ def main(job: JobContext) -> dict[str, Any]:
 
 def returns(job: JobContext) -> dict[str, Any]:
     """What the reward, as it runs in training, pays for stored episodes: per episode and per step."""
-    reward, paid = _small(job).env.reward, []
+    trainer, paid = _small(job), []
+    reward, repeat = _judged_reward(trainer), trainer.env.repeat
     assert reward is not None
     for path in job.spec["trajectories"]:
-        played = replay(reward, Trajectory.load(Path(path)), job.beat)
+        stored = Trajectory.load(Path(path))
+        played = replay(reward, stored, job.beat)
         total = sum(played.returns().values())
-        paid.append({"episode": total, "step": total / max(played.counted.sum(1).mean(), 1)})
+        if repeat > 1 and stored.length.min() >= repeat:  # a term may pay more for training's longer step
+            frames = {name: values[:, ::repeat] for name, values in stored.arrays.items()}
+            coarse = Trajectory(trainer.env.robot, frames, stored.length // repeat, stored.seeds)
+            played = replay(reward, coarse, job.beat)
+        step = sum(played.returns().values()) / max(played.counted.sum(1).mean(), 1)
+        paid.append({"episode": total, "step": step})
     return {"returns": paid}
+
+
+def _judged_reward(trainer: Trainer) -> Reward | None:
+    """At the end of any curriculum, where a new trainer's is at its start."""
+    if reward := trainer.env.reward:
+        reward.set_level(1.0)
+    return reward
 
 
 @dataclass(frozen=True)
@@ -91,11 +108,15 @@ class Play:
     """Arrays are (steps, envs)."""
 
     terms: dict[str, np.ndarray]
+    own_terms: list[str]
+    """The names of the reward's, without the tracking terms that training adds."""
     done: np.ndarray
     ended: np.ndarray
     """By a termination, not by the time limit."""
     age: np.ndarray
     """Steps since the episode began."""
+    clock: np.ndarray
+    """The episode's time after the step, in seconds. One from a stored state began later than 0."""
     speed: np.ndarray
     """Forward, for a robot that travels. Otherwise the rate of its first joint."""
     effort: np.ndarray
@@ -163,9 +184,17 @@ def play(
 ) -> dict[str, Play]:
     """A third of the environments each. With no checkpoint, the policy is the noise."""
     env, steps, rng = trainer.env, _record_steps(trainer), np.random.default_rng(0)
-    third, (low, high) = env.num_envs // 3, action_bounds(env.sim.robot)
+    assert isinstance(env.action_space, Box)
+    third, low, high = env.num_envs // 3, env.action_space.low, env.action_space.high
     groups = {name: slice(i * third, (i + 1) * third) for i, name in enumerate(("idle", "noise", "policy"))}
     actor = checkpoint.actor() if checkpoint else None
+    if checkpoint and env.curriculum:
+        env.curriculum.restore(section(checkpoint.arrays, "env/curriculum"))
+    if actor and actor.residual and env.controller:  # training takes the network's own output
+        (weight, bias), scale = actor.layers[-1], env.controller.scale
+        actor = replace(
+            actor, layers=[*actor.layers[:-1], (weight / scale[:, None], bias / scale)], residual=False
+        )
     observation, age, rows = env.reset(), np.zeros(env.num_envs, int), []
     # A stock reward's simulator has no State, but Gymnasium's robots all have x as their first coordinate.
     speeds = "root_lin_vel" if env.reward and env.sim.robot.freedoms else "qvel"
@@ -175,8 +204,10 @@ def play(
         if actor:
             action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]]))
         action = np.clip(action, low, high).astype(np.float32)
+        clock = (env.sim.read("time") if env.reward else age * env.robot.dt) + env.robot.dt
         observation, _, done, _ = env.step(action)  # type: ignore[assignment]
-        rows.append((age + 1, env.sim.read(speeds)[:, 0], np.square(action).sum(1)))
+        effort = np.square(env.sim.read("action") if env.controller else action).sum(1)
+        rows.append((age + 1, clock, env.sim.read(speeds)[:, 0], effort))
         age = (age + 1) * ~done
         beat()
     terms, done, ended, _ = zip(*steps, strict=True)
@@ -184,6 +215,7 @@ def play(
     return {
         name: Play(
             {term: np.array([step[term][envs] for step in terms]) for term in terms[0]},
+            env.reward.term_names if env.reward else list(terms[0]),
             *(column[:, envs] for column in columns),
         )
         for name, envs in groups.items()
@@ -208,7 +240,9 @@ class ProbeContext:
     def resumed(self) -> Trainer:
         """The trial as it would train on."""
         trainer = assemble(self.job, self.settings)
-        if self.checkpoint:
+        if self.checkpoint and self.brief.chained:  # its saved episodes are those of one stage alone
+            trainer.start_from(self.checkpoint)
+        elif self.checkpoint:
             trainer.restore(self.checkpoint)
         elif parent := self.job.spec["parent"]:
             trainer.start_from(Checkpoint.load(Path(parent)))
@@ -223,9 +257,9 @@ class ProbeContext:
         stock = self.job.spec["reward"] is None
         quick = self.settings.quick_physics and not stock
         env = Env(**self.job.spec["env"])
-        return env.open(
-            SMALL_ENVS, self.job.spec["seed"], stock=stock, state=not stock, quick=quick, training=True
-        )
+        guide, seed = self.job.spec["guide"], self.job.spec["seed"]
+        tumbling = bool(guide and Guide.load(Path(guide), env.describe()).tumbles)
+        return env.open(SMALL_ENVS, seed, 1, stock, not stock, quick, training=True, tumbling=tumbling)
 
     @cached_property
     def update(self) -> RecordedUpdate:
@@ -244,13 +278,13 @@ class ProbeContext:
 
     @cached_property
     def play(self) -> dict[str, Play]:
-        """The training environment under `idle` (no action), `noise` (the preset's) and the `policy`."""
+        """The training environment under `idle` (an output of 0), `noise` (the preset's) and the `policy`."""
         return play(self.small(PLAY_ENVS), self.checkpoint, self.preset.log_std_init, self.job.beat)
 
     @cached_property
     def term_returns(self) -> dict[str, dict[str, float]]:
         """Each term's sum over a judged episode, for the `policy` and for doing nothing (`idle`)."""
-        if not (reward := self.small().env.reward):
+        if not (reward := _judged_reward(self.small())):
             return self.brief.stock_returns
         torch.manual_seed(0)
         return {

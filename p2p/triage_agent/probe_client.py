@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from p2p.runner.run import Run
 from p2p.store.history import Trial
-from p2p.training.presets import preset_for
-from p2p.training.results import CHECKPOINT
 from p2p.triage_agent.evaluation import Subject, merit
 from p2p.triage_agent.events import TriageExamined
 from p2p.triage_agent.facts import TrainingProgress
@@ -18,10 +16,9 @@ from p2p.workers.errors import JobFailed
 
 class ProbeClient:
     def __init__(self, run: Run, trial: Trial) -> None:
-        session, jobs, plan = run.session, run.jobs, trial.plan
-        self._session, self._jobs, self._training = session, jobs, run.training(trial, None)
-        self._preset = preset_for(jobs.env.describe()).ppo
-        checkpoint = session.trial_folder(plan.id) / CHECKPOINT
+        self._session, self._jobs, self._training = run.session, run.jobs, run.training(trial, None)
+        self._preset = trial.candidate.preset(run.robot).ppo
+        checkpoint = run.learner(trial)
         # Reward code can write there, and a link would have the probes granted whatever it points to.
         self._checkpoint = checkpoint if checkpoint.is_file() and not checkpoint.is_symlink() else None
 
@@ -66,11 +63,13 @@ class ProbeClient:
         return ProbeInput(
             preset=self._preset,
             checkpoint=self._checkpoint,
+            chained=subject.trial.plan.chained,
             steps=examined.steps,
             fault=subject.crash.kind if subject.crash else None,
             crash=subject.crash.message if subject.crash else "",
             learned=progress.learned,
             settled=not (progress.short or progress.young or progress.improving),
+            aided=progress.aided,
             judged_seconds=criteria.seconds if criteria else None,
             idle_passes=bool(criteria and criteria.idle_passes),
             merit=merit(result) if result else None,

@@ -130,6 +130,8 @@ class ProbeInput(JobResult):
 
     preset: PPOSettings
     checkpoint: Path | None = None
+    chained: bool = False
+    """The checkpoint is then that of one stage."""
     steps: int = 0
     """How far it trained."""
     fault: str | None = None
@@ -139,6 +141,8 @@ class ProbeInput(JobResult):
     """Its training reward rose clearly."""
     settled: bool = False
     """It trained for long enough, and has stopped improving."""
+    aided: bool = False
+    """It trained along a guide, stage by stage or on an easier lesson, so judged episodes pay otherwise."""
     judged_seconds: float | None = None
     """The criteria's horizon."""
     idle_passes: bool = False

@@ -10,7 +10,6 @@ from p2p.envs.shot import Shot
 from p2p.llm.errors import BudgetSpent, ModelError
 from p2p.runner.run import Run
 from p2p.store.session import Session
-from p2p.training.presets import preset_for
 from p2p.triage_agent import agent
 from p2p.triage_agent.decisions import Situation, check, decide_by_rules
 from p2p.triage_agent.evaluation import Subject
@@ -110,7 +109,7 @@ class TriageRunner:
             self.run.control.check()
             situation = Situation(
                 subject.trial,
-                preset_for(self.run.robot).ppo,
+                subject.trial.candidate.preset(self.run.robot).ppo,
                 round.examined.facts,
                 round.readings,
                 case.rounds[:-1],

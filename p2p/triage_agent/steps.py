@@ -7,7 +7,6 @@ from p2p.store.events import Candidate, Proposed, Raced, TrialPlan
 from p2p.store.history import History, Trial
 from p2p.store.request import BUILTIN
 from p2p.store.session import Session
-from p2p.training.presets import preset_for
 from p2p.triage_agent import schedule
 from p2p.triage_agent.evaluation import Crash, examine, gained, merit
 from p2p.triage_agent.events import TriageApplied, TriageConcluded, TriageOpened, triage_of
@@ -104,6 +103,7 @@ def propose_fix(run: Run) -> None:
         edit="term" if fix.reward else "hyperparameters",
         rationale=f"Triage: {fix.text}",
         dry_run=dry_run,
+        plan=trial.candidate.plan,
     )
     entrants = run.slots if history.request.kind == "run" and history.request.search.racing else 1
     start = result.evaluation if result else trial.plan.warm_from
@@ -116,6 +116,8 @@ def propose_fix(run: Run) -> None:
             warm_from=None if fix.restarts else start,
             mends=[*trial.plan.mends, *([fix.mend] if fix.mend else [])],
             starts=trial.plan.starts,
+            route=trial.plan.route,
+            chained=trial.plan.chained,
         )
         for index, seed in enumerate([trial.plan.seed, *run.seeds(f"trials/{number}", entrants - 1)])
     ]
@@ -141,7 +143,7 @@ def retrain_alone(run: Run) -> None:
         result, steps = examine(run, trial, criteria).result, trial.reached.steps
         if not result or result.passed or rung > MOST_DOUBLINGS:
             break
-        has_room = rung == 1 or steps < preset_for(run.robot).rung_steps
+        has_room = rung == 1 or steps < trial.candidate.preset(run.robot).rung_steps
         too_soon = steps < SHORT_STEPS and (merit(result) or 0) > CLEARLY_WORSE
         if not (too_soon or (has_room and gained(before, result))):
             break

@@ -26,7 +26,6 @@ from p2p.scheduler.files import METRICS
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.history import History
-from p2p.training.presets import preset_for
 from p2p.training.results import POLICY, TRAJECTORY
 from p2p.triage_agent.decisions import Situation, check
 from p2p.triage_agent.evaluation import by_return
@@ -42,7 +41,7 @@ from p2p.triage_agent.evidence import (
     evaluations_in,
     seal_of,
 )
-from p2p.triage_agent.facts import horizon_steps, read_updates, training_facts
+from p2p.triage_agent.facts import read_updates, training_facts
 from p2p.workers.client import JobClient
 from p2p.workers.errors import JobFailed
 
@@ -202,8 +201,9 @@ def _check_case(folder: Path, history: History, robot: Robot, case: Case) -> Ite
     for round in case.rounds:
         examined, trial, readings = round.examined, history.trials[round.examined.trial], []
         updates = read_updates(folder / "trials" / examined.trial / METRICS, examined.steps)
+        preset = trial.candidate.preset(robot).ppo
         stated = {fact.id: fact.value for fact in examined.facts}
-        for fact in training_facts(updates, horizon_steps(trial, robot), trial.plan.ppo.n_envs):
+        for fact in training_facts(updates, trial, robot):
             facts, value = facts + 1, stated.get(fact.id)
             if value is None or not math.isclose(value, fact.value or 0, rel_tol=1e-6, abs_tol=1e-12):
                 wrong_facts.append(fact.id)
@@ -216,7 +216,7 @@ def _check_case(folder: Path, history: History, robot: Robot, case: Case) -> Ite
                 try:
                     check(
                         step.decision,
-                        Situation(trial, preset_for(robot).ppo, examined.facts, readings, earlier, left),
+                        Situation(trial, preset, examined.facts, readings, earlier, left),
                     )
                 except Rejected as error:
                     refusals.append(str(error))

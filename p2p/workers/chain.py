@@ -21,7 +21,9 @@ def survey(job: JobContext) -> dict[str, Any]:
     stages, dt = stages_along(reward, trajectory, job.beat), trajectory.robot.dt
     failures = np.zeros(len(reward.stages.names))
     for row, passed, at in zip(stages, job.spec["passes"], job.spec["failed_at"], strict=True):
-        frame = len(row) - 1 if at is None else min(round(at / dt), len(row) - 1)
+        # The judge dates an unfinished stage from its start, which the reward may count to the one before.
+        stuck = row.max() < len(failures) - 1
+        frame = len(row) - 1 if stuck or at is None else min(round(at / dt), len(row) - 1)
         # A failure just after a stage begins is as likely to come from the state that it was handed.
         for blamed in (frame, max(frame - round(RUN_ON / dt), 0)):
             failures[row[blamed]] += 0.5 * (not passed)

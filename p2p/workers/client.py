@@ -129,16 +129,16 @@ class JobClient:
         reward: str | None = None,
         stock: bool = False,
         threads: int = 1,
+        quick: bool = False,
     ) -> Rollout:
         """`policy` is a checkpoint, an npz with an `action` array, "do-nothing" or "random".
 
-        Of `reward`, only `observe` is used.
+        Of `reward`, only `observe` is used. `quick` runs a checkpoint on training's cheaper physics.
         """
         spec = {"policy": policy, "seeds": seeds, "seconds": seconds, "reward": reward, "stock": stock}
         read = [policy] if isinstance(policy, Path) else []
-        return self.run(
-            Rollout, "p2p.workers.evaluate:main", spec | {"threads": threads}, folder, read, threads
-        )
+        spec |= {"threads": threads, "quick": quick}
+        return self.run(Rollout, "p2p.workers.evaluate:main", spec, folder, read, threads)
 
     def judge(self, criteria: Criteria, trajectory: Path) -> CodeReport:
         spec = {"criteria": criteria.model_dump(), "trajectory": trajectory}

@@ -22,7 +22,10 @@ from p2p.training.results import POLICY, TRAJECTORY
 
 def main(job: JobContext) -> dict[str, Any]:
     spec, seeds = job.spec, job.spec["seeds"]
-    sim = Env(**spec["env"]).open(len(seeds), threads=min(spec["threads"], job.cores), stock=spec["stock"])
+    threads, quick = min(spec["threads"], job.cores), spec["quick"]
+    controller = Checkpoint.load(Path(spec["policy"])).controller() if quick else None
+    tumbling = bool(controller and controller.reference and controller.reference.tumbles)
+    sim = Env(**spec["env"]).open(len(seeds), 0, threads, spec["stock"], quick=quick, tumbling=tumbling)
     rewards: list[dict[str, np.ndarray]] = []
 
     def on_step(step: StepResult) -> None:

@@ -14,7 +14,7 @@ from p2p.training.results import GUIDE, SKETCH_GUIDE, TRAJECTORY
 LONGEST_PLAN = 10.0
 """In seconds."""
 LONGEST_WITHOUT_SKETCH = 4.0
-STEPS_PER_ACTUATOR = 2.5e6 * 3**0.6, -0.6
+STEPS_PER_ACTUATOR = 4.8e6, -0.6
 """The samples that a plan may spend, as a factor and a power of the actuators: about a minute of one core."""
 
 

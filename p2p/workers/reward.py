@@ -1,5 +1,6 @@
 """Runs a reward without training it: a dry run, or a replay on stored episodes."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.independence import Frame, check_independence
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.replay import replay
+from p2p.reward_templates.sketch import Sketch
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.presets import BadSetting, PPOSettings
 from p2p.training.vec_env import BatchVecEnv
@@ -62,6 +64,8 @@ def dry_run(job: JobContext) -> dict[str, Any]:
     except BadSetting as error:
         raise CodeError(f"In PPO: {error}") from error
     params = dict(reward.params)
+    if reward.sketch is not None:
+        Sketch.parse(reward.sketch, sim.robot)
     env, rng = BatchVecEnv(sim, reward), np.random.default_rng(0)
     # Clocks spread over the episode reach every stage, and actions from none to full every regime.
     seconds = reward.episode_seconds or sim.robot.episode_seconds
@@ -75,6 +79,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
     if reward.has_curriculum:
         _try_first_lesson(reward.source, sim.robot, reward.frames, job.beat)
     check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
+    motion = reward.sketch, reward.plan, reward.actions, reward.action_rate
     return {
         "terms": env.tally.drain()["terms"],
         "params": {
@@ -86,6 +91,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         "pd": reward.actions == "pd",
         "sketched": reward.sketch is not None,
         "plans": reward.plan,
+        "motion": hashlib.sha256(repr(motion).encode()).hexdigest()[:16],
         "stages": reward.stages.names if reward.stages else [],
     }
 

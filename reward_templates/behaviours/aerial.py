@@ -2,11 +2,14 @@
 
 import math
 
+from p2p.reward_templates.behaviours.sketches import leaps
 from p2p.reward_templates.intent import Action
-from p2p.reward_templates.stage import Stage
+from p2p.reward_templates.stage import Sketched, Stage
 
 MAX_COUNT = 5
 JUMP_SECONDS = 1.5
+FLIP_FLIGHT = 0.8
+"""In seconds."""
 
 
 def _begin(action: Action, stage: Stage, seconds: float) -> None:
@@ -71,12 +74,12 @@ def jump(action: Action, stage: Stage) -> None:
     # Each jump has a slot of the clock: crouch, then rise. Staying up afterwards pays only as much
     # as the jumps were high, or standing still would be the safest way to earn.
     starts = [stage.start + index * JUMP_SECONDS for index in range(count)]
-    leaps = [f"terms.leap(s, mem, {aim}, {start + 0.5:g}, {start + JUMP_SECONDS:g})" for start in starts]
-    leapt = leaps[0] if count == 1 else f"({' + '.join(leaps)}) / {count}"
+    slots = [f"terms.leap(s, mem, {aim}, {start + 0.5:g}, {start + JUMP_SECONDS:g})" for start in starts]
+    leapt = slots[0] if count == 1 else f"({' + '.join(slots)}) / {count}"
 
     def phase(begin: float, finish: float) -> str:
-        slots = [f"terms.during(s, {start + begin:g}, {start + finish:g})" for start in starts]
-        return slots[0] if count == 1 else f"({' | '.join(slots)})"
+        spans = [f"terms.during(s, {start + begin:g}, {start + finish:g})" for start in starts]
+        return spans[0] if count == 1 else f"({' | '.join(spans)})"
 
     rise = f"((s.height() - {0.7 * standing:.2f}) / ({0.3 * standing:.2f} + {aim})).clamp(0, 1)"
     dip = "terms.toward(1 - terms.height(s), 0.25).clamp(min=0)"
@@ -91,12 +94,26 @@ def jump(action: Action, stage: Stage) -> None:
         stage.term("rebound", -3.0, f"~{phase(0.5, 1.2)} * {clear}")
     stage.term("upright", 0.5 + 1.5 * splayed, f"{leapt} * terms.upright(s) * terms.height(s).clamp(max=1)")
     stage.term("settle", 1.0 + splayed, f"{leapt} * terms.during(s, {end:g}) * {_settled(stage)}")
-    stage.inputs |= {f"leap_{index + 1}": leap for index, leap in enumerate(leaps)}
+    stage.inputs |= {f"leap_{index + 1}": leap for index, leap in enumerate(slots)}
     stage.inputs["jump_clock"] = f"terms.clock(s, {JUMP_SECONDS:g}) * {phase(0, JUMP_SECONDS)}[:, None]"
     stage.inputs["winding_up"] = phase(0, 0.5)
     stage.failure = "terms.fallen(s, tilt=0.8, low=0.45)"
     stage.training_seconds = count * JUMP_SECONDS + 1.5
     stage.ppo["gamma"] = round(1 - stage.robot.dt / 1.3, 3)
+    flight, ahead = math.sqrt(8 * 2 * height / 9.81), -1 if direction == "backward" else 1
+    upright = round(math.degrees(stage.course.pitch))
+    stage.sketched = Sketched(
+        lambda longer: leaps(
+            stage.robot, stage.start, count, longer * flight, upright, far=1.3 * ahead * length
+        ),
+        dict.fromkeys(("wind_up", "rise", "flight", "rebound"))
+        | {
+            "height": f"terms.toward(terms.jumps(s, mem, {1.1 * height:.2f}), {count})",
+            "upright": "terms.upright(s)",
+            "settle": f"terms.during(s, {end:g}) * {_settled(stage)}",
+        },
+        stage.failure,
+    )
     times = f" {count} times" * (count > 1)
     far = f" and {length:.2f} m {direction}" * bool(direction)
     stage.doing.append(f"jump {height:.2f} m high{far}{times} and land on its feet")
@@ -140,6 +157,20 @@ def flip(action: Action, stage: Stage) -> None:
     stage.training_seconds = count * 1.5 + 1.5
     stage.ppo |= {"log_std_init": round(math.log(0.74 * robot.actuators[0].high), 2)}
     stage.ppo |= {"gamma": round(1 - robot.dt / 2.5, 3)}
+    # Several in one flight are one leap.
+    flights, each = (1, count) if action.has("one_flight") else (count, 1)
+    flight_seconds, upright = FLIP_FLIGHT * math.sqrt(each), round(math.degrees(start))
+    stage.sketched = Sketched(
+        lambda longer: leaps(
+            robot, stage.start, flights, longer * flight_seconds, upright, sign * each * 360
+        ),
+        {
+            "rotation": None,
+            "air": None,
+            "crash": f'(1 - s.clearance("torso") / {0.25 * robot.standing_height:.2f}).clamp(min=0)',
+        },
+        's.touched("torso")',
+    )
     name = f"{'back' if sign < 0 else 'front '}flip"
     flips = f"{count} {name}s" if count > 1 else f"one {name}"
     flight = "in one flight" if action.has("one_flight") else "in the air"

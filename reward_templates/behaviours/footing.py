@@ -141,10 +141,11 @@ def on_limbs(action: Action, stage: Stage, name: str) -> None:
     robot, height = stage.robot, stage.robot.standing_height
     stage.require_standing()
     support, side = robot.roles.get(name, (name,)), name.removesuffix("_feet")
-    if side in ("front", "back"):
-        action.accept("upright")  # reared up, which is as upright as it gets
-    elif action.has("upright"):
-        stage.term("upright", 0.3, "terms.upright(s)")
+    rears = side in ("front", "back")
+    if rears:
+        action.accept("upright")  # which is as upright as it gets
+    else:
+        stage.term("upright", 0.5, "terms.upright(s)")
     if side == "front":  # a mere lean would lift the back feet, and is no handstand
         stage.term("steep", 1.0, 'terms.toward(s.tilt("torso"), 0.95)')
         stage.criterion("steep", "Tips its torso 45° or more.", "tilt", "steep", at_least=45.0, start=2.0)
@@ -158,7 +159,7 @@ def on_limbs(action: Action, stage: Stage, name: str) -> None:
     stage.term("support", 0.3, f's.touching("{name}")')
     stage.term("tall", 0.5, "terms.height(s).clamp(max=1.1)")
     dropped = f"terms.during(s, {stage.start + 1.5:g}) & s.touched({quoted})"
-    stage.failure = f"terms.fallen(s, tilt=2.0, low=0.6) | ({dropped})"
+    stage.failure = f"terms.fallen(s, tilt={2.0 if rears else 0.8}, low=0.6) | ({dropped})"
     stage.criterion(
         "lifted",
         f"Holds {' and '.join(lifted)} at least {gap:.2f} m off the floor.",
@@ -175,6 +176,10 @@ def on_limbs(action: Action, stage: Stage, name: str) -> None:
     if not stage.verbs & {"hop", "run"}:
         sentence, feet = f"Rests on the {side} leg rather than leaping.", {"parts": sorted(allowed)}
         stage.criterion("supported", sentence, "touching", "support", args=feet, at_least=0.8, start=2.0)
+    if not rears:
+        sentence = "Never tips its torso more than 60°."
+        lean = {"max_tilt": 60.0, "min_height": 0.5}
+        stage.criterion("never_tips", sentence, "upright", "upright", args=lean, at_least=1.0)
     tall = {"max_tilt": 120.0, "min_height": 0.8}
     sentence = "Stands tall rather than sitting or lying."
     stage.criterion("stays_up", sentence, "upright", "tall", args=tall, at_least=0.98, start=2.0)

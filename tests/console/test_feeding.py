@@ -8,6 +8,7 @@ from p2p.console import saved_episodes
 from p2p.console.messages import ManualInput
 from p2p.envs.trajectory import Trajectory
 from p2p.llm.agents.model_author import ModelAuthor
+from p2p.llm.agents.pictures import Pictures
 from p2p.llm.agents.synthesizer import Explanation, Synthesizer
 from p2p.llm.client import ModelClient
 from p2p.llm.errors import Rejected
@@ -154,7 +155,11 @@ def test_a_model_is_shown_the_differences_and_is_held_to_the_verdicts(ctx, serve
     measured(ctx, *TOPPLE, passed=True, note="Let it fall.")
     pushing = UPRIGHT.replace("}", ', "push": 100.0 * (s.action[:, 0] == 3) * (s.prev_action[:, 0] == 3)}')
     cast = Cast(reward=[rewards(UPRIGHT, edit="term"), rewards(pushing, edit="term")])
-    author = ModelAuthor(ModelClient(serve(cast).model, ctx.session), ctx.session, ctx.robot, triage_text)
+    client, pictures = (
+        ModelClient(serve(cast).model, ctx.session),
+        Pictures(ctx.session, ctx.jobs, ctx.renders, None),
+    )
+    author = ModelAuthor(client, ctx.session, ctx.robot, triage_text, pictures)
     measured(ctx, STEPS, passed=False)
     measured(ctx, 5, passed=False)
     propose(run_of(ctx), author)

@@ -16,6 +16,7 @@ from p2p.errors import InputError
 from p2p.runner.episodes import Recording, read_terms
 from p2p.workers.errors import JobFailed
 from tests.console.helpers import ENV, PATIENCE_SECONDS, SHOVE, STEPS, act, begun, console_context, saved
+from tests.training.controlled import EVERYTHING, HOLDING
 
 # Its input counts the frames that it has seen, and it tries to harm what it should not reach.
 REMEMBERING = """
@@ -186,3 +187,17 @@ def test_a_file_that_is_damaged_or_gone_is_a_clear_error(ctx):
         file.unlink()
         with pytest.raises(InputError, match=cause):
             saved_episodes.critic_values(ctx, number, 1, False)
+
+
+@pytest.mark.parametrize("source", [HOLDING, EVERYTHING], ids=["pd", "sketch and stages"])
+def test_a_policy_with_a_controller_acts_as_in_evaluation_after_a_rewind(ctx, source, tmp_path):
+    (file := tmp_path / "reward.py").write_text(source)
+    summary = p2p.train(env="Hopper-v5", reward=file, steps=1, cores=1, ppo={"n_envs": 32})
+    with console_context(summary.id) as ctx:
+        evaluated = Trajectory.load(ctx.session.trajectory("1.1-rung1")).episode(0)
+        console = begun(ctx, seed=summary.evaluation_seeds[0])
+        act(console, 10, "intervene", ManualInput(values=[0.5, -1, 0]), 50, "abandon", 90)
+        np.testing.assert_allclose(console.episode.recording.column("action"), evaluated.action, atol=1e-3)
+        values = console.episode.values
+        act(console, "save")
+        assert np.ptp(values) > 0 and saved_episodes.critic_values(ctx, 1, 1, False) == values[:-1]

@@ -31,6 +31,8 @@ def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, req
     page.locator("[name=model]").fill(server.model)
     page.locator("[name=triage]").select_option("ask")
     page.get_by_label("Steps").fill("1234")
+    page.get_by_text("Switch off parts of the search").click()
+    page.locator("[name=planning]").uncheck()
     page.get_by_label("This machine").check()
     page.get_by_label("Let me edit the criteria").check()
     page.get_by_role("button", name="Start").click()
@@ -40,6 +42,7 @@ def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, req
     history = store.history(session_id)
     asked = history.request
     assert (asked.triage, asked.nodes, asked.budget.steps, history.iterations) == ("ask", ["local"], 1234, [])
+    assert [name for name, is_on in asked.search if not is_on] == ["planning"]
     kept = client.get(f"/api/sessions/{session_id}/files/{asked.references[0].file}").content
     assert Image.open(io.BytesIO(kept)).size == (64, 48)
     assert base64.b64encode(kept).decode() in cast.asked["criteria"][0]

@@ -1,4 +1,4 @@
-"""Three short trainings, shared by every export test."""
+"""Short trainings, shared by every export test."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import p2p
+from tests.training.controlled import EVERYTHING
 
 SMALL = {"n_envs": 8, "n_steps": 32, "batch_size": 64, "learning_rate": 3e-3}
 
@@ -64,6 +65,12 @@ def ant(tmp_path_factory):
 @pytest.fixture(scope="session")
 def observing(tmp_path_factory):
     return train(tmp_path_factory, "Hopper-v5", OBSERVING, 1024)
+
+
+@pytest.fixture(scope="session")
+def guided(tmp_path_factory):
+    """With stages, a PD law and a sketch to follow."""
+    return train(tmp_path_factory, "Hopper-v5", EVERYTHING, 4096, net_arch=[24, 40, 8])
 
 
 @pytest.fixture

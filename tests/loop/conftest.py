@@ -30,6 +30,7 @@ ROLES = {
     "correction": "A robot is being trained to do",
     "triage": "You triage a",
     "video": "You are the video judge",
+    "sketch": "You check a sketch",
     "synthesizer": "Two judges disagree",
 }
 

@@ -52,7 +52,7 @@ class CoinFlips(Run):
         for item in items:
             work(item)
 
-    def train(self, trial, steps, **options):
+    def train(self, trial, steps, *options):
         return ev.Reached(steps=steps, seconds=1)
 
     def evaluate(self, made, policy, seconds, threads=1):

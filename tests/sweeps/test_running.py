@@ -15,6 +15,7 @@ from p2p.errors import InputError
 from p2p.scheduler.local.scheduler import LocalScheduler, ScopedScheduler
 from p2p.settings import Settings
 from p2p.store import lock
+from p2p.store.request import Search
 from p2p.sweeps.record import find, hold
 from tests.scheduler.conftest import PATIENCE, make_job, start
 from tests.sweeps.conftest import ENV
@@ -110,16 +111,17 @@ def test_an_ablation_reaches_every_session_and_holds_on_a_resume(cli, suite, tmp
     searches = []
 
     def run(intent, **options):
-        searches.append((options["racing"], options["prescreen"], options["warm_start"]))
+        searches.append({name for name in Search.model_fields if not options[name]} - {"lessons"})
         raise InputError("No interpreter.")
 
     monkeypatch.setattr(p2p, "run", run)
     command = ("bench", suite(REFUSED[0]), "--out", tmp_path / "out")
-    cli(*command, "--no-racing", "--no-warm-start")
+    cli(*command, "--no-racing", "--no-warm-start", "--no-planning", "--no-chaining")
     cli("bench", "--resume", "last")
     assert "--no-racing was given, and is now not given" in cli(*command)[2]
-    cli(*shlex.split(sweeps.show("last").command)[1:], "--no-prescreen")
-    assert searches == [(False, True, False), (False, True, False), (False, False, False)]
+    cli(*shlex.split(sweeps.show("last").command)[1:], "--no-prescreen", "--no-starts")
+    off = {"racing", "warm_start", "planning", "chaining"}
+    assert searches == [off, off, off | {"prescreen", "starts"}]
 
 
 def test_numbered_stages_each_get_a_like_mix(suite):

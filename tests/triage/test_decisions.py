@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from p2p.envs.catalog import Env
 from p2p.llm.errors import Rejected
 from p2p.scheduler.job import Outcome
 from p2p.store.events import Candidate, TrialPlan
@@ -18,6 +19,7 @@ from p2p.triage_agent.probes import CAUSES, PROBES
 from p2p.triage_agent.records import Decision, Fact, Hypothesis, ProbeResult
 from p2p.workers.errors import WorkerLost, explain
 
+ROBOT = Env("InvertedPendulum-v5").describe()
 STILL = Fact(id="ppo.kl", value=0, text="")
 NO_RATE = Fact(id="setting.learning_rate", value=0, reference=1e-3, text="")
 SMALL = ProbeResult(probe="update_size", finding="It does not move.", cause="steps_too_small")
@@ -127,7 +129,7 @@ def test_the_rules_always_pass_the_hosts_checks(facts, tried, left):
 
 @given(st.lists(UPDATES, min_size=1, max_size=6))
 def test_any_figures_from_a_worker_give_facts_with_distinct_ids(updates):
-    ids = [fact.id for fact in training_facts(updates, 100, 8)]
+    ids = [fact.id for fact in training_facts(updates, situation().trial, ROBOT)]
     assert len(ids) == len(set(ids)) > 0
 
 

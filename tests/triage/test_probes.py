@@ -19,6 +19,7 @@ from p2p.triage_agent.records import ProbeInput, ProbeResult
 from p2p.workers.client import Training
 from p2p.workers.train import assemble
 from tests.mjcf.models import write_dog
+from tests.training.controlled import EVERYTHING, HOLDING, sketch_of
 
 PPO = PPOSettings(n_envs=8, n_steps=16, batch_size=32, n_epochs=2)
 RUN = TASKS["cheetah"].reward
@@ -38,9 +39,9 @@ NEED_TRAINING = (faults.nan_observation, faults.flipped_term)
 def measure(tmp_path, monkeypatch):
     monkeypatch.setattr("p2p.triage_agent.job.PLAY_STEPS", 30)
 
-    def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, **brief):
+    def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, guide=None, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
-        spec = Training(reward, ppo, seed=seed, mends=mends, apply_fix=APPLY_FIX).spec() | {
+        spec = Training(reward, ppo, seed=seed, mends=mends, apply_fix=APPLY_FIX, guide=guide).spec() | {
             "env": asdict(Env.named(env))
         }
         spec |= {"probes": names, "brief": ProbeInput(preset=PPO, **brief).model_dump()}
@@ -211,3 +212,28 @@ def test_a_fix_of_the_physics_keeps_the_randomisation(tmp_path):
 def test_every_cause_has_a_probe_and_a_way_forward():
     assert {cause.name for p in PROBES.values() for cause in p.causes} == set(CAUSES)
     assert all(cause.fix or cause.advice for cause in CAUSES.values())
+
+
+@pytest.mark.parametrize("source", [HOLDING, EVERYTHING], ids=["pd", "sketch, stages and curriculum"])
+def test_no_probe_faults_a_healthy_trial_with_a_controller(measure, source, tmp_path):
+    guide = None
+    if source == EVERYTHING:
+        sketch_of(source).save(guide := tmp_path / "guide.npz")
+    readings = measure(list(PROBES), "Hopper-v5", source, guide=guide)
+    assert [reading.finding for reading in readings if reading.cause] == []
+    assert {"action_path", "episode_length", "free_motion"} < {r.probe for r in readings if r.measured}
+
+
+def weak_motors(trainer):
+    faults._scale_actions(trainer, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "cause"),
+    [
+        (weak_motors, "wrong_action_scale"),
+        (faults.swapped_legs, "actions_garbled"),
+    ],
+)
+def test_a_fault_behind_a_controller_is_found_and_fixed(confirm_and_fix, plugin, cause):
+    confirm_and_fix(cause, HOLDING, env="Hopper-v5", plugin=plugin)

@@ -29,6 +29,7 @@ from tests.loop.conftest import (  # noqa: F401
     short_rungs,
 )
 from tests.model_servers import answer
+from tests.training.controlled import EVERYTHING
 
 SMALL = {"n_envs": 32, "n_steps": 32}
 
@@ -201,3 +202,20 @@ def test_a_worker_that_is_killed_is_tried_again(files):
             True,
             [],
         )
+
+
+def test_a_guided_trial_is_retrained_along_its_guide_and_its_reward_is_not_blamed(files, monkeypatch):
+    monkeypatch.setattr("p2p.triage_agent.steps.MOST_DOUBLINGS", 0)
+    (files / "guided.py").write_text(EVERYTHING)
+    ppo = SMALL | {"learning_rate": 0}
+    session = p2p.train(env="Hopper-v5", reward=files / "guided.py", steps=12_000, ppo=ppo, cores=1)
+    diagnosis = p2p.triage(session.id, repair=True)
+    first, second = history_of(session).trials.values()
+    facts = {fact.id: fact.value for fact in diagnosis.chain.rounds[-1].examined.facts}
+
+    assert diagnosis.causes == ["steps_too_small"]
+    assert (second.plan.route, second.candidate.plan) == ("sketch", first.candidate.plan)
+    assert (facts["train.action_repeat"], facts["train.guided"]) == (4, 1)
+    assert {"term.track_joints", "curriculum.level"} < facts.keys() and "eval.transfer_gap" not in facts
+    [bundle] = p2p.export(session.id, format="evidence", out=files / "guided.zip")
+    assert p2p.verify(bundle).ok

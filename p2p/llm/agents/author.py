@@ -1,5 +1,6 @@
 """The one interface behind which the built-in author and a model write criteria and rewards."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,6 +18,11 @@ class Draft:
     source: str
     edit: Edit
     rationale: str
+
+
+def digest_of(source: str) -> str:
+    """What a plan knows its reward file by."""
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 class Misunderstood(Exception):

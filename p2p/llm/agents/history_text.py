@@ -9,7 +9,9 @@ import numpy as np
 from p2p.judges.criteria import Criteria
 from p2p.judges.verdict import Finding, Verdict
 from p2p.store.episodes import Contrast, Difference, Figure, Judged, SavedEpisode
+from p2p.store.events import Candidate, Planned
 from p2p.store.history import Evaluation, History, Iteration, Trial
+from p2p.store.summary import route_text
 
 POINTS = 6  # of each training curve
 Notes = Callable[[History, Iteration], str]
@@ -69,7 +71,8 @@ def lineage(history: History, notes: Notes) -> str:
         lines += [f"  {line}" for line in _overrule(iteration)]
         for candidate in iteration.proposed.candidates:
             trials = [_outcome(history, trial) for trial in iteration.trials if trial.candidate is candidate]
-            lines.append(f"  - {candidate.edit}: {candidate.rationale} Trials: {'; '.join(trials)}")
+            about = [candidate.rationale, *_plan_of(history, candidate), f"Trials: {'; '.join(trials)}"]
+            lines.append(f"  - {candidate.edit}: {' '.join(about)}")
         lines += [f"  {line}" for line in notes(history, iteration).splitlines()]
     return "\n".join(lines)
 
@@ -82,6 +85,7 @@ def iteration_text(history: History, iteration: Iteration) -> str:
     evaluation, trial = history.evaluations[decided.evaluation], history.trial_of(decided.evaluation)
     sections = [
         f"```python\n{trial.candidate.source}\n```",
+        " ".join([f"Its route: {route_text(trial.plan)}.", *_plan_of(history, trial.candidate)]),
         verdict_text(decided.verdict),
         *_observations(evaluation),
         *_overrule(iteration),
@@ -91,8 +95,53 @@ def iteration_text(history: History, iteration: Iteration) -> str:
     return "\n\n".join(sections)
 
 
+def plan_text(planned: Planned) -> str:
+    """How it came out, and what the criteria measured on it."""
+    if not planned.searched:
+        return " ".join(["Its sketch was not planned.", *planned.made.problems])
+    measured = [
+        f"{m.name} {'never' if m.typical is None else f'{m.typical:.3g}'} ({'met' if m.met else 'missed'})"
+        for m in (planned.report.measured if planned.report else ())
+    ]
+    outcome = (
+        f"failed. {planned.failure}" if planned.failure else f"held for its {planned.made.seconds:.3g} s."
+    )
+    return f"Its plan {outcome}" + f" The plan measures: {', '.join(measured)}." * bool(measured)
+
+
+def budget_text(history: History) -> str:
+    """What is left, and what a round and a plan have cost so far."""
+    budget, done = history.request.budget, len(history.iterations) - history.fresh_start
+    left = [f"{max(budget.iterations - done, 1)} of {budget.iterations} iterations, counting this one"]
+    if budget.minutes:
+        left.append(f"{max(budget.minutes - history.running_seconds / 60, 0):.1f} minutes")
+    if budget.steps:
+        left.append(f"{max(budget.steps - history.env_steps, 0):,} steps")
+    lines = [f"Left: {'; '.join(left)}. Planning and judging count too, and so does the time that you take."]
+    trained = [trial for trial in history.trials.values() if trial.rungs and trial.reached.seconds]
+    for pd, actions in ((False, "direct"), (True, "PD")):
+        if alike := [trial for trial in trained if trial.candidate.pd == pd]:
+            seconds = sum(t.rungs[max(t.rungs)].seconds for t in alike) / sum(len(t.rungs) for t in alike)
+            lines.append(f"With {actions} actions, a round of one trial has taken about {seconds:.0f} s.")
+    if not (plans := [plan.made.steps for plan in history.plans.values() if plan.searched]):
+        lines.append("A plan takes up to a minute of one core, for each file that is new or changed.")
+    else:
+        steps = sum(plans) // len(plans)
+        pace = max((trial.reached.steps / trial.reached.seconds for trial in trained), default=0)
+        at_most = f", or at most {steps / pace:.0f} s at the speed of training" if pace else ""
+        lines.append(
+            f"A plan has taken about {steps:,} steps{at_most}. "
+            "A changed file is planned again, unless its sketch is that of a near-success."
+        )
+    return " ".join(lines)
+
+
+def _plan_of(history: History, candidate: Candidate) -> list[str]:
+    return [plan_text(history.plans[candidate.plan])] if candidate.plan else []
+
+
 def _outcome(history: History, trial: Trial) -> str:
-    start = "warm" if trial.plan.warm_from else "fresh"
+    start = f"{'warm' if trial.plan.warm_from else 'fresh'} ({route_text(trial.plan)})"
     if trial.failure:
         # Leave out the message of a machine's fault: the reward's author cannot fix it.
         return (
@@ -101,7 +150,9 @@ def _outcome(history: History, trial: Trial) -> str:
             else f"{start} did not run"
         )
     scores = " ".join(f"{evaluation.report.score:.2f}" for evaluation in history.rungs_of(trial))
-    return f"{start} scored {scores}" if scores else f"{start} was not judged"
+    level = trial.updates[-1].lesson if trial.updates else None
+    reached = "" if level is None else f", and reached curriculum level {level:.2f} of 1"
+    return f"{start} scored {scores}{reached}" if scores else f"{start} was not judged"
 
 
 def _overrule(iteration: Iteration) -> list[str]:
@@ -139,6 +190,13 @@ def _training(history: History, trial: Trial) -> str:
     lines.append("Each term's mean per step (and its last min to max):")
     for name, last in shown[-1].terms.items() if shown else ():
         lines.append(row(name, [u.terms[name].mean for u in shown]) + f"  ({last.min:.3g} to {last.max:.3g})")
+    if trial.plan.route != "reward":
+        lines.append(
+            "The track_ terms are added to yours, and pay for following the motion. "
+            "Episodes also end on straying from it, which counts as terminated."
+        )
+    if any(update.lesson is not None for update in shown):
+        lines += ["The curriculum, where 1 is the real task:", row("level", [u.lesson for u in shown])]
     lines += [
         "Training episodes and PPO:",
         row("steps per episode", [u.episode_steps for u in shown]),

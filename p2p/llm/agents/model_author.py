@@ -5,54 +5,48 @@ from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, Field
-
 from p2p.envs import readings
 from p2p.envs.robot import Robot, describe
 from p2p.judges.criteria import Criteria
+from p2p.judges.verdict import NEAR_MISS
 from p2p.llm.agents import history_text, lessons
 from p2p.llm.agents.amender import Amender
 from p2p.llm.agents.author import Draft, Evidence
+from p2p.llm.agents.drafting import Drafting, Rewards
 from p2p.llm.agents.history_text import episodes_text
+from p2p.llm.agents.pictures import Pictures
 from p2p.llm.agents.prompts import ask, judge_manual, prompt, references, style_advice
-from p2p.llm.errors import Rejected
-from p2p.store.events import Edit
+from p2p.llm.errors import ModelError, Rejected
 from p2p.store.session import Session
 from p2p.store.steering import Correction, Understanding
-from p2p.training.presets import AUTHOR_BOUNDS, preset_for
+from p2p.training.presets import AUTHOR_BOUNDS, Preset, preset_for
 
 if TYPE_CHECKING:
     from p2p.llm.client import ModelClient
 
-MOST_REASKS, MOST_READS = 4, 3
-NEAR_SUCCESS = 0.85
-
-
-class RewardFile(BaseModel):
-    edit: Edit = Field(description="How it differs from the best reward so far; initial if there is none.")
-    rationale: str = Field(max_length=1500, description="The idea, in a sentence or two.")
-    source: str = Field(max_length=50_000, description="The complete Python file, with no code fence.")
-
-
-class Rewards(BaseModel):
-    analysis: str = Field(
-        max_length=4000, description="What the robot must learn, or what it does now and why."
-    )
-    candidates: list[RewardFile] = Field(min_length=1)
-    lesson: str | None = Field(
-        None,
-        max_length=300,
-        description="Only if the results shown prove something about this robot that other wishes could use.",
-    )
+MOST_REASKS, MOST_READS, MOST_DRAWINGS = 4, 3, 4
+MOST_REWARD_REASKS = 7
+"""The pre-screen and failed plans may use up four, on files that are sound."""
+PICTURES_REFUSED = "The model refused a request with pictures, so it writes iteration {} without them."
+STALLED = (
+    "The last iteration brought no clear gain, and more of the same will not either. Change the route in at "
+    "least one candidate: add a sketch, redraw it or do without it; split the task into stages; add a "
+    "curriculum; or change between direct and PD actions. Prefer what has not been tried."
+)
 
 
 class ModelAuthor:
     """An `Author`. The docstring of `read_iteration` is sent to the model."""
 
     def __init__(
-        self, client: "ModelClient", session: Session, robot: Robot, notes: history_text.Notes
+        self,
+        client: "ModelClient",
+        session: Session,
+        robot: Robot,
+        notes: history_text.Notes,
+        pictures: Pictures,
     ) -> None:
-        self._notes = notes
+        self._notes, self._pictures = notes, pictures
         self._client, self._session, self._robot = client, session, robot
         self._is_vision_model = session.history.request.model == session.history.request.vision_model
 
@@ -73,44 +67,50 @@ class ModelAuthor:
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
         history = self._session.history
+        # The vision model is by default the author, which may take no images.
+        refused = PICTURES_REFUSED.format(len(history.iterations) + 1)
+        sees = self._is_vision_model and refused not in history.notices
+        drafting = Drafting(self._session, self._pictures, sees, count, check, self._near_success())
+        try:
+            return self._ask_for_rewards(drafting, count)
+        except ModelError as error:
+            if not (drafting.showed_pictures and error.kind in ("refused", "too_large")):
+                raise
+        self._session.notice(refused)
+        return self.rewards(count, check)
 
-        def drafts(answer: Rewards) -> list[Draft]:
-            return [Draft(file.source, file.edit, file.rationale) for file in answer.candidates[:count]]
-
-        def check_answer(answer: Rewards) -> None:
-            if self._near_success() and all(draft.edit == "restructure" for draft in drafts(answer)):
-                raise Rejected(
-                    "The best result is a near-success. Make the first candidate a small edit of it."
-                )
-            check(drafts(answer))
-
-        answer = ask(
+    def _ask_for_rewards(self, drafting: Drafting, count: int) -> Sequence[Draft]:
+        history = self._session.history
+        reads = MOST_READS * (len(history.iterations) > 1)
+        ask(
             self._client,
             self._session,
             # A draft that was made before the criteria changed must not be replayed.
             f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.new_criteria),
             Rewards,
-            check_answer,
+            drafting.check,
             instructions=_reward_instructions(revising=bool(history.iterations)),
             prompt=[
                 *(references(self._session, self._client) if self._is_vision_model else ()),
-                "\n\n".join([*self._situation(), f"Write {count} candidate{'s' * (count > 1)}."]),
+                "\n\n".join(self._situation()),
+                *drafting.failure_of_parent(),
+                f"Write {count} candidate{'s' * (count > 1)}. "
+                f"You may first make up to {MOST_DRAWINGS + reads} calls of the other functions.",
             ],
-            tools=[self.read_iteration],
-            max_reasks=MOST_REASKS,
-            max_tool_calls=MOST_READS * (len(history.iterations) > 1),
+            tools=[drafting.draw_sketch, *[self.read_iteration] * bool(reads)],
+            max_reasks=MOST_REWARD_REASKS,
+            max_tool_calls=MOST_DRAWINGS + reads,
         )
-        if answer.lesson and history.iterations:
-            lessons.note(self._session, answer.lesson)
-        return drafts(answer)
+        if drafting.lesson and history.iterations:
+            lessons.note(self._session, drafting.lesson)
+        return drafting.drafts
 
     def _near_success(self) -> bool:
         """Whether to insist on small edits. Not after an iteration with no gain, or with new criteria."""
         history = self._session.history
         verdict = history.parent and history.parent.verdict
-        return bool(
-            verdict and verdict.score >= NEAR_SUCCESS and not (history.stalled or history.new_criteria)
-        )
+        near = verdict and (verdict.ranked_share or verdict.score >= NEAR_MISS)
+        return bool(near and not (history.stalled or history.new_criteria))
 
     def read_iteration(self, number: int) -> str:
         """Read an earlier iteration in full: its reward, verdict and training figures.
@@ -128,13 +128,15 @@ class ModelAuthor:
         return f"# The wish\n\n{wish}\n\n# The robot\n\n{describe(self._robot)}"
 
     def _situation(self) -> list[str]:
-        history, preset = self._session.history, preset_for(self._robot)
-        defaults = ", ".join(f"{name}={getattr(preset.ppo, name):g}" for name in AUTHOR_BOUNDS)
+        history, robot = self._session.history, self._robot
         sections = [
             self._task(),
-            f"Its PPO preset: {defaults}. A round is {preset.rung_steps:,} steps. "
+            f"Its PPO preset for direct actions: {_preset_text(preset_for(robot))}\n"
+            f"For PD actions, where gamma discounts each of the policy's actions, some 30 a second: "
+            f"{_preset_text(preset_for(robot, pd=True))}\n"
             f"Without EPISODE_SECONDS, episodes last {self._robot.episode_seconds:g} s.",
             f"# The criteria\n\n{history_text.criteria_text(history.criteria)}",
+            f"# The budget\n\n{history_text.budget_text(history)}",
         ]
         if notes := "\n".join(f"- {lesson}" for lesson in lessons.recall(self._session)):
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
@@ -163,8 +165,13 @@ class ModelAuthor:
         elif self._near_success():
             sections.append("This is a near-success: keep the edits small.")
         elif history.stalled:
-            sections.append("The last iteration brought no clear gain, so consider restructuring.")
+            sections.append(STALLED)
         return sections
+
+
+def _preset_text(preset: Preset) -> str:
+    defaults = ", ".join(f"{name}={getattr(preset.ppo, name):g}" for name in AUTHOR_BOUNDS)
+    return f"{defaults}. A round is {preset.rung_steps:,} steps."
 
 
 def _reward_instructions(revising: bool) -> str:

@@ -82,13 +82,13 @@ def episode_length(ctx: "ProbeContext") -> ProbeResult:
     dt, reward = env.sim.robot.dt, env.reward
     stated = (reward and reward.episode_seconds) or env.sim.robot.episode_seconds
     # An environment's first episode is shortened on purpose, to stagger them.
-    limits = np.concatenate([p.age[p.done & ~p.ended & (p.done.cumsum(0) > 1)] for p in plays]) * dt
+    limits = np.concatenate([p.clock[p.done & ~p.ended & (p.done.cumsum(0) > 1)] for p in plays])
     if not len(limits):
-        longest = max(play.age.max() for play in plays) * dt
+        longest = max(play.age.max() for play in plays) * env.robot.dt
         return normal(f"No episode met its time limit, of {stated:g} s. The longest ran {longest:.3g} s.")
     limit, judged = float(limits.max()), ctx.brief.judged_seconds
     text = f"The time limit ends episodes after {limit:.3g} s; the trial states {stated:g} s."
-    if limit < 0.8 * (stated - (reward.latest_start if reward else 0)) - dt:
+    if limit < 0.8 * (stated - (reward.latest_start if reward else 0)) - env.robot.dt:
         return CUT_SHORT.found(text, limit=limit, stated=stated, due=stated)
     if stated < max(LEAST_STEPS * dt, LEAST_SHARE * (judged or 0)):
         due = judged or env.sim.robot.episode_seconds

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 CLEARLY_WORSE, NO_BETTER = -0.25, 0.05
 IDLE_SHARE = 0.95
+AIDED = "With a guide, chained stages or an easier lesson, judged episodes do not show what training pays."
 
 MISALIGNED = Cause(
     "reward_misses_the_goal",
@@ -43,6 +44,8 @@ def reward_against_judge(ctx: "ProbeContext") -> ProbeResult:
     brief = ctx.brief
     if brief.merit is None:
         return not_measured("There is no judged policy to set the reward against.")
+    if brief.aided:
+        return not_measured(AIDED)
     earned, free, text = _compare_returns(ctx)
     text += (
         f" By the criteria the policy is {abs(brief.merit):.2f} {'worse' if brief.merit < 0 else 'better'}."
@@ -67,6 +70,8 @@ def do_nothing_return(ctx: "ProbeContext") -> ProbeResult:
     brief = ctx.brief
     if not brief.trajectories:
         return not_measured("There is no evaluated policy to compare with.")
+    if brief.aided:
+        return not_measured(AIDED)
     earned, free, text = _compare_returns(ctx)
     near = abs(earned - free) <= (1 - IDLE_SHARE) * max(abs(free), abs(earned)) or earned <= free
     # A learner that has learned nothing says nothing about its reward.

@@ -1,5 +1,6 @@
 """What passes between the policy and the simulator: actions, observations and the normaliser."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,8 +37,12 @@ def calibrate_actions(context: FixContext) -> Change:
 
 @calibrate_actions.patch
 def _calibrate(trainer: "Trainer", gain: float) -> None:
-    send = trainer.env.step_async
-    trainer.env.step_async = lambda actions: send(actions / gain)  # type: ignore[method-assign]
+    env: Any = trainer.env
+    send, follow = env.step_async, env.sim.follow
+    if env.controller:  # its law makes the actions
+        env.sim.follow = lambda law, steps: follow(lambda *joints: law(*joints) / gain, steps)
+    else:
+        env.step_async = lambda actions: send(actions / gain)
 
 
 @fix_for("the saved normaliser", restarts=True)
@@ -94,6 +99,9 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
     """Sends known actions, gentle and full, and reads the gain and the saturation at the motors."""
     trainer, rng = ctx.small(), np.random.default_rng(0)
     low, high = action_bounds(trainer.env.sim.robot)
+    if controller := trainer.env.controller:  # one that adds nothing, so that the actions are known
+        zeros = {name: 0 * getattr(controller, name) for name in ("stiffness", "damping", "feedforward")}
+        trainer.env.controller = replace(controller, scale=np.ones(len(low)), **zeros)
 
     def send(vigour: float) -> tuple[np.ndarray, np.ndarray]:
         pairs = []

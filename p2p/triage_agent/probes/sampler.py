@@ -152,7 +152,8 @@ def exploration(ctx: "ProbeContext") -> ProbeResult:
     """The policy's std at the start and now, against the action range and the preset."""
     trainer, usual = ctx.small(), math.exp(ctx.preset.log_std_init)
     low, high = action_bounds(trainer.env.sim.robot)
-    reach, first = float(np.mean(high - low)) / 2, float(trainer.model.policy.log_std.detach().exp().mean())
+    reach = float(np.mean((high - low) / (trainer.env.controller.scale if trainer.env.controller else 1))) / 2
+    first = float(trainer.model.policy.log_std.detach().exp().mean())
     now = float(np.exp(ctx.checkpoint.arrays["policy/log_std"]).mean()) if ctx.checkpoint else first
     text = (
         f"The policy's std began at {first:.3g} and is {now:.3g}, for actions within ±{reach:.3g}; "

@@ -72,7 +72,7 @@ def term_scales(ctx: "ProbeContext") -> ProbeResult:
     idle, noise, policy = ctx.play["idle"], ctx.play["noise"], ctx.play["policy"]
     plays = (idle, noise, policy)
     sizes = {name: max(_size(noise.terms[name]), _size(policy.terms[name])) for name in noise.terms}
-    top = max(sizes, key=sizes.__getitem__)
+    top = max(noise.own_terms, key=sizes.__getitem__)
     text = (
         "Per step, root mean square: " + ", ".join(f"{name} {size:.3g}" for name, size in sizes.items()) + "."
     )
