@@ -125,7 +125,8 @@ class Plan:
     @property
     def _sketched(self) -> list[Stage]:
         """A sketch begins with the episode, so it ends at the first stage that has none."""
-        return list(takewhile(lambda stage: stage.sketched, self.stages))
+        alone = len(self.stages) == 1
+        return list(takewhile(lambda s: s.sketched and (alone or not s.sketched.cyclic), self.stages))
 
     def _route_lines(self, route: Route) -> list[str]:
         if not route.flight:
@@ -134,7 +135,8 @@ class Plan:
         for stage in self._sketched:
             assert stage.sketched
             keys += stage.sketched.keyframes(route.flight)
-        return ["SKETCH = [", *(f"    {key!r},".replace("'", '"') for key in keys), "]"]
+        lines = ["SKETCH = [", *(f"    {key!r},".replace("'", '"') for key in keys), "]"]
+        return lines + ["PLAN = False"] * ("repeat_from" in keys[-1])
 
     def _file(self, weights: Mapping[str, float], settings: list[str]) -> str:
         first, last = self.stages[0], self.stages[-1]
@@ -188,15 +190,15 @@ class Plan:
 
 def _along_its_sketch(stage: Stage) -> Stage:
     """The reference tells the policy where it is in the motion, so it needs no inputs for that."""
-    assert stage.sketched
-    changed = {name: (w, stage.sketched.terms.get(name, code)) for name, (w, code) in stage.terms.items()}
+    sketched = stage.sketched
+    assert sketched
+    changed = {name: (w, sketched.terms.get(name, code)) for name, (w, code) in stage.terms.items()}
     terms = {name: (weight, code) for name, (weight, code) in changed.items() if code}
-    seconds = max(
-        stage.training_seconds or 0, stage.sketched.keyframes(max(FLIGHTS))[-1]["time"] - stage.start + 1
-    )
-    return replace(
-        stage, terms=terms, inputs={}, failure=stage.sketched.failure, training_seconds=round(seconds, 1)
-    )
+    inputs = {name: code for name, code in stage.inputs.items() if name == "displacement"}
+    stage = replace(stage, terms=terms, inputs=inputs, failure=sketched.failure or stage.failure)
+    if not sketched.cyclic:
+        stage.training_seconds = round(sketched.keyframes(max(FLIGHTS))[-1]["time"] - stage.start + 1, 1)
+    return stage
 
 
 def _function(name: str, entries: Mapping[str, str]) -> list[str]:

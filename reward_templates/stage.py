@@ -27,7 +27,10 @@ class Sketched:
     """Given how much longer than usual its flights are."""
     terms: dict[str, str | None]
     """The terms that get another expression, or that go."""
-    failure: str
+    failure: str | None = None
+    """If not the stage's own."""
+    cyclic: bool = False
+    """It repeats to the end of the episode, and is followed as it was drawn."""
 
 
 @dataclass

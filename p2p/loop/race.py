@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mean
 
-from p2p.judges.verdict import RELIABLE
+from p2p.judges.verdict import NEAR_MISS, RELIABLE
 from p2p.loop.attempts import begin_attempt, new_episodes
 from p2p.loop.starts import write_failure_starts
 from p2p.runner.run import RETURN_EPISODES, Run
@@ -18,7 +18,7 @@ from p2p.workers.errors import JobCancelled, JobFailed
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 20, 2
-IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.2
+IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.08
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
 MOST_THREADS = 4
@@ -37,10 +37,12 @@ class Race:
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
 
     def train(self) -> None:
-        """When the leaders get stuck, it goes back to the routes that had fallen behind."""
+        """When the leaders get stuck far from a pass, it goes back to the routes that had fallen behind."""
         waiting = self._iteration.trials
         while waiting and not self._ending:
             stuck, dropped = self._heat(waiting)
+            if any(e.report.score >= NEAR_MISS for trial in stuck for e in self._history.rungs_of(trial)):
+                break
             tried = {_route_of(trial) for trial in stuck}
             waiting = [trial for trial in dropped if _route_of(trial) not in tried]
         self.conclude()

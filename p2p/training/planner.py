@@ -12,30 +12,34 @@ from itertools import pairwise
 import numpy as np
 
 from p2p.envs.catalog import Env
+from p2p.envs.robot import Robot
 from p2p.envs.rollout import roll_out
 from p2p.envs.simulator import StepResult
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.reward_templates.contract import Reward
 from p2p.training.controller import Controller
 from p2p.training.guide import Guide, controller_for
-from p2p.training.reference import Reference
+from p2p.training.reference import Read, Reference
 from p2p.training.vec_env import BatchVecEnv
 
 SAMPLES, ELITE = 96, 12
-LEAST_PASSES, MOST_PASSES = 2, 14
+LEAST_PASSES, MOST_PASSES = 2, 10
 """Before each knot is played. It goes on while even the best sample fails, or while passes still gain."""
 WORTH_A_PASS = 0.08
 """The least fall in the cost of a step."""
-HOPELESS = 4
+HOPELESS = 10
 """After so many searches in a row that end in a failure, each gets a single pass."""
 KNOT_SECONDS = 0.1
-HORIZON, BLIND_HORIZON = 0.6, 1.0
-"""In seconds, with a sketch and without."""
+HORIZON, LONGEST_HORIZON = 0.6, 1.0
+"""In seconds. It takes the longer without a sketch, and toward a flight."""
 AFTER_LANDING = 0.3
-"""A search that sees a take-off sees so many seconds past its landing: half a flip is easily faked."""
+"""Within that, a search that sees a take-off looks so many seconds past its landing."""
 NOISE, LEAST_WIDTH = 0.4, 0.25
-FAILURE_COST = 30.0
-"""For each step from a termination on."""
+FAILURE_COST, FAILED_STEP_COST, ENDED_STEP_COST = 1000.0, 9.0, 6.0
+"""Once, for each step after, and for each on which `terminated` holds: a graze ranks above a crash.
+
+Dearer steps would keep it from half a flip, which crashes, and so from the way to a whole one.
+"""
 EFFORT_COST = 0.1
 SHOWN_AFTER_FAILURE = 0.5
 
@@ -74,6 +78,7 @@ class Planner:
         self._rng, self._steps, self._failed_searches = np.random.default_rng(seed), 0, 0
         self._per_knot = max(round(KNOT_SECONDS / self._actual.robot.dt), 1)
         self._flights = _flights(sketch.motion) if sketch else []
+        self._spin = _spin(sketch.motion.arrays.__getitem__, sim.robot) if sketch else np.zeros((1, 3))
         self._knots = np.zeros((1, len(sim.robot.actuators)))
         self._failed_at: float | None = None
         self._cause = ""
@@ -111,8 +116,9 @@ class Planner:
 
     def _look_ahead(self, now: float) -> float:
         """Moves the knots on to this time. Returns the time that they reach."""
-        end = now + (HORIZON if self._sketch else BLIND_HORIZON)
-        end = max([end, *(down + AFTER_LANDING for off, down in self._flights if off < end)])
+        end = now + (HORIZON if self._sketch else LONGEST_HORIZON)
+        landings = [down + AFTER_LANDING for off, down in self._flights if off < end]
+        end = min(max([end, *landings]), now + LONGEST_HORIZON)
         count = round((end - now) / (self._per_knot * self._actual.robot.dt)) + 1
         self._knots = np.pad(self._knots, [(0, count), (0, 0)])[1 : count + 1]
         return end
@@ -146,18 +152,28 @@ class Planner:
         env = self._samples
         env.copy_state(self._actual, 0)
         costs, failed = np.zeros(len(knots)), np.zeros(len(knots), bool)
+        lag = np.zeros((len(knots), 3))
         for step in range((knots.shape[1] - 1) * self._per_knot):
             output = self._spline(knots, step)
             paid = env.pay(env.move(output), env.state())
             failed |= paid.ended
             if paid.tracking:
                 failed |= paid.tracking.lost()
-                costs += self._weight * paid.tracking.cost()
+                row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._spin) - 1)
+                lag += (self._spin[row] - _spin(env.sim.read, env.robot)) * env.robot.dt
+                costs += self._weight * paid.tracking.cost(lag)
             costs += EFFORT_COST * np.square(output).mean(1)
-            costs += np.where(failed, FAILURE_COST, -sum(paid.terms.values()))
+            costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * paid.ended - sum(paid.terms.values())
             self._steps += len(knots) * env.repeat
             self._on_step()
-        return np.nan_to_num(costs, nan=np.inf), failed
+        return np.nan_to_num(costs + FAILURE_COST * failed, nan=np.inf), failed
+
+
+def _spin(read: Read, robot: Robot) -> np.ndarray:
+    """How fast the body turns as a whole, in rad/s. Unlike the root's rate, bending hardly changes it."""
+    places, speeds = (read(name)[:, robot.index("whole_body")] for name in ("part_pos", "part_vel"))
+    places = places - places.mean(1, keepdims=True)
+    return np.cross(places, speeds).sum(1) / (np.square(places).sum((1, 2))[:, None] + 1e-9)
 
 
 def _flights(motion: Episode) -> list[tuple[float, float]]:

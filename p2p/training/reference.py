@@ -34,7 +34,8 @@ class Reference:
         fields = (ep.joint_pos, ep.root_quat, ep.root_ang_vel, ep.com_vel)
         read = ep.arrays.__getitem__
         height = com_height(read, ep.robot.on_terrain)
-        clearance = ep.clearance("whole_body") * ("z" in ep.robot.freedoms)
+        landed = np.maximum.accumulate(ep.touching("whole_body"))  # the drop from the start is no flight
+        clearance = ep.clearance("whole_body") * landed * ("z" in ep.robot.freedoms)
         return cls(*fields, height, clearance, shape_of(read, ep.robot), np.array(period))
 
     def __len__(self) -> int:

@@ -6,9 +6,11 @@ from p2p.envs.robot import Robot
 from p2p.training.controller import steps_of
 from p2p.training.reference import Read, Reference, shape_of
 
-WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.3}
+WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.2}
 TOTAL_WEIGHT = 4.0
 """Of the tracking terms together, on the floor. A task's own usually sum to 1 to 3."""
+LAG_COST = 2.0
+"""For each rad."""
 LEAST_FLIGHT = 0.05
 """In body heights. A motion that never clears the floor by this has no flight term."""
 LOST_ANGLE, LOST_HEIGHT = 1.5, 0.45
@@ -47,10 +49,15 @@ class Tracking:
             for name, squares in self._squares.items()
         }
 
-    def cost(self) -> np.ndarray:
-        """For the planner. It grows without bound, so that it ranks samples which are all far off."""
-        distances = (WEIGHTS[name] * np.sqrt(s + 0.05).mean(1) for name, s in self._squares.items())
-        return TOTAL_WEIGHT * self._active * sum(distances)
+    def cost(self, lag: np.ndarray) -> np.ndarray:
+        """For the planner. It grows without bound, so that it ranks samples which are all far off.
+
+        `lag` is how far the whole body's turning has fallen behind, in rad. Unlike the orientation's error,
+        it tells a body that has made a flip from one that never turned.
+        """
+        costs = {name: WEIGHTS[name] * np.sqrt(s + 0.05).mean(1) for name, s in self._squares.items()}
+        turned = np.maximum(costs.pop("orientation") + costs.pop("parts"), LAG_COST * np.linalg.norm(lag, axis=1))
+        return TOTAL_WEIGHT * self._active * (turned + sum(costs.values()))
 
     def account(self, env: int) -> str:
         """Why that environment is lost."""

@@ -112,7 +112,6 @@ def jump(action: Action, stage: Stage) -> None:
             "upright": "terms.upright(s)",
             "settle": f"terms.during(s, {end:g}) * {_settled(stage)}",
         },
-        stage.failure,
     )
     times = f" {count} times" * (count > 1)
     far = f" and {length:.2f} m {direction}" * bool(direction)

@@ -3,8 +3,9 @@
 import math
 
 from p2p.reward_templates.behaviours.footing import hold_posture
+from p2p.reward_templates.behaviours.sketches import hops
 from p2p.reward_templates.intent import Action
-from p2p.reward_templates.stage import Stage
+from p2p.reward_templates.stage import Sketched, Stage
 
 # As shares of `Stage.natural_speed`: the least that counts, what training aims at, and the most.
 PACES = {
@@ -34,12 +35,13 @@ def travel(action: Action, stage: Stage) -> None:
     if gait == "hop" and (action.take("in_place") or not action.has("direction", "speed", "pace")):
         stage.doing.append("hop in place")
         stay_in_place(stage, weight=0.3)
+        velocity = 0.0
     else:
         velocity = _advance(action, stage, gait)
         if gait in ("walk", "run") and len(robot.feet) > 1 and not stage.support:
             _use_every_foot(stage, gait, velocity)
     if gait == "hop":
-        _hop(action, stage)
+        _hop(action, stage, velocity)
     hold_posture(action, stage)
 
 
@@ -171,7 +173,7 @@ def _use_every_foot(stage: Stage, gait: str, velocity: float) -> None:
         stage.criterion("grounded", sentence, "airborne", "grounded", at_most=0.15, scale=0.6, **window)
 
 
-def _hop(action: Action, stage: Stage) -> None:
+def _hop(action: Action, stage: Stage, velocity: float) -> None:
     standing = stage.robot.standing_height
     height = action.take("height", (0.12 if action.take("high") else 0.02) * standing)
     stage.require(0.005 <= height <= standing, f"can be asked to hop 0.005 to {standing:.2f} m high")
@@ -186,6 +188,14 @@ def _hop(action: Action, stage: Stage) -> None:
     stage.term(
         "bounce", 1.0, f"(s.com_vel[:, 2] / {takeoff:.2f}).clamp(-1, 1) * terms.clock(s, {period})[:, 0]"
     )
+    # The sketch is upright, and stays on its line.
+    plain = stage.verbs == {"hop"} and stage.support not in ("front_feet", "back_feet")
+    if plain and (velocity or not stage.find("speed")):
+        stage.sketched = Sketched(
+            lambda longer: hops(stage.robot, stage.support or "feet", longer * 2 * takeoff / 9.81, velocity),
+            dict.fromkeys(("flight", "bounce", "poised", "support", "tall")),
+            cyclic=True,
+        )
     count = math.ceil((stage.seconds - SETTLE) * 0.7)
     sentence = f"Leaves the floor again and again, by {height:.2f} m or more."
     args = {"min_height": round(height, 3)}
