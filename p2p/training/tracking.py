@@ -56,7 +56,9 @@ class Tracking:
         it tells a body that has made a flip from one that never turned.
         """
         costs = {name: WEIGHTS[name] * np.sqrt(s + 0.05).mean(1) for name, s in self._squares.items()}
-        turned = np.maximum(costs.pop("orientation") + costs.pop("parts"), LAG_COST * np.linalg.norm(lag, axis=1))
+        turned = np.maximum(
+            costs.pop("orientation") + costs.pop("parts"), LAG_COST * np.linalg.norm(lag, axis=1)
+        )
         return TOTAL_WEIGHT * self._active * (turned + sum(costs.values()))
 
     def account(self, env: int) -> str:
