@@ -68,7 +68,8 @@ class Planner:
         on_step: Callable[[], None] = lambda: None,
     ) -> None:
         self._sketch, self._seed, self._most_steps, self._on_step = sketch, seed, most_steps, on_step
-        open_sim = partial(env.open, seed=seed, quick=True, tumbling=bool(sketch and sketch.tumbles))
+        self._tumbles = bool(sketch and sketch.tumbles)
+        open_sim = partial(env.open, seed=seed, quick=True, tumbling=self._tumbles)
         reward, sim = Reward(source), open_sim(1)
         self._weight = reward.tracking
         self._controller = controller_for(sim, reward, sketch) or Controller.of(sim, pd=False)
@@ -161,7 +162,7 @@ class Planner:
                 failed |= paid.tracking.lost()
                 row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._spin) - 1)
                 lag += (self._spin[row] - _spin(env.sim.read, env.robot)) * env.robot.dt
-                costs += self._weight * paid.tracking.cost(lag)
+                costs += self._weight * paid.tracking.cost(lag, self._tumbles)
             costs += EFFORT_COST * np.square(output).mean(1)
             costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * paid.ended - sum(paid.terms.values())
             self._steps += len(knots) * env.repeat

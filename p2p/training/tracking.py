@@ -11,6 +11,8 @@ TOTAL_WEIGHT = 4.0
 """Of the tracking terms together, on the floor. A task's own usually sum to 1 to 3."""
 LAG_COST = 2.0
 """For each rad."""
+JUMP_COST = 4.0
+"""Times the flight's weight, or a plan would only mime a jump. A flip may trade its height for spin."""
 LEAST_FLIGHT = 0.05
 """In body heights. A motion that never clears the floor by this has no flight term."""
 LOST_ANGLE, LOST_HEIGHT = 1.5, 0.45
@@ -49,13 +51,14 @@ class Tracking:
             for name, squares in self._squares.items()
         }
 
-    def cost(self, lag: np.ndarray) -> np.ndarray:
+    def cost(self, lag: np.ndarray, tumbles: bool) -> np.ndarray:
         """For the planner. It grows without bound, so that it ranks samples which are all far off.
 
         `lag` is how far the whole body's turning has fallen behind, in rad. Unlike the orientation's error,
         it tells a body that has made a flip from one that never turned.
         """
         costs = {name: WEIGHTS[name] * np.sqrt(s + 0.05).mean(1) for name, s in self._squares.items()}
+        costs["flight"] = costs.get("flight", 0.0) * (1 if tumbles else JUMP_COST)
         turned = np.maximum(
             costs.pop("orientation") + costs.pop("parts"), LAG_COST * np.linalg.norm(lag, axis=1)
         )

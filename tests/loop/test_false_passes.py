@@ -27,6 +27,8 @@ TRIALS = 4
 class Log:
     """A session that keeps no files."""
 
+    env = Env(ENV)
+
     def __init__(self, seed):
         self.history = History()
         self.emit(ev.Started(request=Request(kind="run", env=ENV, seed=seed), versions={}))

@@ -1,13 +1,80 @@
+from types import SimpleNamespace
+
 import pytest
 
-from p2p.loop.race import _lives_longer
+from p2p.judges.code_judge import CodeReport, Measured
+from p2p.loop.race import LEAST_RUNGS, Race, _lives_longer
+from p2p.store import events as ev
 from p2p.store.history import Trial
+from p2p.training.presets import PPOSettings
 from p2p.training.results import Reached, Update
+from tests.loop.test_false_passes import ROBOT, CoinFlips, Log
+
+
+class Scripted(CoinFlips):
+    """Each trial's script gives a rung's score, share of passing episodes and curriculum level."""
+
+    slots, scripts = 1, ()
+
+    def at(self, id, rung):
+        return self.scripts[int(id.partition(".")[2])](rung)
+
+    def train(self, trial, steps, *options):
+        level = self.at(trial.plan.id, len(trial.rungs) + 1)[2]
+        update = Update(steps=steps, seconds=1, ppo={}, terms={}, diverged=0, lesson=level)
+        self.session.emit(ev.Progressed(trial=trial.plan.id, goal_steps=steps, update=update))
+        return Reached(steps=steps, seconds=1)
+
+    def score(self, evaluation):
+        if not evaluation.reports:
+            score, share, _ = self.at(evaluation.made.trial, evaluation.made.rung)
+            count = len(evaluation.made.seeds)
+            scores, passes = [score] * count, [index < share * count for index in range(count)]
+            measured = Measured(name="at_end", unit="m", values=scores, scores=scores)
+            report = CodeReport(measured=[measured], scores=scores, passes=passes)
+            self.session.emit(ev.Scored(evaluation=evaluation.id, version=1, report=report))
+        return evaluation.report
+
+
+def race(*scripts):
+    """Of one route for each script. Returns the rungs that each trained, and the finalist's trial."""
+    log, control = Log(0), SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
+    jobs = SimpleNamespace(stop_training=lambda: None)
+    run = type("Run", (Scripted,), {"scripts": scripts})(log, jobs, None, control, ROBOT)
+    trials = [ev.TrialPlan(id=f"1.{i}", candidate=i, seed=0, ppo=PPOSettings()) for i in range(len(scripts))]
+    candidates = [ev.Candidate(source=None)] * len(scripts)
+    log.emit(ev.Proposed(iteration=1, parent=None, candidates=candidates, trials=trials))
+    Race(run, iteration := log.history.iterations[0]).train()
+    return [len(trial.rungs) for trial in iteration.trials], iteration.raced.finalist.partition("-")[0]
+
+
+def stuck_at(score):
+    return lambda rung: (score, 0, None)
+
+
+def late_bloomer(level=lambda rung: None):
+    return lambda rung: (1.0, 1, level(rung)) if rung >= 3 else (0.1, 0, level(rung))
+
+
+def test_a_race_that_is_stuck_goes_back_to_a_route_that_it_dropped():
+    assert race(stuck_at(0.5), late_bloomer()) == ([LEAST_RUNGS, 3], "1.1")
+
+
+def test_a_near_miss_goes_to_its_author_instead():
+    assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 1], "1.0")
+
+
+def test_a_trial_that_rises_through_its_curriculum_is_not_dropped():
+    assert race(stuck_at(0.9), late_bloomer(lambda rung: rung / 3)) == ([3, 3], "1.1")
+
+
+def test_a_rising_share_of_passing_episodes_is_progress_though_the_score_is_flat():
+    assert race(lambda rung: (0.99, min(rung / 8, 1), None)) == ([8], "1.0")
 
 
 @pytest.mark.parametrize(
     ("lengths", "gaining"),
-    [((50, 100, 110, 130), True), ((50, 100, 140, 110), False), ((50, None, 100, 500), False)],
+    [((50, 100, 110, 130), True), ((50, 100, 140, 105), False), ((50, None, 100, 500), False)],
 )
 def test_a_trial_whose_episodes_keep_growing_is_still_gaining(lengths, gaining):
     trial = Trial(plan=None, iteration=1, candidate=None)

@@ -151,7 +151,7 @@ def test_a_correction_during_planning_makes_the_author_start_again(propose):
     nearer = CRITERIA | {"criteria": [AT_THE_END | {"at_least": 0.6}]}
     cast = Cast(reward=[rewards(sketched(0.2) + FAILING), rewards(FORWARD)], correction=[amendment(nearer)])
     correct, stop = once(Planned, lambda id: p2p.steer(id, "not so far")), stop_at(1)
-    history = propose(cast, on_event=lambda *told: (correct(*told), stop(*told)))
+    history = propose(cast, on_event=lambda *told: (correct(*told), told[0].catch_up(), stop(*told)))
 
     assert (history.version, len(history.iterations), sources(history)) == (2, 1, [FORWARD])
     assert "not so far" in cast.asked["reward"][1]

@@ -76,10 +76,13 @@ def criteria_of(name, intent):
 
 def assert_usable(name, plan):
     CodeJudge(Criteria(**plan.criteria()))
-    reward, s = Reward(plan.source(plan.weights())), state(name)
-    assert reward.terms(s, Memory(2)).shape == (len(plan.weights()), 2)
-    assert reward.terminated(s, Memory(2)).shape == (2,)
-    assert not reward.observes or len(reward.observe(s, Memory(2))) == 2
+    for route in {route.pd + bool(route.flight): route for route in plan.routes()}.values():
+        reward, s = Reward(plan.source(plan.weights(), route)), state(name)
+        assert reward.terms(s, Memory(2)).shape[1] == 2
+        assert route.flight or reward.term_names == list(plan.weights())
+        assert reward.terminated(s, Memory(2)).shape == (2,)
+        assert not reward.observes or len(reward.observe(s, Memory(2))) == 2
+        assert (reward.actions == "pd", bool(reward.sketch)) == (route.pd, bool(route.flight))
 
 
 @st.composite

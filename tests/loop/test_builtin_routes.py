@@ -1,0 +1,43 @@
+"""Which routes the built-in author proposes, as its plans and trials succeed or fail."""
+
+from p2p.envs.catalog import Env
+from p2p.llm.errors import Rejected
+from p2p.loop.builtin_author import BuiltinAuthor, plan_of
+from p2p.reward_templates.composer import FLIGHTS, Route
+from p2p.store import events as ev
+from p2p.store.history import History
+from p2p.store.request import Request
+from p2p.training.results import PlanResult
+
+
+def routes(env, intent, failing_plans=0):
+    """Those of its first answer to be accepted, when so many sketches in a row cannot be planned."""
+    history, robot = History(), Env(env).describe()
+    history.apply(ev.Started(request=Request(kind="run", env=env, intent=intent), versions={}), 0.0)
+
+    def check(drafts):
+        if "SKETCH" in drafts[0].source and (count := len(history.plans)) < failing_plans:
+            made = PlanResult(steps=1, seconds=1, failed_at=0.5, cause="it falls")
+            known = {"iteration": 1, "digest": "", "seed": 0, "sketched": True, "searched": True}
+            history.apply(ev.Planned(id=f"1-{count + 1}", made=made, **known), 0.0)
+            raise Rejected("Its plan fails.")
+
+    drafts = BuiltinAuthor(history, robot).rewards(2, check)
+    return [plan_of(history, robot).route_of(draft.source) for draft in drafts]
+
+
+def test_a_flip_races_a_sketch_against_shaped_terms():
+    assert routes("HalfCheetah-v5", "do a backflip") == [Route(True, FLIGHTS[0]), Route()]
+
+
+def test_a_failed_plan_brings_another_sketch():
+    assert routes("HalfCheetah-v5", "do a backflip", failing_plans=1)[0] == Route(True, FLIGHTS[1])
+
+
+def test_when_no_sketch_can_be_planned_it_trains_without_one():
+    assert routes("Hopper-v5", "do a backflip", failing_plans=9) == [Route(pd=True), Route()]
+
+
+def test_a_gait_has_no_sketch_and_uses_pd_actions_only_where_steps_are_short():
+    assert routes("Walker2d-v5", "walk forward") == [Route(pd=True), Route()]
+    assert routes("HalfCheetah-v5", "run forward") == [Route()]
