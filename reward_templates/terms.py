@@ -109,6 +109,14 @@ def balanced(s: State, forward: float = 0.0, left: float = 0.0, own_heading: boo
     return near((ahead - s.pos("feet")[:, :2]).norm(dim=1), 0, 0.155 * standing)
 
 
+def harness(s: State, forward: float | Tensor = 0.0, left: float | Tensor = 0.0) -> Tensor:
+    """For `assist`: a level force that holds the body over its feet, and draws it toward these m/s."""
+    standing, speed = s.robot.standing_height, s.com_vel
+    lag = torch.stack([forward - speed[:, 0], left - speed[:, 1]], dim=1) / math.sqrt(GRAVITY * standing)
+    force = 1.7 * (s.pos("feet") - s.com_pos)[:, :2] / standing + 1.25 * lag
+    return torch.nn.functional.pad(force, (0, 1))
+
+
 def footing(s: State) -> Tensor:
     """(num_envs, 3 * feet) for `observe`: each foot's position from the centre of mass."""
     return torch.cat([s.pos(foot) - s.com_pos for foot in s.robot.feet], dim=1)

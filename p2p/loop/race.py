@@ -18,7 +18,7 @@ from p2p.workers.errors import JobCancelled, JobFailed
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
 LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 20, 2
-IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.08
+IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.03
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
 MOST_THREADS = 4

@@ -14,7 +14,7 @@ from p2p.workers.errors import JobFailed
 from p2p.workers.replay import step_rewards
 
 LEADS = (0.3, 0.6, 1.0)
-"""In seconds before a failure."""
+"""In seconds before a failure. The episode's own start is used too, since some are harder than others."""
 TOO_LATE = (
     "Training does not start from the takeovers of saved episode {} after {:g} s: a reward's episodes end "
     "there, and it fails on that episode."
@@ -62,8 +62,8 @@ def write_failure_starts(run: Run, evaluation: Evaluation) -> Path | None:
     moments = [
         Moment(place, round((at - lead) / dt), {})
         for place, (_, at) in enumerate(failed)
-        for lead in LEADS
-        if lead < at
+        for lead in (*LEADS, at)
+        if lead <= at
     ]
     file = run.session.evaluation_folder(evaluation.id) / "failures.npz"
     Starts.along([trajectory.episode(index) for index, _ in failed], moments, seconds).save(file)

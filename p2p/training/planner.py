@@ -26,7 +26,7 @@ SAMPLES, ELITE = 96, 12
 LEAST_PASSES, MOST_PASSES = 2, 10
 """Before each knot is played. It goes on while even the best sample fails, or while passes still gain."""
 WORTH_A_PASS = 0.08
-"""The least fall in the cost of a step."""
+"""The least fall in the cost of a step. Without a sketch the cost has no known scale, so any counts."""
 HOPELESS = 10
 """After so many searches in a row that end in a failure, each gets a single pass."""
 KNOT_SECONDS = 0.1
@@ -81,6 +81,7 @@ class Planner:
         self._flights = _flights(sketch.motion) if sketch else []
         self._spin = _spin(sketch.motion.arrays.__getitem__, sim.robot) if sketch else np.zeros((1, 3))
         self._knots = np.zeros((1, len(sim.robot.actuators)))
+        self._reach = np.pi if reward.actions == "pd" and not sketch else 1.0
         self._failed_at: float | None = None
         self._cause = ""
 
@@ -121,7 +122,9 @@ class Planner:
         landings = [down + AFTER_LANDING for off, down in self._flights if off < end]
         end = min(max([end, *landings]), now + LONGEST_HORIZON)
         count = round((end - now) / (self._per_knot * self._actual.robot.dt)) + 1
-        self._knots = np.pad(self._knots, [(0, count), (0, 0)])[1 : count + 1]
+        # New knots are on the sketch. Without one they hold the last pose.
+        padded = np.pad(self._knots, [(0, count), (0, 0)], "constant" if self._sketch else "edge")
+        self._knots = padded[1 : count + 1]
         return end
 
     def _spline(self, knots: np.ndarray, step: int) -> np.ndarray:
@@ -131,15 +134,16 @@ class Planner:
     def _improve(self, share_seen: float) -> None:
         best = mean = self._knots
         # The first knots are nearly settled: earlier searches have seen them several times.
-        noise = NOISE * np.linspace(0.6, 1, len(best))[:, None]
+        noise = NOISE * self._reach * np.linspace(0.6, 1, len(best))[:, None]
         weights = np.log(ELITE + 0.5) - np.log(np.arange(ELITE) + 1)
         hurried = self._failed_at or self._failed_searches >= HOPELESS or self._steps > self._most_steps
         # What is left of the steps must last to the end of the motion.
         ahead = self._steps < self._most_steps * min(share_seen, 1)
-        worth = WORTH_A_PASS * (len(best) - 1) * self._per_knot if ahead else np.inf
+        worth = WORTH_A_PASS * (len(best) - 1) * self._per_knot * bool(self._sketch) if ahead else np.inf
         for done in range(1, (1 if hurried else MOST_PASSES) + 1):
             widths = np.exp(self._rng.uniform(np.log(LEAST_WIDTH), 0, (SAMPLES, 1, 1)))
-            tried = np.clip(mean + noise * widths * self._rng.standard_normal((SAMPLES, *best.shape)), -1, 1)
+            tried = mean + noise * widths * self._rng.standard_normal((SAMPLES, *best.shape))
+            tried = tried.clip(-self._reach, self._reach)
             tried[0], tried[1], tried[2] = best, mean, 0
             costs, failed = self._costs(tried)
             elite = np.argsort(costs)[:ELITE]
@@ -163,7 +167,7 @@ class Planner:
                 row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._spin) - 1)
                 lag += (self._spin[row] - _spin(env.sim.read, env.robot)) * env.robot.dt
                 costs += self._weight * paid.tracking.cost(lag, self._tumbles)
-            costs += EFFORT_COST * np.square(output).mean(1)
+            costs += EFFORT_COST * np.square(output / self._reach).mean(1)
             costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * paid.ended - sum(paid.terms.values())
             self._steps += len(knots) * env.repeat
             self._on_step()

@@ -21,6 +21,11 @@ class PosedSketch(JobResult):
     keyframe_times: list[float]
     problems: list[str]
 
+    @property
+    def drawn_times(self) -> list[float]:
+        times = self.keyframe_times
+        return [times[i] for i in np.linspace(0, len(times) - 1, min(len(times), MOST_DRAWN), dtype=int)]
+
 
 class DrawnSketch(PosedSketch):
     picture: Path | None
@@ -30,9 +35,8 @@ class DrawnSketch(PosedSketch):
 def draw_sketch(jobs: JobClient, renders: RenderClient, source: str, folder: Path) -> DrawnSketch:
     """Leaves the picture and the motion's trajectory in `folder`. A fault in the file is a `JobFailed`."""
     posed = jobs.run(PosedSketch, "p2p.workers.sketch:main", {"reward": source}, folder, cores=0)
-    picture, times = None, posed.keyframe_times
-    if renders.back_end and times:
-        stills = [times[i] for i in np.linspace(0, len(times) - 1, min(len(times), MOST_DRAWN), dtype=int)]
+    picture = None
+    if renders.back_end and (stills := posed.drawn_times):
         sheet = renders.poses(folder, Take(folder / TRAJECTORY, 0), *_views(jobs.env.describe()), stills)
         picture = sheet.replace(folder / PICTURE)
     return DrawnSketch(**vars(posed), picture=picture)

@@ -74,7 +74,7 @@ def test_a_rising_share_of_passing_episodes_is_progress_though_the_score_is_flat
 
 @pytest.mark.parametrize(
     ("lengths", "gaining"),
-    [((50, 100, 110, 130), True), ((50, 100, 140, 105), False), ((50, None, 100, 500), False)],
+    [((50, 100, 110, 130), True), ((50, 100, 140, 102), False), ((50, None, 100, 500), False)],
 )
 def test_a_trial_whose_episodes_keep_growing_is_still_gaining(lengths, gaining):
     trial = Trial(plan=None, iteration=1, candidate=None)

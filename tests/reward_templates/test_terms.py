@@ -137,6 +137,15 @@ def test_a_biped_is_balanced_with_its_feet_under_where_it_is_falling():
     assert (terms.footing(s)[:, [2, 5]] < -0.5).all()
 
 
+def test_a_harness_pulls_the_body_back_over_its_feet_and_never_lifts_it():
+    script = Script("Humanoid-v5", 3)
+    script.part_pos[:, script.robot.index("feet"), :2] = script.com_pos[:, None, :2]
+    script.com_pos[1, 0] += 0.1
+    script.com_vel[2, 1] = 0.5
+    assert terms.harness(script.state()).sign().tolist() == [[0, 0, 0], [-1, 0, 0], [0, -1, 0]]
+    assert terms.harness(script.state(), left=0.5)[:, 1].sign().tolist() == [1, 1, 0]
+
+
 def test_a_landing_is_the_push_that_stops_a_fall_not_the_one_that_starts_a_jump():
     script = Script(CHEETAH, 5)
     script.com_vel[:, 2] = np.array([0, 6, -3, -1, 0]) * 9.81 * script.robot.dt

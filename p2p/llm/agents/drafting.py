@@ -103,7 +103,7 @@ class Drafting:
         self._seen.add(drawing.motion)
         found = "" if drawing.sketch.problems else " The checks of limits, reach and balance find nothing."
         remarks = self._showing(self._pictures.remarks(drawing, self._sees))
-        return [f"The sketch lasts {drawing.sketch.seconds:.3g} s.{found}", *remarks]
+        return [f"The sketch lasts {drawing.sketch.seconds:.3g} s.{found}\n{drawing.places}", *remarks]
 
     def failure_of_parent(self) -> list[Content]:
         parent = self._history.parent

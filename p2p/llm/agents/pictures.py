@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from p2p.envs.shot import Shot
-from p2p.envs.trajectory import Trajectory
+from p2p.envs.trajectory import Episode, Trajectory
 from p2p.llm.agents.author import digest_of
 from p2p.llm.agents.prompts import ask, prompt, references
 from p2p.llm.content import Content, Image
@@ -42,6 +42,8 @@ class Drawing:
     sketch: DrawnSketch
     motion: str
     """A digest of its poses, which an edit to the rest of the file leaves as it is."""
+    places: str
+    """Where its extremities are in each keyframe that is drawn."""
 
 
 class Pictures:
@@ -58,8 +60,9 @@ class Pictures:
         if source not in self._drawings:
             folder = self._session.folder / "sketches" / digest_of(source)
             sketch = draw_sketch(self._jobs, self._renders, source, folder)
-            poses = Trajectory.load(folder / TRAJECTORY).arrays["qpos"]
-            self._drawings[source] = Drawing(sketch, hashlib.sha256(poses.tobytes()).hexdigest()[:16])
+            motion = Trajectory.load(folder / TRAJECTORY).episode(0)
+            digest = hashlib.sha256(motion.arrays["qpos"].tobytes()).hexdigest()[:16]
+            self._drawings[source] = Drawing(sketch, digest, _places(motion, sketch.drawn_times))
         return self._drawings[source]
 
     def remarks(self, drawing: Drawing, sees: bool) -> list[Content]:
@@ -123,3 +126,15 @@ class Pictures:
             sheets = self._renders.sheets(folder, [take], shot, times)
             return [f"{caption}, in reading order:", *map(Image, sheets)]
         return []
+
+
+def _places(motion: Episode, times: list[float]) -> str:
+    roles = motion.robot.roles
+    parts = dict.fromkeys(part for role in ("head", "hands", "feet", "tip") for part in roles.get(role, ()))
+    paths = {"centre of mass": motion.com_pos} | {part: motion.pos(part) for part in parts}
+    lines = ["World positions (x, y, z), in m:"]
+    for time in times:
+        frame = min(round(time / motion.dt), len(motion) - 1)
+        places = ("{} ({:.2f}, {:.2f}, {:.2f})".format(name, *path[frame]) for name, path in paths.items())
+        lines.append(f"{time:.2f} s: {', '.join(places)}")
+    return "\n".join(lines)
