@@ -105,7 +105,7 @@ def _routes(run: Run, candidates: list[Candidate]) -> list[tuple[int, Route]]:
 
 def _route(run: Run, candidate: Candidate) -> Route:
     planned = run.history.plans.get(candidate.plan or "")
-    if planned and planned.searched and not planned.failure:
+    if planned and planned.usable:
         return "plan"
     return "sketch" if planned and planned.sketched else "reward"
 

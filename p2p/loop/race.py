@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mean
 
-from p2p.judges.verdict import NEAR_MISS, RELIABLE
+from p2p.judges.verdict import RELIABLE
 from p2p.loop.attempts import begin_attempt, new_episodes
 from p2p.loop.starts import write_failure_starts
 from p2p.runner.run import RETURN_EPISODES, Run
@@ -37,19 +37,8 @@ class Race:
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
 
     def train(self) -> None:
-        """When the leaders get stuck far from a pass, it goes back to the routes that had fallen behind."""
-        waiting = self._iteration.trials
-        while waiting and not self._ending:
-            stuck, dropped = self._heat(waiting)
-            if any(e.report.score >= NEAR_MISS for trial in stuck for e in self._history.rungs_of(trial)):
-                break
-            tried = {_route_of(trial) for trial in stuck}
-            waiting = [trial for trial in dropped if _route_of(trial) not in tried]
-        self.conclude()
-
-    def _heat(self, live: list[Trial]) -> tuple[list[Trial], list[Trial]]:
-        """Successive halving. Returns the trials that lasted to its end, and those that fell behind."""
-        run, dropped = self._run, []
+        """Successive halving, for as long as any trial that is left gains."""
+        run, live = self._run, self._iteration.trials
         for rung in range(1, MOST_RUNGS + 1):
             run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
             threads = min(max(run.slots // len(live), 1), MOST_THREADS)
@@ -57,12 +46,11 @@ class Race:
             run.control.check()
             judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
             live = self._survivors(judged, rung)
-            dropped += [trial for trial in judged if trial not in live]
             if self._ending or not any(self._gains(trial, rung) for trial in live):
                 break
             if self._preview and rung in PREVIEW_RUNGS:
                 self._preview(self._history.rungs_of(live[0])[-1])
-        return live, dropped
+        self.conclude()
 
     def conclude(self) -> None:
         """Name the finalist, from what has been trained so far."""
@@ -203,11 +191,6 @@ def _confirmation_id(evaluation: Evaluation) -> str:
 
 def _improving(scores: list[float]) -> bool:
     return max(scores[-PATIENCE:]) >= max(scores[:-PATIENCE]) + IMPROVEMENT
-
-
-def _route_of(trial: Trial) -> tuple[int, str, bool]:
-    """Trials that share it differ in their seed alone."""
-    return trial.plan.candidate, trial.plan.route, bool(trial.plan.warm_from)
 
 
 def _updates(trial: Trial, rung: int) -> list[Update]:

@@ -8,7 +8,7 @@ from p2p.envs.robot import Robot
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.judges.hacks import Flag
-from p2p.judges.verdict import Verdict
+from p2p.judges.verdict import NEAR_MISS, Verdict
 from p2p.judges.video_judge import VideoReport
 from p2p.store.calls import ModelCall
 from p2p.store.episodes import EpisodeEvent
@@ -144,12 +144,18 @@ class Planned(Record):
 
     @property
     def failure(self) -> str:
-        """Why training should not follow it, with the time. Empty if it may."""
+        """Why its author should try again, with the time. Empty if it is good."""
         if self.made.failed_at is not None:
             return f"At {self.made.failed_at:.2f} s, {self.made.cause}."
-        if self.report and self.report.score < LEAST_PLAN_SCORE:
+        if self.report and self.report.score < NEAR_MISS:
             return f"It scores only {self.report.score:.2f} by the criteria."
         return ""
+
+    @property
+    def usable(self) -> bool:
+        """One that only falls short is still a better guide than the sketch."""
+        far_off = self.report and self.report.score < LEAST_PLAN_SCORE
+        return self.searched and self.made.failed_at is None and not far_off
 
 
 class Candidate(Record):

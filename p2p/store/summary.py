@@ -237,6 +237,8 @@ def _sequel(history: History, plan: Planned) -> str:
     preparing = plan.iteration > len(history.iterations)
     by_hand = history.request.kind == "train" or (preparing and history.edited)
     if by_hand or plan.id in _plans_used(history, plan.iteration):
+        if plan.usable:
+            return "Training follows it all the same."
         return (
             f"Training {'follows the sketch as drawn' if plan.sketched else 'has only the reward'} instead."
         )

@@ -79,7 +79,7 @@ class Planner:
         self._rng, self._steps, self._failed_searches = np.random.default_rng(seed), 0, 0
         self._per_knot = max(round(KNOT_SECONDS / self._actual.robot.dt), 1)
         self._flights = _flights(sketch.motion) if sketch else []
-        self._spin = _spin(sketch.motion.arrays.__getitem__, sim.robot) if sketch else np.zeros((1, 3))
+        self._rates = _rates(sketch.motion.arrays.__getitem__, sim.robot) if sketch else np.zeros((1, 5))
         self._knots = np.zeros((1, len(sim.robot.actuators)))
         self._reach = np.pi if reward.actions == "pd" and not sketch else 1.0
         self._failed_at: float | None = None
@@ -157,16 +157,16 @@ class Planner:
         env = self._samples
         env.copy_state(self._actual, 0)
         costs, failed = np.zeros(len(knots)), np.zeros(len(knots), bool)
-        lag = np.zeros((len(knots), 3))
+        lag = np.zeros((len(knots), 5))
         for step in range((knots.shape[1] - 1) * self._per_knot):
             output = self._spline(knots, step)
             paid = env.pay(env.move(output), env.state())
             failed |= paid.ended
             if paid.tracking:
                 failed |= paid.tracking.lost()
-                row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._spin) - 1)
-                lag += (self._spin[row] - _spin(env.sim.read, env.robot)) * env.robot.dt
-                costs += self._weight * paid.tracking.cost(lag, self._tumbles)
+                row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._rates) - 1)
+                lag += (self._rates[row] - _rates(env.sim.read, env.robot)) * env.robot.dt
+                costs += self._weight * paid.tracking.cost(lag[:, :3], lag[:, 3:], self._tumbles)
             costs += EFFORT_COST * np.square(output / self._reach).mean(1)
             costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * paid.ended - sum(paid.terms.values())
             self._steps += len(knots) * env.repeat
@@ -174,11 +174,12 @@ class Planner:
         return np.nan_to_num(costs + FAILURE_COST * failed, nan=np.inf), failed
 
 
-def _spin(read: Read, robot: Robot) -> np.ndarray:
-    """How fast the body turns as a whole, in rad/s. Unlike the root's rate, bending hardly changes it."""
+def _rates(read: Read, robot: Robot) -> np.ndarray:
+    """(N, 5): how fast the body turns as a whole, which bending hardly changes, and travels along x and y."""
     places, speeds = (read(name)[:, robot.index("whole_body")] for name in ("part_pos", "part_vel"))
     places = places - places.mean(1, keepdims=True)
-    return np.cross(places, speeds).sum(1) / (np.square(places).sum((1, 2))[:, None] + 1e-9)
+    spin = np.cross(places, speeds).sum(1) / (np.square(places).sum((1, 2))[:, None] + 1e-9)
+    return np.hstack([spin, read("com_vel")[:, :2]])
 
 
 def _flights(motion: Episode) -> list[tuple[float, float]]:

@@ -9,10 +9,10 @@ from p2p.training.reference import Read, Reference, shape_of
 WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.2}
 TOTAL_WEIGHT = 4.0
 """Of the tracking terms together, on the floor. A task's own usually sum to 1 to 3."""
-LAG_COST = 2.0
-"""For each rad."""
+LAG_COST, TRAVEL_COST = 2.0, 4.0
+"""For each rad, and for each body height."""
 JUMP_COST = 4.0
-"""Times the flight's weight, or a plan would only mime a jump. A flip may trade its height for spin."""
+"""Times the flight's weight, or a plan would only mime a jump. A flip may trade height and place for spin."""
 LEAST_FLIGHT = 0.05
 """In body heights. A motion that never clears the floor by this has no flight term."""
 LOST_ANGLE, LOST_HEIGHT = 1.5, 0.45
@@ -51,14 +51,15 @@ class Tracking:
             for name, squares in self._squares.items()
         }
 
-    def cost(self, lag: np.ndarray, tumbles: bool) -> np.ndarray:
+    def cost(self, lag: np.ndarray, short: np.ndarray, tumbles: bool) -> np.ndarray:
         """For the planner. It grows without bound, so that it ranks samples which are all far off.
 
         `lag` is how far the whole body's turning has fallen behind, in rad. Unlike the orientation's error,
-        it tells a body that has made a flip from one that never turned.
+        it tells a body that has made a flip from one that never turned. `short` is the same for travel.
         """
         costs = {name: WEIGHTS[name] * np.sqrt(s + 0.05).mean(1) for name, s in self._squares.items()}
         costs["flight"] = costs.get("flight", 0.0) * (1 if tumbles else JUMP_COST)
+        costs["travel"] = TRAVEL_COST * np.linalg.norm(short, axis=1) / self._size * (not tumbles)
         turned = np.maximum(
             costs.pop("orientation") + costs.pop("parts"), LAG_COST * np.linalg.norm(lag, axis=1)
         )

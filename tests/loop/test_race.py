@@ -56,11 +56,7 @@ def late_bloomer(level=lambda rung: None):
     return lambda rung: (1.0, 1, level(rung)) if rung >= 3 else (0.1, 0, level(rung))
 
 
-def test_a_race_that_is_stuck_goes_back_to_a_route_that_it_dropped():
-    assert race(stuck_at(0.5), late_bloomer()) == ([LEAST_RUNGS, 3], "1.1")
-
-
-def test_a_near_miss_goes_to_its_author_instead():
+def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
     assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 1], "1.0")
 
 

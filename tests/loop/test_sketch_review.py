@@ -114,7 +114,7 @@ def test_a_model_tries_sketches_by_itself_up_to_a_cap(propose):
     history = propose(cast, planning=False)
 
     assert "Error: " in last_message(cast.asked["reward"][1])
-    assert "0.50 s: centre of mass (0.20, " in cast.asked["reward"][2]
+    assert "0.50 s: centre of mass (0.18, " in cast.asked["reward"][2]
     assert [pictures(request) for request in cast.asked["reward"]] == [0, 0, 1, 2, 3, 3]
     assert sources(history) == [sketched(0.2)]
 
