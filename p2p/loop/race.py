@@ -22,6 +22,7 @@ IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.03
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 RUNGS_FOR_STYLE = 3
 MOST_THREADS = 4
+LEVEL_LEAD = 0.1
 PREVIEW_RUNGS = (1, 3, 6, 9)
 
 
@@ -142,7 +143,8 @@ class Race:
         """The better half, which gets the cores of the rest, and any that is rising through its lessons."""
         ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
         kept = max(self._fewest, len(judged) // 2)
-        return ranked[:kept] + [trial for trial in ranked[kept:] if _learns_lessons(trial, rung)]
+        rising = [trial for trial in ranked[kept:] if _learns_lessons(trial, rung)]
+        return ranked[:kept] + [trial for trial in rising if not _outclassed(trial, ranked[0], rung)]
 
     def _gains(self, trial: Trial, rung: int) -> bool:
         if rung < LEAST_RUNGS or _learns_lessons(trial, rung):
@@ -207,7 +209,17 @@ def _lives_longer(trial: Trial, rung: int) -> bool:
     return bool(before and now) and mean(now) >= LONGER_LIFE * mean(before)
 
 
+def _level(trial: Trial, rung: int) -> float:
+    """The highest that its curriculum reached, up to the end of that rung."""
+    return max((u.lesson or 0 for number in range(1, rung + 1) for u in _updates(trial, number)), default=0)
+
+
 def _learns_lessons(trial: Trial, rung: int) -> bool:
     """Its curriculum reached a new level in this rung, which the judge cannot see."""
-    before = [u.lesson or 0 for number in range(1, rung) for u in _updates(trial, number)]
-    return any((update.lesson or 0) > max(before, default=0) for update in _updates(trial, rung))
+    return _level(trial, rung) > _level(trial, rung - 1)
+
+
+def _outclassed(trial: Trial, leader: Trial, rung: int) -> bool:
+    """The leader has come as far through the same curriculum, so their scores can be compared."""
+    same = trial.plan.candidate == leader.plan.candidate
+    return same and _level(trial, rung) < _level(leader, rung) + LEVEL_LEAD

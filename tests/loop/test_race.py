@@ -36,12 +36,15 @@ class Scripted(CoinFlips):
         return evaluation.report
 
 
-def race(*scripts):
-    """Of one route for each script. Returns the rungs that each trained, and the finalist's trial."""
+def race(*scripts, same_file=False):
+    """Of one trial for each script. Returns the rungs that each trained, and the finalist's trial."""
     log, control = Log(0), SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
     jobs = SimpleNamespace(stop_training=lambda: None)
     run = type("Run", (Scripted,), {"scripts": scripts})(log, jobs, None, control, ROBOT)
-    trials = [ev.TrialPlan(id=f"1.{i}", candidate=i, seed=0, ppo=PPOSettings()) for i in range(len(scripts))]
+    trials = [
+        ev.TrialPlan(id=f"1.{i}", candidate=0 if same_file else i, seed=i, ppo=PPOSettings())
+        for i in range(len(scripts))
+    ]
     candidates = [ev.Candidate(source=None)] * len(scripts)
     log.emit(ev.Proposed(iteration=1, parent=None, candidates=candidates, trials=trials))
     Race(run, iteration := log.history.iterations[0]).train()
@@ -62,6 +65,12 @@ def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
 
 def test_a_trial_that_rises_through_its_curriculum_is_not_dropped():
     assert race(stuck_at(0.9), late_bloomer(lambda rung: rung / 3)) == ([3, 3], "1.1")
+
+
+@pytest.mark.parametrize(("same_file", "rungs"), [(False, 3), (True, 1)])
+def test_levels_compare_only_within_one_curriculum(same_file, rungs):
+    leader = lambda rung: (0.5, 0, min(rung / 3, 1))  # noqa: E731
+    assert race(leader, late_bloomer(lambda rung: rung / 3), same_file=same_file)[0][1] == rungs
 
 
 def test_a_rising_share_of_passing_episodes_is_progress_though_the_score_is_flat():
