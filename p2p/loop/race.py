@@ -140,11 +140,18 @@ class Race:
         return [report.score + PASSING_BONUS * report.pass_share for report in reports]
 
     def _survivors(self, judged: list[Trial], rung: int) -> list[Trial]:
-        """The better half, which gets the cores of the rest, and any that is rising through its lessons."""
+        """The better half, which gets the cores of the rest, and any whose progress the judge cannot see."""
         ranked = sorted(judged, key=lambda trial: -self._series(trial)[rung - 1])
-        kept = max(self._fewest, len(judged) // 2)
-        rising = [trial for trial in ranked[kept:] if _learns_lessons(trial, rung)]
-        return ranked[:kept] + [trial for trial in rising if not _outclassed(trial, ranked[0], rung)]
+        kept = ranked[: max(self._fewest, len(judged) // 2)]
+        # A plan is learned piece by piece, and scores nothing until its take-off works.
+        planned = next((trial for trial in ranked if trial.plan.route == "plan"), None)
+        return [
+            trial
+            for trial in ranked
+            if trial in kept
+            or (trial is planned and rung < LEAST_RUNGS)
+            or (_learns_lessons(trial, rung) and not _outclassed(trial, ranked[0], rung))
+        ]
 
     def _gains(self, trial: Trial, rung: int) -> bool:
         if rung < LEAST_RUNGS or _learns_lessons(trial, rung):

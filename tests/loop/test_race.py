@@ -36,13 +36,19 @@ class Scripted(CoinFlips):
         return evaluation.report
 
 
-def race(*scripts, same_file=False):
+def race(*scripts, same_file=False, route="reward"):
     """Of one trial for each script. Returns the rungs that each trained, and the finalist's trial."""
     log, control = Log(0), SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
     jobs = SimpleNamespace(stop_training=lambda: None)
     run = type("Run", (Scripted,), {"scripts": scripts})(log, jobs, None, control, ROBOT)
     trials = [
-        ev.TrialPlan(id=f"1.{i}", candidate=0 if same_file else i, seed=i, ppo=PPOSettings())
+        ev.TrialPlan(
+            id=f"1.{i}",
+            candidate=0 if same_file else i,
+            seed=i,
+            ppo=PPOSettings(),
+            route=route if i else "reward",
+        )
         for i in range(len(scripts))
     ]
     candidates = [ev.Candidate(source=None)] * len(scripts)
@@ -61,6 +67,10 @@ def late_bloomer(level=lambda rung: None):
 
 def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
     assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 1], "1.0")
+
+
+def test_a_trial_along_a_plan_outlasts_a_poor_start():
+    assert race(stuck_at(0.9), late_bloomer(), route="plan") == ([3, 3], "1.1")
 
 
 def test_a_trial_that_rises_through_its_curriculum_is_not_dropped():
