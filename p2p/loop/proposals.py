@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from p2p.judges.verdict import BATCH_EPISODES
+from p2p.judges.verdict import BATCH_EPISODES, NEAR_MISS
 from p2p.llm.agents.author import Author, Draft
 from p2p.llm.errors import Rejected
 from p2p.loop.planning import failure_text, plan_for
@@ -16,6 +16,7 @@ from p2p.runner.episodes import score_episodes
 from p2p.runner.recovery import recover_plan
 from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, Route, TrialPlan
+from p2p.store.history import History
 from p2p.training.joined import joined_widths
 from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings
 from p2p.training.results import TRAJECTORY, DryRun
@@ -113,7 +114,7 @@ def _route(run: Run, candidate: Candidate) -> Route:
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
     """Every route warm and cold, chained too if it can be, then further seeds until the slots are full."""
     history, search, routes = run.history, run.history.request.search, _routes(run, candidates)
-    best = history.parent.evaluation if history.parent and search.warm_start else None
+    best = _warm_source(history) if search.warm_start else None
     ways = [(*route, False) for route in routes]
     ways += [(i, _route(run, one), True) for i, one in enumerate(candidates) if _can_chain(run, one)]
     kinds: list[tuple[str | None, int, Route, bool]] = [
@@ -140,6 +141,23 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
             zip(run.seeds(f"trials/{number}", count), itertools.cycle(kinds))
         )
     ]
+
+
+def _warm_source(history: History) -> str | None:
+    """The best policy. Far from a pass, scores miss a curriculum's progress, so then its trial's last."""
+    parent = history.parent
+    if not (parent and parent.evaluation):
+        return None
+    trial, made = history.trial_of(parent.evaluation), history.evaluations[parent.evaluation].made
+    rungs, far = history.rungs_of(trial), parent.verdict and parent.verdict.score < NEAR_MISS
+    if (
+        far
+        and not history.new_criteria
+        and rungs
+        and trial.level(rungs[-1].made.rung) > trial.level(made.rung)
+    ):
+        return rungs[-1].id
+    return parent.evaluation
 
 
 def _can_chain(run: Run, candidate: Candidate) -> bool:

@@ -216,17 +216,12 @@ def _lives_longer(trial: Trial, rung: int) -> bool:
     return bool(before and now) and mean(now) >= LONGER_LIFE * mean(before)
 
 
-def _level(trial: Trial, rung: int) -> float:
-    """The highest that its curriculum reached, up to the end of that rung."""
-    return max((u.lesson or 0 for number in range(1, rung + 1) for u in _updates(trial, number)), default=0)
-
-
 def _learns_lessons(trial: Trial, rung: int) -> bool:
-    """Its curriculum reached a new level in this rung, which the judge cannot see."""
-    return _level(trial, rung) > _level(trial, rung - 1)
+    """Its curriculum reached a new level lately, which the judge cannot see."""
+    return trial.level(rung) > trial.level(rung - PATIENCE)
 
 
 def _outclassed(trial: Trial, leader: Trial, rung: int) -> bool:
     """The leader has come as far through the same curriculum, so their scores can be compared."""
     same = trial.plan.candidate == leader.plan.candidate
-    return same and _level(trial, rung) < _level(leader, rung) + LEVEL_LEAD
+    return same and trial.level(rung) < leader.level(rung) + LEVEL_LEAD

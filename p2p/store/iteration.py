@@ -36,6 +36,11 @@ class Trial:
         furthest = max(marks, key=lambda mark: mark.steps)
         return Reached(steps=furthest.steps, seconds=furthest.seconds)
 
+    def level(self, rung: int) -> float:
+        """The highest that its curriculum had reached by the end of that rung."""
+        end = self.rungs[rung].steps if rung in self.rungs else 0
+        return max((update.lesson or 0 for update in self.updates if update.steps <= end), default=0)
+
     def return_at(self, steps: int) -> float | None:
         """The mean training return over the last few reports up to `steps`."""
         returns = [

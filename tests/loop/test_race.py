@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from p2p.judges.code_judge import CodeReport, Measured
+from p2p.loop.proposals import _warm_source
 from p2p.loop.race import LEAST_RUNGS, Race, _lives_longer
+from p2p.loop.verdicts import Judges
 from p2p.store import events as ev
 from p2p.store.history import Trial
 from p2p.training.presets import PPOSettings
@@ -36,8 +38,8 @@ class Scripted(CoinFlips):
         return evaluation.report
 
 
-def race(*scripts, same_file=False, route="reward"):
-    """Of one trial for each script. Returns the rungs that each trained, and the finalist's trial."""
+def raced(*scripts, same_file=False, route="reward"):
+    """A run whose first iteration had one trial for each script."""
     log, control = Log(0), SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
     jobs = SimpleNamespace(stop_training=lambda: None)
     run = type("Run", (Scripted,), {"scripts": scripts})(log, jobs, None, control, ROBOT)
@@ -53,7 +55,13 @@ def race(*scripts, same_file=False, route="reward"):
     ]
     candidates = [ev.Candidate(source=None)] * len(scripts)
     log.emit(ev.Proposed(iteration=1, parent=None, candidates=candidates, trials=trials))
-    Race(run, iteration := log.history.iterations[0]).train()
+    Race(run, log.history.iterations[0]).train()
+    return run
+
+
+def race(*scripts, **options):
+    """The rungs that each trial trained, and the finalist's trial."""
+    [iteration] = raced(*scripts, **options).history.iterations
     return [len(trial.rungs) for trial in iteration.trials], iteration.raced.finalist.partition("-")[0]
 
 
@@ -81,6 +89,13 @@ def test_a_trial_that_rises_through_its_curriculum_is_not_dropped():
 def test_levels_compare_only_within_one_curriculum(same_file, rungs):
     leader = lambda rung: (0.5, 0, min(rung / 3, 1))  # noqa: E731
     assert race(leader, late_bloomer(lambda rung: rung / 3), same_file=same_file)[0][1] == rungs
+
+
+@pytest.mark.parametrize(("score", "source"), [(0.4, "1.0-rung5"), (0.9, "1.0-rung1-verdict")])
+def test_far_from_a_pass_a_warm_start_keeps_the_progress_through_a_curriculum(score, source):
+    run = raced(lambda rung: (score - rung / 100, 0, min(rung, 3) / 5))
+    Judges(run, None, None).decide(run.history.iterations[0])
+    assert _warm_source(run.history) == source
 
 
 def test_a_rising_share_of_passing_episodes_is_progress_though_the_score_is_flat():
