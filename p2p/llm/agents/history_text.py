@@ -41,6 +41,7 @@ def verdict_text(verdict: Verdict) -> str:
         seen = f" On video, {f.video.rating.replace('_', ' ')}: {f.video.seen}" if f.video else ""
         lines.append(f"- {f.name}: {f.reading}{measured}.{_misses_text(f, verdict.episodes)}{seen}")
     lines += [f"Stage {stage.text}." for stage in verdict.stages]
+    lines += ["A stage's criteria are met only in episodes that complete it."] * bool(verdict.stages)
     return "\n".join(lines)
 
 

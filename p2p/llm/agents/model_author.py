@@ -94,7 +94,7 @@ class ModelAuthor:
                 *(references(self._session, self._client) if self._is_vision_model else ()),
                 "\n\n".join(self._situation()),
                 *drafting.failure_of_parent(),
-                f"Write {count} candidate{'s' * (count > 1)}. "
+                f"Write {'1 candidate' if count == 1 else f'1 to {count} candidates'}. "
                 f"You may first make up to {MOST_DRAWINGS + reads} calls of the other functions.",
             ],
             tools=[drafting.draw_sketch, *[self.read_iteration] * bool(reads)],
