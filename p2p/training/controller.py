@@ -3,7 +3,7 @@
 It is part of the policy. It is stored in the checkpoint, and exports drive the stock environment with it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from p2p.training.tensors import nest, section
 
 INPUT_PREFIX = "controller/"
 BASE_ACTION = f"{INPUT_PREFIX}action"
-"""The input that holds the action for a network output of 0. The policy adds `scale` times its output."""
+"""The last input: the action for a network output of 0. The policy adds `scale` times its output.
+
+It alone changes between the network's steps, so the network gives it no weight, and training shows it as 0.
+"""
 FULL_TORQUE_ERROR = 0.35
 """In rad: no joint is so stiff that a smaller error asks for its whole torque."""
 STABLE_SHARE = 0.6
@@ -36,6 +39,8 @@ class Controller:
     feedforward: np.ndarray
     """A row for each of the reference's, or one without it."""
     reference: Reference | None = None
+    repeat: np.ndarray = field(default_factory=lambda: np.array(1))
+    """The control steps for which the network's output is held."""
 
     @classmethod
     def of(cls, sim: Simulator, pd: bool) -> "Controller":
@@ -102,9 +107,8 @@ class Controller:
             motion = np.concatenate([reference.com_vel[rows], reference.root_ang_vel[rows]], axis=1)
             inputs = {"phase": reference.phase(rows), "motion": motion}
             inputs |= {f"{name}_error": error for name, error in errors.items()}
-        inputs = {INPUT_PREFIX + name: value for name, value in inputs.items()}
-        inputs[BASE_ACTION] = self._base(rows, read("joint_pos"), read("joint_vel"), *action_bounds(robot))
-        return inputs
+        base = inputs["base"] = self._base(rows, read("joint_pos"), read("joint_vel"), *action_bounds(robot))
+        return {INPUT_PREFIX + name: value for name, value in inputs.items()} | {BASE_ACTION: base}
 
     def arrays(self) -> dict[str, np.ndarray]:
         own = {name: value for name, value in vars(self).items() if name != "reference"}
@@ -114,6 +118,21 @@ class Controller:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Controller":
         reference, own = section(arrays, "reference"), {k: v for k, v in arrays.items() if "/" not in k}
         return cls(**own, reference=Reference(**reference) if reference else None)
+
+
+class HeldInputs:
+    """Lets a policy that is asked at every control step act at the rate at which it was trained."""
+
+    def __init__(self, controller: Controller, robot: Robot) -> None:
+        self._robot, self._repeat, self._live = robot, controller.repeat, len(controller.scale)
+        self._tick, self._held = np.array(-1), np.array(0.0)
+
+    def __call__(self, inputs: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Between the network's steps, all but `BASE_ACTION` stay as they were."""
+        tick, since = np.divmod(steps_of(time, self._robot), self._repeat)
+        kept = ((tick == self._tick) & (since > 0))[:, None]
+        self._tick, self._held = tick, np.where(kept, self._held, inputs[:, : -self._live])
+        return np.concatenate([self._held, inputs[:, -self._live :]], axis=1)
 
 
 def steps_of(time: np.ndarray, robot: Robot) -> np.ndarray:

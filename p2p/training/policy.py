@@ -6,6 +6,7 @@ import numpy as np
 
 from p2p.envs.robot import Robot
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.controller import HeldInputs
 
 
 class CheckpointPolicy:
@@ -14,7 +15,7 @@ class CheckpointPolicy:
     def __init__(self, checkpoint: Checkpoint, robot: Robot, reward: str | None, num_envs: int) -> None:
         self._robot, self._own = robot, checkpoint.header.own_columns
         self.actor, self._controller = checkpoint.actor(), checkpoint.controller()
-        self._reward = None
+        self._reward, self._hold = None, self._controller and HeldInputs(self._controller, robot)
         if checkpoint.header.observes:  # any other does without torch
             from p2p.reward_templates.contract import Reward
             from p2p.reward_templates.memory import Memory
@@ -31,7 +32,8 @@ class CheckpointPolicy:
             columns.append(self._reward.observe(state, self.memory).numpy())
         if self._controller:
             columns += self._controller.inputs(self._robot, fields.__getitem__).values()
-        return np.concatenate(columns, axis=1)
+        inputs = np.concatenate(columns, axis=1)
+        return self._hold(inputs, fields["time"]) if self._hold else inputs
 
     def __call__(self, observation: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
         return self.actor(self.inputs(observation, fields))

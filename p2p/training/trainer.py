@@ -52,6 +52,10 @@ class Trainer:
             self.env.curriculum = Curriculum(reward)
         self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
         self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
+        if controller := self.env.controller:  # see `BASE_ACTION`
+            for name, weight in self.model.policy.state_dict().items():
+                if name.endswith("_net.0.weight"):
+                    weight[:, -len(controller.scale) :] = 0
         self.model.set_logger(Logger(None, []))
         self._placement, self._rate_share = UpdateDevice(settings.device), np.ones(1)
         self.model.lr_schedule = self.learning_rate

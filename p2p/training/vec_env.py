@@ -16,7 +16,7 @@ from p2p.envs.state import State
 from p2p.envs.trajectory import Episode
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
-from p2p.training.controller import Controller, steps_of
+from p2p.training.controller import BASE_ACTION, Controller, steps_of
 from p2p.training.curriculum import Curriculum
 from p2p.training.episode_stats import EpisodeStats
 from p2p.training.reference import Read
@@ -51,11 +51,12 @@ class BatchVecEnv(VecEnv):
         stagger: bool = True,
         controller: Controller | None = None,
     ) -> None:
-        self.sim, self.reward, self.controller, self.render_mode = sim, reward, controller, None
+        self.sim, self.reward, self.render_mode = sim, reward, None
         count, pd = sim.num_envs, controller and reward and reward.actions == "pd"
         rate = (reward and reward.action_rate) or ACTION_RATE
         self.repeat = max(round(1 / (rate * sim.robot.dt)), 1) if pd else 1
         """Control steps to each of the policy's."""
+        self.controller = controller and replace(controller, repeat=np.array(self.repeat))
         self.robot = replace(sim.robot, dt=self.repeat * sim.robot.dt)
         """As the reward sees it."""
         self.input_sizes: dict[str, int] = {}
@@ -209,6 +210,7 @@ class BatchVecEnv(VecEnv):
             self.input_sizes |= self.reward.input_sizes
         if self.controller:
             inputs = self.controller.inputs(self.sim.robot, _reader(state))
+            inputs[BASE_ACTION] = np.zeros_like(inputs[BASE_ACTION])
             self.input_sizes |= {name: value.shape[1] for name, value in inputs.items()}
             columns += inputs.values()
         return np.concatenate(columns, axis=1, dtype=np.float32)

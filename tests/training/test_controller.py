@@ -63,7 +63,7 @@ def test_a_warm_start_between_pd_trials_acts_as_its_parent_did():
     np.testing.assert_allclose(after, before, atol=0.01)
 
 
-def test_training_and_the_stored_policy_send_the_same_action_from_the_same_state(guide):
+def test_training_and_the_stored_policy_send_the_same_action_at_every_control_step(guide):
     trial = trial_of(EVERYTHING, guide, learning_rate=1e-2)
     advance(trial, 2)
     env, sim, follow, sent = trial.env, trial.env.sim, trial.env.sim.follow, []
@@ -84,10 +84,11 @@ def test_training_and_the_stored_policy_send_the_same_action_from_the_same_state
         env._steps_left[:] = 9
         before, seen = seen, env.step(output)[0]
         inputs, action = sent[-env.repeat]
-        np.testing.assert_allclose(inputs[:, 12:], before[:, 12:], atol=1e-5)  # `lean` sees more steps
-        np.testing.assert_allclose(action, policy.actor(before).clip(-1, 1), atol=1e-4)
+        np.testing.assert_allclose(inputs[:, 12:-3], before[:, 12:-3], atol=1e-5)  # `lean` sees more steps
         for inputs, action in sent[-env.repeat :]:
             np.testing.assert_allclose(action, (inputs[:, -3:] + scale * output).clip(-1, 1), atol=1e-4)
+            inputs[:, 11] = before[:, 11]
+            np.testing.assert_allclose(action, policy.actor(inputs).clip(-1, 1), atol=1e-4)
 
     assert np.abs(output).max() > 0.01 and (sent[-1][1] != sent[-2][1]).any()
 
