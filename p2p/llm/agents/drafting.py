@@ -14,7 +14,7 @@ from p2p.workers.errors import JobFailed
 
 KEEPING = 'Give a candidate that needs no change as {"keep": N}, with its number in your last answer.'
 CONFIRM = (
-    "Nothing has been planned or trained yet. Does each sketch show the wish? The problems listed are "
+    "Nothing has been planned or trained yet. Does each sketch show the wish? Any problems listed are "
     "estimates, and the planner mends small ones. Answer again, with a word of analysis, and the complete "
     f"file for any candidate that you change. {KEEPING}"
 )
