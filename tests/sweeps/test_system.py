@@ -97,9 +97,9 @@ def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite
         [],
     )
 
-    capped = p2p.bench(resume=capped.id, max_cost=0.03)
+    capped = p2p.bench(resume=capped.id, max_cost=0.045)
     assert capped.total.outcomes["capped"] > 0
-    assert 0 < capped.total.spent.cost_usd <= 0.03
+    assert 0 < capped.total.spent.cost_usd <= 0.045
 
     sweep = p2p.bench(resume=capped.id, max_cost=1)
     assert (sweep.status, sweep.total.outcomes["false_pass"], sweep.total.true_pass.passes) == (
