@@ -85,7 +85,9 @@ class SessionView:
     @property
     def in_review(self) -> bool:
         """It has criteria, and is paused for a person to review them before it trains."""
-        waiting = self.summary.status == "paused" and not self.history.iterations
+        # An edit from elsewhere runs it for a moment. The form must stay, with what has been typed in it.
+        before = self.history.status_before if self.running else None
+        waiting = (before or self.summary).status == "paused" and not self.history.iterations
         return self.steerable and waiting and bool(self.history.version)
 
     @cached_property
