@@ -125,14 +125,15 @@ class HeldInputs:
 
     def __init__(self, controller: Controller, robot: Robot) -> None:
         self._robot, self._repeat, self._live = robot, controller.repeat, len(controller.scale)
-        self._tick, self._held = np.array(-1), np.array(0.0)
+        self._held: dict[int, np.ndarray] = {}
+        """By the network's step, since the console can go back in time."""
 
     def __call__(self, inputs: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """Between the network's steps, all but `BASE_ACTION` stay as they were."""
-        tick, since = np.divmod(steps_of(time, self._robot), self._repeat)
-        kept = ((tick == self._tick) & (since > 0))[:, None]
-        self._tick, self._held = tick, np.where(kept, self._held, inputs[:, : -self._live])
-        return np.concatenate([self._held, inputs[:, -self._live :]], axis=1)
+        """Between the network's steps, all but `BASE_ACTION` stay as they were. Rows share a clock."""
+        tick, since = divmod(int(steps_of(time, self._robot).max()), int(self._repeat))
+        if not since or tick not in self._held:
+            self._held[tick] = inputs[:, : -self._live]
+        return np.concatenate([self._held[tick], inputs[:, -self._live :]], axis=1)
 
 
 def steps_of(time: np.ndarray, robot: Robot) -> np.ndarray:

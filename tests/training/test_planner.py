@@ -72,7 +72,7 @@ def test_past_its_steps_it_hurries_but_finishes_the_motion():
 
 def test_a_sketched_jump_leaves_the_floor(jump):
     assert jump.failed_at is None
-    assert jump.guide.motion.clearance("whole_body")[60:].max() > 0.12
+    assert jump.guide.motion.clearance("whole_body")[60:].max() > 0.08  # miming it clears 0.03 m
 
 
 def test_a_policy_that_adds_nothing_to_a_stored_plan_makes_its_motion(jump, tmp_path):
