@@ -118,9 +118,10 @@ class Until(BaseModel):
     hold: float | None = Field(
         None, gt=0, description="Measure over the last so many seconds. Null: from the stage's start."
     )
+    after: float = Field(0.0, ge=0, description="The stage goes on for so many seconds after the event.")
 
     def test(self, name: str) -> Criterion:
-        return Criterion(name=name, sentence=name, **self.model_dump(exclude={"hold"}))
+        return Criterion(name=name, sentence=name, **self.model_dump(exclude={"hold", "after"}))
 
 
 class Stage(BaseModel):
@@ -155,7 +156,9 @@ class Stage(BaseModel):
 
     @property
     def least_seconds(self) -> float:
-        return (self.until.hold or 0.0) if self.until else self.seconds or LAST_STAGE_SECONDS
+        if self.until:
+            return (self.until.hold or 0.0) + self.until.after
+        return self.seconds or LAST_STAGE_SECONDS
 
     def text(self) -> str:
         """Such as "walk until travel is at least 3 m"."""
@@ -164,6 +167,7 @@ class Stage(BaseModel):
             event = sentence_for(self.until.test(self.name))
             words += [f"until {event[0].lower()}{event[1:-1]}"]
             words += [f"over {self.until.hold:g} s"] if self.until.hold else []
+            words += [f"and {self.until.after:g} s more"] if self.until.after else []
         if self.seconds:
             words += ["within" if self.until else "for", f"{self.seconds:g} s"]
         words += ["until the end"] * self.is_open
@@ -442,7 +446,8 @@ def _other_numbers(criterion: Criterion, code: str) -> Iterator[float]:
 def _stage_numbers(stage: Stage, code: str) -> list[float]:
     numbers = [stage.seconds, stage.repeat]
     if until := stage.until:
-        numbers += [until.at_least, until.at_most, until.hold, *_other_numbers(until.test(stage.name), code)]
+        numbers += [until.at_least, until.at_most, until.hold, until.after or None]
+        numbers += _other_numbers(until.test(stage.name), code)
     return [abs(number) for number in numbers if number is not None]
 
 

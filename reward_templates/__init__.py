@@ -1,1 +1,1 @@
-"""The reward contract, a library of terms and behaviours, and the built-in author."""
+"""The reward contract, a library of terms and skills, and the built-in author."""

@@ -1,258 +1,306 @@
-"""The built-in author: composes behaviours into criteria and a reward file, with no model."""
+"""Composes a goal's skills into criteria and a reward file."""
 
 import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 from p2p.envs.robot import Robot
-from p2p.reward_templates.behaviours import BEHAVIOURS
-from p2p.reward_templates.behaviours.footing import choose_support, keep_balance
-from p2p.reward_templates.behaviours.styles import STYLES, apply_styles, manner
-from p2p.reward_templates.intent import Action, Refusal, read
-from p2p.reward_templates.stage import Course, Keyframes, Stage
+from p2p.reward_templates.goal import Action, Goal, Refusal, Step
+from p2p.reward_templates.modifiers import PACES, PHRASES, apply_modifiers
+from p2p.reward_templates.motions.stance import choose_support
+from p2p.reward_templates.recipe import Course, Recipe
+from p2p.reward_templates.running import term_for
+from p2p.reward_templates.skill import library
 
 MAX_SECONDS = 60.0
 # What `Criteria` and `Reward` accept.
-MAX_CRITERIA, MAX_TERMS = 48, 64
-EFFORT_WEIGHT = -0.1
-FINE_STEP = 0.03
-"""In seconds. A robot with shorter steps is quicker to train through a PD law."""
-FEW_MOTORS = 8
-"""With more, physics is most of a step's cost, and the policy's lower rate saves little."""
-ADVICE = {
-    "distance": ' Give a speed and a time, such as "at 1 m/s for 5 seconds".',
-    "count": ' A number needs a unit, such as "m/s" or "seconds", unless it counts jumps, flips or turns.',
-    "first": ' Name the actions in order, joined by "then".',
-}
-FLIGHTS = (1.0, 0.85, 1.15, 0.92, 1.07, 0.75)
-"""The sketches to try, by how much longer than usual their flights are."""
+MAX_CRITERIA, MAX_TERMS = 47, 64
+EFFORT_WEIGHT, PROGRESS_WEIGHT = -0.1, 1.0
+ADVICE = {"count": ' A number needs a unit, such as "m/s" or "seconds", unless it counts a repeated move.'}
 
 
 @dataclass(frozen=True)
-class Route:
-    """How a reward file leads the policy to the behaviour."""
+class Composition:
+    """A recipe for each step. The names of a step's terms, parameters and criteria end in its label."""
 
-    pd: bool = False
-    flight: float | None = None
-    """It follows a sketch, whose flights are so much longer than usual."""
-
-    @property
-    def words(self) -> str:
-        if self.flight:
-            return "a sketch" + f" with {self.flight:.0%} of the usual flight" * (self.flight != 1)
-        return f"shaped terms and {'PD' if self.pd else 'direct'} actions"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """With several stages, the names of a stage's terms, parameters and criteria end in its number."""
-
-    stages: list[Stage]
+    goal: Goal
+    recipes: list[Recipe]
 
     @property
     def reading(self) -> str:
-        return "; then ".join(stage.reading for stage in self.stages)
+        words = []
+        for recipe in self.recipes:
+            words.append(self.reading_of(recipe))
+            if (times := recipe.step.repeat[1]) > 1:
+                block = recipe.step.repeat[0]
+                words[-block:] = [f"{times} times in all: [{'; then '.join(words[-block:])}]"]
+        return "; then ".join(words)
+
+    def reading_of(self, recipe: Recipe) -> str:
+        words = [", and at the same time ".join(recipe.doing), *recipe.manner]
+        return f"{', '.join(words)} ({'within ' * self.ends_on_event(recipe)}{recipe.seconds:g} s)"
+
+    def ends_on_event(self, recipe: Recipe) -> bool:
+        return bool(recipe.event) and not recipe.last and not self.goal.on_clock
+
+    @property
+    def staged(self) -> bool:
+        """The judge finds the steps for itself. Otherwise, they are windows on the episode's clock."""
+        return any(self.ends_on_event(recipe) or recipe.repeated for recipe in self.recipes)
 
     @property
     def seconds(self) -> float:
-        return self.stages[-1].start + self.stages[-1].seconds
+        lengths = [recipe.seconds for recipe in self.recipes]
+        repeats = ((index + 1, *recipe.step.repeat) for index, recipe in enumerate(self.recipes))
+        return round(
+            sum(lengths) + sum(sum(lengths[end - n : end]) * (times - 1) for end, n, times in repeats), 2
+        )
 
-    def criteria(self) -> dict[str, Any]:
-        """The fields of a `judges.criteria.Criteria`."""
-        criteria = [self.placed(stage, criterion) for stage in self.stages for criterion in stage.criteria]
-        idle = all(stage.idle_passes for stage in self.stages)
-        return {"reading": self.reading, "seconds": self.seconds, "criteria": criteria, "idle_passes": idle}
-
-    def placed(self, stage: Stage, criterion: dict[str, Any]) -> dict[str, Any]:
-        """A stage's criterion, with its window on the episode's clock and its full name."""
-        start, end = criterion.get("start", 0.0), stage.start + stage.seconds
-        window: dict[str, float | None] = {
-            "start": round((end if start < 0 else stage.start) + start, 3),
-            "end": end,
+    def criteria(self, probes: bool = False) -> dict[str, Any]:
+        """The fields of a `judges.criteria.Criteria`. `probes` adds what comparatives start from."""
+        listed = [self.placed(r, demand.fields) for r in self.recipes for demand in r.criteria.values()]
+        idle = ((r, d) for r in self.recipes for name, d in r.demands.items() if name not in r.criteria)
+        for recipe, demand in idle if probes else ():
+            listed.append(
+                self.placed(recipe, demand.fields | {"required": False, "at_least": 0, "at_most": None})
+            )
+        return {
+            "reading": self.reading[:2000],
+            "seconds": self.seconds,
+            "criteria": listed[:MAX_CRITERIA],
+            "stages": [self._stage(index) for index in range(len(self.recipes))] if self.staged else [],
+            "idle_passes": all(recipe.idle_passes for recipe in self.recipes),
         }
-        if "end" in criterion:
-            window["end"] = min(round(stage.start + criterion["end"], 3), end)
-        if stage is self.stages[-1] and window["end"] == end:  # it follows a change of the episode's length
-            window = {"start": start if start < 0 else window["start"], "end": None}
-        return criterion | window | {"name": self._name(stage, criterion["name"])}
 
-    def require_judgeable(self) -> None:
-        if sum(len(s.criteria) for s in self.stages) > MAX_CRITERIA or len(self.weights()) > MAX_TERMS:
-            raise Refusal(f"Those {len(self.stages)} steps are more than one episode can be judged on.")
+    def placed(self, recipe: Recipe, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """A step's criterion, with its full name, in its stage or on the episode's clock."""
+        named = {**fields, "name": fields["name"] + recipe.step.label}
+        if self.staged:
+            return named | {"stage": recipe.name}
+        begins, start = recipe.start or 0.0, fields.get("start", 0.0)
+        ends = round(begins + recipe.seconds, 3)
+        window = {"start": round((ends if start < 0 else begins) + start, 3)}
+        window["end"] = min(round(begins + fields.get("end", recipe.seconds), 3), ends)
+        if recipe.last and window["end"] == ends:  # it follows a change of the episode's length
+            return named | {"start": start if start < 0 else window["start"], "end": None}
+        return named | window
+
+    def _stage(self, index: int) -> dict[str, Any]:
+        recipe = self.recipes[index]
+        stage: dict[str, Any] = {"name": recipe.name, "seconds": None if recipe.last else recipe.seconds}
+        if recipe.event and self.ends_on_event(recipe):
+            stage["until"] = recipe.event[0]
+        if (times := recipe.step.repeat[1]) > 1:
+            stage |= {"repeat": times, "repeat_from": self.recipes[index + 1 - recipe.step.repeat[0]].name}
+        return stage
+
+    def added_terms(self) -> dict[str, tuple[dict[str, Any], str]]:
+        """For the criteria that the person wrote: each one that a reward can follow, and its term."""
+        found = ((criterion, term_for(criterion)) for criterion in self.goal.added)
+        return {f"{c['name']}_met": (c, self.recipes[0].code(term)) for c, term in found if term}
 
     def weights(self) -> dict[str, float]:
-        own = {self._name(s, name): weight for s in self.stages for name, (weight, _) in s.terms.items()}
-        return own | {"effort": EFFORT_WEIGHT}
-
-    def revised(self, weights: Mapping[str, float], shortfalls: Mapping[str, float]) -> dict[str, float]:
-        """Strengthen the terms behind each failed criterion: by a quarter for a near miss, up to double."""
-        factors: dict[str, float] = {}
-        for stage in self.stages:
-            for criterion, terms in stage.remedies.items():
-                if (shortfall := shortfalls.get(self._name(stage, criterion))) is not None:
-                    for term in (self._name(stage, term) for term in terms):
-                        factors[term] = max(factors.get(term, 1.0), 1.25 + 0.75 * shortfall)
-        return {name: round(weight * factors.get(name, 1.0), 3) for name, weight in weights.items()}
-
-    def routes(self) -> list[Route]:
-        """The likeliest to succeed first."""
-        robot = self.stages[0].robot
-        routes = [Route()]
-        if robot.feet and robot.dt < FINE_STEP and any(a.kind == "torque" for a in robot.actuators):
-            routes.insert(len(robot.actuators) > FEW_MOTORS, Route(pd=True))
-        return [Route(True, flight) for flight in FLIGHTS if self._sketched] + routes
-
-    def route_of(self, source: str) -> Route | None:
-        """Of a file that `source` wrote. None if it has another sketch than any of this plan's."""
-        sketched = (route for route in self.routes() if bool(route.flight) == ("\nSKETCH = " in source))
-        found = [route for route in sketched if "\n".join(self._route_lines(route)) in source]
-        return max(found, key=lambda route: route.pd, default=None)
-
-    def source(
-        self, weights: Mapping[str, float], route: Route | None = None, ppo: Mapping[str, float] | None = None
-    ) -> str:
-        """The reward file. `ppo` goes over the settings that the behaviours ask for."""
-        route = route or Route()
-        stages = [_along_its_sketch(s) for s in self._sketched] if route.flight else []
-        plan = Plan(stages + self.stages[len(stages) :])
-        if not route.pd:
-            ppo = {key: value for stage in self.stages for key, value in stage.ppo.items()} | dict(ppo or {})
-        return plan._file(weights, self._route_lines(route) + [f"PPO = {json.dumps(ppo)}"] * bool(ppo))
+        weights = {name + r.step.label: weight for r in self.recipes for name, (weight, _) in r.terms.items()}
+        weights |= dict.fromkeys(self.added_terms(), 1.0)
+        return weights | {"effort": EFFORT_WEIGHT} | ({"progress": PROGRESS_WEIGHT} if self.staged else {})
 
     @property
-    def _sketched(self) -> list[Stage]:
-        """A sketch begins with the episode, so it ends at the first stage that has none."""
-        alone = len(self.stages) == 1
-        return list(takewhile(lambda s: s.sketched and (alone or not s.sketched.cyclic), self.stages))
+    def spare_terms(self) -> list[str]:
+        return [name + recipe.step.label for recipe in self.recipes for name in recipe.spare]
 
-    def _route_lines(self, route: Route) -> list[str]:
-        if not route.flight:
-            return ['ACTIONS = "pd"'] * route.pd
-        keys: Keyframes = []
-        for stage in self._sketched:
-            assert stage.sketched
-            keys += stage.sketched.keyframes(route.flight)
-        lines = ["SKETCH = [", *(f"    {key!r},".replace("'", '"') for key in keys), "]"]
-        return lines + ["PLAN = False"] * ("repeat_from" in keys[-1])
+    def revised(self, weights: Mapping[str, float], shortfalls: Mapping[str, float]) -> dict[str, float]:
+        """Strengthen the terms behind each failed criterion: by a quarter for a near miss, up to double.
 
-    def _file(self, weights: Mapping[str, float], settings: list[str]) -> str:
-        first, last = self.stages[0], self.stages[-1]
-        params = {name: weights[name] for name in self.weights()}
-        params |= {self._name(s, name): value for s in self.stages for name, value in s.params.items()}
-        lines = [f'"""{first.robot.id}: {self.reading}."""', "", "from p2p.reward_templates import terms", ""]
-        lines += ["PARAMS = " + json.dumps(params, indent=4)]
-        lines += [f"EPISODE_SECONDS = {last.start + (last.training_seconds or last.seconds):g}"]
-        if len(self.stages) > 1 and first.steady and first.seconds > 3:
-            lines += [
-                f"LATEST_START = {first.seconds - 2:g}  # so that training meets the later stages often"
-            ]
-        lines += settings
-        if len(self.stages) > 1:
-            ends = [f', "until": lambda s, p, mem: terms.during(s, {s.start:g})' for s in self.stages[1:]]
-            rows = zip(self.stages, [*ends, ""], strict=True)
-            lines += [
-                "STAGES = [",
-                *(f'    {{"name": "{self._name(s, "step")}"{end}}},' for s, end in rows),
-                "]",
-            ]
-        terms = {
-            self._name(
-                stage, name
-            ): f'{self._gate(stage)}p["{self._name(stage, name)}"] * {self._code(stage, code)}'
-            for stage in self.stages
-            for name, (_, code) in stage.terms.items()
+        Where that has been tried already, add a term that pays for the criterion itself.
+        """
+        usual, factors, added = self.weights(), dict[str, float](), {}
+        behind = {
+            name + r.step.label: [term + r.step.label for term in demand.terms]
+            for r in self.recipes
+            for name, demand in r.criteria.items()
         }
-        lines += _function("reward", terms | {"effort": 'p["effort"] * terms.effort(s)'})
-        if failures := [
-            f"{self._gate(s, '&')}({self._code(s, s.failure)})" for s in self.stages if s.failure
-        ]:
-            either = failures[0][1:-1] if len(self.stages) == 1 else " | ".join(f"({f})" for f in failures)
-            lines += ["", "", "def terminated(s, p, mem):", f"    return {either}"]
-        inputs = {
-            self._name(s, name): self._code(s, code) for s in self.stages for name, code in s.inputs.items()
-        }
-        return "\n".join(lines + (_function("observe", inputs) if inputs else [])) + "\n"
-
-    def _name(self, stage: Stage, name: str) -> str:
-        if stage.suffix is not None:
-            return name + stage.suffix
-        return f"{name}_{self.stages.index(stage) + 1}" if len(self.stages) > 1 else name
-
-    def _code(self, stage: Stage, expression: str) -> str:
-        return re.sub(r'p\["(\w+)"\]', lambda match: f'p["{self._name(stage, match[1])}"]', expression)
-
-    def _gate(self, stage: Stage, operator: str = "*") -> str:
-        return f's.stage("{self._name(stage, "step")}") {operator} ' * (len(self.stages) > 1)
+        for criterion, shortfall in shortfalls.items():
+            own = f"{criterion}_met"
+            terms = [term for term in (*behind.get(criterion, ()), own) if term in weights]
+            factors |= {term: max(factors.get(term, 1.0), 1.25 + 0.75 * shortfall) for term in terms}
+            tried = all(abs(weights[term]) > abs(usual.get(term, 0)) for term in terms)
+            if (
+                tried
+                and own in self.spare_terms
+                and own not in weights
+                and len(weights) + len(added) < MAX_TERMS
+            ):
+                added[own] = 1.0
+        return {name: round(weight * factors.get(name, 1.0), 3) for name, weight in weights.items()} | added
 
 
-def _along_its_sketch(stage: Stage) -> Stage:
-    """The reference tells the policy where it is in the motion, so it needs no inputs for that."""
-    sketched = stage.sketched
-    assert sketched
-    changed = {name: (w, sketched.terms.get(name, code)) for name, (w, code) in stage.terms.items()}
-    terms = {name: (weight, code) for name, (weight, code) in changed.items() if code}
-    inputs = {name: code for name, code in stage.inputs.items() if name == "displacement"}
-    stage = replace(stage, terms=terms, inputs=inputs, failure=sketched.failure or stage.failure)
-    if not sketched.cyclic:
-        stage.training_seconds = round(sketched.keyframes(max(FLIGHTS))[-1]["time"] - stage.start + 1, 1)
-    return stage
-
-
-def _function(name: str, entries: Mapping[str, str]) -> list[str]:
-    rows = [f'        "{key}": {expression},' for key, expression in entries.items()]
-    return ["", "", f"def {name}(s, p, mem):", "    return {", *rows, "    }"]
-
-
-def compose(intent: str, robot: Robot) -> Plan:
-    """Raises `Refusal` unless every word of the intent ends up in the plan."""
-    return assemble(read(intent), robot)
-
-
-def assemble(steps: list[list[Action]], robot: Robot) -> Plan:
-    """Takes the options out of the actions as it goes."""
-    stages: list[Stage] = []
-    course, start = Course(), 0.0
-    for actions in steps:
-        stages.append(_stage(actions, Stage(robot, {action.verb for action in actions}, course, start)))
-        start += stages[-1].seconds
-        if start > MAX_SECONDS:
-            raise Refusal(f"That takes more than {MAX_SECONDS:g} s, the longest that an episode may last.")
-    plan = Plan(stages)
-    plan.require_judgeable()
-    return plan
-
-
-def _stage(actions: list[Action], stage: Stage) -> Stage:
-    asked = [Action(action.verb, dict(action.options), action.words) for action in actions]
-    # These hold for the whole stage, whichever action they were said of.
-    shared = Action(words={"verb": actions[-1].words["verb"]})
-    for action in actions:
-        options = [name for name in ("seconds", "limbs", "off_floor") if action.has(name)]
-        shared.add({name: action.take(name) for name in options}, action.words)
-    stage.asked_seconds = shared.take("seconds")
-    if stage.asked_seconds is not None and not 0.5 <= stage.asked_seconds <= MAX_SECONDS:
-        raise Refusal(
-            f'"{shared.words["seconds"]}" is outside 0.5 to {MAX_SECONDS:g} s, what a step may last.'
-        )
-    choose_support(shared, stage)
-    for action in actions:
-        BEHAVIOURS[action.verb](action, stage)
-        shared.add({name: action.take(name) for name in STYLES if action.has(name)}, action.words)
-    keep_balance(stage)
-    apply_styles(shared, stage)
-    for action in (*actions, shared):
-        for option in action.options:
-            raise Refusal(
-                f'The built-in author cannot apply "{action.words[option]}" to "{action.words["verb"]}" '
-                f"on {stage.robot.id}.{ADVICE.get(option, '')}"
+def compose(goal: Goal, robot: Robot) -> Composition:
+    """Raises `Refusal` unless every option of the goal ends up in a criterion."""
+    steps = list(goal.steps) or [Step([])]
+    if steps[-1].repeat[1] > 1:  # the last round may end early, and something must follow it
+        steps.append(Step([Action("stand", {"seconds": 1.0})], "_last"))
+    blocks = [range(i + 1 - step.repeat[0], i + 1) for i, step in enumerate(steps) if step.repeat[1] > 1]
+    composition, course = Composition(goal, []), Course(lying=not robot.starts_upright)
+    for index, step in enumerate(steps):
+        groups = {library()[action.skill].group for action in step.actions}
+        recipe = Recipe(robot, step, course, set(groups), (index, len(steps)))
+        recipe.repeated = any(index in block for block in blocks)
+        if recipe.repeated:
+            recipe.first, recipe.start, course.time = False, None, None
+            course.turned |= any(
+                _turns(steps[place]) for block in blocks if index in block for place in block
             )
-    settling = max(criterion.get("start", 0.0) for criterion in stage.criteria)
-    stage.require(
-        stage.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going"
+        _write(recipe)
+        composition.recipes.append(recipe)
+        on_clock = course.time is not None and not composition.ends_on_event(recipe)
+        course.time = (course.time or 0.0) + recipe.seconds if on_clock else None
+    if composition.seconds > MAX_SECONDS:
+        raise Refusal(
+            f"That may take {composition.seconds:g} s, and an episode lasts {MAX_SECONDS:g} s at most. "
+            "Ask for fewer steps, or give them shorter times or distances."
+        )
+    if (
+        sum(len(r.criteria) for r in composition.recipes) > MAX_CRITERIA
+        or len(composition.weights()) > MAX_TERMS
+    ):
+        raise Refusal(f"Those {len(steps)} steps are more than one episode can be judged on.")
+    return composition
+
+
+def _turns(step: Step) -> bool:
+    return any(
+        "angle" in library()[action.skill].parameters and action.skill != "flip" for action in step.actions
     )
-    for index, action in enumerate(asked):
-        stage.doing[index] += manner(action, stage.doing[index])
-    return stage
+
+
+def _write(r: Recipe) -> None:
+    if not r.step.actions:
+        r.seconds = r.robot.episode_seconds
+        return
+    skills = library()
+    actions = sorted(
+        map(_resolved, r.step.actions), key=lambda action: skills[action.skill].group != "travel"
+    )
+    said = {option: action for action in actions for option in action.options}
+    for action in actions:
+        for option, value in action.options.items():
+            if option not in skills[action.skill].parameters:
+                value = r.modifiers.get(option, ()) + value if option == "off_floor" else value
+                if option != "off_floor" and r.modifiers.get(option, value) != value:
+                    raise Refusal(
+                        f'"{action.words.get(option)}" and another like it cannot both apply to one step.'
+                    )
+                r.modifiers[option] = value
+    r.asked_seconds = r.take("seconds")
+    if r.asked_seconds is not None and not 0.5 <= r.asked_seconds <= MAX_SECONDS:
+        raise Refusal(f"{r.asked_seconds:g} s is outside 0.5 to {MAX_SECONDS:g} s, what a step may last.")
+    choose_support(r)
+    for action in actions:
+        r.options = {
+            name: value for name, value in action.options.items() if name in skills[action.skill].parameters
+        }
+        skills[action.skill].write(r)
+        r.accept(
+            "plural", "steadily"
+        )  # every skill ends steady or keeps going, and one that counts has seen it
+        r.require(r.doing and r.criteria, f"has a skill, {action.skill}, that gives no `doing` or no demand")
+        _require_taken(r, dict.fromkeys(r.options, action))
+        r.doing[-1] += _manner(action, r.doing[-1])
+    apply_modifiers(r)
+    _require_taken(r, {option: said[option] for option in r.modifiers})
+    settling = max(demand.fields.get("start", 0.0) for demand in r.criteria.values()) if r.criteria else 0
+    r.require(r.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going")
+    for name, demand in r.criteria.items():
+        if demand.bounds.moved and str(demand.bounds) not in " ".join(r.doing):
+            r.manner.append(
+                f"with {name.replace('_', ' ')} ({demand.fields['measure'].replace('_', ' ')}) at {demand.bounds}"
+            )
+    needed = {term for demand in r.criteria.values() for term in demand.terms}
+    for name in r.step.dropped & r.demands.keys():
+        r.terms = {
+            term: value
+            for term, value in r.terms.items()
+            if term in needed or term not in r.demands[name].terms
+        }
+
+
+def _resolved(action: Action) -> Action:
+    """An option such as `usual_pace` gives way to `pace` or a figure, and `lateral` is left unless it is right."""
+    options = {name: value for name, value in action.options.items() if not name.startswith("usual_")}
+    for name, value in action.options.items():
+        if (
+            name.startswith("usual_")
+            and {"usual_pace": "speed", "usual_count": "plural"}.get(name) not in options
+        ):
+            options.setdefault(name.removeprefix("usual_"), value)
+    if options.pop("lateral", None) and options.setdefault("direction", "left") not in ("left", "right"):
+        raise Refusal(
+            f'"{action.words.get("lateral")}" and "{action.words.get("direction")}" cannot both apply to one action.'
+        )
+    return Action(action.skill, options, action.words)
+
+
+def _require_taken(r: Recipe, left: Mapping[str, Action]) -> None:
+    for option, action in left.items():
+        raise Refusal(
+            f'The built-in author cannot apply "{action.words.get(option, option)}" to '
+            f'"{action.words.get("skill", action.skill)}" on {r.robot.id}.{ADVICE.get(option, "")}'
+        )
+
+
+def _manner(action: Action, doing: str) -> str:
+    """The modifiers of an action that its skill's own words, `doing`, leave out."""
+    options = action.options
+    said = [
+        text
+        for name, text in PHRASES.items()
+        if name in options and name not in doing and text.split()[-1] not in doing
+    ]
+    for word, figures in (("pace", {"speed", "rate"}), ("high", {"height"})):
+        if word in options and figures & options.keys():
+            said.insert(0, f'with your figure in place of "{action.words.get(word, word)}"')
+        elif word == "pace" and word in options:
+            said.insert(0, PACES[options[word]])
+    return "".join(f", {phrase}" for phrase in said)
+
+
+def adopt(goal: Goal, robot: Robot, criteria: Sequence[Mapping[str, Any]], staged: bool) -> Goal:
+    """The goal, changed to agree with the criteria in force, which the person may have edited by hand."""
+    goal = deepcopy(goal)
+    goal.on_clock = goal.on_clock or (not staged and compose(goal, robot).staged and not _repeats(goal))
+    theirs = {criterion["name"]: dict(criterion) for criterion in criteria}
+    unedited = deepcopy(goal)
+    for recipe in compose(goal, robot).recipes:
+        for name, demand in recipe.demands.items():
+            edited = theirs.get(name + recipe.step.label)
+            same = edited and json.dumps(_test(edited), sort_keys=True) == json.dumps(
+                _test(demand.fields), sort_keys=True
+            )
+            if edited and same:
+                del theirs[edited["name"]]
+                recipe.step.dropped.discard(name)
+                if (bounds := (edited["at_least"], edited["at_most"])) != demand.bounds[:2]:
+                    recipe.step.bounds[name] = bounds
+            elif demand.bounds:
+                recipe.step.dropped.add(name)
+    goal.added = list(theirs.values())
+    with suppress(Refusal):  # a bound may be beyond what a skill can be asked
+        compose(goal, robot)
+        return goal
+    return unedited
+
+
+def _repeats(goal: Goal) -> bool:
+    return any(step.repeat[1] > 1 for step in goal.steps)
+
+
+def _test(criterion: Mapping[str, Any]) -> list[Any]:
+    """What it measures. Numbers among its arguments may follow from its neighbours' bounds."""
+    args = criterion.get("args", {})
+    return [
+        criterion["measure"],
+        {name: value for name, value in args.items() if not isinstance(value, float | int)},
+    ]

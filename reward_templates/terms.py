@@ -4,6 +4,7 @@ A term's signature and docstring are shown to the model that writes rewards.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,15 +12,15 @@ from torch import Tensor
 
 from p2p.envs.errors import UnknownName
 from p2p.envs.state import State
+from p2p.reward_templates.directions import DIRECTIONS, FLIPS, TROT
 from p2p.reward_templates.memory import Memory
 
 GRAVITY = 9.81
-DIRECTIONS = {"forward": 0.0, "left": math.pi / 2, "backward": math.pi, "right": -math.pi / 2}
 # As the judge defines flights and flips.
-FLIPS = {"backward": ("pitch", -1), "forward": ("pitch", 1), "left": ("roll", -1), "right": ("roll", 1)}
 SHORTEST_FLIGHT = 0.08
 AIRBORNE_MARGIN = math.radians(45)
 MOST_JUMPS = 100
+BRAKING_SECONDS = 0.7
 
 
 def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
@@ -30,6 +31,16 @@ def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
 def toward(value: Tensor, target: float) -> Tensor:
     """0 at 0, rising in a line to 1 at the (non-zero) target, then falling again; at least -1."""
     return (1 - (value / target - 1).abs()).clamp(min=-1)
+
+
+def within(value: Tensor, least: float | None, most: float | None, width: float) -> Tensor:
+    """1 between the bounds, of which either may be None, and 0.5 at `width` outside them."""
+    return near(value, value.clamp(least, most), width)
+
+
+def cycle(time: Tensor, period: float, times: int) -> Tensor:
+    """From 0 to 1 and back in each `period`, so many times from time 0; 0 before and after."""
+    return 0.5 - 0.5 * (math.tau * (time / period).clamp(0, times)).cos()
 
 
 def during(s: State, start: float, end: float = math.inf) -> Tensor:
@@ -70,7 +81,37 @@ def drift(s: State) -> Tensor:
 def displacement(s: State, mem: Memory, start: float = 0.0) -> Tensor:
     """(num_envs, 2): metres forward and left, as it faces now, from where it was at `start` seconds."""
     x, y = (since(s, mem, f"{'xy'[axis]}_{start:g}", s.com_pos[:, axis], start) for axis in (0, 1))
-    return torch.stack([x * s.yaw.cos() + y * s.yaw.sin(), y * s.yaw.cos() - x * s.yaw.sin()], dim=1)
+    return _as_it_faces(s, x, y)
+
+
+def way_to(s: State, x: float | Tensor, y: float | Tensor) -> Tensor:
+    """(num_envs, 2): metres forward and left, as it faces now, to a point in world coordinates."""
+    return _as_it_faces(s, x - s.com_pos[:, 0], y - s.com_pos[:, 1])
+
+
+def way_to_centre(s: State, mem: Memory, left: float) -> Tensor:
+    """The same to the point that was `left` m to its left when `mem` began: the centre of a circle."""
+    x = mem.get("centre x", s.com_pos[:, 0] - left * s.yaw.sin())
+    return way_to(s, x, mem.get("centre y", s.com_pos[:, 1] + left * s.yaw.cos()))
+
+
+def approach(s: State, way: Tensor, speed: float) -> Tensor:
+    """1 moving along `way`, such as `way_to` gives, at `speed` m/s and slowing to a stop there; at least -1."""
+    wanted = way * (speed / way.norm(dim=1, keepdim=True).clamp(min=BRAKING_SECONDS * speed))
+    error = (_as_it_faces(s, s.com_vel[:, 0], s.com_vel[:, 1]) - wanted).norm(dim=1)
+    return (1 - error / speed).clamp(min=-1)
+
+
+def offset(s: State, a: str, b: str, direction: str) -> Tensor:
+    """Metres that part `a` is above, ahead or left of part `b`, as the robot faces."""
+    x, y, z = (s.pos(a) - s.pos(b)).T
+    return z if direction == "above" else _as_it_faces(s, x, y)[:, ("ahead", "left").index(direction)]
+
+
+def elevation(s: State, axis: str) -> Tensor:
+    """Degrees above level that the root's own "forward" or "up" axis points, as the judge's `elevation`."""
+    w, x, y, z = s.root_quat.T
+    return {"forward": 2 * (x * z - w * y), "up": 1 - 2 * (x * x + y * y)}[axis].clamp(-1, 1).asin().rad2deg()
 
 
 def height(s: State) -> Tensor:
@@ -88,15 +129,20 @@ def fallen(s: State, tilt: float = 0.9, low: float = 0.6) -> Tensor:
     return (s.tilt("torso") > tilt) | (height(s) < low) | s.touched("torso")
 
 
+def motion(s: State) -> Tensor:
+    """The root-mean-square speed of its parts, in m/s."""
+    return s.part_vel[:, s.robot.index("whole_body")].square().sum(2).mean(1).sqrt()
+
+
 def still(s: State, width: float = 0.3) -> Tensor:
-    """1 at rest, 0.5 when its parts move at `width` m/s (root mean square)."""
-    parts = s.part_vel[:, s.robot.index("whole_body")]
-    return near(parts.square().sum(2).mean(1).sqrt(), 0, width)
+    """1 at rest, 0.5 when its `motion` is `width` m/s."""
+    return near(motion(s), 0, width)
 
 
-def over(s: State, support: str, width: float = 0.25) -> Tensor:
-    """1 with the centre of mass right above a part's centre, 0.5 at `width` standing heights aside."""
-    return near((s.com_pos - s.pos(support))[:, :2].norm(dim=1), 0, width * s.robot.standing_height)
+def over(s: State, support: str | Sequence[str], width: float = 0.25) -> Tensor:
+    """1 with the centre of mass right above the parts' centre, 0.5 at `width` standing heights aside."""
+    centre = s.pos(support) if isinstance(support, str) else s.pos(*support)
+    return near((s.com_pos - centre)[:, :2].norm(dim=1), 0, width * s.robot.standing_height)
 
 
 def balanced(s: State, forward: float = 0.0, left: float = 0.0, own_heading: bool = False) -> Tensor:
@@ -115,6 +161,11 @@ def harness(s: State, forward: float | Tensor = 0.0, left: float | Tensor = 0.0)
     lag = torch.stack([forward - speed[:, 0], left - speed[:, 1]], dim=1) / math.sqrt(GRAVITY * standing)
     force = 1.7 * (s.pos("feet") - s.com_pos)[:, :2] / standing + 1.25 * lag
     return torch.nn.functional.pad(force, (0, 1))
+
+
+def lift(s: State) -> Tensor:
+    """For `assist`: one body weight, straight up."""
+    return torch.tensor([0.0, 0.0, 1.0]).expand(s.num_envs, 3)
 
 
 def footing(s: State) -> Tensor:
@@ -138,12 +189,22 @@ def leap(s: State, mem: Memory, height: float, start: float, end: float) -> Tens
 
     Multiply the terms for landing by it, so that standing still earns nothing, and give it to `observe`.
     """
+    return _leap(s, mem, height, during(s, start, end), f"{start:g}")
+
+
+def leaps(s: State, mem: Memory, height: float, time: Tensor, slot: float, count: int) -> Tensor:
+    """(num_envs, count): `leap` in each of so many slots of `time`, after half a second of each to wind up."""
+    slots = [(time >= n * slot + 0.5) & (time < (n + 1) * slot) for n in range(count)]
+    return torch.stack([_leap(s, mem, height, now, f"slot {n}") for n, now in enumerate(slots)], dim=1)
+
+
+def _leap(s: State, mem: Memory, height: float, counts: Tensor, name: str) -> Tensor:
     push = (s.com_vel[:, 2] / math.sqrt(2 * GRAVITY * height)).clamp(0, 1)
     # Tucking the legs clears the floor without lifting the root, and stretching does the opposite.
     clear = torch.minimum(s.clearance("whole_body"), s.height() - s.robot.standing_height)
     clear = (clear / height).clamp(0, 1)
-    now = during(s, start, end) * upright(s, 0.8)
-    return 0.4 * best(mem, f"push_{start:g}", now * push) + 0.6 * best(mem, f"clear_{start:g}", now * clear)
+    now = counts * upright(s, 0.8)
+    return 0.4 * best(mem, f"push_{name}", now * push) + 0.6 * best(mem, f"clear_{name}", now * clear)
 
 
 def inverted(s: State) -> Tensor:
@@ -167,24 +228,26 @@ def clock(s: State, period: float) -> Tensor:
     return torch.stack([angle.sin(), angle.cos()], dim=1)
 
 
-def _swing(s: State, period: float) -> Tensor:
-    """(num_envs, feet, 2): each foot's own clock. Left and right, and front and back, take turns."""
-    roles = s.robot.roles
-    late = [sum(foot in roles.get(side, ()) for side in ("right_feet", "back_feet")) for foot in s.robot.feet]
-    return clock(s, period)[:, None] * torch.tensor([(-1.0) ** n for n in late])[:, None]
+def _swing(s: State, period: float, late: Sequence[str]) -> Tensor:
+    """(num_envs, feet, 2): each foot's own clock."""
+    delays = [sum(foot in s.robot.roles.get(side, ()) for side in late) for foot in s.robot.feet]
+    return clock(s, period)[:, None] * torch.tensor([(-1.0) ** n for n in delays])[:, None]
 
 
-def stepping(s: State, period: float, lift: float) -> Tensor:
-    """Feet take turns by `clock(s, period)`: each is down for half of it, then rises `lift` m."""
-    wanted = lift * (_swing(s, period)[:, :, 0] * 1.25 - 0.25).clamp(min=0)
+def stepping(s: State, period: float, lift: float, late: Sequence[str] = TROT) -> Tensor:
+    """Feet take turns by `clock(s, period)`: each is down for half of it, then rises `lift` m.
+
+    Each role in `late` delays its feet by half a period: `["back_feet"]` alone is a bound.
+    """
+    wanted = lift * (_swing(s, period, late)[:, :, 0] * 1.25 - 0.25).clamp(min=0)
     clearance = s.part_clearance[:, s.robot.index("feet")].clamp(min=0)
     return near(clearance, wanted, lift / 2).mean(1)
 
 
-def lifting(s: State, period: float, lift: float) -> Tensor:
+def lifting(s: State, period: float, lift: float, late: Sequence[str] = TROT) -> Tensor:
     """1 with the feet whose turn it is in `stepping` `lift` m up; -1 with the others up; 0 for a shuffle."""
     raised = (s.part_clearance[:, s.robot.index("feet")] / lift).clamp(0, 1)
-    return 2 * (raised * (2 * _swing(s, period)[:, :, 0]).clamp(-1, 1)).mean(1)
+    return 2 * (raised * (2 * _swing(s, period, late)[:, :, 0]).clamp(-1, 1)).mean(1)
 
 
 def striding(s: State, period: float, stride: float) -> Tensor:
@@ -338,6 +401,11 @@ def _flight(s: State, mem: Memory) -> _Flight:
     mem["flight seen"], mem["flight air"], mem["flight flying"] = s.time, air, flying
     mem["flight before"], mem["flight start"], mem["flight peak"], mem["flight"] = now, start, peak, flight
     return _Flight(*flight.unbind(1))
+
+
+def _as_it_faces(s: State, x: Tensor, y: Tensor) -> Tensor:
+    cos, sin = s.yaw.cos(), s.yaw.sin()
+    return torch.stack([x * cos + y * sin, y * cos - x * sin], dim=1)
 
 
 def _limits(s: State) -> Tensor:

@@ -15,7 +15,7 @@ from p2p.judges.criteria import Criteria
 from p2p.judges.video_judge import VideoReport
 from p2p.llm.agents.video_judge import VideoJudgeRunner
 from p2p.llm.client import ModelClient
-from p2p.reward_templates.composer import compose
+from p2p.reward_templates.reader import read
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.database import Store
 from p2p.store.events import CriteriaFrozen, Evaluated, Scored, Started
@@ -44,7 +44,7 @@ class JudgeCase:
 
 def make_cases(store: Store) -> Iterator[JudgeCase]:
     for scene in SCENES:
-        criteria = Criteria(**compose(scene.intent, Env(scene.env).describe()).criteria())
+        criteria = Criteria(**read(scene.intent, Env(scene.env).describe()).composition.criteria())
         for number, trajectory in enumerate(scene.record(criteria.seconds)):
             digest = hashlib.sha256(criteria.model_dump_json().encode() + trajectory.arrays["qpos"].tobytes())
             session = Session(store, digest.hexdigest()[:8])

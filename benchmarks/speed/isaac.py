@@ -87,7 +87,8 @@ def measure(job: JobContext) -> dict[str, Any]:
 
 
 def main(tasks: list[str]) -> int:
-    from p2p.reward_templates.composer import compose
+    from p2p.reward_templates.reader import read
+    from p2p.reward_templates.reward_file import write_reward
     from p2p.scheduler.local.scheduler import LocalScheduler
     from p2p.workers.client import JobClient
 
@@ -95,8 +96,8 @@ def main(tasks: list[str]) -> int:
     print("| Task | Envs | Bare step | Our step | Ratio |\n|---|---|---|---|---|")
     with LocalScheduler() as scheduler:
         for env in map(Env.named, tasks):
-            plan = compose(INTENTS.get(env.id, "walk forward"), env.describe())
-            spec = {"reward": plan.source(plan.weights())}
+            reading = read(INTENTS.get(env.id, "walk forward"), env.describe())
+            spec = {"reward": write_reward(reading.composition)}
             cost = JobClient(scheduler, env).run(Costs, "p2p.benchmarks.speed.isaac:measure", spec)
             ratios.append(cost.our_ms / cost.bare_ms)
             times = f"{cost.bare_ms:.1f} ms | {cost.our_ms:.1f} ms"

@@ -10,7 +10,7 @@ import p2p
 from p2p.api.controller import opened
 from p2p.benchmarks import suite
 from p2p.errors import InputError
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.goal import Refusal
 from p2p.scheduler.job import Scheduler
 from p2p.store.database import UnknownSession
 from p2p.store.events import Event

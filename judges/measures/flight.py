@@ -64,6 +64,15 @@ def air_rotation(ep: Episode, direction: str) -> float:
     )
 
 
+@measure("°")
+def air_turn(ep: Episode, direction: str) -> float:
+    """The most that it turned left or right, about the vertical, in one flight."""
+    angle = choose("direction", direction, {"left": 1, "right": -1}) * np.degrees(ep.yaw)
+    return max(
+        (float(angle[flight.landing] - angle[flight.takeoff]) for flight in events.flights(ep)), default=0.0
+    )
+
+
 @measure("body weights")
 def impact(ep: Episode) -> float:
     """The hardest push from the floor over 0.05 s while the robot is coming down. Standing is 1."""

@@ -35,6 +35,13 @@ def lead_changes(ep: Episode, a: str = "left_feet", b: str = "right_feet") -> fl
     return np.count_nonzero(np.diff(leaders)) / ep.seconds
 
 
+@measure("")
+def in_phase(ep: Episode, a: str, b: str) -> float | None:
+    """The correlation of two feet's clearances: 1 if they rise and fall together, negative if they take turns."""
+    heights = np.stack([ep.clearance(a), ep.clearance(b)])
+    return float(np.corrcoef(heights)[0, 1]) if heights.std(1).min() > 1e-4 else None
+
+
 @measure("of the time")
 def in_step(ep: Episode, a: str, b: str) -> float:
     """Two feet are both down or both up: near 1 for a bound or a hop, near 0 when they alternate."""

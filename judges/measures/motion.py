@@ -3,9 +3,10 @@
 import numpy as np
 
 from p2p.envs.trajectory import Episode
-from p2p.judges.measures.registry import choose, measure
+from p2p.judges.measures.registry import choose, measure, summary
 
 DIRECTIONS = {"forward": 0.0, "left": np.pi / 2, "backward": np.pi, "right": -np.pi / 2}
+SIDES = {"left": 1, "right": -1}
 AXES = {"roll": "roll", "pitch": "pitch", "yaw": "yaw"}
 
 
@@ -39,9 +40,33 @@ def slowest_speed(
 
 
 @measure("m")
-def travel(ep: Episode, direction: str = "forward") -> float:
+def travel(ep: Episode, direction: str = "forward", own_heading: bool = False) -> float:
     """Net signed distance covered forward, backward, left or right."""
-    return float(_advances(ep, direction, own_heading=False).sum())
+    return float(_advances(ep, direction, own_heading).sum())
+
+
+@measure("m")
+def distance_to(ep: Episode, x: float, y: float, stat: str = "mean") -> float:
+    """From the centre of mass to a point on the floor, in world coordinates."""
+    return summary(np.linalg.norm(ep.com_pos[:, :2] - [x, y], axis=1), stat)
+
+
+def _from_centre(ep: Episode, direction: str, radius: float) -> tuple[np.ndarray, int]:
+    sign, place = choose("direction", direction, SIDES), ep.com_pos[:, 0] + 1j * ep.com_pos[:, 1]
+    return place - place[0] - sign * radius * 1j * np.exp(1j * ep.yaw[0]), sign
+
+
+@measure("laps")
+def laps(ep: Episode, direction: str, radius: float) -> float:
+    """Round the point that is `radius` m to its left or right as the window begins."""
+    offset, sign = _from_centre(ep, direction, radius)
+    return float(sign * np.angle(offset[1:] * offset[:-1].conj()).sum() / (2 * np.pi))
+
+
+@measure("m")
+def off_circle(ep: Episode, direction: str, radius: float) -> float:
+    """The furthest that it strays from that circle."""
+    return float(np.abs(np.abs(_from_centre(ep, direction, radius)[0]) - radius).max())
 
 
 @measure("m")
@@ -66,13 +91,13 @@ def turn_rate(ep: Episode, axis: str = "yaw") -> float:
 @measure("rad/s")
 def slowest_turn_rate(ep: Episode, direction: str, over: float = 2.0) -> float:
     """The rate of turning left or right in its slowest stretch of `over` seconds."""
-    return _slowest(choose("direction", direction, {"left": 1, "right": -1}) * np.diff(ep.yaw), ep.dt, over)
+    return _slowest(choose("direction", direction, SIDES) * np.diff(ep.yaw), ep.dt, over)
 
 
 @measure("s")
 def turn_time(ep: Episode, direction: str, degrees: float) -> float:
     """How long it takes to first turn this far left or right. If it never does, more than the window."""
-    turned = choose("direction", direction, {"left": 1, "right": -1}) * np.degrees(ep.yaw - ep.yaw[0])
+    turned = choose("direction", direction, SIDES) * np.degrees(ep.yaw - ep.yaw[0])
     return _first(turned >= degrees, ep.dt)
 
 

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.judges.criteria import Criteria, reading_of
+from p2p.judges.criteria import STAGES_DONE, Criteria, reading_of
 from p2p.judges.verdict import NEAR_MISS
 from p2p.llm.agents.author import Draft, Evidence, Misunderstood
 from p2p.llm.errors import Rejected
 from p2p.loop.takeover_weights import lean
-from p2p.reward_templates import corrections
-from p2p.reward_templates.composer import Plan, Route
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.composer import Composition, adopt, compose
+from p2p.reward_templates.goal import Goal, Refusal
+from p2p.reward_templates.reader import Reading, correct, read
+from p2p.reward_templates.reward_file import Route, route_of, routes, write_reward
 from p2p.store.history import History
 from p2p.store.steering import Correction, Understanding
 
@@ -22,10 +24,11 @@ EXPLORING = {"ent_coef": 0.01}
 
 class BuiltinAuthor:
     def __init__(self, history: History, robot: Robot) -> None:
-        self._history, self._robot, self._plan = history, robot, plan_of(history, robot)
+        self._history, self._robot = history, robot
+        self._composition: Composition
 
     def criteria(self, check: Callable[[Criteria], None]) -> Criteria:
-        criteria = Criteria(**self._plan.criteria())
+        criteria = Criteria(**read(self._history.request.intent, self._robot).composition.criteria())
         try:
             check(criteria)
         except Rejected as error:
@@ -35,13 +38,42 @@ class BuiltinAuthor:
         return criteria
 
     def amend(self, correction: Correction, evidence: Evidence) -> tuple[Criteria, Understanding]:
-        return amend(self._history, self._robot, correction, evidence)
+        history, robot = self._history, self._robot
+        goal, earlier = replay(history, robot)
+        try:
+            before = compose(goal, robot)
+            now = evidence.measure(Criteria(**before.criteria(probes=True))) if goal.steps else None
+            measured = now.typical_values() if now else {}
+            reading = correct(goal, robot, correction.text, measured)
+            after = Criteria(**reading.composition.criteria())
+            criteria = _merged(history.criteria, Criteria(**before.criteria()), after)
+            evidence.check(criteria)
+        except (Rejected, ValueError) as error:
+            raise Misunderstood(error.reason if isinstance(error, Refusal) else str(error)) from error
+        names = {criterion.name for criterion in after.criteria}
+        standing = {n: one for n, one in earlier.items() if history.corrections[n - 1].standing}
+        kept = {
+            n: one.enforcing(reading.goal) for n, one in (standing | {correction.number: reading}).items()
+        }
+        return criteria, Understanding(
+            number=correction.number,
+            reading=reading.text,
+            enforced_by={
+                n: [c for c in found if c in names] for n, found in kept.items() if found is not None
+            },
+            overrides=[number for number, found in kept.items() if found is None],
+            measured=measured,
+        )
 
     def rewards(self, count: int, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
         history, changed = self._history, self._history.new_criteria
-        self._plan = plan_of(history, self._robot)
-        corrected = changed.reason if changed and changed.correction and history.iterations else None
-        weights = self._plan.weights() if corrected else self._last_weights()
+        if history.request.reward is not None:
+            return self._persons_own(check)
+        self._composition = composition = compose(replay(history, self._robot)[0], self._robot)
+        corrected = changed.reason if changed and history.iterations else None
+        weights = (
+            composition.weights() if corrected and changed and changed.correction else self._last_weights()
+        )
         shortfalls = {} if corrected else self._shortfalls()
         for attempts_left in reversed(range(ATTEMPTS)):
             failed = self._failed_plans()
@@ -54,39 +86,56 @@ class BuiltinAuthor:
                 if not attempts_left:
                     raise
                 if self._failed_plans() == failed:  # so the pre-screen wants more of the same
-                    weights = self._plan.revised(weights, shortfalls)
+                    weights = composition.revised(weights, shortfalls)
             else:
                 break
         return drafts
 
+    def _persons_own(self, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
+        """The reward that they began with or last edited, unchanged. The checks give way in the end."""
+        candidates = [c for iteration in self._history.iterations for c in iteration.proposed.candidates]
+        source = next(
+            (c.source for c in reversed(candidates) if c.edit == "by_hand"), self._history.request.reward
+        )
+        drafts = [Draft(source or "", "parameters", "Your reward, trained on.")]
+        for _ in range(2 * ATTEMPTS):
+            with suppress(Rejected):
+                check(drafts)
+                return drafts
+        check(drafts)
+        return drafts
+
     def _routes(self, new_sketch: bool) -> list[Route]:
         """The best policy's route. Beside it, unless that is nearly there, the least tried of the others."""
-        history, plan, parent = self._history, self._plan, self._history.parent
-        tried = Counter(plan.route_of(trial.candidate.source or "") for trial in history.trials.values())
-        sketches = [route for route in plan.routes() if route.flight]
-        routes = [route for route in plan.routes() if not route.flight]
+        history, composition, parent = self._history, self._composition, self._history.parent
+        tried = Counter(
+            route_of(composition, trial.candidate.source or "") for trial in history.trials.values()
+        )
+        sketches = [route for route in routes(composition) if route.flight]
+        others = [route for route in routes(composition) if not route.flight]
         if sketches and new_sketch:
-            routes.insert(
+            others.insert(
                 0, sketches[(self._failed_plans() + sum(r in tried for r in sketches)) % len(sketches)]
             )
         if not (parent and parent.evaluation and parent.verdict):
-            return routes
+            return others
         source = history.trial_of(parent.evaluation).candidate.source or ""
         # A correction may have changed the sketch.
-        best = next(r for r in (plan.route_of(source), *routes) if r and (new_sketch or not r.flight))
+        best = next(r for r in (route_of(composition, source), *others) if r and (new_sketch or not r.flight))
         if (parent.verdict.score >= NEAR_MISS or history.new_criteria) and not history.stalled:
             return [best]
-        return [best, *sorted((route for route in routes if route != best), key=lambda r: tried[r])[:1]]
+        return [best, *sorted((route for route in others if route != best), key=lambda r: tried[r])[:1]]
 
     def _failed_plans(self) -> int:
         return sum(bool(plan.failure) for plan in self._history.plans.values())
 
     def _last_weights(self) -> dict[str, float]:
         """The newest, not the best, or an edit that did not help would be tried again unchanged."""
-        weights = self._plan.weights()
+        weights = self._composition.weights()
+        known = {*weights, *self._composition.spare_terms}
         for candidate in (one for it in self._history.iterations for one in it.proposed.candidates[::-1]):
             tried = candidate.dry_run.params if candidate.dry_run else {}
-            weights = {name: tried.get(name, weight) for name, weight in weights.items()}
+            weights |= {name: weight for name, weight in tried.items() if name in known}
         return weights
 
     def _shortfalls(self) -> dict[str, float]:
@@ -96,92 +145,79 @@ class BuiltinAuthor:
 
     def _drafts(
         self,
-        routes: list[Route],
+        chosen: list[Route],
         weights: dict[str, float],
         shortfalls: dict[str, float],
         corrected: str | None,
     ) -> list[Draft]:
-        strengthened = self._plan.revised(weights, shortfalls)
+        strengthened = self._composition.revised(weights, shortfalls)
         revised, shown = lean(self._history, strengthened)
-        first, *others = (self._plan.source(revised, route) for route in routes)
+        first, *others = (write_reward(self._composition, revised, route) for route in chosen)
         if not self._history.best:
+            origin = "skills" if self._composition.goal.steps else "the criteria alone"
             return [
-                Draft(source, "initial", f"Composed from templates, with {route.words}.")
-                for source, route in zip((first, *others), routes, strict=True)
+                Draft(source, "initial", f"Composed from {origin}, with {route.words}.")
+                for source, route in zip((first, *others), chosen, strict=True)
             ]
         if corrected:
             return [Draft(first, "term", f"Corrected: {corrected}{shown}")]
-        raised = ", ".join(f"{name} to {w:g}" for name, w in strengthened.items() if w != weights[name])
+        added = [name for name in strengthened if name not in weights]
+        raised = ", ".join(
+            f"{name} to {w:g}" for name, w in strengthened.items() if w != weights.get(name, w)
+        )
+        changes = " and ".join(
+            filter(None, [raised and f"raised {raised}", added and f"added {', '.join(added)}"])
+        )  # type: ignore[list-item]
         why = (
-            f"For {', '.join(shortfalls)}, raised {raised}."
-            if raised
+            f"For {', '.join(shortfalls)}, {changes}."
+            if changes
             else "The same weights, trained on." * (not shown)
         )
-        return [Draft(first, "parameters", (why + shown).strip())] + [
+        return [Draft(first, "term" if added else "parameters", (why + shown).strip())] + [
             Draft(source, "restructure", f"Another route: {route.words}.")
-            for source, route in zip(others, routes[1:], strict=True)
+            for source, route in zip(others, chosen[1:], strict=True)
         ]
 
     def _exploring(self, draft: Draft, weights: dict[str, float], shortfalls: dict[str, float]) -> Draft:
-        revised, _ = lean(self._history, self._plan.revised(weights, shortfalls))
-        source = self._plan.source(revised, self._plan.route_of(draft.source), EXPLORING)
+        revised, _ = lean(self._history, self._composition.revised(weights, shortfalls))
+        source = write_reward(
+            self._composition, revised, route_of(self._composition, draft.source), EXPLORING
+        )
         why = "The same, with more exploration, since the last revision brought no gain."
         return Draft(source, "hyperparameters", why)
 
 
-def plan_of(history: History, robot: Robot) -> Plan:
-    """For the intent and every correction that has been understood."""
-    return _steer(history, robot)[0]
+def replay(history: History, robot: Robot) -> tuple[Goal, dict[int, Reading]]:
+    """The goal after the intent, its corrections and the edits by hand; and each correction's reading.
+
+    The criteria in force have the last word, so a stored session goes on even if its words now read otherwise.
+    """
+    goal, readings = Goal(), {}
+    with suppress(Refusal):
+        goal = read(history.request.intent, robot).goal
+    for frozen in history.versions:
+        if understood := frozen.correction:
+            with suppress(Refusal):
+                text = history.corrections[understood.number - 1].text
+                readings[understood.number] = correct(goal, robot, text, understood.measured)
+                goal = readings[understood.number].goal
+        tests = [c.model_dump() for c in frozen.criteria.measured if c.measure != STAGES_DONE]
+        goal = adopt(goal, robot, tests, bool(frozen.criteria.stages))
+    return goal, readings
 
 
 def check_correction(history: History, robot: Robot, text: str) -> None:
-    """Refuses words outside the vocabulary before they are stored, so that no race is cut short for them."""
-    waiting = [correction.text for correction in history.corrections if correction.waiting]
+    """Refuses words that it cannot read before they are stored, so that no race is cut short for them."""
+    if history.request.reward is not None:
+        raise InputError("The built-in author does not rewrite your own reward. Change it with `p2p edit`.")
+    goal = replay(history, robot)[0]
+    for waiting in (correction for correction in history.corrections if correction.waiting):
+        with suppress(Refusal):
+            goal = correct(goal, robot, waiting.text, {}).goal
     try:
-        plan, _ = _steer(history, robot, *((earlier, {}) for earlier in waiting), (text, {}))
-        corrections.require_one_meaning(text, plan)
+        correct(goal, robot, text, {})
     except Refusal as error:
         raise InputError(str(error)) from error
-
-
-def amend(
-    history: History, robot: Robot, correction: Correction, evidence: Evidence
-) -> tuple[Criteria, Understanding]:
-    before, current = plan_of(history, robot), history.criteria
-    try:
-        probing = before.criteria()
-        now = evidence.measure(
-            Criteria(**probing | {"criteria": [*probing["criteria"], *corrections.probes(before)]})
-        )
-        measured = now.typical_values() if now else {}
-        after, readings = _steer(history, robot, (correction.text, measured))
-        criteria = _merged(current, Criteria(**before.criteria()), Criteria(**after.criteria()))
-        evidence.check(criteria)
-    except (Rejected, ValueError) as error:
-        raise Misunderstood(error.reason if isinstance(error, Refusal) else str(error)) from error
-    numbers = [earlier.number for earlier in (*_understood(history), correction)]
-    return criteria, Understanding(
-        number=correction.number,
-        reading=readings[-1].reading,
-        enforced_by={
-            number: list(reading.criteria) for number, reading in zip(numbers, readings, strict=True)
-        },
-        overrides=[numbers[index] for index in readings[-1].overrides],
-        measured=measured,
-    )
-
-
-def _understood(history: History) -> list[Correction]:
-    return [correction for correction in history.corrections if correction.understanding]
-
-
-def _steer(
-    history: History, robot: Robot, *more: tuple[str, dict[str, float]]
-) -> tuple[Plan, list[corrections.RemarkReading]]:
-    earlier = [(c.text, c.understanding.measured) for c in history.corrections if c.understanding]
-    return corrections.steer(
-        history.request.intent, [corrections.Remark(*remark) for remark in (*earlier, *more)], robot
-    )
 
 
 def _merged(current: Criteria, before: Criteria, after: Criteria) -> Criteria:

@@ -23,6 +23,8 @@ FULL_TORQUE_ERROR = 0.35
 """In rad: no joint is so stiff that a smaller error asks for its whole torque."""
 STABLE_SHARE = 0.6
 """Of the gain that would cancel an error in one step. Torque is held for a step, so more would ring."""
+SERVO_STEP = 0.5
+"""In rad: a unit of output moves a legged robot's servo no further, however wide its range."""
 SATURATED = 3.0
 """The base action is cut off at this many times the action limits."""
 
@@ -57,7 +59,9 @@ class Controller:
             stiffness = np.minimum(STABLE_SHARE / (response * robot.dt), limit / FULL_TORQUE_ERROR)
             critical = 2 * np.sqrt(stiffness * robot.dt / response)
             stiffness, damping = sign * stiffness, sign * np.minimum(STABLE_SHARE / response, critical)
-        bare = cls(joints, stiffness, damping, limit / np.where(driven, FULL_TORQUE_ERROR, 1), np.zeros(0))
+        reach = np.array([abs(a.scale) if pd and robot.feet and a.kind == "position" else 0 for a in robot.actuators])
+        scale = limit / np.where(driven, FULL_TORQUE_ERROR, np.maximum(reach / SERVO_STEP, 1))
+        bare = cls(joints, stiffness, damping, scale, np.zeros(0))
         home = np.array([[joint.home for joint in robot.joints]])
         return replace(bare, feedforward=bare._holding(robot, home, np.zeros_like(home)))
 

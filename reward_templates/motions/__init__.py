@@ -1,0 +1,1 @@
+"""What several skills share: gaits, leaps, turns, stances and gestures."""

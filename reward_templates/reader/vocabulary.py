@@ -1,0 +1,171 @@
+"""The words that are read exactly, as patterns over lower-case text: directions, order, manner and negation."""
+
+import re
+
+from p2p.reward_templates.body import HOW_MANY, SIDES
+from p2p.reward_templates.goal import Options
+from p2p.reward_templates.reader.figures import FLOOR, NUMBER, OWN, Meaning, ing, number
+
+WORD: Options = {"word": True}
+"""The meaning of a phrase that only a skill's descriptions can account for."""
+UTMOST = r"as (?:(?:physically )?possible|(?:you|it|he|they) (?:possibly )?can)"
+NOT = r"without|with no|no|never|not|don'?t|doesn'?t|do not|does not|avoid(?:s|ing)?|prevent(?:s|ing)?|rather than"
+QUALIFIER = "|".join([*SIDES, *HOW_MANY, "all", "other", "only", "just", "of", "the", "its", "your"])
+QUALIFIERS = rf"(?:(?:{QUALIFIER})[ -])"
+# Any name will do here: the robot's description decides whether it has such a part.
+PART = rf"({QUALIFIERS}*(?!(?:{QUALIFIER}|spot|ground|floor|an?|to|and|in|up)\b)\w+|{QUALIFIERS}+ones?)"
+LIMB = r"(?:legs?|foot|feet|limbs?|arms?|hands?|knees?|elbows?|fists?|paws?)"
+LEGS = r"(?:legs?|foot|feet|limbs?|pair|ones?|paws?)"
+BODY = rf"(?:{LIMB}|head|hips?|chest|shoulders?|toes?|heels?)"
+STAYS = r"(?: (?:stay|remain|held|kept)\w*)?(?: nearly| roughly)?"
+WHOLE = r"(?:it|this|that|them|the (?:whole |entire )?(?:thing|sequence|routine|cycle))"
+
+
+def part_of(match: re.Match[str]) -> str:
+    return re.sub(r"\b(?:only|just|of|the|its|your) ", "", match[1])
+
+
+def lifted(match: re.Match[str]) -> Options:
+    return {"off_floor": (part_of(match),)}
+
+
+DIRECTIONS: dict[str, Meaning] = {
+    r"forwards?|ahead|onwards?|(?:positive |\+)x(?:[ -](?:axis|direction))?": {"direction": "forward"},
+    r"backwards?|back|in reverse|(?:negative |-)x(?:[ -](?:axis|direction))?": {"direction": "backward"},
+    rf"(?:(?:to|towards?) {OWN})?left(?:wards?| side)?": {"direction": "left"},
+    rf"(?:(?:to|towards?) {OWN})?right(?:wards?| side)?": {"direction": "right"},
+    r"sideways|lateral(?:ly)?|to (?:one|the) side": {"lateral": True},
+    r"(?:counter|anti)[ -]?clockwise": {"rotary": "left"},
+    "clockwise": {"rotary": "right"},
+    rf"{ing('face', 'point')} (?:forwards?|(?:straight )?ahead|the same (?:way|direction))": {
+        "no_turning": True
+    },
+    rf"on(?:to)? {OWN}back(?! (?:left|right|two|{LEGS}))|supine|(?:face|belly)[ -]up": {"lying_on": "back"},
+    rf"on(?:to)? {OWN}(?:front|stomach|belly)(?! (?:left|right|two|{LEGS}))|prone|face[ -]down": {
+        "lying_on": "front"
+    },
+    rf"(left|right) {LIMB}": lambda match: {"side": match[1], "word": True},
+}
+
+MANNER: dict[str, Meaning] = {
+    r"slow(?:ly)?|leisurely|unhurried(?:ly)?|(?:low|gentle|easy) (?:speed|pace)": {"pace": "slow"},
+    r"moderate(?:ly)?(?: fast)?|medium|(?:average|middling|modest) (?:speed|pace)": {"pace": "moderate"},
+    r"fast|quick(?:ly)?|rapid(?:ly)?|brisk(?:ly)?|swift(?:ly)?|high[ -]speed": {"pace": "fast"},
+    rf"as (?:fast|quickly|rapidly) {UTMOST}|(?:top|full|max(?:imum|imal)?) (?:speed|velocity)|flat out": {
+        "pace": "flat out"
+    },
+    rf"high(?: off {FLOOR})?|as high {UTMOST}|big|huge|max(?:imum|imal)? height": {"high": True},
+    rf"as far {UTMOST}|max(?:imum|imal)? distance": {"far": True},
+    r"(?:straight )?up(?:wards?)?|(?:in(?:to)? )?mid[ -]?air|in(?:to)? the air|(?:while )?airborne|in flight"
+    r"|before (?:you |it )?land(?:s|ing)?": {"up": True},
+    r"in[ -]place|(?:on|in) (?:the|one) (?:same )?(?:spot|place)|where (?:you are|it is)": {"in_place": True},
+    r"(?:the cart )?still|motionless|stationary|stay put|(?:stay|stop|(?:hold|keep) it) there"
+    r"|minimal (?:motion|movement)": {"still": True},
+    r"soft(?:ly)?|gentl[ey]|lightly": {"softly": True},
+    r"smooth(?:ly)?": {"smoothly": True},
+    r"(?:minimal|little|low) (?:energy|effort|torque)|energy[ -]efficient(?:ly)?|efficiently": {
+        "thrifty": True
+    },
+    rf"upright|tall|erect|vertical|(?:torso|body|back|trunk|posture){STAYS} (?:upright|level|straight|vertical)"
+    r"|(?:level|vertical) (?:torso|body|posture)|(?:stay|remain)\w*(?: nearly| roughly)? (?:level|vertical)": {
+        "upright": True
+    },
+    rf"balanced|(?:{ing('keep', 'maintain', 'hold')}|good) {OWN}balance|right side up"
+    rf"|{ing('stay', 'remain')} (?:on {OWN}feet|standing)": {"no_falls": True},
+    r"stead(?:y|ily)|constant(?:ly)?|stabl[ey]|stability|even(?:ly)?|controlled|under control"
+    r"|(?:consistent|regular|even|equal|uniform|steady) (?:stride|step)s?(?: lengths?)?": {
+        "steadily": True
+    },
+    r"continu(?:ous|al)ly|non[ -]?stop|indefinitely|forever|keep (?:going|it up)": {"endless": True},
+    r"repeatedly|over and over(?: again)?|again and again|multiple": {"endless": True, "plural": True},
+    r"(?:for|throughout|over|during) (?:the )?(?:(?:whole|entire|full|rest of the|duration of the) )*(?:episode|time)"
+    rf"|(?:for )?as long {UTMOST}|until (?:the )?(?:episode ends|end(?: of the episode)?|time runs out)": {
+        "flag": "throughout"
+    },
+    r"straight|in a straight line": {"straight": True},
+    rf"(?:(?:stay|remain)\w* |planted |firmly )*on {FLOOR}": {"grounded": True},
+    rf"{PART}{STAYS}(?: (?:lifted|raised|elevated|up))* (?:(?:off|clear of) {FLOOR}|in the air)": lambda match: (
+        lifted(match) if re.search(rf"{BODY}|{LEGS}|torso|body|belly|pelvis|_|thigh|shin", match[1]) else {}
+    ),
+    rf"{ing('lift', 'raise')} ({QUALIFIERS}+{LEGS})(?: up)?(?: off {FLOOR}| in(?:to)? the air)?": lifted,
+    rf"({QUALIFIERS}+{LEGS}) (?:lifted|raised|elevated)": lifted,
+    rf"((?:both|all|all four|its|your|the) (?:feet|legs)|feet){STAYS}(?: (?:planted|firmly|flat))*"
+    rf"(?: (?:on|in contact with) {FLOOR}| planted)": lambda match: {"limbs": "feet"},
+    r"(?:only |just )?(?:one|a single) (?:leg|foot)(?: only)?(?= *(?:[,.;!]|$))": {"limbs": "one leg"},
+    rf"on {PART}(?: only| alone)?": lambda match: {"limbs": part_of(match)},
+}
+
+# Words that would otherwise be taken for a direction, a count or a manner.
+DESCRIPTIVE = [
+    rf"(?:(?:both|all|each|two|four|one|either|sets of|pairs? of|of|the|its|your|front|back|rear|hind|other) )+{BODY}",
+    rf"{BODY}{STAYS} (?:high|straight|up|forwards?|backwards?|back|still|upright|level)|(?:high|straight) {BODY}",
+    r"(?:its|your|the|his|her|upper|lower) back(?! (?:left|right))",
+    rf"(?:left (?:and|or) right|right (?:and|or) left)(?: {LIMB})?|back and forth|side[ -]to[ -]side",
+    r"back (?:up|down|to|on|onto|into|together|in|again)|one in front of (?:the )?(?:an)?other",
+    r"one[ -]legged|straight line from|head over heels|upside[ -]down|in turn|take turns",
+    rf"(?:off|from) {FLOOR}|(?:takes?|taking|lifts?|push\w*)[ -]off|(?:vertical|yaw|pitch|roll) axis",
+]
+
+ORDER: dict[str, Meaning] = {
+    r"then|after(?: that|wards?| which)|next(?! to)|finally|lastly|followed by|follow (?:it|that|this)(?: up)? with"
+    r"|->|→|before(?= \w+ing)|from there|(?:finish|end) (?:by|with)|(?:break|transition|switch|change)\w* (?:in)?to"
+    r"|(?:once|when) (?:you|it)(?:'re|'s| are| is| gets?| arrives?)(?: there| stable| up| done| steady)?(?=,)": {
+        "join": "then"
+    },
+    r"after|once(?= (?:you|it|the|landed)\b)|upon|on(?= landing)": {"join": "after"},
+    r"while|whilst|as(?= (?:you|it) \w)|with|so that|so(?= the| it| you)|by(?= \w+ing\b)|when": {
+        "join": "while"
+    },
+    r"until|till": {"join": "until"},
+    r"and|but|&": {"join": "and"},
+    r"n?or": {"join": "or"},
+    r"[,()]": {"join": "comma"},
+    r"[;.!?](?!\d)|:|(?<= )-+(?= \D)|that is,|i\.e\.": {"join": "stop"},
+    NOT: {"not": True},
+    rf"{ing('repeat')}(?: {WHOLE})?|do {WHOLE}(?= (?:\w+ )?(?:times|twice|again))": {"flag": "repeat"},
+    rf"{NUMBER} more times?": lambda match: {"count": number(match) + 1, "flag": "repeat"},
+    r"keeps?(?: on)?(?= \w+ing\b)": {"flag": "keep"},
+    r"in a row|in succession|consecutive(?:ly)?|back[ -]to[ -]back|at once|at the same time|around(?= \d)|[~\"'`-]"
+    r"|(?:target|goal|desired)(?= speed| velocity| pace| height)|(?:your|the) (?:goal|objective)(?: is)?(?= to |:)"
+    r"|(?:goal|objective)(?=:)|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
+}
+
+MODAL = (
+    r"(?<!no )(?<!n't )(?<!not )\b(?:should|must|shall|will|needs? to|ha(?:s|ve) to|ought to|(?<!goal )(?<!objective )(?:is|are) to)"
+)
+# These straddle other words, so they are reworded before the phrases are read.
+REWORDINGS = {
+    rf"{MODAL}n'?t(?: be)? |\b(?:cannot|can't|won't) ": "not ",
+    rf"{MODAL}(?: be)? ": "",
+    r"\bnot to\b": "not",
+    r"\bone after (?:the )?(?:an)?other\b": "alternately",
+    r"\bstanding (?=(?:(?:broad|long|back|front|vertical) ?)?(?:jump|leap|flip|tuck))": "",
+    r"\bnothing else\b": "not anything else",
+}
+
+# What a clause may forbid of any skill, as the words that it may use.
+FORBIDDEN: dict[str, Options] = {
+    "fall tip over down onto floor": {"no_falls": True},
+    "lose balance footing": {"no_falls": True},
+    "flip tumble roll over onto back upside down": {"no_flips": True},
+    "turn rotate around change heading": {"no_turning": True},
+    "jump leave floor leg": {"grounded": True},
+    "drift veer away off around forward backward sideways left right side course spot": {"no_drift": True},
+    "move anywhere away around cart spot": {"in_place": True},
+    "stop": {"endless": True},
+    "jerk jerky": {"smoothly": True},
+    "lean over": {"upright": True},
+    "wobble side": {"no_wobble": True},
+}
+TOUCHING = [
+    rf"{ing('touch', 'hit')} {FLOOR} with {PART}",
+    rf"(?:{ing('let')} )?{PART} {ing('touch', 'hit', 'scrape')} {FLOOR}",
+]
+
+# Why text that starts like this is not understood.
+CAUSES = {
+    r"[-\u2212] ?\.?\d|minus\b": "It reads no negative speeds or distances. Give the direction in words.",
+    r"[\d,./\u2044]*\d": 'Write one number, as "2" or "2.5", with a unit that it knows.',
+    r"(?:before|if|unless)\b": 'Name the actions in order, joined by "then".',
+    r"\w*[^\W\x00-\x7f]": "It reads English only.",
+}

@@ -1,0 +1,26 @@
+from p2p.reward_templates.motions import gait
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    "bound, gallop",
+    descriptions=gait.DESCRIPTIONS
+    + """
+    The front legs and feet move together as a pair, then the back legs, and they alternate like a rabbit or a horse.
+    The back legs and feet push off the floor together.
+    The front legs and feet reach out, land and catch it together.
+    """,
+    examples=["bound forward", "gallop at 3 m/s"],
+    parameters=gait.PARAMETERS,
+    group="travel",
+    absorbs=gait.ABSORBS,
+)
+def bound(r: Recipe) -> None:
+    """At 0.4 V or more. The front feet move together, and take turns with the back feet."""
+    r.require("back_feet" in r.robot.roles, "has no front and back legs to bound on")
+    going, late = gait.travel(r, "bound", 0.4, 0.7), ["back_feet"]
+    gait.step_with_every_foot(r, going)
+    gait.keep_rhythm(r, going, beats=1.8, firmness=1.5, late=late)
+    gait.keep_phases(r, going, late)
+    gait.keep_up(r, going)

@@ -1,0 +1,26 @@
+from p2p.reward_templates.motions import stance
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    "crouch/duck/hunker (down) (low), (stay/keep/get/remain) low (to/near floor/ground), hold (a/the) (deep/low) squat, squat hold, chair pose",
+    descriptions="""
+    It bends its knees, hips and legs deeply, and sinks down low into a squat.
+    It lowers its body and hips down, near the floor, and holds them low there.
+    Its feet are planted on the floor.
+    Never rise, stand up, sit or collapse.
+    """,
+    examples=["crouch", "crouch for 3 seconds, then stand up", "walk forward while crouching"],
+    parameters=("count", "plural"),
+    group="posture",
+    redirect=lambda options: "squats" if options.keys() & {"count", "plural"} else None,
+)
+def crouch(r: Recipe) -> None:
+    """The torso is below 0.7 H and off the floor, and as still as in a stand unless it travels or turns."""
+    r.accept("endless")
+    if r.alone:
+        r.lasts(6.0 if r.first else 3.0, stance.SETTLE)
+        stance.hold_still(r, stance.SETTLE)
+    stance.keep_low(r)
+    r.doing.append(f"crouch below {r.demands['low'].bounds.most:.2f} m" + " and hold still" * r.alone)

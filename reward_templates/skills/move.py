@@ -1,0 +1,19 @@
+from p2p.reward_templates.motions import gait
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    {
+        "move, go, travel, proceed, advance, navigate, head (over), make way, locomote, locomotion": {},
+        "back up/away/off, reverse, retreat": {"direction": "backward"},
+    },
+    descriptions=gait.DESCRIPTIONS + "It pushes off the floor with its legs and feet.\nIt goes sideways like a crab.",
+    examples=["move forward at 1 m/s", "go to x = 3 m, y = 2 m", "go forward 3 m, then return to the start"],
+    parameters=gait.PARAMETERS,
+    group="travel",
+)
+def move(r: Recipe) -> None:
+    """At 0.17 V or more, by any gait."""
+    going = gait.travel(r, "swim", 0.2, 0.4) if r.robot.swims else gait.travel(r, "move", 0.17, 0.4)
+    gait.keep_up(r, going)

@@ -1,0 +1,23 @@
+from p2p.reward_templates.inline import terms
+from p2p.reward_templates.motions import arm
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    "push/move/slide/nudge/shove/get object/cylinder/puck",
+    descriptions="""
+    It moves its arm and hand over next to and behind the object, approaches it, and makes contact with it.
+    It pushes and slides the object along across the table, over toward and onto the target, and leaves it there.
+    """
+    + arm.DESCRIPTIONS,
+    examples=["push the object to the goal"],
+    parameters=("pace",),
+)
+def push(r: Recipe) -> None:
+    """The object is within 0.09 L of the goal for the last 0.3 s."""
+    roles = r.robot.roles
+    r.require("load" in roles, "has no object to push")
+    r.doing.append(f"push {roles['load'][0]} onto {roles['target'][0]} and leave it there")
+    r.term("approach", 0.5, lambda s: terms.near(terms.distance(s, "tip", "load"), 0, 0.2 * r.robot.size))
+    arm.bring(r, "load", "target")

@@ -1,0 +1,23 @@
+from p2p.reward_templates.motions import arm
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    {
+        "reach/touch/tap (out) (for/to/toward/towards) (red/random) target/goal/dot/marker, "
+        "move/bring/guide/drive/get/put/place (fingertip/tip/arm/hand/end_effector) to/onto/on/toward/towards (red/random) target/goal/dot/marker, "
+        "move/bring/guide fingertip/tip/end_effector to/onto it": {},
+        "reach/touch/tap (for) object/cylinder/puck": {"thing": "load"},
+    },
+    descriptions=arm.DESCRIPTIONS,
+    examples=["reach the target", "reach the target slowly", "touch the object"],
+    parameters=("thing", "pace"),
+)
+def reach(r: Recipe) -> None:
+    """The tip is within 0.09 L of the target for the last 0.3 s."""
+    roles, thing = r.robot.roles, r.take("thing", "target")
+    r.require("tip" in roles, "has no arm to reach with, and no target")
+    r.require(thing in roles, f"has no {'object' if thing == 'load' else thing} to reach")
+    r.doing.append(f"bring {roles['tip'][0]} to {roles[thing][0]} and keep it there")
+    arm.bring(r, "tip", thing)

@@ -1,0 +1,22 @@
+from p2p.reward_templates.motions import gait
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    "swim, slither",
+    descriptions=gait.DESCRIPTIONS
+    + """
+    It undulates, and bends its joints and segments from side to side like an eel, a fish or a snake.
+    It sends a wave along its body from head to tail, like a snake.
+    It undulates like an eel or a snake, and pushes itself through and against the water.
+    """,
+    examples=["swim forward", "swim backward", "swim 2 m"],
+    parameters=gait.PARAMETERS,
+    group="travel",
+    absorbs=gait.ABSORBS,
+)
+def swim(r: Recipe) -> None:
+    """At 0.2 V or more."""
+    r.require(r.robot.swims, "has no water to swim in")
+    gait.travel(r, "swim", 0.2, 0.4)

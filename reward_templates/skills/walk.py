@@ -1,0 +1,35 @@
+from p2p.reward_templates.inline import terms
+from p2p.reward_templates.motions import gait
+from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.skill import skill
+
+
+@skill(
+    {
+        "walk, stroll, stride, amble, saunter, take (a_few) steps, step": {},
+        "sidestep, side shuffle, strafe, crab walk, lateral/sideways shuffle/step": {"lateral": True},
+        "backpedal": {"direction": "backward"},
+    },
+    descriptions=gait.DESCRIPTIONS
+    + gait.STEPPING
+    + """
+    It always has one foot in contact with the floor, like a person or a crab.
+    Never run, jog, sprint or rush.
+    """,
+    examples=["walk forward", "walk backward slowly", "walk 3 m to the left", "walk to x = 3 m, y = 2 m"],
+    parameters=gait.PARAMETERS,
+    group="travel",
+    absorbs=gait.ABSORBS,
+)
+def walk(r: Recipe) -> None:
+    """At 0.17 to 0.65 V. Every foot steps, two legs pass each other, and it is airborne 15% of the time at most."""
+    gait.require_legs(r, "walk")
+    going = gait.travel(r, "walk", 0.17, 0.3, 0.65)
+    gait.step_with_every_foot(r, going)
+    gait.keep_rhythm(r, going, beats=2.6, firmness=r.body.erect)
+    # A first step that is wary of leaving the floor may never be taken.
+    wary = r.body.tippiness or (r.first and r.alone and r.steady and not r.body.erect)
+    r.term("grounded", -0.3 if wary else -1.0, lambda s: terms.airborne(s))
+    claim = "Walks rather than leaps: a foot is nearly always down."
+    r.demand("grounded", claim, "airborne", "grounded", at_most=0.15, scale=0.6, **going.window)
+    gait.keep_up(r, going)

@@ -1,1 +1,0 @@
-"""The parts of `corrections.steer`: reading a remark, and editing a plan by it."""
