@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         overrule,
         pause,
         pause_each_iteration,
+        preview,
         rename,
         restore,
         resume,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from p2p.benchmarks.sweep.bench import bench
     from p2p.errors import InputError, MachineError
     from p2p.health import doctor
+    from p2p.inputs.skill_list import skills
     from p2p.store.summary import Summary
 
 __all__ = [
@@ -58,6 +60,7 @@ __all__ = [
     "overrule",
     "pause",
     "pause_each_iteration",
+    "preview",
     "rename",
     "restore",
     "resume",
@@ -66,6 +69,7 @@ __all__ = [
     "run",
     "sessions",
     "show",
+    "skills",
     "steer",
     "train",
     "triage",
@@ -74,6 +78,7 @@ __all__ = [
 _MODULES = {
     "Summary": "p2p.store.summary",
     "doctor": "p2p.health",
+    "skills": "p2p.inputs.skill_list",
     "bench": "p2p.benchmarks.sweep.bench",
 }
 

@@ -27,6 +27,11 @@ _REMEDIES = {
 class InputError(ValueError):
     """Bad input or set-up, found before anything was spent. The CLI exits with 2."""
 
+    @property
+    def suggestion(self) -> str | None:
+        """For a sentence that the built-in author refused: the nearest that it accepts, if there is one."""
+        return getattr(self.__cause__, "suggestion", None)
+
 
 class MachineError(InputError):
     """A full disk, a damaged file or the like. It says nothing of a reward or a policy."""

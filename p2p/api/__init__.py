@@ -19,7 +19,7 @@ from p2p.api.manage import (
     sessions,
     show,
 )
-from p2p.api.start import DEFAULT_TRAINING_SECONDS, check, resume, run, train
+from p2p.api.start import DEFAULT_TRAINING_SECONDS, check, preview, resume, run, train
 from p2p.api.steering import check_reward, edit_criteria, edit_reward, overrule, steer
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "overrule",
     "pause",
     "pause_each_iteration",
+    "preview",
     "rename",
     "restore",
     "resume",

@@ -11,14 +11,20 @@ from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
+from p2p.judges.criteria import Criteria, reading_of
 from p2p.loop.driver import drive, resuming, versions
+from p2p.reward_templates.reader import read
+from p2p.scheduler.local.scheduler import LocalScheduler
+from p2p.scheduler.remote.host import LOCAL
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Placement, Started
+from p2p.store.events import Event, Placement, Started
 from p2p.store.history import History
 from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
+from p2p.store.steering import RewardEdited
 from p2p.store.summary import Summary
+from p2p.training.presets import preset_for
 from p2p.training.results import DryRun
 from p2p.workers.client import JobClient
 from p2p.workers.errors import JobFailed
@@ -42,6 +48,7 @@ def run(
     image: str | Path | None = None,
     video: str | Path | None = None,
     criteria: str | Path | None = None,
+    reward: str | Path | None = None,
     pause: bool = False,
     ppo: Mapping[str, Any] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
@@ -63,33 +70,29 @@ def run(
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
+    The first iteration trains the file `reward`, if there is one. With `criteria` too, no model is needed
+    and `intent` is only a title.
+
     `review` pauses once the criteria are written. `detach` returns at once, and the session runs on alone.
     Without `lessons`, a model neither reads nor leaves notes on the robot. Without `planning`, a sketch is
     followed as it was drawn. Without `starts`, no training episode starts along a plan or just before a
     failure. Without `chaining`, a reward with stages trains only as one policy.
     """
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
-        chosen, (author, vision) = Env.named(env, dict(env_kwargs or {})), choose_models(model, vision_model)
-        references = []
-        if image or video:
-            from p2p.inputs.references import take_image, take_video
-
-            given = ((take_image, image), (take_video, video))
-            references = [take(path, Path(staging)) for take, path in given if path]
-        request = Request(
-            kind="run",
-            env=chosen.id,
-            env_kwargs=chosen.kwargs,
+        request = _run_request(
+            Path(staging),
+            intent,
+            Env.named(env, dict(env_kwargs or {})),
+            choose_models(model, vision_model),
+            image=image,
+            video=video,
+            criteria=criteria,
+            reward=reward,
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
             nodes=nodes,
             cluster=cluster,
-            intent=intent.strip(),
-            model=author,
-            vision_model=vision,
-            references=references,
-            criteria=read_criteria(criteria) if criteria else None,
             budget=Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=max_cost),
             search=Search(
                 racing=racing,
@@ -106,6 +109,112 @@ def run(
             unconfined=unconfined,
         )
         return _start(request, on_event, Path(staging), detach)
+
+
+def _run_request(
+    staging: Path,
+    intent: str,
+    env: Env,
+    models: tuple[str, str | None],
+    *,
+    image: str | Path | None,
+    video: str | Path | None,
+    criteria: str | Path | None,
+    reward: str | Path | None,
+    **fields: Any,
+) -> Request:
+    """Reads the person's files. References are copied to `staging`."""
+    references = []
+    if image or video:
+        from p2p.inputs.references import take_image, take_video
+
+        given = ((take_image, image), (take_video, video))
+        references = [take(path, staging) for take, path in given if path]
+    own_criteria = read_criteria(criteria) if criteria else None
+    source, intent = None if reward is None else read_reward(reward), intent.strip()
+    if own_criteria and source is not None and not intent:
+        intent = own_criteria.reading.strip() or reading_of(own_criteria.criteria)
+    return Request(
+        kind="run",
+        env=env.id,
+        env_kwargs=env.kwargs,
+        intent=intent,
+        model=models[0],
+        vision_model=models[1],
+        references=references,
+        criteria=own_criteria,
+        reward=source,
+        **fields,
+    )
+
+
+class Preview(Criteria):
+    """The criteria that a session would be judged by, and how they came about."""
+
+    restated: list[str]
+    """The clauses that `builtin` took to say what a skill does anyway."""
+    cost_usd: float | None = 0.0
+    """Of asking the model. None if its price is not known."""
+
+
+def preview(
+    intent: str = "",
+    *,
+    env: str,
+    model: str | None = None,
+    vision_model: str | None = None,
+    max_cost: float | None = None,
+    seed: int = 0,
+    image: str | Path | None = None,
+    video: str | Path | None = None,
+    criteria: str | Path | None = None,
+    reward: str | Path | None = None,
+    ppo: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    cores: int | None = None,
+    unconfined: bool = False,
+) -> Preview:
+    """`p2p run --dry-run`: how `run` would read the intent. It trains nothing, and leaves no session.
+
+    A model is asked, and paid, as in a session, and may answer otherwise the next time.
+    """
+    with (
+        tempfile.TemporaryDirectory(prefix="p2p-") as temporary,
+        as_input_errors(),
+        local_scheduler() as scheduler,
+    ):
+        (files := Path(temporary, "files")).mkdir()
+        request = _run_request(
+            files,
+            intent,
+            Env.named(env, dict(env_kwargs or {})),
+            choose_models(model, vision_model),
+            image=image,
+            video=video,
+            criteria=criteria,
+            reward=reward,
+            seed=seed,
+            ppo=dict(ppo or {}),
+            cores=cores,
+            nodes=[LOCAL],
+            budget=Budget(max_cost=max_cost),
+            review=True,
+            unconfined=unconfined,
+        )
+        kept, _ = _check_request(request, files, scheduler)
+        if request.model == BUILTIN and not (request.criteria or request.references):
+            reading = read(request.intent, kept.describe())
+            return Preview(**reading.composition.criteria(), restated=reading.restated)
+        # A session that pauses for review, in a store that goes with the temporary folder.
+        with Store(Path(temporary, "store")) as store:
+            shutil.copytree(files, store.folder(session_id := store.new_id()), dirs_exist_ok=True)
+            with lock.hold(store.folder(session_id)):
+                session = Session(store, session_id)
+                session.emit(Started(request=request, versions={}))
+                drive(session, scheduler)
+            if not session.history.version:
+                raise InputError(f"No criteria were written. {session.history.reason}")
+            return Preview(**dict(session.history.criteria), restated=[], cost_usd=session.summary().cost_usd)
 
 
 def train(
@@ -145,20 +254,31 @@ def train(
         return _start(request, on_event, Path(staging))
 
 
+def _check_request(request: Request, files: Path, scheduler: LocalScheduler) -> tuple[Env, DryRun | None]:
+    """Returns the environment, as kept in `files`, and the dry run of the person's reward."""
+    env = Env(request.env, request.env_kwargs).keep(files)
+    preflight(request, env)
+    if request.reward is None:
+        return env, None
+    result = dry_run(scheduler, env, request.reward)
+    preset_for(env.describe()).ppo.changed(result.ppo | request.ppo)
+    return env, result
+
+
 def _start(request: Request, on_event: Listener | None, files: Path, detach: bool = False) -> Summary:
     """`files` become the session's folder, once nothing is known to be wrong."""
     with Store() as store, local_scheduler() as scheduler:
-        env = Env(request.env, request.env_kwargs).keep(files)
-        preflight(request, env)
-        if request.reward is not None:
-            dry_run(scheduler, env, request.reward)
+        env, checked = _check_request(request, files, scheduler)
         session_id = store.new_id()
         with lock.hold(store.folder(session_id)) as held:
             shutil.copytree(
                 files, store.folder(session_id), dirs_exist_ok=True, copy_function=shutil.copyfile
             )
             session = Session(store, session_id, on_event)
-            session.emit(Started(request=request, versions=versions(request.env)))
+            events: list[Event] = [Started(request=request, versions=versions(request.env))]
+            if request.kind == "run" and request.reward and checked:
+                events.append(RewardEdited(source=request.reward, dry_run=checked))
+            session.emit(*events)
             if env.is_own:
                 session.notice(" ".join(env.describe().notes))
             if detach:

@@ -11,7 +11,7 @@ from typer import Typer
 from typer.core import TyperCommand, TyperGroup
 
 from p2p.cli import bench, nodes, steering, text, triage
-from p2p.cli.machine import doctor, envs
+from p2p.cli.machine import doctor, envs, skills
 from p2p.cli.serve import serve
 from p2p.cli.sessions import cancel, export, list_, pause, show
 from p2p.cli.training import check, resume, run, train
@@ -23,7 +23,7 @@ PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Changing a session": steering.COMMANDS,
     "Triage": triage.COMMANDS,
     "Sweeps": (bench.bench,),
-    "Robots and machines": (envs, doctor),
+    "Robots and machines": (envs, skills, doctor),
 }
 
 # A pretty traceback could print local variables, and with them a key.

@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 import p2p
-from p2p.cli import text
-from p2p.cli.options import Json
+from p2p.cli import options, text
+from p2p.cli.options import EnvKwargs, Json
 from p2p.envs.errors import EnvError
 
 if TYPE_CHECKING:
@@ -56,6 +56,27 @@ def _print_isaac_tasks() -> None:
             text.plain(f"\nNot usable. {'Each' if refused[1:] else 'It'} {problem}:"), soft_wrap=True
         )
         text.OUT.print(text.plain("\n".join(f"  {task.id}" for task in refused), "dim"), soft_wrap=True)
+
+
+def skills(
+    env: Annotated[str | None, Option("--env", metavar="ID", help="Only what this robot accepts.")] = None,
+    env_kwargs: EnvKwargs = None,
+    as_json: Json = False,
+) -> None:
+    """List what can be asked with no model, with examples."""
+    from p2p.inputs.skill_list import UNITS
+
+    found = p2p.skills(env, options.env_kwargs(env_kwargs))
+    if as_json:
+        print(json.dumps([skill.model_dump() for skill in found], indent=2))
+    elif found:
+        text.print_skills(found)
+        text.OUT.print(text.plain(UNITS, "dim"))
+        text.OUT.print(
+            text.plain(f'See a reading: p2p run "..." --env {env or "ID"} --dry-run'), soft_wrap=True
+        )
+    else:
+        text.OUT.print(text.plain("No skill fits this robot. Use a model, or `p2p run --reward --criteria`."))
 
 
 def doctor(as_json: Json = False) -> None:

@@ -11,8 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from p2p.api.start import Preview
     from p2p.envs.robot import Robot
     from p2p.health import Check
+    from p2p.inputs.skill_list import SkillSummary
     from p2p.judges.criteria import Criteria
     from p2p.judges.verdict import Verdict
     from p2p.store.summary import PlanSummary, Summary
@@ -145,6 +147,33 @@ def _one_line(words: str, width: int) -> Text:
     line = plain(" ".join(words.split()))
     line.truncate(width, overflow="ellipsis")
     return line
+
+
+def print_preview(preview: "Preview") -> None:
+    OUT.print(plain(f"Read as: {preview.reading}"), soft_wrap=True)
+    for clause in preview.restated:
+        OUT.print(plain(f'Taken to say what it does anyway: "{clause}"'), soft_wrap=True)
+    OUT.print(criteria_table(preview))
+    cost = "an unknown amount" if preview.cost_usd is None else f"${preview.cost_usd:.4f}"
+    paid = f" Asking the model cost {cost}." * (preview.cost_usd != 0)
+    OUT.print(plain(f"Judged on episodes of {preview.seconds:g} s. Nothing was trained.{paid}", "dim"))
+
+
+def print_skills(skills: Sequence["SkillSummary"]) -> None:
+    rows: list[tuple[object, ...]] = []
+    for skill in skills:
+        facts = {
+            "say": "; ".join(f'"{example}"' for example in skill.examples),
+            "passes": skill.about,
+            "takes": ", ".join(skill.parameters),
+            "passed on": ", ".join(skill.passed_on) or "no robot yet",
+        }
+        for index, (label, words) in enumerate(fact for fact in facts.items() if fact[1]):
+            rows.append(
+                (plain(skill.name.replace("_", " ") * (not index), "bold"), plain(label, "dim"), words)
+            )
+        rows.append(())
+    OUT.print(table(("", "", ""), rows))
 
 
 def print_dry_run(result: "DryRun") -> None:

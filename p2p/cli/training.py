@@ -1,7 +1,10 @@
 """The commands that train, and the dry run of a reward."""
 
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -23,6 +26,7 @@ from p2p.cli.options import (
     Set,
     Steps,
 )
+from p2p.errors import InputError
 
 
 def run(
@@ -44,6 +48,12 @@ def run(
     image: Annotated[Path | None, Option(help="A picture of what is wanted.")] = None,
     video: Annotated[Path | None, Option(help="A video of what is wanted.")] = None,
     criteria: Annotated[Path | None, Option(help="Judge by this JSON file's criteria.")] = None,
+    reward: Annotated[
+        Path | None, Option(help="Start from this reward file. With --criteria, INTENT may be any text.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the reading and the criteria, and train nothing.")
+    ] = False,
     pause: Annotated[bool, Option("--pause", help="Pause after every iteration.")] = False,
     set_: Set = None,
     env_kwargs: EnvKwargs = None,
@@ -68,41 +78,64 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train a policy that does what a sentence says."""
-    follow(
-        lambda listener: p2p.run(
-            intent,
-            env=env,
-            model=model,
-            vision_model=vision_model,
-            iterations=iterations,
-            minutes=minutes,
-            steps=steps,
-            max_cost=max_cost,
-            seed=seed,
-            image=image,
-            video=video,
-            criteria=criteria,
-            pause=pause,
-            ppo=options.ppo_settings(set_),
-            env_kwargs=options.env_kwargs(env_kwargs),
-            cores=cores,
-            racing=racing,
-            prescreen=prescreen,
-            warm_start=warm_start,
-            planning=planning,
-            starts=starts,
-            chaining=chaining,
-            lessons=lessons,
-            unconfined=unconfined,
-            nodes=options.names(nodes),
-            cluster=cluster,
-            triage=triage,
-            review=review,
-            detach=detach,
-            on_event=listener,
-        ),
-        as_json,
-    )
+    with _errors_as_json(as_json):
+        shared: dict[str, Any] = {
+            "env": env,
+            "model": model,
+            "vision_model": vision_model,
+            "max_cost": max_cost,
+            "seed": seed,
+            "image": image,
+            "video": video,
+            "criteria": criteria,
+            "reward": reward,
+            "ppo": options.ppo_settings(set_),
+            "env_kwargs": options.env_kwargs(env_kwargs),
+            "cores": cores,
+            "unconfined": unconfined,
+        }
+        if dry_run:
+            preview = p2p.preview(intent, **shared)
+            if as_json:
+                print(preview.model_dump_json(indent=2))
+            else:
+                text.print_preview(preview)
+            return
+        follow(
+            lambda listener: p2p.run(
+                intent,
+                **shared,
+                iterations=iterations,
+                minutes=minutes,
+                steps=steps,
+                pause=pause,
+                racing=racing,
+                prescreen=prescreen,
+                warm_start=warm_start,
+                planning=planning,
+                starts=starts,
+                chaining=chaining,
+                lessons=lessons,
+                nodes=options.names(nodes),
+                cluster=cluster,
+                triage=triage,
+                review=review,
+                detach=detach,
+                on_event=listener,
+            ),
+            as_json,
+        )
+
+
+@contextmanager
+def _errors_as_json(as_json: bool) -> Iterator[None]:
+    """The error still goes to stderr too, and the exit code is still 2."""
+    try:
+        yield
+    except InputError as error:
+        if as_json:
+            print(json.dumps({"error": str(error), "suggestion": error.suggestion}, indent=2))
+        raise
 
 
 def train(

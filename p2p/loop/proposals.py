@@ -17,6 +17,7 @@ from p2p.runner.recovery import recover_plan
 from p2p.runner.run import Run
 from p2p.store.events import Candidate, Proposed, Route, TrialPlan
 from p2p.store.history import History
+from p2p.store.request import BUILTIN
 from p2p.training.joined import joined_widths
 from p2p.training.presets import AUTHOR_BOUNDS, PPOSettings
 from p2p.training.results import TRAJECTORY, DryRun
@@ -83,9 +84,8 @@ def _with_plan(run: Run, candidate: Candidate) -> Candidate:
 def _by_hand(run: Run) -> list[Candidate]:
     if not (edited := run.history.edited):
         return []
-    return [
-        Candidate(source=edited.source, edit="by_hand", rationale="Edited by hand.", dry_run=edited.dry_run)
-    ]
+    why = "The reward that you gave." if edited.source == run.history.request.reward else "Edited by hand."
+    return [Candidate(source=edited.source, edit="by_hand", rationale=why, dry_run=edited.dry_run)]
 
 
 def settings_for(run: Run, candidate: Candidate, quick: bool = False) -> PPOSettings:
@@ -199,6 +199,11 @@ class RewardChecker:
         self.dry_runs: dict[str, DryRun] = {}
 
     def check(self, drafts: Sequence[Draft]) -> None:
+        request = self._run.history.request
+        if request.model == BUILTIN and request.reward is not None:
+            # It is the person's own: an author's limits do not bind it, and nobody would mend it.
+            self.dry_runs |= {draft.source: self._run.jobs.dry_run(draft.source) for draft in drafts}
+            return
         problems, misranked = [], False
         for index, draft in enumerate(drafts):
             try:

@@ -82,7 +82,7 @@ class Request(BaseModel):
     unconfined: bool = False
 
     reward: str | None = None
-    """For `train`: source text, or None for the stock reward."""
+    """Source text. `train` takes None for the stock reward; `run` starts from it, if there is one."""
     steps: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)
 
