@@ -16,6 +16,7 @@ from p2p.llm.agents.drafting import Drafting, Rewards
 from p2p.llm.agents.history_text import episodes_text
 from p2p.llm.agents.pictures import Pictures
 from p2p.llm.agents.prompts import ask, judge_manual, prompt, references, style_advice
+from p2p.llm.agents.skill_examples import criteria_examples, reward_examples
 from p2p.llm.errors import ModelError, Rejected
 from p2p.store.session import Session
 from p2p.store.steering import Correction, Understanding
@@ -58,7 +59,11 @@ class ModelAuthor:
             Criteria,
             check,
             instructions=prompt("criteria.md", style=style_advice(self._session), manual=judge_manual()),
-            prompt=[self._task(), *references(self._session, self._client)],
+            prompt=[
+                self._task(),
+                *criteria_examples(self._session, self._robot),
+                *references(self._session, self._client),
+            ],
             max_reasks=MOST_REASKS,
         )
 
@@ -140,7 +145,9 @@ class ModelAuthor:
         ]
         if notes := "\n".join(f"- {lesson}" for lesson in lessons.recall(self._session)):
             sections.append(f"# Notes from earlier work on this robot\n\nThey may be wrong.\n{notes}")
-        if history.iterations:
+        if not history.iterations:
+            sections += reward_examples(self._session, robot)
+        else:
             lineage = history_text.lineage(history, self._notes)
             sections.append(f"# So far\n\nA trial has a score for each round.\n{lineage}")
             shown = history.iterations[history.parent.iteration - 1 if history.parent else -1]
