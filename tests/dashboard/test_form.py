@@ -56,3 +56,17 @@ def test_another_robot_is_named_by_its_path_and_read_at_once(page, tmp_path):
     page.get_by_label("An MJCF file").fill(scene := str(write_dog(tmp_path)))
     expect(page.locator("#reading")).to_contain_text("Read as: walk forward at 0.28")
     assert page.locator("[name=env]:checked").input_value() == scene
+
+
+def test_a_refusal_offers_a_sentence_and_the_robots_skills_are_clicked(page):
+    page.goto("/new?env=Hopper-v5&intent=hop forward like a <b>pirate</b>")
+    expect(page.locator("#reading")).to_have_class("refused")
+    page.locator("#suggestion").get_by_role("button").click()
+    expect(page.locator("#reading")).to_contain_text("Read as: hop forward")
+    expect(page.locator("#suggestion")).to_be_hidden()
+
+    page.get_by_text("What this robot can be asked").click()
+    page.locator("#skills").get_by_role("button", name="jump three times").click()
+    expect(page.locator("#intent")).to_have_value("jump three times")
+    page.get_by_text("Reacher", exact=True).click()
+    expect(page.locator("#skills dt")).to_have_text(["reach"])

@@ -2,35 +2,78 @@
 
 import { attempt, openSession } from "./actions.js";
 import { callJson } from "./api.js";
-import { valuesOf } from "./dom.js";
+import { element, valuesOf } from "./dom.js";
 
 const form = document.querySelector("#new-session");
 const reading = form.querySelector("#reading");
+const [suggestion, featured, skills] = ["#suggestion", "#featured", "#skills > div"].map((id) => form.querySelector(id));
 const { intent, env, model } = form.elements;
 const [otherChoice, other] = ["#other-choice", "#other-robot"].map((id) => form.querySelector(id));
 let typing;
 let latest = 0;
+let listed;
 
 function showRobot() {
   otherChoice.value = other.control.value.trim();
   other.hidden = !otherChoice.checked;
   other.control.required = otherChoice.checked;
-  for (const list of form.querySelectorAll("[data-robot]")) list.hidden = list.dataset.robot !== env.value;
+}
+
+const aside = (text) => element("p", { className: "muted small" }, text);
+
+function chip(example) {
+  const button = element("button", { type: "button", className: "chip" }, example);
+  button.dataset.example = "";
+  return button;
+}
+
+function skillRow({ name, about, examples, parameters, passed_on: passedOn }) {
+  const facts = [
+    about,
+    parameters.length && `Takes: ${parameters.join(", ")}.`,
+    passedOn.length && `Passed on ${passedOn.join(", ")}.`,
+  ];
+  const chips = element("div", { className: "row" }, ...examples.map(chip));
+  return [
+    element("dt", {}, name.replaceAll("_", " ")),
+    element("dd", { className: "stack tight" }, chips, aside(facts.filter(Boolean).join(" "))),
+  ];
+}
+
+/** The library's skills that the chosen robot accepts. */
+async function showSkills() {
+  if (listed === env.value) return;
+  const robot = (listed = env.value);
+  featured.replaceChildren();
+  skills.replaceChildren(aside(robot ? "Loading…" : "Name the robot first."));
+  if (!robot) return;
+  const answer = await callJson("GET", `/api/robots/${encodeURIComponent(robot)}/skills`).catch((error) => ({ error }));
+  if (robot !== listed) return;
+  if (answer.error) {
+    listed = undefined; // so that the next change asks again
+    skills.replaceChildren(aside(answer.error.message));
+  } else if (answer.skills.length) {
+    featured.replaceChildren(element("span", { className: "muted small" }, "Try"), ...answer.examples.map(chip));
+    skills.replaceChildren(element("dl", { className: "pairs" }, ...answer.skills.flatMap(skillRow)), aside(answer.units));
+  } else skills.replaceChildren(aside("No skill fits this robot, so it needs a model."));
 }
 
 /** `builtin` can say at once how it reads the sentence. */
 async function showReading() {
   const mine = ++latest;
   const builtin = (model.value.trim() || model.placeholder).toLowerCase() === "builtin";
-  let [text, className] = ["", ""];
+  let [text, className, instead] = ["", "", ""];
   if (builtin && intent.value.trim() && env.value) {
     const query = new URLSearchParams({ intent: intent.value });
     const url = `/api/robots/${encodeURIComponent(env.value)}/reading?${query}`;
     const answer = await callJson("GET", url).catch((error) => ({ text: error.message }));
     if (answer.understood) [text, className] = [`Read as: ${answer.text}`, "understood"];
-    else [text, className] = [answer.text.split("\n")[0], "refused"];
+    else [text, className, instead] = [answer.text.split("\n")[0], "refused", answer.suggestion ?? ""];
   }
-  if (mine === latest) Object.assign(reading, { textContent: text, className });
+  if (mine !== latest) return;
+  Object.assign(reading, { textContent: text, className });
+  suggestion.hidden = !instead;
+  suggestion.querySelector("button").textContent = instead;
 }
 
 function start() {
@@ -48,10 +91,11 @@ function start() {
   return callJson("POST", "/api/sessions/with-references", body);
 }
 
-form.addEventListener("input", () => {
+form.addEventListener("input", ({ target }) => {
   showRobot();
+  if (target.name === "env") showSkills();
   clearTimeout(typing);
-  typing = setTimeout(showReading, 350);
+  typing = setTimeout(() => Promise.all([showReading(), showSkills()]), 350);
 });
 
 form.addEventListener("submit", (event) => {
@@ -61,3 +105,4 @@ form.addEventListener("submit", (event) => {
 
 showRobot();
 showReading();
+showSkills();
