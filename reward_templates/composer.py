@@ -143,11 +143,13 @@ def compose(goal: Goal, robot: Robot) -> Composition:
     if steps[-1].repeat[1] > 1:  # the last round may end early, and something must follow it
         steps.append(Step([Action("stand", {"seconds": 1.0})], "_last"))
     blocks = [range(i + 1 - step.repeat[0], i + 1) for i, step in enumerate(steps) if step.repeat[1] > 1]
-    composition, course = Composition(goal, []), Course(lying=not robot.starts_upright)
+    composition, course = Composition(goal, []), Course(lying="" if robot.starts_upright else "back")
     for index, step in enumerate(steps):
         groups = {library()[action.skill].group for action in step.actions}
         recipe = Recipe(robot, step, course, set(groups), (index, len(steps)))
         recipe.repeated = any(index in block for block in blocks)
+        returns = any("to" in action.options for later in steps[index + 1 :] for action in later.actions)
+        recipe.brief = recipe.repeated or returns
         if recipe.repeated:
             recipe.first, recipe.start, course.time = False, None, None
             course.turned |= any(
@@ -209,6 +211,7 @@ def _write(r: Recipe) -> None:
         r.require(r.doing and r.criteria, f"has a skill, {action.skill}, that gives no `doing` or no demand")
         _require_taken(r, dict.fromkeys(r.options, action))
         r.doing[-1] += _manner(action, r.doing[-1])
+    r.require(not r.support or "limbs" in r.enforced_by, "cannot be taught that on some of its feet")
     apply_modifiers(r)
     _require_taken(r, {option: said[option] for option in r.modifiers})
     settling = max(demand.fields.get("start", 0.0) for demand in r.criteria.values()) if r.criteria else 0

@@ -25,6 +25,11 @@ FAULTS = ("impact", "jerk", "wobble", "drift", "lean", "veer", "motion", "gap", 
 
 def apply_modifiers(r: Recipe) -> None:
     """After the step's skills. Each is a demand with no bounds until something asks for it."""
+    r.require(
+        not (r.take("no_pause") and "lands" in r.demands),
+        "is given time to land and settle, so no step follows that at once",
+    )
+    r.require(not r.take("from_floor") or r.lying, "starts on its feet: ask it to lie down first")
     soft = r.take("softly")
     _smooth(r, r.take("smoothly") or (soft and not r.robot.feet))
     if r.robot.feet:
@@ -135,7 +140,7 @@ def _steady(r: Recipe) -> None:
 
 def _off_floor(r: Recipe) -> None:
     if parts := r.take("off_floor"):
-        named, start = " and ".join(parts), 3.0 * r.lying
+        named, start = " and ".join(parts), 3.0 * bool(r.lying)
         r.term("off_floor", -1.0, lambda s: s.touched(*parts))
         fields = {"args": {"parts": list(parts)}, "scale": 0.3, "start": start, "meets": ["off_floor"]}
         r.demand(

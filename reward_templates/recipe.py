@@ -83,7 +83,8 @@ class Course:
 
     time: float | None = 0.0
     """On the episode's clock. None once a step has ended on an event."""
-    lying: bool = False
+    lying: str = ""
+    """On its "back", on its "front", or otherwise on the "floor"."""
     turned: bool = False
     angles: dict[str, float] = field(default_factory=dict)
     """The root's roll, pitch and yaw in degrees, with whole turns."""
@@ -106,7 +107,8 @@ class Recipe:
         self.modifiers: Options = {}
         """The other options, which hold for the whole step."""
         self.asked_seconds: float | None = None
-        self.repeated = False
+        self.repeated = self.brief = False
+        """A step that is repeated, or whose way must be retraced, is brief unless it is given a time."""
         self.support: tuple[str, ...] = ()
         """The feet that it must stay on, if not all of them."""
         self.seconds = self.held = 0.0

@@ -141,7 +141,7 @@ def _timing(composition: Composition, sketched: list[Recipe]) -> list[str]:
         first is not last
         and first.steady
         and first.seconds > 3
-        and not (sketched or first.event or first.repeated)
+        and not (sketched or first.event or first.brief)
     ):
         lines += [f"LATEST_START = {first.seconds - 2:g}  # so that training meets the later stages often"]
     return lines

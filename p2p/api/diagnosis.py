@@ -9,7 +9,7 @@ from p2p.inputs.files import read_criteria
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.criteria import Criteria
 from p2p.loop.driver import begin_triage
-from p2p.reward_templates.composer import compose
+from p2p.reward_templates.reader import read
 from p2p.store import lock
 from p2p.store.request import Budget
 from p2p.store.session import Listener, Session
@@ -74,7 +74,7 @@ def _criteria(session: Session, intent: str | None, file: str | Path | None) -> 
     if session.history.request.kind == "run":
         raise InputError("This session has criteria of its own. --intent and --criteria are for `p2p train`.")
     if file is None:
-        return Criteria(**compose(intent or "", session.env.describe()).criteria())
+        return Criteria(**read(intent or "", session.env.describe()).composition.criteria())
     if intent is not None:
         raise InputError("Give --intent or --criteria, not both.")
     return read_criteria(file)

@@ -11,8 +11,8 @@ from p2p.errors import InputError, first_problem
 from p2p.llm.errors import ModelSetupError
 from p2p.llm.settings import resolve_model
 from p2p.nodes.placement import check_placement
-from p2p.reward_templates.composer import assemble
-from p2p.reward_templates.intent import Refusal, read
+from p2p.reward_templates.goal import Refusal
+from p2p.reward_templates.reader import read
 from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.request import BUILTIN, Request
 from p2p.training.presets import BadSetting, preset_for
@@ -50,8 +50,12 @@ def preflight(request: Request, env: Env | None = None, has_criteria: bool = Fal
         )
     if not request.intent and not (request.references and request.model != BUILTIN):
         raise InputError('The intent is empty. Say what the robot should do, such as "run forward".')
-    if request.model == BUILTIN:
-        assemble(read(request.intent, strict=not has_criteria), robot)
+    if (
+        request.model == BUILTIN
+        and not has_criteria
+        and not (request.criteria and request.reward is not None)
+    ):
+        read(request.intent, robot)
     if models := {request.model, request.vision_model or BUILTIN} - {BUILTIN}:
         _check_models(models, request)
 

@@ -92,16 +92,12 @@ class BuiltinAuthor:
         return drafts
 
     def _persons_own(self, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
-        """The reward that they began with or last edited, unchanged. The checks give way in the end."""
+        """The reward that they began with or last edited, unchanged."""
         candidates = [c for iteration in self._history.iterations for c in iteration.proposed.candidates]
         source = next(
             (c.source for c in reversed(candidates) if c.edit == "by_hand"), self._history.request.reward
         )
         drafts = [Draft(source or "", "parameters", "Your reward, trained on.")]
-        for _ in range(2 * ATTEMPTS):
-            with suppress(Rejected):
-                check(drafts)
-                return drafts
         check(drafts)
         return drafts
 

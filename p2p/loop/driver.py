@@ -19,7 +19,7 @@ from p2p.loop.steering import apply_edit, read_correction
 from p2p.loop.steps import Judge, Step, next_step
 from p2p.loop.verdicts import record_return, rescore
 from p2p.nodes.placement import scheduler_for
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.goal import Refusal
 from p2p.runner.control import Control, Halted
 from p2p.runner.recovery import recover
 from p2p.runner.renderer import BackgroundRenderer

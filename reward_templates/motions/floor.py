@@ -36,7 +36,9 @@ def onto_back(r: Recipe) -> list[Pose]:
 
 def onto_hands(r: Recipe) -> list[Pose]:
     require_erect(r, needs_arms=True)
-    r.require_standing()
+    if r.lying:
+        r.require(r.lying != "back", "is on its back by then: ask it to roll over first")
+        return []
     hands = [arm.end for arm in r.body.arms]
     return [
         squatting(r, 0.7) | {"pitch": 40},
@@ -49,7 +51,7 @@ def rest_on(r: Recipe, start: float, **parts: Sequence[str]) -> None:
     for name, group in parts.items():
         claim, args = f"Its {name.replace('_', ' ')}: on the floor.", {"parts": list(group)}
         r.demand(f"{name}_down", claim, "touching", args=args, at_least=0.8, start=start, pay=0.3)
-    r.course.lying = True
+    r.course.lying = r.lying or "floor"
     r.accept("in_place", "grounded", "no_falls")
 
 
@@ -57,15 +59,26 @@ def lie_on(r: Recipe, side: str | None) -> None:
     """On its "back", on its "front", or either way."""
     body = r.body
     r.require(r.robot.feet and "z" in r.robot.freedoms, "does not stand on a floor")
-    turns_over = side and (r.lying or (side == "back" and not body.erect))
+    turns_over = (r.lying, side) == ("back", "front") if body.erect else side == "back" != r.lying
     settle = hold(r, {}, {}, {})
     r.sketch, r.idle_passes = None, not turns_over  # falling into place is easily found, and hard to draw
     if turns_over:
         axis = "roll" if "roll" in r.robot.freedoms and not body.erect else "pitch"
         begun = -90 * body.erect
         # On its back, a tall body rolls about what was its vertical.
-        way = [{"yaw": -90, "pitch": 0, "roll": 90}, {"yaw": -180, "pitch": 90, "roll": 0}] if body.erect else [{axis: begun - 90}, {axis: begun - 180}]
-        r.sketched(lambda slower: [{"time": 0.3}, {"time": 0.3 + 0.6 * slower, **way[0]}, {"time": 0.3 + 1.2 * slower, **way[1]}, {"time": settle, **way[1]}])
+        way = (
+            [{"yaw": -90, "pitch": 0, "roll": 90}, {"yaw": -180, "pitch": 90, "roll": 0}]
+            if body.erect
+            else [{axis: begun - 90}, {axis: begun - 180}]
+        )
+        r.sketched(
+            lambda slower: [
+                {"time": 0.3},
+                {"time": 0.3 + 0.6 * slower, **way[0]},
+                {"time": 0.3 + 1.2 * slower, **way[1]},
+                {"time": settle, **way[1]},
+            ]
+        )
         r.ppo["log_std_init"] = round(math.log(0.74 * r.robot.actuators[0].high), 2)
     trunk = list(dict.fromkeys([body.chest, body.hips]))
     limit, fields = round(0.3 * body.height, 2), {"unit": "m", "start": settle, "weight": 2}
@@ -99,6 +112,7 @@ def lie_on(r: Recipe, side: str | None) -> None:
         r.term("facing", 3.0, lambda s: terms.elevation(s, axis) * up)
         r.term("still", 1.5, lambda s: terms.still(s, calm) * (terms.elevation(s, axis) * up).clamp(min=0))
     rest_on(r, settle, trunk=trunk)
+    r.course.lying = side or r.lying or "floor"
     r.doing.append("lie still" + f" on its {side}" * bool(side))
 
 

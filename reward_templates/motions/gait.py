@@ -13,16 +13,16 @@ PARAMETERS = ("direction", "pace", "speed", "speed_bound", "until_speed", "dista
 ABSORBS = ("move", "balance")
 DESCRIPTIONS = """
     It moves along the floor, and covers ground to make progress.
-    It faces the same way, and holds its heading and its course.
+    It faces the same way with its chest and head, and holds its heading and a straight course.
     It gets going from a standing start, and accelerates up to its speed.
-    It reaches the place, arrives there and stops.
-    Never stall, pause, stop or slow down.
-    Never stumble, trip or collapse, or tip onto its back or side.
+    It reaches the target, and arrives there.
+    Never stall, pause, stop, stand still, slow down or reverse.
+    Never stumble, trip, pitch forward or collapse, or tip onto its back or side.
 """
 STEPPING = """
-    The legs alternate and take turns, stepping one foot after or in front of the other in a cycle.
+    The legs alternate and take turns, left and right, stepping one foot in front of or behind the other.
     It lifts each foot off the floor, swings the leg forward and plants it.
-    Each leg pushes off the floor, bears the weight and is used alike.
+    Each leg lands and touches down, pushes off the floor, bears the weight and is used alike.
     Never drag, slide or shuffle a foot.
 """
 
@@ -45,6 +45,11 @@ def travel(r: Recipe, verb: str, least: float, aim: float, most: float | None = 
     r.require(
         "y" in r.robot.freedoms or direction not in ("left", "right"),
         f"moves in a plane, so it cannot go {direction}",
+    )
+    free = "yaw" in r.robot.freedoms
+    r.require(
+        not (place and free and direction not in (None, "forward")),
+        f"cannot be held to going {direction} on its way to a place",
     )
     r.require(not (place and distance), "can go a distance or to a place, but not both in one step")
     r.require(
@@ -134,7 +139,7 @@ def _advance(
         _cover(r, direction, own, distance, target)
         r.doing.append(f"{verb} {distance:g} m {direction}{pace}")
         return aim
-    r.lasts((4.0 if r.repeated else 10.0) if r.robot.feet else 20.0)
+    r.lasts((4.0 if r.brief else 10.0) if r.robot.feet else 20.0)
     r.doing.append(f"{verb} {direction}{pace}")
     if most:
         r.term("speed", weight, lambda s: terms.toward(terms.speed(s, direction, own), target))
@@ -247,8 +252,17 @@ def _go_to(r: Recipe, verb: str, place: tuple[float, float], aim: float) -> floa
     target, width = r.param("target_speed", aim), r.param("arrival_width", near.most or r.robot.size)
     r.doing.append(f"{verb} to {where}, within {near.most:g} m")
     r.steady = False
-    r.term("speed", 1.0, lambda s: terms.approach(s, terms.way_to(s, x, y), target))
-    r.term("arrived", 1.5, lambda s: terms.near(terms.way_to(s, x, y).norm(dim=1), 0, width))
+    away = 0.0 if any(place) else r.course.reach / 2
+
+    def gap(s: StagedState) -> Tensor:
+        return terms.way_to(s, x, y).norm(dim=1)
+
+    def earned(s: StagedState) -> Tensor:
+        """Being back pays only as much as it has been away, or it would never leave."""
+        return (terms.best(s.stage_mem, "away", gap(s)) / away).clamp(max=1)
+
+    r.term("speed", 1.0, lambda s: terms.approach(s, terms.way_to(s, x, y), target) * (earned(s) if away else 1))
+    r.term("arrived", 1.5, lambda s: terms.near(gap(s), 0, width) * (earned(s) if away else 1))
     r.observe(
         "way",
         lambda s: terms.way_to(s, x, y) / terms.way_to(s, x, y).norm(dim=1, keepdim=True).clamp(min=target),

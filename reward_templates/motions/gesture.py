@@ -14,7 +14,8 @@ Pose = dict[str, Any]
 """A keyframe without its time."""
 COUNTED = ("count", "plural", "pace")
 STANDING = """
-    It stands upright, and keeps its balance.
+    It stands upright on its feet with its chest and head up, and keeps its balance.
+    Never stumble, or walk or step away.
 """
 MOST_REPETITIONS = 20
 NARROW_SERVO = 0.5

@@ -14,14 +14,15 @@ TAKING_OFF = """
     It starts upright from a standing position, at rest on its feet on the floor.
     It crouches down low first, and bends its knees, hips and leg joints to load them and build up force.
     It pushes hard and fast off the floor with its legs and feet, and extends them with force to launch up.
-    It jumps straight up, vertically, and takes off high into the air from its feet on the floor.
+    It jumps straight up, vertically, and takes off high into the air.
+    It jumps and takes off from its feet on the floor.
     Its legs and feet all leave and clear the floor together, and it is airborne in a flight.
 """
 LANDING = """
-    It comes back down and lands upright on its feet and legs on the floor, right side up.
+    It comes back down, touches down and lands upright on its feet and legs on the floor, right side up.
     It bends its knees and legs to absorb the landing, and cushions the impact.
     It sticks the landing, recovers its balance, and settles to stand up still on its feet.
-    Never stumble, trip, crash or collapse on landing.
+    Never stumble, trip, crash or collapse on landing, or land on its back, side or head.
 """
 
 

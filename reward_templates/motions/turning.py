@@ -92,7 +92,7 @@ def _spin(r: Recipe, sign: int, rate: float, pace: str | None) -> None:
         **fields,
     )
     bounds = bounds if sign > 0 else bounds.mirrored()
-    r.lasts(4.0 if r.repeated else 10.0)
+    r.lasts(4.0 if r.brief else 10.0)
     r.doing.append(f"keep turning {side} at {bounds}")
     target = r.param("target_rate", sign * bounds.aim(rate))
     r.term("spin", 1.5, lambda s: terms.toward(s.root_ang_vel[:, 2], target))

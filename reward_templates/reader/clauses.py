@@ -84,6 +84,11 @@ def clauses_of(text: str, correcting: bool) -> list[Clause]:
             clauses[-1].join = "then"
     for before, clause in zip(clauses, clauses[1:], strict=False):
         before.closes_sentence = clause.opens_sentence
+    for clause in (clause for clause in clauses if not clause.name):  # "to one side"
+        clause.phrases = [
+            Phrase(WORD, p.words) if p.words == "one" and len(clause.phrases) > 1 else p
+            for p in clause.phrases
+        ]
     _extend_negations(clauses)
     return clauses
 
@@ -181,9 +186,7 @@ def _pattern(names: str) -> str:
 
     def either(token: str) -> str:
         choices = sorted(token.strip("()").split("/"), key=len, reverse=True)
-        return "|".join(
-            GAP.join(ing(re.escape(word)) for word in choice.split("_")) for choice in choices
-        )
+        return "|".join(GAP.join(ing(re.escape(word)) for word in choice.split("_")) for choice in choices)
 
     def phrase(tokens: list[str]) -> str:
         first = next(index for index, token in enumerate(tokens) if token[0] != "(")

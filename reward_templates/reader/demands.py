@@ -9,14 +9,16 @@ from p2p.reward_templates.reader import vocabulary
 from p2p.reward_templates.reader.clauses import Clause, Phrase
 from p2p.reward_templates.reader.degrees import PLAINLY, Wish
 from p2p.reward_templates.reader.figures import NUMBER
-from p2p.reward_templates.reader.words import Ideas, described, ideas
+from p2p.reward_templates.reader.words import BODY_PARTS, Ideas, accounted_for, described, ideas
 from p2p.reward_templates.skill import Skill, library
 
 FIGURES = {"speed", "rate", "angle", "height", "distance", "radius", "seconds", "count", "to"}
 MARKS = {"skill", "word", "implies", "flag", "wish", "factor", "step", "drop", "bound"}
 """The parts of a phrase's meaning that are not options."""
-MANNERS = {"softly", "smoothly", "upright", "no_falls", "in_place", "still", "pace"}
+MANNERS = {"softly", "smoothly", "upright", "no_falls", "in_place", "still", "pace", "straight"}
+MANNERS |= {"no_turning", "steadily", "endless", "thrifty"}
 """Options that are asked for when they stand alone, even if a description has their words."""
+PLACES = {"grounded", "up", "high", "straight", "direction", "lateral", "still", "in_place"}
 LIMBS = ideas("leg arm left right")
 SOME_LIMBS = re.compile(r"\b(?:one|single|two|three|\d|left|right|front|back|rear|hind)\b(?<!other two)")
 
@@ -60,35 +62,58 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         return _forbidden(skill, clause)
     loose = [p for p in clause.phrases if "word" in p.meaning or ("skill" in p.meaning and not as_name)]
     needed = frozenset().union(*(ideas(phrase.words) for phrase in loose))
+    if (
+        clause.name
+        and not as_name
+        and not ideas(clause.name) <= frozenset().union(*described(skill)[earliest:])
+    ):
+        return None
     parameters = {*skill.parameters} if skill else set()
     if "side" in parameters and "side" in clause.meaning:
         needed -= LIMBS
 
     def explained(phrase: Phrase, line: Ideas) -> bool:
         options = phrase.meaning.keys() - MARKS
+        if "skill" in phrase.meaning and not as_name:
+            return not options & FIGURES and ("direction" not in options or "direction" not in parameters)
         if options & (parameters | FIGURES) or phrase.meaning.keys() & {"flag", "skill" if as_name else ""}:
             return False
         if options & {"limbs", "off_floor"} and SOME_LIMBS.search(phrase.words):
             return False
-        alone = not needed and (
-            options & MANNERS or clause.words == phrase.words and "wish" in phrase.meaning
-        )
+        if needed:
+            alone = as_name and options & MANNERS and "word" not in clause.meaning
+        elif as_name:  # "kick back" and "punch up" are other moves
+            alone = not (
+                options <= {"limbs", "off_floor", "lying_on", "grounded"} or phrase.words == "forward"
+            )
+        else:
+            alone = (
+                options & MANNERS
+                or "stay" in phrase.words
+                or ("wish" in phrase.meaning and clause.words == phrase.words)
+            )
         return not alone and ideas(phrase.words) <= line
 
-    # A long clause may run on from one description into the next.
-    lines, own = described(skill), ideas(skill.name.replace("_", " ") if skill else "")
-    spans = [*enumerate(lines), *enumerate(map(frozenset.union, lines, lines[1:]))]
-    fitting = [(index, line | own) for index, line in spans if needed <= line | own and index >= earliest]
-    if (needed or (clause.name and not as_name)) and not (fitting and needed):
+    if not (found := accounted_for(needed, skill, earliest)):
         return None
-    index, line = max(
-        fitting, key=lambda f: sum(explained(p, f[1]) for p in clause.phrases), default=(0, needed)
-    )
+    index, line = found
     kept = [phrase for phrase in clause.phrases if not explained(phrase, line)]
+    # Beside a part of the body, a word such as "up" says where that part goes.
+    parts = needed & ideas(BODY_PARTS)
+    lasting = clause.meaning.get("flag") == "throughout" or needed & ideas("always throughout")
+    if parts and lasting and skill and (skill.group or "count" in parameters):
+        return None  # a part that is held so throughout a movement
+    places = PLACES - {"direction", "up", "lateral"} if parts <= LIMBS - ideas("arm") or as_name else PLACES
+    if parts and any(phrase.meaning.keys() & places and "skill" not in phrase.meaning for phrase in kept):
+        return None
     asked = _collect(kept, clause, as_name)
     asked.line = index if needed or len(kept) < len(clause.phrases) else None
     # Only the first description is of the limb that acts, so with any other it may be the other limb.
-    return None if "side" in asked.options and asked.line else asked
+    return (
+        None
+        if "side" in asked.options and asked.line and needed - ideas(skill.name if skill else "")
+        else asked
+    )
 
 
 def _collect(phrases: list[Phrase], clause: Clause, as_name: bool) -> Asked:
@@ -129,13 +154,16 @@ def _bound(asked: Asked, bound: Phrase) -> None:
 def _forbidden(skill: Skill | None, clause: Clause) -> Asked | None:
     rest = re.sub(rf"\b(?:{vocabulary.NOT})\b ?", "", clause.words, count=1)
     rest = re.sub(
-        r" ?\b(?:at any (?:point|time)|at all|ever|either|excessive\w*|too much)\b", "", rest
+        r" ?\b(?:at any (?:point|time)|at all|ever|either|excessive\w*|too much|unnecessar\w+|any|extra|to one side)\b",
+        "",
+        rest,
     ).strip()
     if not (needed := ideas(rest)) or clause.meaning.keys() & (FIGURES - {"count"}):
         return None
-    anyway = any(needed <= line for line in described(skill, forbidden=True))
+    plain = needed - ideas("around away off out back down over onto side up") or needed
+    anyway = any(plain <= line for line in described(skill, forbidden=True))
     for words, options in vocabulary.FORBIDDEN.items():
-        if needed <= ideas(words) and (not anyway or "no_falls" in options):
+        if (needed <= ideas(words) or plain <= ideas(words)) and (not anyway or "no_falls" in options):
             return Asked(dict(options), dict.fromkeys(options, clause.words))
     if anyway:
         return Asked(line=0)

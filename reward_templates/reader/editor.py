@@ -112,6 +112,8 @@ class Editor:
             return False
         had = {"count": 1} | self._last.action.options
         for name in asked.options.keys() & (FIGURES | {"direction"}) if could_be_step else ():
+            if name == "seconds" and "idle" in clause.meaning:  # "lie down, and rest for 3 s"
+                continue
             if name not in current.parameters or had.get(name, asked.options[name]) != asked.options[name]:
                 return False
         self._apply(asked, clause)
@@ -121,7 +123,11 @@ class Editor:
         """Whether it is the current action again, or one that becomes a part of it."""
         if not self._last or not self.changes.is_new(step := self._last.step) or clause.join == "after":
             return False
-        alike = (a for a in step.actions if a.skill == skill.name or self.skills[a.skill].group == skill.group != "")
+        alike = (
+            a
+            for a in step.actions
+            if a.skill == skill.name or self.skills[a.skill].group == skill.group != ""
+        )
         action = next(alike, self._last.action)
         current, options, at_once = self.skills[action.skill], action.options, clause.join == "while"
         if clause.join == "then" and not (self._describing and skill is current and asked.line is not None):
@@ -130,13 +136,19 @@ class Editor:
             options.get(name, value) != value for name, value in asked.options.items() if name != "off_floor"
         )
         ends = options.keys() & EXTENTS
-        if skill is current or (skill.name in current.absorbs and (at_once or skill.group == current.group)):
-            again = (not asked and asked.line is None) or ends & asked.options.keys()
+        counted = "count" in skill.parameters
+        if skill is current or (skill.name in current.absorbs and (at_once or not counted)):
+            again = (counted and not asked and asked.line is None) or ends & asked.options.keys()
             if not at_once and (
                 differs or (again and (not self._describing or clause.words.endswith("again")))
             ):
                 return False
-        elif current.name in skill.absorbs and not differs and not (ends and clause.join in ("and", "comma")):
+        elif (
+            current.name in skill.absorbs
+            and (counted or skill.group)
+            and not differs
+            and not (ends and clause.join in ("and", "comma"))
+        ):
             action.skill, action.words["skill"] = skill.name, clause.name
         else:
             return False
@@ -157,10 +169,25 @@ class Editor:
                     f'"{last.action.words["skill"]}" and "{clause.name}" cannot be done at once. '
                     'For one after the other, join them by "then".'
                 )
-        if last and not self.correcting and clause.words.endswith(" first"):
+        if last and not self.correcting and "first" in clause.words.split():
             raise Refusal(
                 f'"{clause.words}" comes out of order. Name the actions in order, joined by "then".'
             )
+        steps = self.goal.steps
+        outlined = len(steps) > 1 and not any(
+            a.options.keys() & EXTENTS for step in steps for a in step.actions
+        )
+        if (
+            outlined
+            and clause.opens_sentence
+            and clause.join == "stop"
+            and steps[0].actions[0].skill == skill.name
+        ):
+            raise Refusal(
+                f'"{clause.words}" could spell out the steps before it, or follow them. Give each step once.'
+            )
+        if last and "no pause" in asked.flags:
+            last.action.options["no_pause"], last.action.words["no_pause"] = True, "immediately"
         self._listing, self._last = clause.join == "comma", Target(Step([action]), action)
         place = 0 if "first" in asked.flags else len(self.goal.steps) - (clause.join == "after")
         self.changes.insert(place, self._last.step)
@@ -175,7 +202,11 @@ class Editor:
     def _unnamed(self, clause: Clause) -> None:
         meaning, current = {} if clause.negated else clause.meaning, self._skill
         asked = asked_of(current, clause)
-        restates = asked is not None and asked.line is not None and (not asked or self._describing or "land" in clause.words)
+        restates = (
+            asked is not None
+            and asked.line is not None
+            and (not asked or self._describing or "land" in clause.words)
+        )
         ending = asked and self._describing and self._line and asked.options.keys() <= STANCES | {"steadily"}
         follows = clause.join == "then" and not (restates or (ending and current and not current.group))
         takes_angle = current and (
@@ -184,12 +215,18 @@ class Editor:
         if "implies" in meaning and (follows or not (takes_angle or self.correcting)):  # "make a half turn"
             clause.phrases.insert(0, Phrase({"skill": meaning["implies"]}, meaning["implies"]))
             return self._named(clause)
-        only_counts = meaning.keys() & {"count", "plural"} and meaning.keys() <= {
+        only_counts = meaning.keys() & {"count", "plural"} and meaning.keys() - {"word"} <= {
             "count",
             "endless",
             "plural",
         }
-        apart = only_counts and clause.join == "comma" and len(self.goal.steps) > 1 and not self.correcting
+        apart = (
+            only_counts
+            and not self._describing
+            and clause.join == "comma"
+            and len(self.goal.steps) > 1
+            and not self.correcting
+        )
         if meaning.get("flag") == "repeat" or apart:
             return self._repeat(clause, asked)
         moving = (

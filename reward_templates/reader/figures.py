@@ -92,19 +92,22 @@ FIGURES: dict[str, Meaning] = {
     rf"{NUMBER}[ -]?(?:s|secs?|seconds?)(?: (?:have|has) (?:passed|elapsed)| long)?": scaled("seconds"),
     rf"{AMOUNT}min(?:ute)?s?": scaled("seconds", 60),
     "for a (?:full )?second": {"seconds": 1.0},
-    rf"x?{NUMBER}(?!(?:[,./\u2044-]| to )\d)(?: ?x| times?| rep(?:etition)?s?| rounds?)?": scaled("count"),
+    rf"x?{NUMBER}(?!(?:[,./\u2044-]| to )\d)(?: ?x| times?(?: over)?| rep(?:etition)?s?| rounds?)?": scaled(
+        "count"
+    ),
     "once|single": {"count": 1},
-    "twice": {"count": 2},
+    "twice(?: over)?": {"count": 2},
     "thrice": {"count": 3},
     "double": {"count": 2, "one_flight": True},
     "triple": {"count": 3, "one_flight": True},
     rf"(?:{OWN}(?:point|goal|target|waypoint|location|coordinates?) (?:at |is at )?)?"
     rf"(?:\({SIGNED}, ?{SIGNED}\)|x ?= ?{SIGNED}(?:(?:,| and)? y ?= ?{SIGNED})?)": _place,
     rf"(?:back )?to(?:wards?)? {START}|back the (?:same )?way \w+ came": {"to": (0.0, 0.0)},
-    rf"(?:{ing('return')}|{ing('come', 'head')} back)(?: (?:back )?to {START}| home|(?= *(?:[,.;!]|$|and |then )))": {
+    rf"(?:{ing('return')}|{ing('come', 'head')} (?:back|home))(?: (?:back |home )?to {START}| home|(?= *(?:[,.;!]|$|and |then )))": {
         "skill": "move",
         "to": (0.0, 0.0),
     },
+    rf"{ing('return')} to (?:a )?(?:standing|stand|upright|(?:your|its) feet)": {"skill": "get_up"},
     r"at least|no less than|(?:more|faster|higher) than|a minimum of|or more|or faster|above(?= \d)": {
         "bound": "least"
     },

@@ -13,6 +13,8 @@ from p2p.reward_templates.reader.editor import Editor
 from p2p.reward_templates.reader.words import described, ideas
 from p2p.reward_templates.skill import Skill, library
 
+LEAST_SCORE = 1.0
+"""What one word earns that only one skill's descriptions have."""
 MOST_CLAUSES, MOST_STEPS = 24, 6
 LEADS = {
     "speed": "at ",
@@ -43,7 +45,7 @@ def nearest(text: str, count: int = 3) -> list[Skill]:
     return [
         skills[index]
         for index in sorted(range(len(skills)), key=lambda i: -scores[i])[:count]
-        if scores[index]
+        if scores[index] >= LEAST_SCORE
     ]
 
 
@@ -121,7 +123,9 @@ def _sentence(goal: Goal) -> str:
 
 def _said(action: Action) -> str:
     name, plain = action.words["skill"], library()[action.skill].name
-    inflected = name.startswith(plain[:-1]) and " " not in name and not action.options.keys() & {"count", "plural"}
+    inflected = (
+        name.startswith(plain[:-1]) and " " not in name and not action.options.keys() & {"count", "plural"}
+    )
     phrases = {plain if inflected and name.endswith(("s", "ing")) and plain.isalpha() else name: ""}
     for name in action.options:
         if (words := action.words.get(name, "")) and name not in ("steadily", "plural"):

@@ -12,13 +12,14 @@ UTMOST = r"as (?:(?:physically )?possible|(?:you|it|he|they) (?:possibly )?can)"
 NOT = r"without|with no|no|never|not|don'?t|doesn'?t|do not|does not|avoid(?:s|ing)?|prevent(?:s|ing)?|rather than"
 QUALIFIER = "|".join([*SIDES, *HOW_MANY, "all", "other", "only", "just", "of", "the", "its", "your"])
 QUALIFIERS = rf"(?:(?:{QUALIFIER})[ -])"
+NOT_PARTS = "spot|ground|floor|an?|to|and|in|up|way|each|every|arrival|it|this|that|table|cart|marker|target|goal|with|while|for|top|until"
 # Any name will do here: the robot's description decides whether it has such a part.
-PART = rf"({QUALIFIERS}*(?!(?:{QUALIFIER}|spot|ground|floor|an?|to|and|in|up)\b)\w+|{QUALIFIERS}+ones?)"
+PART = rf"({QUALIFIERS}*(?!(?:{QUALIFIER}|{NOT_PARTS})\b)\w+|{QUALIFIERS}+ones?)"
 LIMB = r"(?:legs?|foot|feet|limbs?|arms?|hands?|knees?|elbows?|fists?|paws?)"
 LEGS = r"(?:legs?|foot|feet|limbs?|pair|ones?|paws?)"
 BODY = rf"(?:{LIMB}|head|hips?|chest|shoulders?|toes?|heels?)"
 STAYS = r"(?: (?:stay|remain|held|kept)\w*)?(?: nearly| roughly)?"
-WHOLE = r"(?:it|this|that|them|the (?:whole |entire )?(?:thing|sequence|routine|cycle))"
+WHOLE = r"(?:it|them|(?:this|that|the)(?: whole| entire)?(?: thing| sequence| routine| cycle| pair)?)"
 
 
 def part_of(match: re.Match[str]) -> str:
@@ -31,9 +32,14 @@ def lifted(match: re.Match[str]) -> Options:
 
 DIRECTIONS: dict[str, Meaning] = {
     r"forwards?|ahead|onwards?|(?:positive |\+)x(?:[ -](?:axis|direction))?": {"direction": "forward"},
-    r"backwards?|back|in reverse|(?:negative |-)x(?:[ -](?:axis|direction))?": {"direction": "backward"},
+    r"backwards?|back|in reverse|(?:tail|rear)[ -]first|to the rear|(?:negative |-)x(?:[ -](?:axis|direction))?": {
+        "direction": "backward"
+    },
     rf"(?:(?:to|towards?) {OWN})?left(?:wards?| side)?": {"direction": "left"},
     rf"(?:(?:to|towards?) {OWN})?right(?:wards?| side)?": {"direction": "right"},
+    rf"(?:from|{ing('start', 'begin')}(?: out| off)?) (?:lying|flat)(?: flat| down)?(?: on {OWN}back)?(?: on {FLOOR})?": {
+        "from_floor": True
+    },
     r"sideways|lateral(?:ly)?|to (?:one|the) side": {"lateral": True},
     r"(?:counter|anti)[ -]?clockwise": {"rotary": "left"},
     "clockwise": {"rotary": "right"},
@@ -54,10 +60,12 @@ MANNER: dict[str, Meaning] = {
     rf"as (?:fast|quickly|rapidly) {UTMOST}|(?:top|full|max(?:imum|imal)?) (?:speed|velocity)|flat out": {
         "pace": "flat out"
     },
-    rf"high(?: off {FLOOR})?|as high {UTMOST}|big|huge|max(?:imum|imal)? height": {"high": True},
-    rf"as far {UTMOST}|max(?:imum|imal)? distance": {"far": True},
+    rf"high(?: off {FLOOR})?|as high {UTMOST}|as far off {FLOOR} {UTMOST}|for height|highest|big|huge|max(?:imum|imal)? height": {
+        "high": True
+    },
+    rf"as far(?= \w+ {UTMOST})|as far {UTMOST}|longest|max(?:imum|imal)? distance": {"far": True},
     r"(?:straight )?up(?:wards?)?|(?:in(?:to)? )?mid[ -]?air|in(?:to)? the air|(?:while )?airborne|in flight"
-    r"|before (?:you |it )?land(?:s|ing)?": {"up": True},
+    r"|before (?:you |it )?(?:land(?:s|ing)?|(?:touch|com)\w+ down)": {"up": True},
     r"in[ -]place|(?:on|in) (?:the|one) (?:same )?(?:spot|place)|where (?:you are|it is)": {"in_place": True},
     r"(?:the cart )?still|motionless|stationary|stay put|(?:stay|stop|(?:hold|keep) it) there"
     r"|minimal (?:motion|movement)": {"still": True},
@@ -66,23 +74,27 @@ MANNER: dict[str, Meaning] = {
     r"(?:minimal|little|low) (?:energy|effort|torque)|energy[ -]efficient(?:ly)?|efficiently": {
         "thrifty": True
     },
-    rf"upright|tall|erect|vertical|(?:torso|body|back|trunk|posture){STAYS} (?:upright|level|straight|vertical)"
+    rf"upright|tall|erect|vertical|(?:torso|body|back|trunk|posture|chest){STAYS}(?: is| still| about)? (?:upright|level|straight|vertical)"
     r"|(?:level|vertical) (?:torso|body|posture)|(?:stay|remain)\w*(?: nearly| roughly)? (?:level|vertical)": {
         "upright": True
     },
-    rf"balanced|(?:{ing('keep', 'maintain', 'hold')}|good) {OWN}balance|right side up"
+    rf"balanced|(?:{ing('keep', 'maintain', 'hold')}|good) {OWN}balance|right[ -](?:side|way) up"
     rf"|{ing('stay', 'remain')} (?:on {OWN}feet|standing)": {"no_falls": True},
     r"stead(?:y|ily)|constant(?:ly)?|stabl[ey]|stability|even(?:ly)?|controlled|under control"
-    r"|(?:consistent|regular|even|equal|uniform|steady) (?:stride|step)s?(?: lengths?)?": {
-        "steadily": True
-    },
+    r"|(?:consistent|regular|even|equal|uniform|steady) (?:stride|step)s?(?: lengths?)?": {"steadily": True},
     r"continu(?:ous|al)ly|non[ -]?stop|indefinitely|forever|keep (?:going|it up)": {"endless": True},
     r"repeatedly|over and over(?: again)?|again and again|multiple": {"endless": True, "plural": True},
     r"(?:for|throughout|over|during) (?:the )?(?:(?:whole|entire|full|rest of the|duration of the) )*(?:episode|time)"
-    rf"|(?:for )?as long {UTMOST}|until (?:the )?(?:episode ends|end(?: of the episode)?|time runs out)": {
+    rf"|(?:for )?as long (?:{UTMOST}|as the episode lasts)|until (?:the )?(?:episode ends|end(?: of the episode)?|time runs out)": {
         "flag": "throughout"
     },
     r"straight|in a straight line": {"straight": True},
+    rf"(?:only|nothing but|just) {OWN}(?:feet|foot) (?:may )?(?:make |makes |in )?(?:{ing('touch', 'contact')}|on)(?: with)? {FLOOR}": {
+        "off_floor": ("non_feet",)
+    },
+    rf"{ing('maintain', 'keep', 'hold')} {OWN}(?:same |original |initial )?heading|heading{STAYS} (?:unchanged|constant|fixed|the same)": {
+        "no_turning": True
+    },
     rf"(?:(?:stay|remain)\w* |planted |firmly )*on {FLOOR}": {"grounded": True},
     rf"{PART}{STAYS}(?: (?:lifted|raised|elevated|up))* (?:(?:off|clear of) {FLOOR}|in the air)": lambda match: (
         lifted(match) if re.search(rf"{BODY}|{LEGS}|torso|body|belly|pelvis|_|thigh|shin", match[1]) else {}
@@ -92,24 +104,28 @@ MANNER: dict[str, Meaning] = {
     rf"((?:both|all|all four|its|your|the) (?:feet|legs)|feet){STAYS}(?: (?:planted|firmly|flat))*"
     rf"(?: (?:on|in contact with) {FLOOR}| planted)": lambda match: {"limbs": "feet"},
     r"(?:only |just )?(?:one|a single) (?:leg|foot)(?: only)?(?= *(?:[,.;!]|$))": {"limbs": "one leg"},
+    rf"only ({QUALIFIERS}+{LEGS}) (?:{ing('touch')}|on) {FLOOR}": lambda match: {"limbs": part_of(match)},
+    r"on a single (?:leg|foot)": {"limbs": "one leg"},
     rf"on {PART}(?: only| alone)?": lambda match: {"limbs": part_of(match)},
 }
 
 # Words that would otherwise be taken for a direction, a count or a manner.
 DESCRIPTIVE = [
     rf"(?:(?:both|all|each|two|four|one|either|sets of|pairs? of|of|the|its|your|front|back|rear|hind|other) )+{BODY}",
-    rf"{BODY}{STAYS} (?:high|straight|up|forwards?|backwards?|back|still|upright|level)|(?:high|straight) {BODY}",
+    rf"(?:{OWN}(?!head f)){BODY}{STAYS} (?:high|straight|up|forwards?|backwards?|back|still|upright|level)|(?:high|straight) {BODY}",
     r"(?:its|your|the|his|her|upper|lower) back(?! (?:left|right))",
     rf"(?:left (?:and|or) right|right (?:and|or) left)(?: {LIMB})?|back and forth|side[ -]to[ -]side",
+    r"upper body|full height|(?:head|shoulder|hip|chest) (?:height|level)|end[ -]effector|(?:the (?:next|second|first|last|front|back|other)|each) one|the (?:remaining|other) (?:two|three)|one (?:straight )?line"
+    r"|(?:the |its |your )two (?=pairs|joints|poles|sides)\w+",
     r"back (?:up|down|to|on|onto|into|together|in|again)|one in front of (?:the )?(?:an)?other",
     r"one[ -]legged|straight line from|head over heels|upside[ -]down|in turn|take turns",
-    rf"(?:off|from) {FLOOR}|(?:takes?|taking|lifts?|push\w*)[ -]off|(?:vertical|yaw|pitch|roll) axis",
+    rf"(?:off|from) {FLOOR}|(?:takes?|taking|lifts?|push\w*)[ -]off|(?:vertical|yaw|pitch|roll|forward|long|lateral) axis",
 ]
 
 ORDER: dict[str, Meaning] = {
     r"then|after(?: that|wards?| which)|next(?! to)|finally|lastly|followed by|follow (?:it|that|this)(?: up)? with"
-    r"|->|→|before(?= \w+ing)|from there|(?:finish|end) (?:by|with)|(?:break|transition|switch|change)\w* (?:in)?to"
-    r"|(?:once|when) (?:you|it)(?:'re|'s| are| is| gets?| arrives?)(?: there| stable| up| done| steady)?(?=,)": {
+    r"|->|→|before(?= \w+ing)|from there|(?:up)?on arrival|once there|after(?: you| it)? (?:arriv|stopp|stop)\w*|speed up to(?= a)|(?:finish|end) (?:by|with)|(?:break|transition|switch|change)\w* (?:in)?to"
+    r"|when you have gone far enough|(?:once|when) (?:you|it)(?:'re|'s| are| is| gets?| arrives?)(?: there| stable| up| done| steady| standing| upright| down| on \w+ feet)*(?=,)": {
         "join": "then"
     },
     r"after|once(?= (?:you|it|the|landed)\b)|upon|on(?= landing)": {"join": "after"},
@@ -122,23 +138,41 @@ ORDER: dict[str, Meaning] = {
     r"[,()]": {"join": "comma"},
     r"[;.!?](?!\d)|:|(?<= )-+(?= \D)|that is,|i\.e\.": {"join": "stop"},
     NOT: {"not": True},
-    rf"{ing('repeat')}(?: {WHOLE})?|do {WHOLE}(?= (?:\w+ )?(?:times|twice|again))": {"flag": "repeat"},
+    rf"{ing('repeat')}(?: {WHOLE})?|(?:do|go through) {WHOLE}(?= (?:\w+ )?(?:times|twice|again))": {
+        "flag": "repeat"
+    },
     rf"{NUMBER} more times?": lambda match: {"count": number(match) + 1, "flag": "repeat"},
+    r"immediately|instantly|right away|straight away": {"flag": "no pause"},
     r"keeps?(?: on)?(?= \w+ing\b)": {"flag": "keep"},
     r"in a row|in succession|consecutive(?:ly)?|back[ -]to[ -]back|at once|at the same time|around(?= \d)|[~\"'`-]"
-    r"|(?:target|goal|desired)(?= speed| velocity| pace| height)|(?:your|the) (?:goal|objective)(?: is)?(?= to |:)"
-    r"|(?:goal|objective)(?=:)|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
+    r"|(?:target|goal|desired)(?= speed| velocity| pace| height)|(?:your|the|my|our) (?:goal|objective)(?: is(?! at| \(| \d)|(?= to |:))"
+    rf"|(?:goal|objective)(?=:)|{UTMOST}|(?:the )?x[ -]axis|as if|(?:set|pair)(?= of)|cent(?:er|re) of (?:mass|gravity)|right(?= where| there| here| back)|(?:you|it) left|(?:head|nose) first|(?:this|that) one(?:'s)?|the pair(?= \w+ times)|before the next(?: one)?|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
 }
 
-MODAL = (
-    r"(?<!no )(?<!n't )(?<!not )\b(?:should|must|shall|will|needs? to|ha(?:s|ve) to|ought to|(?<!goal )(?<!objective )(?:is|are) to)"
-)
+MODAL = r"(?<!no )(?<!n't )(?<!not )\b(?:should|must|shall|will|needs? to|ha(?:s|ve) to|ought to|(?<!goal )(?<!objective )(?:is|are) to)"
 # These straddle other words, so they are reworded before the phrases are read.
 REWORDINGS = {
     rf"{MODAL}n'?t(?: be)? |\b(?:cannot|can't|won't) ": "not ",
     rf"{MODAL}(?: be)? ": "",
     r"\bnot to\b": "not",
+    r"\b(?:each|every) time(?= (?:an?|the|you|it) )": "whenever",
+    r"\bstop (?:after|once|when)(?=[^.;,]*\d|[^.;,]* (?:met|second))": "until",
+    r"\b(without \w+ing) (for [\w.]+ (?:s|sec\w*))\b": r"\2 \1",
+    r"\balternate between ([^.;]+?) and ": r"\1, then ",
+    r"(?<=s),? one after (?:the )?(?:an)?other(?= *[.!]|$)": "",
     r"\bone after (?:the )?(?:an)?other\b": "alternately",
+    r"\bnothing (?:fancy|special)\b|\bin other words\b": "",
+    r"\b(?:(?:prevent|stop)\w*) (the (?:pole|pendulum|rod)s?) from \w+ing(?: over)?": r"balance \1",
+    # What fails is forbidden, what succeeds is asked for, and what is allowed asks for nothing.
+    r"(^|[.;] )([\w ]+?) (?:counts as|is|means|would be)(?: considered)?(?: an?)? (?:fail\w*|not allowed|forbidden)": r"\1not \2",
+    r"\b(?:episode|attempt|task|trial|it) (?:fails|is a failure|ends|is over) (?:if|when) ": "not ",
+    r"\b(?:succe\w+|done|complete) (?:if|when|once|means|requires|is when)\b": "",
+    r"\b(?:(?:you|it) (?:may|are free to|is free to)|feel free to) (?!not|only|never)[^.;,\d]*|"
+    r"[^.;,\d]+ (?:is|are) (?:fine|okay|ok|allowed|acceptable|permitted)\b(?= *[.;,]|$)": "",
+    r"\bneither (.{3,30}?) nor (.{3,30}?) (?:may )?(touch\w* the \w+)": r"not \1 \3, not \2 \3",
+    r"\b(?:step|move|go|press|push|rise|drop|sink|lower|ease|explode)\w* (?:up |down |forward |upward )?into\b": "",
+    r"\binstead of(?= \w+ing\b)": "rather than",
+    r"\b(?:to|by|through) a right angle\b": "90 degrees",
     r"\bstanding (?=(?:(?:broad|long|back|front|vertical) ?)?(?:jump|leap|flip|tuck))": "",
     r"\bnothing else\b": "not anything else",
 }
@@ -150,6 +184,7 @@ FORBIDDEN: dict[str, Options] = {
     "flip tumble roll over onto back upside down": {"no_flips": True},
     "turn rotate around change heading": {"no_turning": True},
     "jump leave floor leg": {"grounded": True},
+    "move drag leg": {"in_place": True},
     "drift veer away off around forward backward sideways left right side course spot": {"no_drift": True},
     "move anywhere away around cart spot": {"in_place": True},
     "stop": {"endless": True},

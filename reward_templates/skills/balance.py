@@ -13,7 +13,7 @@ from p2p.reward_templates.skills.stand import stand
         "flamingo (pose/stance), one/single legged/leg stand/stance/balance": {"usual_limbs": "one leg"},
     },
     descriptions="""
-    It shifts and bears all its weight on the supporting leg or foot, which is planted on the floor.
+    It shifts and bears all its weight on the supporting, remaining legs or feet, front or back, which is planted on the floor.
     It lifts the other legs or feet up off the floor, and holds them clear in the air, like a flamingo.
     It rears and tips its torso up, angled from the horizontal, with its nose in the air.
     It stands there and keeps its balance.

@@ -7,7 +7,7 @@ from p2p.reward_templates.skill import skill
     "crawl, creep, slink",
     descriptions=gait.DESCRIPTIONS
     + """
-    It lowers its body down, and crouches low with its belly near the floor, just above it.
+    It lowers its body down, and crouches low with its belly near the floor, just above it, in a low profile.
     It bends its knees and legs, and pushes itself along with them.
     Never rise, stand up tall, or drag its belly.
     """,

@@ -21,8 +21,8 @@ FLIGHT = 0.8
     descriptions=leap.TAKING_OFF
     + """
     It tucks, and pulls its knees and legs in tight toward its chest.
-    It rotates, turns and spins its whole body over in the air, all the way around its pitch or roll axis.
-    It rotates nose down or nose up.
+    It rotates, turns and spins its whole body over in the air, all the way over and around its pitch or roll axis.
+    It pitches, goes and rotates about its forward or lateral axis, nose down or nose up, and its back comes over the top.
     It goes head over heels, and passes through upside down in flight, before it lands.
     It untucks, opens up and extends its legs to come round to standing.
     """
@@ -123,4 +123,4 @@ def flip(r: Recipe) -> None:
     )
     stance.stay_in_place(r, weight=0.3, asked=r.has("in_place"))
     leap.land(r, count)
-    r.accept("upright", "straight")  # said of the landing and the take-off
+    r.accept("upright")  # said of the landing

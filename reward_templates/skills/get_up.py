@@ -9,19 +9,20 @@ from p2p.reward_templates.skills.stand import stand
     "get/stand/rise (back) up, rise, get/rise/come (back) (up) on/onto/to feet, pick yourself/itself up",
     descriptions="""
     It starts lying flat on its back on the floor.
-    It sits up, pushes itself up off or from the floor with its arms, hands and legs, and gets its feet under it.
-    It straightens and extends its legs, and rises from the floor to stand up tall and upright on its feet.
+    It sits up, pushes itself up off or from the floor with its arms, hands and legs, and gathers its feet under it.
+    It straightens and extends its legs, and rises from the floor to its full height, to stand up tall and upright on its feet.
     It stands there and keeps its balance, with its head up high.
     """,
     examples=["get up", "lie down, then get up"],
-    parameters=("up",),
+    absorbs=["stand"],
+    parameters=("up", "lying_on"),
 )
 def get_up(r: Recipe) -> None:
-    """From the floor, it stands still within 4 s. From its feet, this is `stand`."""
-    r.accept("up")
+    """From the floor, it stands still within 4 s. On its feet already, it stands still."""
+    r.accept("up", *["lying_on"] * bool(r.lying))
     if not r.lying:
         return stand.write(r)
-    settle, r.course.lying = 4.0, False
+    settle, r.course.lying = 4.0, ""
     r.doing.append("get up and stand still")
     r.lasts(2.0, settle)
     r.steady = False

@@ -14,7 +14,7 @@ from p2p.reward_templates.skill import skill
     It bends its knees and legs, and crouches to load them.
     It bounds and pushes off the floor with its legs and feet together, and jumps up like a kangaroo, a rabbit or a pogo stick.
     Its pairs or sets of legs and feet all leave the floor together in each stride, so that it is airborne in a flight.
-    It lands on its feet and legs together, and goes again in another hop.
+    It lands on its feet and legs together, farther along, and goes again in another hop.
     Never walk, run, or slide, drag or shuffle a foot.
     """,
     examples=["hop forward", "hop in place", "hop forward on one foot"],
@@ -29,7 +29,7 @@ def hop(r: Recipe) -> None:
     body, going = r.body, gait.Travel(0, 0, {"start": stance.SETTLE})
     if r.has("in_place") or not r.has(*gait.PARAMETERS):
         r.require_standing()
-        r.lasts(4.0 if r.repeated else 10.0)
+        r.lasts(4.0 if r.brief else 10.0)
         r.doing.append("hop in place")
         r.accept("steadily", "endless")
         stance.stay_in_place(r, weight=0.3)

@@ -6,13 +6,13 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "jump, leap, vertical jump/leap, spring/launch up/off/into": {},
+        "jump, leap, vertical jump/leap, spring/launch (straight) up/upward/off/into": {},
         "broad/long jump": {"usual_direction": "forward"},
     },
     descriptions=leap.TAKING_OFF
     + """
     It is a small jump from the floor.
-    It flies up and rises to its peak height in the air, and reaches it.
+    It flies up and rises to its peak height through the air, and lands in front of or behind the spot where it took off.
     """
     + leap.LANDING,
     examples=["jump", "jump 0.3 m high", "jump three times", "jump 1 m forward"],

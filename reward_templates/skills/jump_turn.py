@@ -23,7 +23,7 @@ def jump_turn(r: Recipe) -> None:
     r.require(leap.begin(r, "jump") == 1, "does one turning jump in a step: repeat the step for more")
     sign, degrees = turning.side_of(r), round(math.degrees(r.take("angle", math.pi)))
     r.require(45 <= degrees <= 360, "can turn 45 to 360 degrees in a jump")
-    r.accept("around", "straight", "upright")
+    r.accept("around", "upright")
     side, aim = "left" if sign > 0 else "right", r.param("angle", sign * math.radians(degrees))
     height = r.take(
         "height", round((0.3 if r.take("high") else 0.15) * max(r.body.height, 0.6 * r.robot.size), 2)

@@ -5,19 +5,20 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "kneel (down), get/go/drop (down) on/onto/to (both) knees",
+    "kneel (down), get/go/drop/lower/sink (yourself/itself) (down) on/onto/to (both) knees",
     descriptions=floor.DESCENDING
-    + "Its knees and shins rest on the floor, with the torso upright and vertical above them.",
+    + "It bends its legs until its knees and shins rest on the floor.\nIts upper body, chest and head are upright above its hips and knees.",
     examples=["kneel"],
 )
 def kneel(r: Recipe) -> None:
     """Both shins are on the floor, and the torso is still, within 25° of upright."""
     floor.require_erect(r)
-    r.require_standing()
     legs, body = r.body.legs, r.body
     shins = {leg.end: (round(-0.5 * leg.length, 2), None, 0.08) for leg in legs}
     shins |= {leg.lower: (round(-0.22 * leg.length, 2), None, 0.06) for leg in legs}
-    settle = gesture.hold(r, floor.squatting(r, 0.75), {"pitch": 0, "parts": shins | lowered(r.robot, 0.68)})
+    settle = gesture.hold(
+        r, *[floor.squatting(r, 0.75)] * (not r.lying), {"pitch": 0, "parts": shins | lowered(r.robot, 0.68)}
+    )
     r.doing.append("kneel upright")
     r.demand(
         "level",

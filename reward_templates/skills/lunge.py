@@ -7,7 +7,7 @@ from p2p.reward_templates.skill import skill
 @skill(
     "lunge, split stance",
     descriptions="""
-    It steps one leg or foot far forward in front, with the front knee bent.
+    It steps, goes and moves one leg or foot far forward, out in front, with the front knee bent.
     The other, back leg and foot is extended far behind it, with the back knee lowered down near the floor.
     It lowers and sinks its hips down, and bends its knees.
     """

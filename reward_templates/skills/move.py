@@ -5,10 +5,11 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "move, go, travel, proceed, advance, navigate, head (over), make way, locomote, locomotion": {},
+        "move, go, travel, proceed, advance, navigate, cruise, glide, head (over), head forward/ahead, propel, make way, locomote, locomotion": {},
         "back up/away/off, reverse, retreat": {"direction": "backward"},
     },
-    descriptions=gait.DESCRIPTIONS + "It pushes off the floor with its legs and feet.\nIt goes sideways like a crab.",
+    descriptions=gait.DESCRIPTIONS
+    + "It pushes off the floor with its legs and feet.\nIt goes sideways like a crab, or through the water.",
     examples=["move forward at 1 m/s", "go to x = 3 m, y = 2 m", "go forward 3 m, then return to the start"],
     parameters=gait.PARAMETERS,
     group="travel",

@@ -5,13 +5,15 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "push/move/slide/nudge/shove/get object/cylinder/puck",
+    "push/move/slide/nudge/shove/get (red/white) object/cylinder/puck, push/slide/nudge/shove it",
     descriptions="""
-    It moves its arm and hand over next to and behind the object, approaches it, and makes contact with it.
-    It pushes and slides the object along across the table, over toward and onto the target, and leaves it there.
+    The object starts on the table, and the target is a red spot.
+    It moves its arm and hand up against, next to and behind the object, approaches it, and makes contact with it.
+    Its arm pushes and slides the object along across the table, over toward and onto the target, and leaves it there.
     """
     + arm.DESCRIPTIONS,
     examples=["push the object to the goal"],
+    absorbs=["stand"],
     parameters=("pace",),
 )
 def push(r: Recipe) -> None:

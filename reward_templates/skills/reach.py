@@ -5,13 +5,14 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "reach/touch/tap (out) (for/to/toward/towards) (red/random) target/goal/dot/marker, "
-        "move/bring/guide/drive/get/put/place (fingertip/tip/arm/hand/end_effector) to/onto/on/toward/towards (red/random) target/goal/dot/marker, "
-        "move/bring/guide fingertip/tip/end_effector to/onto it": {},
+        "reach/touch/tap (out) (for/to/toward/towards) (red/random/marked) target/goal/dot/marker/spot, "
+        "move/bring/guide/drive/get/put/place (fingertip/tip/arm/hand/end_effector) (of_arm) to/onto/on/toward/towards (red/random/marked) target/goal/dot/marker/spot, "
+        "move/bring/guide fingertip/tip/end_effector (of_arm) to/onto it, do/perform a reach": {},
         "reach/touch/tap (for) object/cylinder/puck": {"thing": "load"},
     },
     descriptions=arm.DESCRIPTIONS,
     examples=["reach the target", "reach the target slowly", "touch the object"],
+    absorbs=["stand"],
     parameters=("thing", "pace"),
 )
 def reach(r: Recipe) -> None:

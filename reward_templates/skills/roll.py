@@ -11,9 +11,10 @@ from p2p.reward_templates.skill import skill
 @skill(
     "roll, tumble, shoulder/gymnastic roll",
     descriptions="""
-    It starts upright from standing, and crouches down low.
+    It starts upright from standing, and crouches and drops down low, with its hands on the floor.
     It tucks its head and chin in toward its chest, and curls up.
-    It goes, rolls and rotates its whole body over its head, shoulders and back along the floor, through a somersault.
+    It goes, rolls, tumbles and rotates its whole body over its head, shoulders and back along the floor, through a somersault.
+    It goes head over heels along the floor, and comes out the other side.
     It comes back up onto its feet, and returns to stand upright or crouch.
     """,
     examples=["do a forward roll", "roll backward", "roll to the left"],

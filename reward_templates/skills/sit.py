@@ -8,7 +8,9 @@ from p2p.reward_templates.skill import skill
     descriptions=floor.DESCENDING
     + """
     It starts lying flat on its back, and lifts and raises its upper body and chest up off the floor.
-    Its hips rest on the floor with its legs out in front, and the torso and chest are upright and vertical.
+    It lowers its hips down to rest on the floor, with its legs out straight in front.
+    Its back, upper body and chest are up, upright and vertical.
+    Never end up lying flat, or fall back.
     """,
     examples=["sit down", "sit up and stay seated"],
     parameters=("count", "plural", "up"),

@@ -9,7 +9,7 @@ from p2p.reward_templates.skill import skill
     + """
     It bends its knees, hips and legs deeply, and crouches, going down low.
     It lowers and sinks its hips and body down toward the floor, until the thighs are about level and parallel with it.
-    It pushes back up, extends and straightens its legs, and rises to return to a full, tall stand again.
+    It pushes back up, extends and straightens its legs, and rises to return to a tall stand at full height.
     """,
     examples=["do 5 squats"],
     parameters=gesture.COUNTED,

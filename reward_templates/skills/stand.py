@@ -5,7 +5,7 @@ from p2p.reward_templates.skill import library, skill
 
 @skill(
     {
-        "stand (there), stance": {},
+        "stand (there)": {},
         "stand (up) straight/tall (up), straighten up": {"upright": True},
         "stop/halt/freeze/brake/pause (moving), come to (complete/full/dead) stop/halt/rest/standstill": {
             "still": True
@@ -14,10 +14,10 @@ from p2p.reward_templates.skill import library, skill
     },
     descriptions="""
     It stands in one place like a statue, with its feet planted flat on the floor, and keeps its balance.
-    Its legs are straight and bear its weight, and it makes small corrections to balance.
+    Its legs are straight and bear its weight over its feet, and it makes small corrections to balance.
     It holds its head and chest up high.
     It slows down or has landed, and comes to rest.
-    Never take a step, walk, sway, wobble, shift, fidget or collapse.
+    Never take a step, walk, move or shuffle its feet, sway, wobble, shift, fidget or collapse.
     """,
     examples=["stand still", "walk forward, then stop"],
     parameters=("idle",),

@@ -7,7 +7,9 @@ from p2p.reward_templates.skill import skill
 @skill(
     {
         "walk, stroll, stride, amble, saunter, take (a_few) steps, step": {},
-        "sidestep, side shuffle, strafe, crab walk, lateral/sideways shuffle/step": {"lateral": True},
+        "sidestep, side shuffle, shuffle, strafe, crab walk, lateral/sideways shuffle/step": {
+            "lateral": True
+        },
         "backpedal": {"direction": "backward"},
     },
     descriptions=gait.DESCRIPTIONS

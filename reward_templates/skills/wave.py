@@ -6,7 +6,7 @@ from p2p.reward_templates.skill import skill
 @skill(
     "wave (hello/hi/goodbye)",
     descriptions="""
-    It raises and lifts one arm and hand up high, above its shoulder and beside its head.
+    It raises and lifts one arm and hand up high, above its shoulder and beside its head, to head height.
     It moves and swings the hand and arm from side to side, back and forth, to greet someone.
     """
     + gesture.STANDING,
