@@ -103,6 +103,8 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
     lasting = clause.meaning.get("flag") == "throughout" or needed & ideas("always throughout")
     if parts and lasting and skill and (skill.group or "count" in parameters):
         return None  # a part that is held so throughout a movement
+    if needed & ideas("touch") and not parts and skill and skill.group:
+        return None  # "walk and touch the floor"
     places = PLACES - {"direction", "up", "lateral"} if parts <= LIMBS - ideas("arm") or as_name else PLACES
     if parts and any(phrase.meaning.keys() & places and "skill" not in phrase.meaning for phrase in kept):
         return None

@@ -69,7 +69,7 @@ MANNER: dict[str, Meaning] = {
     r"in[ -]place|(?:on|in) (?:the|one) (?:same )?(?:spot|place)|where (?:you are|it is)": {"in_place": True},
     r"(?:the cart )?still|motionless|stationary|stay put|(?:stay|stop|(?:hold|keep) it) there"
     r"|minimal (?:motion|movement)": {"still": True},
-    r"soft(?:ly)?|gentl[ey]|lightly": {"softly": True},
+    r"soft(?:ly)?|gentl[ey]|lightly|quietly": {"softly": True},
     r"smooth(?:ly)?": {"smoothly": True},
     r"(?:minimal|little|low) (?:energy|effort|torque)|energy[ -]efficient(?:ly)?|efficiently": {
         "thrifty": True
@@ -103,7 +103,9 @@ MANNER: dict[str, Meaning] = {
     rf"({QUALIFIERS}+{LEGS}) (?:lifted|raised|elevated)": lifted,
     rf"((?:both|all|all four|its|your|the) (?:feet|legs)|feet){STAYS}(?: (?:planted|firmly|flat))*"
     rf"(?: (?:on|in contact with) {FLOOR}| planted)": lambda match: {"limbs": "feet"},
-    r"(?:only |just )?(?:one|a single) (?:leg|foot)(?: only)?(?= *(?:[,.;!]|$))": {"limbs": "one leg"},
+    r"(?:only |just )?((?:one|two|three|(?<=a )single) (?:legs?|foot|feet))(?: only)?(?= *(?:[,.;!]|$))": lambda match: {
+        "limbs": match[1]
+    },
     rf"only ({QUALIFIERS}+{LEGS}) (?:{ing('touch')}|on) {FLOOR}": lambda match: {"limbs": part_of(match)},
     r"on a single (?:leg|foot)": {"limbs": "one leg"},
     rf"on {PART}(?: only| alone)?": lambda match: {"limbs": part_of(match)},
@@ -146,7 +148,7 @@ ORDER: dict[str, Meaning] = {
     r"keeps?(?: on)?(?= \w+ing\b)": {"flag": "keep"},
     r"in a row|in succession|consecutive(?:ly)?|back[ -]to[ -]back|at once|at the same time|around(?= \d)|[~\"'`-]"
     r"|(?:target|goal|desired)(?= speed| velocity| pace| height)|(?:your|the|my|our) (?:goal|objective)(?: is(?! at| \(| \d)|(?= to |:))"
-    rf"|(?:goal|objective)(?=:)|{UTMOST}|(?:the )?x[ -]axis|as if|(?:set|pair)(?= of)|cent(?:er|re) of (?:mass|gravity)|right(?= where| there| here| back)|(?:you|it) left|(?:head|nose) first|(?:this|that) one(?:'s)?|the pair(?= \w+ times)|before the next(?: one)?|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
+    rf"|(?:goal|objective)(?=:)|{UTMOST}|(?:the )?x[ -]axis|as if|(?:set|pair)(?= of)|nearly|clearly|(?:\w+[ -])?legged(?= \w*(?:robot|ant|animal))|looks?(?= smooth| natural| relaxed| clean)|a (?:little|short) (?:while|way|workout)|a little(?= \w+er\b)|cent(?:er|re) of (?:mass|gravity)|right(?= where| there| here| back)|(?:you|it) left|(?:head|nose) first|(?:this|that) one(?:'s)?|the pair(?= \w+ times)|before the next(?: one)?|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
 }
 
 MODAL = r"(?<!no )(?<!n't )(?<!not )\b(?:should|must|shall|will|needs? to|ha(?:s|ve) to|ought to|(?<!goal )(?<!objective )(?:is|are) to)"
@@ -155,6 +157,7 @@ REWORDINGS = {
     rf"{MODAL}n'?t(?: be)? |\b(?:cannot|can't|won't) ": "not ",
     rf"{MODAL}(?: be)? ": "",
     r"\bnot to\b": "not",
+    r"\b(?:an?|some|extra) (?:weight|load)\b": "a payload",
     r"\b(?:each|every) time(?= (?:an?|the|you|it) )": "whenever",
     r"\bstop (?:after|once|when)(?=[^.;,]*\d|[^.;,]* (?:met|second))": "until",
     r"\b(without \w+ing) (for [\w.]+ (?:s|sec\w*))\b": r"\2 \1",

@@ -8,7 +8,7 @@ from p2p.reward_templates.skills.stand import stand
 @skill(
     {
         "balance": {},
-        "rear (up)": {"usual_limbs": "back legs"},
+        "rear up": {"usual_limbs": "back legs"},
         "handstand": {"usual_limbs": "hands"},
         "flamingo (pose/stance), one/single legged/leg stand/stance/balance": {"usual_limbs": "one leg"},
     },
