@@ -22,7 +22,7 @@ DESCRIPTIONS = """
 STEPPING = """
     The legs alternate and take turns, left and right, stepping one foot in front of or behind the other.
     It lifts each foot off the floor, swings the leg forward and plants it.
-    Each leg lands and touches down, pushes off the floor, bears the weight and is used alike.
+    Each leg lands and touches down, pushes off the floor, carries the weight along or across, and is used alike.
     Never drag, slide or shuffle a foot.
 """
 
@@ -261,7 +261,9 @@ def _go_to(r: Recipe, verb: str, place: tuple[float, float], aim: float) -> floa
         """Being back pays only as much as it has been away, or it would never leave."""
         return (terms.best(s.stage_mem, "away", gap(s)) / away).clamp(max=1)
 
-    r.term("speed", 1.0, lambda s: terms.approach(s, terms.way_to(s, x, y), target) * (earned(s) if away else 1))
+    r.term(
+        "speed", 1.0, lambda s: terms.approach(s, terms.way_to(s, x, y), target) * (earned(s) if away else 1)
+    )
     r.term("arrived", 1.5, lambda s: terms.near(gap(s), 0, width) * (earned(s) if away else 1))
     r.observe(
         "way",

@@ -21,7 +21,7 @@ TAKING_OFF = """
 LANDING = """
     It comes back down, touches down and lands upright on its feet and legs on the floor, right side up.
     It bends its knees and legs to absorb the landing, and cushions the impact.
-    It sticks the landing, recovers its balance, and settles to stand up still on its feet.
+    It lands, recovers its balance, and settles to stand up still on its feet.
     Never stumble, trip, crash or collapse on landing, or land on its back, side or head.
 """
 
@@ -33,7 +33,7 @@ def begin(r: Recipe, verb: str) -> int:
     r.require(not r.asked_seconds, f"cannot {verb} for a set time: give a count alone")
     r.require(not r.support, f'cannot be taught to {verb} on some of its legs, but it can "hop"')
     r.require(r.has("count") or not r.has("plural", "endless"), f'needs a count, as in "{verb} twice"')
-    r.accept("plural", "endless", "up")
+    r.accept("plural", "endless", "up", "aloft")
     count = r.take("count", 1)
     r.require(count in range(1, MAX_COUNT + 1), f"can be asked for 1 to {MAX_COUNT} in a row, not {count:g}")
     r.steady = False

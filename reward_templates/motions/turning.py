@@ -9,7 +9,7 @@ from p2p.reward_templates.recipe import TOLERANCE, Recipe, rough
 PARAMETERS = ("direction", "rotary", "pace", "rate", "angle", "around", "count")
 DESCRIPTIONS = """
     It rotates and twists its whole body around its own vertical yaw axis, about its centre.
-    It steps around with its legs and feet, which push on the floor.
+    It steps and shuffles around with its legs and feet, which push on the floor.
     It changes its heading, and ends facing that way.
     Never reverse, stall, pause or stop.
     Never walk, move or travel away forward or backward.
@@ -24,7 +24,7 @@ def redirect(options: dict[str, object]) -> str | None:
         "flip"
         if options.get("direction") in ("forward", "backward")
         else "jump_turn"
-        if "up" in options
+        if "aloft" in options
         else None
     )
 

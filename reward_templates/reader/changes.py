@@ -192,7 +192,9 @@ class Changes:
             )
             options[name], words[name] = True, clause.words
         if "reverse" in asked.flags:
-            options["direction"] = OPPOSITE[self._heading(target)]
+            turns = self._skills[action.skill].group == "turn" and "direction" not in action.options
+            name = "rotary" if turns else "direction"
+            options[name], words[name] = OPPOSITE[self._heading(target)], clause.words
         if "one more" in asked.flags:
             options["count"] = action.options.get("count", 1) + 1
         if options.get("direction") == "backward" and self._skills[action.skill].group == "travel":

@@ -82,6 +82,10 @@ def clauses_of(text: str, correcting: bool) -> list[Clause]:
             raise Refusal('"then" needs an action after it.')
         if clauses[-1].name and len(clauses) > 1:  # "crouch, and walk afterwards"
             clauses[-1].join = "then"
+    for before, clause in zip(clauses[:], clauses[1:] * correcting, strict=False):  # "smoother while walking"
+        if clause.join == "while" and clause.name and len(clause.phrases) == 1 and not before.name:
+            before.phrases += clause.phrases
+            clauses.remove(clause)
     for before, clause in zip(clauses, clauses[1:], strict=False):
         before.closes_sentence = clause.opens_sentence
     for clause in (clause for clause in clauses if not clause.name):  # "to one side"
@@ -115,6 +119,10 @@ def _extend_negations(clauses: list[Clause]) -> None:
             == "or"
         ):
             clause.negated = True
+            if (
+                "direction" in clause.meaning and len(clause.phrases) == 1
+            ):  # "don't drift forward or backward"
+                clause.words = f"{before.words} {clause.words}"
         elif gerund and clause.join in ("and", "comma") and re.match("without|avoid", before.words):
             raise Refusal(
                 f'The built-in author cannot tell whether the negation "{before.words}" reaches '
@@ -185,6 +193,8 @@ def _pattern(names: str) -> str:
     """See `Skill.names`."""
 
     def either(token: str) -> str:
+        if token.count("(") != token.count(")"):
+            raise Refusal(f'The name "{names.strip()}" has a space inside brackets. Join those words by _.')
         choices = sorted(token.strip("()").split("/"), key=len, reverse=True)
         return "|".join(GAP.join(ing(re.escape(word)) for word in choice.split("_")) for choice in choices)
 

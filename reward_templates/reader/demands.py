@@ -18,7 +18,7 @@ MARKS = {"skill", "word", "implies", "flag", "wish", "factor", "step", "drop", "
 MANNERS = {"softly", "smoothly", "upright", "no_falls", "in_place", "still", "pace", "straight"}
 MANNERS |= {"no_turning", "steadily", "endless", "thrifty"}
 """Options that are asked for when they stand alone, even if a description has their words."""
-PLACES = {"grounded", "up", "high", "straight", "direction", "lateral", "still", "in_place"}
+PLACES = {"grounded", "up", "aloft", "high", "straight", "direction", "lateral", "still", "in_place"}
 LIMBS = ideas("leg arm left right")
 SOME_LIMBS = re.compile(r"\b(?:one|single|two|three|\d|left|right|front|back|rear|hind)\b(?<!other two)")
 
@@ -78,14 +78,12 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
             return not options & FIGURES and ("direction" not in options or "direction" not in parameters)
         if options & (parameters | FIGURES) or phrase.meaning.keys() & {"flag", "skill" if as_name else ""}:
             return False
-        if options & {"limbs", "off_floor"} and SOME_LIMBS.search(phrase.words):
-            return False
+        if options & {"limbs", "off_floor"}:
+            return _says_of_parts_what_it_does(skill, phrase, bool(needed))
         if needed:
             alone = as_name and options & MANNERS and "word" not in clause.meaning
         elif as_name:  # "kick back" and "punch up" are other moves
-            alone = not (
-                options <= {"limbs", "off_floor", "lying_on", "grounded"} or phrase.words == "forward"
-            )
+            alone = not (options <= {"lying_on", "grounded"} or phrase.words == "forward")
         else:
             alone = (
                 options & MANNERS
@@ -105,7 +103,11 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         return None  # a part that is held so throughout a movement
     if needed & ideas("touch") and not parts and skill and skill.group:
         return None  # "walk and touch the floor"
-    places = PLACES - {"direction", "up", "lateral"} if parts <= LIMBS - ideas("arm") or as_name else PLACES
+    places = (
+        PLACES - {"direction", "up", "aloft", "lateral"}
+        if parts <= LIMBS - ideas("arm") or as_name
+        else PLACES
+    )
     if parts and any(phrase.meaning.keys() & places and "skill" not in phrase.meaning for phrase in kept):
         return None
     asked = _collect(kept, clause, as_name)
@@ -116,6 +118,19 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         if "side" in asked.options and asked.line and needed - ideas(skill.name if skill else "")
         else asked
     )
+
+
+def _says_of_parts_what_it_does(skill: Skill | None, phrase: Phrase, restating: bool) -> bool:
+    """Of a phrase such as "on its feet" or "knees off the floor"."""
+    said = ideas(phrase.words)
+    parts = said & ideas(BODY_PARTS)
+    if not parts or SOME_LIMBS.search(phrase.words):
+        return False
+    if (
+        parts <= LIMBS - ideas("arm") and not restating
+    ):  # which can be judged, unless they all leave the floor
+        return "off_floor" in phrase.meaning and any(ideas("leg air") <= line for line in described(skill))
+    return accounted_for(said, skill) is not None
 
 
 def _collect(phrases: list[Phrase], clause: Clause, as_name: bool) -> Asked:
@@ -163,6 +178,8 @@ def _forbidden(skill: Skill | None, clause: Clause) -> Asked | None:
     if not (needed := ideas(rest)) or clause.meaning.keys() & (FIGURES - {"count"}):
         return None
     plain = needed - ideas("around away off out back down over onto side up") or needed
+    if not needed - ideas(f"forward backward left right side land target floor {BODY_PARTS}"):
+        return None  # "not forward" does not say where instead
     anyway = any(plain <= line for line in described(skill, forbidden=True))
     for words, options in vocabulary.FORBIDDEN.items():
         if (needed <= ideas(words) or plain <= ideas(words)) and (not anyway or "no_falls" in options):

@@ -1,5 +1,7 @@
 """Applies clauses to a goal: each names a new action, modifies one, or restates what one does anyway."""
 
+import re
+
 from p2p.envs.robot import Robot
 from p2p.reward_templates.goal import Action, Goal, Options, Refusal, Step
 from p2p.reward_templates.reader.changes import RIVALS, Changes, Target
@@ -34,6 +36,12 @@ class Editor:
         """The sentence may be spelling out the last skill, and has got to this line of its descriptions."""
         self._line = 0
         self._listing = self._then_next = False
+        self._leading = ""
+        """A count that stands apart, before its action."""
+        self._spelling = False
+        """It has, so only "then" can start a step in it."""
+        self._before: Target | None = None
+        """What the text last spoke of before this sentence."""
 
     @property
     def _skill(self) -> Skill | None:
@@ -49,13 +57,24 @@ class Editor:
         self._flush()
         if not self.goal.steps:
             raise Refusal("That names no action.")
+        if self._leading and len(self.goal.steps) > 1:
+            raise Refusal(
+                f'"{self._leading}" could repeat one step or several. Put it after them, and a comma.'
+            )
         self.changes.share_options()
 
     def _order(self, clause: Clause) -> None:
         """Settles whether the clause follows the one before, and whether it may spell out the last skill."""
         if clause.opens_sentence:
             self._describing = bool(self._last) and clause.join != "then" and not self.correcting
-            self._listing = self._then_next = False
+            self._listing = self._then_next = self._spelling = False
+            self._before = self._last
+        elif clause.join == "after" and clause.meaning.keys() & FIGURES and self._ends_the_one_before(clause):
+            clause.join, self._last, self._describing = (
+                "until",
+                self._before,
+                True,
+            )  # "Clap. Stop after six claps."
         elif clause.join == "while":
             self._describing |= clause.words.split()[0].endswith("ing")
         elif self._then_next and clause.join == "comma":
@@ -69,6 +88,11 @@ class Editor:
                 raise Refusal(
                     f'The built-in author cannot choose between alternatives, as in "or {clause.words}".'
                 )
+
+    def _ends_the_one_before(self, clause: Clause) -> bool:
+        if not (self._before and self._last):
+            return False
+        return clause.meaning.get("skill", self._before.action.skill) == self._before.action.skill
 
     def _named(self, clause: Clause) -> None:
         skill = self.skills[clause.meaning["skill"]]
@@ -96,11 +120,24 @@ class Editor:
         if self.correcting and not follows and not self.changes.new:
             self._last = self.changes.named(clause, skill, asked)
         elif not self._continues(clause, skill, asked):
+            unsure = self._spelling or (
+                self._describing and (asked.line is not None or asked.wishes) and not clause.opens_sentence
+            )
+            if (
+                unsure
+                and not follows
+                and skill.name != "stand"
+                and not (self._skill and combine(self._skill, skill))
+            ):
+                raise Refusal(
+                    f'"{clause.words}" could spell out the last step, or follow it. For a new step, say "then".'
+                )
             self._begin(clause, Action(skill.name, {}, {"skill": clause.name}), asked)
         self._apply(asked, clause)
         waiting, self._waiting = self._waiting, []
         for earlier in waiting:
             self._modify(earlier)
+            self._leading = self._leading or earlier.words * (earlier.meaning.keys() == {"count"})
 
     def _restates(self, clause: Clause, current: Skill, could_be_step: bool) -> bool:
         """Whether another skill's name is only a part of the current one, as crouching is of a jump."""
@@ -158,7 +195,7 @@ class Editor:
     def _begin(self, clause: Clause, action: Action, asked: Asked) -> None:
         """A new action, beside the last one or in a step of its own."""
         last, skill = self._last, self.skills[action.skill]
-        self._describing, self._line = False, 0
+        self._describing, self._spelling, self._line = False, False, 0
         if last and self._at_once(last.action, clause, asked):
             if all(combine(self.skills[other.skill], skill) for other in last.step.actions):
                 last.step.actions.append(action)
@@ -169,7 +206,11 @@ class Editor:
                     f'"{last.action.words["skill"]}" and "{clause.name}" cannot be done at once. '
                     'For one after the other, join them by "then".'
                 )
-        if last and not self.correcting and "first" in clause.words.split():
+        if (
+            last
+            and not self.correcting
+            and re.search(r"^first|(?<!nose )(?<!head )(?<!tail )first$", clause.words)
+        ):
             raise Refusal(
                 f'"{clause.words}" comes out of order. Name the actions in order, joined by "then".'
             )
@@ -236,7 +277,9 @@ class Editor:
             and not self._last.action.options.keys() & {"distance", "to"}
         )
         stops = moving and "still" in meaning and clause.join != "while"
-        if not (follows or stops or self._waiting or not (current or self.correcting)):
+        if not (
+            follows or stops or self._waiting or not (self.goal.steps and (current or "still" not in meaning))
+        ):
             return self._modify(clause)
         if follows:
             self._flush()
@@ -270,7 +313,7 @@ class Editor:
             raise Refusal(
                 f'"{clause.words}": a sequence can be done 2 to 20 times in all, and repeats do not nest.'
             )
-        steps[-1].repeat = len(steps) - since, int(times)
+        steps[-1].repeat, self._last = (len(steps) - since, int(times)), None
         self.changes.touched.append((steps[-1], "skill"))
         return None
 
@@ -330,7 +373,7 @@ class Editor:
 
     def _apply(self, asked: Asked, clause: Clause, target: Target | None = None) -> None:
         if asked.line is not None:
-            self._line = max(self._line, asked.line)
+            self._line, self._spelling = max(self._line, asked.line), self._describing
             self.restated.append(clause.words)
         if target := target or self._last:
             self.changes.apply(target, asked, clause)

@@ -12,7 +12,7 @@ UTMOST = r"as (?:(?:physically )?possible|(?:you|it|he|they) (?:possibly )?can)"
 NOT = r"without|with no|no|never|not|don'?t|doesn'?t|do not|does not|avoid(?:s|ing)?|prevent(?:s|ing)?|rather than"
 QUALIFIER = "|".join([*SIDES, *HOW_MANY, "all", "other", "only", "just", "of", "the", "its", "your"])
 QUALIFIERS = rf"(?:(?:{QUALIFIER})[ -])"
-NOT_PARTS = "spot|ground|floor|an?|to|and|in|up|way|each|every|arrival|it|this|that|table|cart|marker|target|goal|with|while|for|top|until"
+NOT_PARTS = "spot|ground|floor|an?|to|and|in|up|way|each|every|arrival|it|this|that|table|cart|marker|target|goal|with|while|for|top|until|side"
 # Any name will do here: the robot's description decides whether it has such a part.
 PART = rf"({QUALIFIERS}*(?!(?:{QUALIFIER}|{NOT_PARTS})\b)\w+|{QUALIFIERS}+ones?)"
 LIMB = r"(?:legs?|foot|feet|limbs?|arms?|hands?|knees?|elbows?|fists?|paws?)"
@@ -64,8 +64,9 @@ MANNER: dict[str, Meaning] = {
         "high": True
     },
     rf"as far(?= \w+ {UTMOST})|as far {UTMOST}|longest|max(?:imum|imal)? distance": {"far": True},
-    r"(?:straight )?up(?:wards?)?|(?:in(?:to)? )?mid[ -]?air|in(?:to)? the air|(?:while )?airborne|in flight"
-    r"|before (?:you |it )?(?:land(?:s|ing)?|(?:touch|com)\w+ down)": {"up": True},
+    r"(?:straight )?up(?:wards?)?": {"up": True},
+    r"(?:in(?:to)? )?mid[ -]?air|in(?:to)? the air|(?:while )?airborne|in flight"
+    r"|before (?:you |it )?(?:land(?:s|ing)?|(?:touch|com)\w+ down)": {"aloft": True},
     r"in[ -]place|(?:on|in) (?:the|one) (?:same )?(?:spot|place)|where (?:you are|it is)": {"in_place": True},
     r"(?:the cart )?still|motionless|stationary|stay put|(?:stay|stop|(?:hold|keep) it) there"
     r"|minimal (?:motion|movement)": {"still": True},
@@ -148,7 +149,7 @@ ORDER: dict[str, Meaning] = {
     r"keeps?(?: on)?(?= \w+ing\b)": {"flag": "keep"},
     r"in a row|in succession|consecutive(?:ly)?|back[ -]to[ -]back|at once|at the same time|around(?= \d)|[~\"'`-]"
     r"|(?:target|goal|desired)(?= speed| velocity| pace| height)|(?:your|the|my|our) (?:goal|objective)(?: is(?! at| \(| \d)|(?= to |:))"
-    rf"|(?:goal|objective)(?=:)|{UTMOST}|(?:the )?x[ -]axis|as if|(?:set|pair)(?= of)|nearly|clearly|(?:\w+[ -])?legged(?= \w*(?:robot|ant|animal))|looks?(?= smooth| natural| relaxed| clean)|a (?:little|short) (?:while|way|workout)|a little(?= \w+er\b)|cent(?:er|re) of (?:mass|gravity)|right(?= where| there| here| back)|(?:you|it) left|(?:head|nose) first|(?:this|that) one(?:'s)?|the pair(?= \w+ times)|before the next(?: one)?|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
+    rf"|(?:goal|objective)(?=:)|{UTMOST}|(?:the )?x[ -]axis|as if|(?:set|pair)(?= of)|nearly|clearly|(?:\w+[ -])?legged(?= \w*(?:robot|ant|animal))|looks?(?= smooth| natural| relaxed| clean)|a (?:little|short) (?:while|way|workout)|for a (?:bit|while)|a little(?= \w+er\b)|cent(?:er|re) of (?:mass|gravity)|right(?= where| there| here| back)|(?:you|it) left|(?:head|nose) first|(?:this|that) one(?:'s)?|the pair(?= \w+ times)|before the next(?: one)?|as you go|one[ -]legged(?= planar| robot| hopper)|(?:end|start)s? (?:up|out|off)": {},
 }
 
 MODAL = r"(?<!no )(?<!n't )(?<!not )\b(?:should|must|shall|will|needs? to|ha(?:s|ve) to|ought to|(?<!goal )(?<!objective )(?:is|are) to)"
@@ -159,7 +160,11 @@ REWORDINGS = {
     r"\bnot to\b": "not",
     r"\b(?:an?|some|extra) (?:weight|load)\b": "a payload",
     r"\b(?:each|every) time(?= (?:an?|the|you|it) )": "whenever",
-    r"\bstop (?:after|once|when)(?=[^.;,]*\d|[^.;,]* (?:met|second))": "until",
+    r"\b(stop|halt|rest|standstill) (?:at (?:the )?)?(?=[\w.]+[ -]?(?:m|meters?|metres?)\b(?! ?/| per| a ))": r"\1 after ",
+    r"\b(?:pull up|quit)(?= after| once| when)": "stop",
+    r"\bstick\w* the landing": "land",
+    r"\bstill (?:be )?(?=on |upright|standing|vertical|balanced)|\bquick (?=workout|test|demo|one)|\bgimme\b|\bknock out\b": "",
+    r"\bgo (?=touch|reach|push|do\b)": "",
     r"\b(without \w+ing) (for [\w.]+ (?:s|sec\w*))\b": r"\2 \1",
     r"\balternate between ([^.;]+?) and ": r"\1, then ",
     r"(?<=s),? one after (?:the )?(?:an)?other(?= *[.!]|$)": "",

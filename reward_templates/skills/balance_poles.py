@@ -8,7 +8,7 @@ from p2p.reward_templates.skill import skill
     "keep/hold/maintain (both/two/double) (inverted) pole/pendulum/rod/stick (in) balanced/balance/upright/up/vertical/standing/from_falling (over), "
     "(don't/do_not/never) let pole/pendulum/rod/stick fall/drop/tip/topple (over), cart pole",
     descriptions="""
-    It moves, slides and pushes the cart left and right, back and forth along the rail, under the pole whenever it leans or tips.
+    It moves, slides and pushes the cart left and right, back and forth along the rail, under the pole to catch it whenever it leans or tips.
     It makes small corrections with force, to keep the pole and its angle balanced near vertical, standing up.
     The pole stays upright on the cart, about its equilibrium.
     Never let the pole drop, tip or fall over.

@@ -7,11 +7,11 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "in/around/round/along (a/one) (full/complete) circle/loop, circle, circular path/route/loop, lap, orbit",
+    "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop, circle, circular path/route/loop, lap, orbit",
     descriptions="""
     It curves around, and turns as it follows the round path.
     It traces out the round path.
-    It comes back around to where it started, and closes the loop.
+    It keeps curving, and comes back around to where it started, and closes the loop.
     """,
     examples=["walk in a circle", "walk clockwise in a circle of radius 2 m"],
     parameters=("direction", "rotary", "radius", "count", "plural", "around"),

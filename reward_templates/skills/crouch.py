@@ -4,7 +4,7 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "crouch/crouched/duck/hunker (down) (low), (stay/keep/get/remain) low (to/near floor/ground), hold (a/the) (deep/low) squat, squat hold, chair pose",
+    "crouch/crouched/duck/hunker (down) (low), stay/keep/get/remain low (to_floor/to_ground), low to/near floor/ground, hold (a/the) (deep/low) squat, squat hold, chair pose",
     descriptions="""
     It bends its knees, hips and legs deeply, and sinks down low into a squat.
     It lowers its body and hips down, so that they sit near the floor, and holds them low there.

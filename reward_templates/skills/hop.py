@@ -18,7 +18,7 @@ from p2p.reward_templates.skill import skill
     Never walk, run, or slide, drag or shuffle a foot.
     """,
     examples=["hop forward", "hop in place", "hop forward on one foot"],
-    parameters=(*gait.PARAMETERS, "high", "height", "up", "count"),
+    parameters=(*gait.PARAMETERS, "high", "height", "up", "aloft", "count"),
     group="travel",
     absorbs=gait.ABSORBS,
     redirect=lambda options: "jump" if "count" in options else None,
@@ -40,7 +40,7 @@ def hop(r: Recipe) -> None:
     highest = r.demand("height", "Its highest hop clears {}.", "jump_height", "flight", **fields)
     height = 0.8 * highest.least if highest.least else min(height, 0.3 * (highest.most or math.inf))
     r.require(0.005 <= height <= body.height, f"can be asked to hop 0.005 to {body.height:.2f} m high")
-    r.accept("up")
+    r.accept("up", "aloft")
     r.doing[-1] += f", {height:.2f} m or more off the floor"
     lift = r.param("hop_height", min(2 * height + 0.04 * body.height, 0.7 * (highest.most or math.inf)))
     r.term(

@@ -16,7 +16,18 @@ from p2p.reward_templates.skill import skill
     """
     + leap.LANDING,
     examples=["jump", "jump 0.3 m high", "jump three times", "jump 1 m forward"],
-    parameters=("count", "plural", "direction", "high", "height", "distance", "least_distance", "far", "up"),
+    parameters=(
+        "count",
+        "plural",
+        "direction",
+        "high",
+        "height",
+        "distance",
+        "least_distance",
+        "far",
+        "up",
+        "aloft",
+    ),
     redirect=lambda options: (
         "jump_turn"
         if options.keys() & {"angle", "around"}

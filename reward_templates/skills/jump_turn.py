@@ -15,7 +15,7 @@ from p2p.reward_templates.skill import skill
     """
     + leap.LANDING,
     examples=["jump and turn 90 degrees to the left in the air", "do a 180 jump"],
-    parameters=("direction", "rotary", "angle", "around", "high", "height", "up", "count"),
+    parameters=("direction", "rotary", "angle", "around", "high", "height", "up", "aloft", "count"),
     absorbs=["jump"],
 )
 def jump_turn(r: Recipe) -> None:

@@ -6,7 +6,7 @@ from p2p.reward_templates.skill import skill
 @skill(
     "jumping jack, star jump",
     descriptions="""
-    It jumps its feet and legs out wide apart to the sides as its arms swing up overhead.
+    It jumps its feet and legs out wide apart to the sides as its arms go and swing up overhead.
     It swings and raises its arms and hands up overhead, above its head.
     It jumps its feet and legs back together as its arms come down, and returns to stand.
     It brings and lowers its arms back down to its sides again.

@@ -5,7 +5,7 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "push/move/slide/nudge/shove/get (red/white) object/cylinder/puck, push/slide/nudge/shove it",
+    "push/move/slide/nudge/shove/get (red/white/that) object/cylinder/puck, push/slide/nudge/shove it",
     descriptions="""
     The object starts on the table, and the target is a red spot.
     It moves its arm and hand up against, next to and behind the object, approaches it, and makes contact with it.

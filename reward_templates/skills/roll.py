@@ -18,8 +18,8 @@ from p2p.reward_templates.skill import skill
     It comes back up onto its feet, and returns to stand upright or crouch.
     """,
     examples=["do a forward roll", "roll backward", "roll to the left"],
-    parameters=("count", "plural", "direction", "angle", "up"),
-    redirect=lambda options: "roll_over" if "lying_on" in options else "flip" if "up" in options else None,
+    parameters=("count", "plural", "direction", "angle", "up", "aloft"),
+    redirect=lambda options: "roll_over" if "lying_on" in options else "flip" if "aloft" in options else None,
 )
 def roll(r: Recipe) -> None:
     """A whole turn over its back on the floor, forward unless stated. It ends upright at rest."""

@@ -20,7 +20,7 @@ from p2p.reward_templates.skill import skill
 )
 def turn(r: Recipe) -> None:
     """Ends within 20° of the angle, which is 90° unless stated, and within 0.6 L of its spot unless travelling."""
-    quarters = r.has("direction", "rotary") and not r.has("around")
+    quarters = r.has("direction") and not r.has("around")
     r.require(r.has("count", "angle") or not r.take("plural"), 'needs a count, as in "two turns"')
     r.accept("plural")
     turning.rotate(r, math.pi / 2 if quarters else math.tau, math.pi if r.has("around") else math.pi / 2)

@@ -7,8 +7,8 @@ from importlib import import_module
 
 from p2p.benchmarks.suite import REFERENCES, SUITES, reference
 from p2p.envs.catalog import Env
-from p2p.reward_templates.composer import compose
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.goal import Refusal
+from p2p.reward_templates.reader import read
 
 robot = cache(lambda env_id: Env(env_id).describe())
 

@@ -2,8 +2,9 @@
 
 from p2p.envs.catalog import Env
 from p2p.llm.errors import Rejected
-from p2p.loop.builtin_author import BuiltinAuthor, plan_of
-from p2p.reward_templates.composer import FLIGHTS, Route
+from p2p.loop.builtin_author import BuiltinAuthor
+from p2p.reward_templates.reader import read
+from p2p.reward_templates.reward_file import FLIGHTS, Route, route_of
 from p2p.store import events as ev
 from p2p.store.history import History
 from p2p.store.request import Request
@@ -23,7 +24,7 @@ def routes(env, intent, failing_plans=0):
             raise Rejected("Its plan fails.")
 
     drafts = BuiltinAuthor(history, robot).rewards(2, check)
-    return [plan_of(history, robot).route_of(draft.source) for draft in drafts]
+    return [route_of(read(intent, robot).composition, draft.source) for draft in drafts]
 
 
 def test_a_flip_races_a_sketch_against_shaped_terms():

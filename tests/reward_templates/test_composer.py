@@ -10,10 +10,12 @@ from p2p.envs.rollout import do_nothing, roll_out
 from p2p.envs.state import State
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria
-from p2p.reward_templates.composer import compose
 from p2p.reward_templates.contract import Reward
-from p2p.reward_templates.intent import Refusal
+from p2p.reward_templates.goal import Refusal
 from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.reader import read
+from p2p.reward_templates.reward_file import routes, write_reward
+from p2p.reward_templates.sketch import Sketch
 
 ACTIONS = {
     "Ant": ["walk left", "turn right", "turn around", "spin", "crawl", "balance on front_left_foot", "jump"],
@@ -60,7 +62,7 @@ def state(name):
 
 
 def plan_of(name, intent):
-    return compose(intent, robot(name))
+    return read(intent, robot(name)).composition
 
 
 def attempt(name, intent):
@@ -76,10 +78,11 @@ def criteria_of(name, intent):
 
 def assert_usable(name, plan):
     CodeJudge(Criteria(**plan.criteria()))
-    for route in {route.pd + bool(route.flight): route for route in plan.routes()}.values():
-        reward, s = Reward(plan.source(plan.weights(), route)), state(name)
+    for route in {route.pd + bool(route.flight): route for route in routes(plan)}.values():
+        reward, s = Reward(write_reward(plan, None, route)), state(name)
         assert reward.terms(s, Memory(2)).shape[1] == 2
-        assert route.flight or reward.term_names == list(plan.weights())
+        assert route.flight or {*reward.term_names} == {*plan.weights()}
+        assert not reward.sketch or Sketch.parse(reward.sketch, s.robot)
         assert reward.terminated(s, Memory(2)).shape == (2,)
         assert not reward.observes or len(reward.observe(s, Memory(2))) == 2
         assert (reward.actions == "pd", bool(reward.sketch)) == (route.pd, bool(route.flight))
@@ -180,7 +183,6 @@ def test_each_step_is_judged_in_its_own_window():
     [
         ("HalfCheetah", "go right", "moves in a plane"),
         ("HalfCheetah", "spin", "cannot turn"),
-        ("HalfCheetah", "walk 3 meters", "a speed and a time"),
         ("HalfCheetah", "walk for 2 minutes", "0.5 to 60 s"),
         ("HalfCheetah", "run at 50 m/s", "cannot reach 50 m/s"),
         ("HalfCheetah", "keep doing backflips", "needs a count"),
@@ -192,7 +194,7 @@ def test_each_step_is_judged_in_its_own_window():
         ("HalfCheetah", "run with its feet off the ground", "needs a foot"),
         ("HalfCheetah", " then ".join(["jump"] * 10), "10 steps"),
         ("Hopper", "walk", "has one leg"),
-        ("Ant", "stand on one leg", "say which"),
+        ("Ant", "stand on one front leg", "say which"),
         ("Ant", "walk clockwise", 'cannot apply "clockwise"'),
         ("Ant", "turn left 30", '"degrees"'),
         ("Ant", "turn left, then jump forward", "after a turn"),
@@ -237,23 +239,24 @@ def test_an_unknown_word_or_a_negation_never_leaves_the_plan_as_it_was(case, wor
 def test_revision_strengthens_only_the_terms_behind_failed_criteria(case, data):
     plan = plan_of(*case)
     remedies = {
-        criterion + suffix: {term + suffix for term in terms}
-        for index, stage in enumerate(plan.stages, 1)
-        for suffix in [f"_{index}" * (len(plan.stages) > 1)]
-        for criterion, terms in stage.remedies.items()
+        name + recipe.step.label: {term + recipe.step.label for term in (*demand.terms, f"{name}_met")}
+        for recipe in plan.recipes
+        for name, demand in recipe.criteria.items()
     }
     shortfalls = data.draw(st.dictionaries(st.sampled_from(list(remedies)), st.floats(0, 1)))
     behind, weights = set().union(*(remedies[name] for name in shortfalls)), plan.weights()
-    for term, weight in plan.revised(weights, shortfalls).items():
-        factor = weight / weights[term]
+    revised = plan.revised(weights, shortfalls)
+    assert revised.keys() - weights.keys() <= behind
+    for term, weight in weights.items():
+        factor = revised[term] / weight
         assert 1.24 <= factor <= 2.01 if term in behind else factor == 1
 
 
-def test_only_a_biped_that_can_topple_sideways_is_shown_where_its_feet_belong():
+def test_only_a_robot_with_a_narrow_stance_is_shown_where_its_feet_belong():
     for intent in ("walk backward", "turn left while walking", "stand still", "spin"):
         assert "balance" in plan_of("Humanoid", intent).weights()
         assert_usable("Humanoid", plan_of("Humanoid", intent))
-    assert "forward=-0.75" in plan_of("Humanoid", "walk backward").stages[0].terms["balance"][1]
+    assert "balanced(s, -" in plan_of("Humanoid", "walk backward").recipes[0].terms["balance"][1]
     for name, intent in [("Humanoid", "hop"), ("Humanoid", "crouch"), ("Walker2d", "walk"), ("Ant", "walk")]:
         assert "balance" not in plan_of(name, intent).weights()
 

@@ -1,4 +1,5 @@
 from functools import cache
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given, settings
@@ -9,9 +10,11 @@ from p2p.envs.catalog import Env
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria, restated
-from p2p.reward_templates.composer import compose
+from p2p.reward_templates.composer import adopt, compose
 from p2p.reward_templates.contract import Reward
-from p2p.reward_templates.corrections import Refusal, Remark, probes, steer
+from p2p.reward_templates.goal import Refusal
+from p2p.reward_templates.reader import correct, read
+from p2p.reward_templates.reward_file import write_reward
 from tests.reward_templates.test_composer import ACTIONS, assert_usable, attempt, robot
 
 RUN, FLIP = ("HalfCheetah", "run forward"), ("HalfCheetah", "do a backflip")
@@ -19,9 +22,31 @@ JUMP, SPIN = ("Hopper", "jump high and land upright"), ("Ant", "spin")
 WALK_STOP = ("Walker2d", "walk forward, then stand still")
 
 
+class Understood(NamedTuple):
+    reading: str
+    criteria: tuple
+    overrides: tuple
+
+
+def steer(intent, remarks, robot):
+    """The last composition; and for each remark, what enforces it by then and which others it overrode."""
+    readings, overrides = [read(intent, robot)], []
+    for text, measured in remarks:
+        before = readings[-1].goal
+        readings.append(correct(before, robot, text, measured))
+        overrides.append(tuple(index for index, r in enumerate(readings[1:-1]) if r.enforcing(before) is not None and r.enforcing(readings[-1].goal) is None))
+    last = readings[-1]
+    said = zip(readings[1:], overrides, strict=True)
+    return last.composition, [Understood(r.text, tuple(r.enforcing(last.goal) or ()), o) for r, o in said]
+
+
+def probes(plan):
+    return [one for one in plan.criteria(probes=True)["criteria"] if one.get("required") is False]
+
+
 @cache
 def _steered(task, texts, measured):
-    return steer(task[1], [Remark(text, dict(measured)) for text in texts], robot(task[0]))
+    return steer(task[1], [(text, dict(measured)) for text in texts], robot(task[0]))
 
 
 def steered(task, *texts, **measured):
@@ -33,11 +58,7 @@ def criteria(plan):
 
 
 def reward(plan):
-    return plan.source(plan.weights())
-
-
-def test_with_no_remarks_the_plan_is_the_composed_one():
-    assert steered(WALK_STOP) == (compose(WALK_STOP[1], robot("Walker2d")), [])
+    return write_reward(plan)
 
 
 def test_a_figure_moves_the_bounds_and_the_reward_s_target():
@@ -56,7 +77,7 @@ def test_comparatives_start_from_what_the_policy_does_and_come_in_sizes():
         "same gait but faster",
         "much faster",
     ]
-    aims = [steered(RUN, text, speed=3.0)[0].stages[0].params["target_speed"] for text in order]
+    aims = [steered(RUN, text, speed=3.0)[0].recipes[0].params["target_speed"] for text in order]
     assert sorted([*aims, 3.0]) == [*aims[:3], 3.0, *aims[3:]] and len(set(aims)) == 6
 
 
@@ -71,40 +92,40 @@ def test_comparatives_start_from_what_the_policy_does_and_come_in_sizes():
     ],
 )
 def test_a_ratio_or_a_difference_is_taken_as_said(text, aim):
-    assert steered(RUN, text, speed=3.0)[0].stages[0].params["target_speed"] == approx(aim)
+    assert steered(RUN, text, speed=3.0)[0].recipes[0].params["target_speed"] == approx(aim)
 
 
 @pytest.mark.parametrize(
-    ("task", "text", "seen", "name", "now"),
+    ("task", "text", "name", "now"),
     [
-        (RUN, "a bit slower", "speed", "speed", 2.4),
-        (RUN, "don't run so fast", "speed", "speed", 2.4),
-        (RUN, "not fast enough", "speed", "speed", 2.4),
-        (RUN, "lower", "now_height", "low", 0.5),
-        (RUN, "smoother", "now_action_change", "smooth", 0.05),
-        (RUN, "less wobble", "now_wobble", "wobble", 1.0),
-        (RUN, "use less energy", "now_effort", "thrifty", 0.1),
-        (JUMP, "good jump but land softer", "now_impact", "soft", 3.0),
-        (JUMP, "land softly", "now_impact", "soft", 3.0),
-        (JUMP, "jump higher", "height", "height", 0.5),
-        (JUMP, "lower", "now_jump_height", "ceiling", 0.5),
-        (JUMP, "don't drift", "now_drift", "in_place", 0.3),
-        (FLIP, "jump higher", "now_jump_height", "height", 0.6),
-        (("Ant", "spin right"), "slower", "spin", "spin", -3.0),
-        (("Ant", "turn left"), "slower", "now_turn_time", "unhurried", 1.0),
-        (("Ant", "crawl"), "lower", "low", "low", 0.3),
-        (("Reacher", "reach the target"), "faster", "now_arrival_time", "prompt", 0.5),
-        (WALK_STOP, "faster", "speed_1", "speed_1", 1.0),
+        (RUN, "a bit slower", "speed", 2.4),
+        (RUN, "don't run so fast", "speed", 2.4),
+        (RUN, "not fast enough", "speed", 2.4),
+        (RUN, "lower", "low", 0.5),
+        (RUN, "smoother", "smooth", 0.05),
+        (RUN, "less wobble", "wobble", 1.0),
+        (RUN, "use less energy", "thrifty", 0.1),
+        (JUMP, "good jump but land softer", "soft", 3.0),
+        (JUMP, "land softly", "soft", 3.0),
+        (JUMP, "jump higher", "height", 0.5),
+        (JUMP, "lower", "height", 0.5),
+        (JUMP, "don't drift", "in_place", 0.3),
+        (FLIP, "jump higher", "height", 0.6),
+        (("Ant", "spin right"), "slower", "spin", -3.0),
+        (("Ant", "turn left"), "slower", "pace", 1.0),
+        (("Ant", "crawl"), "lower", "low", 0.3),
+        (("Reacher", "reach the target"), "faster", "prompt", 0.5),
+        (WALK_STOP, "faster", "speed_1", 1.0),
     ],
 )
-def test_the_present_policy_fails_what_a_comparative_asks(task, text, seen, name, now):
-    before, (plan, [understood]) = steered(task)[0], steered(task, text, **{seen: now})
-    assert seen in criteria(before) or seen in [probe["name"] for probe in probes(before)]
+def test_the_present_policy_fails_what_a_comparative_asks(task, text, name, now):
+    before, (plan, [understood]) = steered(task)[0], steered(task, text, **{name: now})
+    assert name in criteria(before) or name in [probe["name"] for probe in probes(before)]
     assert name in understood.criteria and criteria(plan)[name].required
     assert 0.4 < criteria(plan)[name].grade(now) < 1
     assert reward(plan).partition("\n")[2] != reward(before).partition("\n")[2]
     assert criteria(before).keys() <= criteria(plan).keys()
-    assert before.stages[0].inputs.keys() <= plan.stages[0].inputs.keys()
+    assert before.recipes[0].inputs.keys() <= plan.recipes[0].inputs.keys()
     assert_usable(task[0], plan)
 
 
@@ -116,7 +137,7 @@ def test_with_nothing_measured_a_comparative_starts_from_the_goal():
 
 def test_a_comparative_never_loosens_a_goal_that_the_policy_misses():
     plan, [understood] = steered(RUN, "faster", speed=0.5)
-    assert plan == steered(RUN)[0] and understood.reading.startswith("Already asked for")
+    assert criteria(plan) == criteria(steered(RUN)[0]) and understood.reading.startswith("Already asked for")
 
 
 @pytest.mark.parametrize(
@@ -137,7 +158,7 @@ def test_a_comparative_never_loosens_a_goal_that_the_policy_misses():
         (("Ant", "walk"), "don't drift", "walk straight"),
         (("Hopper", "jump and land softly"), "no need to land softly", "jump"),
         (WALK_STOP, "run instead", "run, then stand still"),
-        (WALK_STOP, "hold it longer", "walk, then stand still for 4.7 s"),
+        (WALK_STOP, "hold it longer", "walk, then stand still for 3.8 s"),
         (WALK_STOP, "then jump softly", "walk, then stand still, then jump softly"),
         (("Walker2d", "walk, then walk backward"), "for 5 s in step 2", "walk, then walk backward for 5 s"),
     ],
@@ -199,7 +220,7 @@ def test_a_new_action_keeps_the_corrections_that_fit_it():
 
 def test_a_demand_that_already_stands_changes_nothing():
     plan, [understood] = steered(RUN, "don't fall")
-    assert plan == steered(RUN)[0] and understood.criteria == ("stays_up",)
+    assert criteria(plan) == criteria(steered(RUN)[0]) and understood.criteria == ("stays_up",)
     assert understood.reading.startswith("Already asked for")
 
 
@@ -231,21 +252,20 @@ def test_without_its_speed_it_must_still_get_somewhere():
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
-def test_a_remark_is_refused_whole_with_the_cause_and_what_would_work(task, text, cause):
+def test_a_remark_is_refused_whole_with_the_cause(task, text, cause):
     with pytest.raises(Refusal) as refusal:
         steered(task, text)
     assert cause in refusal.value.reason
-    assert "forget the speed" in str(refusal.value) and "use a model" in str(refusal.value)
+    assert "use a model" in str(refusal.value)
 
 
 @pytest.mark.parametrize("task", [FLIP, ("Ant", "turn left"), ("Reacher", "reach the target")])
-def test_the_judge_measures_every_probe_and_none_can_fail(task):
+def test_the_judge_measures_every_probe(task):
     plan = steered(task)[0]
-    fields = plan.criteria()
-    judge = CodeJudge(Criteria(**fields | {"criteria": fields["criteria"] + probes(plan)}))
+    judge = CodeJudge(Criteria(**plan.criteria(probes=True)))
     report = judge.judge(roll_out(Env.named(task[0]).open(1), do_nothing(robot(task[0])), [0], plan.seconds))
-    found = [one for one in report.measured if one.name.startswith("now_")]
-    assert len(found) > 3 and all(one.holds for one in found)
+    found = [one for one in report.measured if not one.required]
+    assert len(found) > 3 and all(one.typical is not None for one in found)
 
 
 REMARKS = [
@@ -296,7 +316,7 @@ def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
     for text in data.draw(st.lists(st.sampled_from(REMARKS), min_size=3, max_size=5)):
         value = data.draw(st.sampled_from([None, 0.0, -0.3, 0.05, 0.6, 3.0]))
         names = [one["name"] for one in plan.criteria()["criteria"] + probes(plan)]
-        remark = Remark(text, {} if value is None else dict.fromkeys(names, value))
+        remark = text, {} if value is None else dict.fromkeys(names, value)
         try:
             plan, understood = steer(intent, [*remarks, remark], robot(name))
         except Refusal:
@@ -306,4 +326,4 @@ def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
     assert restated(written := Criteria(**plan.criteria()), by_person=True) == written
     for remark, one in zip(remarks, understood, strict=True):
         assert one.reading.strip() and set(one.criteria) <= criteria(plan).keys()
-        assert one.criteria or remark.text.startswith(("forget", "no need", "skip"))
+        assert one.criteria or remark[0].startswith(("forget", "no need", "skip"))

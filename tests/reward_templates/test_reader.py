@@ -4,22 +4,36 @@ import time
 
 import pytest
 
-from p2p.reward_templates.intent import Refusal, read
-from tests.reward_templates.test_composer import plan_of
+from p2p.reward_templates.goal import Goal, Refusal
+from p2p.reward_templates.reader import read
+from p2p.reward_templates.reader.clauses import clauses_of
+from p2p.reward_templates.reader.editor import Editor
+from tests.reward_templates.test_composer import plan_of, robot
+
+
+def steps(intent):
+    """As read, whether or not a robot could do them."""
+    editor = Editor(Goal(), robot("Ant"))
+    editor.read(clauses_of(intent, correcting=False))
+    return editor.goal.steps
 
 
 def verbs(intent):
-    return " > ".join("+".join(action.verb for action in stage) for stage in read(intent))
+    return " > ".join("+".join(action.skill for action in step.actions) for step in steps(intent))
 
 
 def options(intent):
-    return [action.options for stage in read(intent) for action in stage]
+    return [action.options for step in steps(intent) for action in step.actions]
+
+
+def refusal(intent, name="Ant"):
+    with pytest.raises(Refusal) as caught:
+        read(intent, robot(name))
+    return caught.value
 
 
 def reason(intent):
-    with pytest.raises(Refusal) as caught:
-        read(intent)
-    return caught.value.reason
+    return refusal(intent).reason
 
 
 @pytest.mark.parametrize(
