@@ -100,10 +100,14 @@ class CodeReport(BaseModel):
         """Enough of these episodes pass. A verdict asks for more: see `verdict.proven`."""
         return self.pass_share >= PASS_SHARE
 
-    def failed_at(self) -> list[float | None]:
-        """Per episode, the earliest time at which a required criterion went wrong, if there is one."""
+    def failure_times(self) -> list[list[float]]:
+        """Per episode, the times at which required criteria went wrong."""
         times = zip(*(m.failure_times for m in self.measured if m.required), strict=True)
-        return [min((time for time in row if time is not None), default=None) for row in times]
+        return [[time for time in row if time is not None] for row in times]
+
+    def failed_at(self) -> list[float | None]:
+        """The earliest of those, if there is one."""
+        return [min(times, default=None) for times in self.failure_times()]
 
     def joined(self, others: Sequence["CodeReport"]) -> "CodeReport":
         """With the episodes of reports by the same criteria after its own."""

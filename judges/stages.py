@@ -44,7 +44,9 @@ def find_stages(criteria: Criteria, ep: Episode, measure: Measuring) -> list[Spa
         if stage.until:
             frame, progress = _event(stage, ep.window(start, end), measure)
             time = (round(start / ep.dt) + frame) * ep.dt
-            end, stalled_at = (min(time + stage.until.after, end), None) if progress == 1 else (end, round(time, 4))
+            end, stalled_at = (
+                (min(time + stage.until.after, end), None) if progress == 1 else (end, round(time, 4))
+            )
         else:
             needed = stage.seconds or LAST_STAGE_SECONDS
             progress = 1.0 if end - start > needed - ep.dt else NEAR_MISS * (end - start) / needed

@@ -108,6 +108,8 @@ class Body:
         if not feet:
             raise Refusal(f"{robot.id} has no {phrase}, only {', '.join(robot.feet)}.")
         counts = {HOW_MANY[word] for word in qualifiers if word in HOW_MANY}
+        if noun == "fours" and self.erect:
+            raise Refusal(f"{robot.id} can be asked to go on its feet, but not on all fours.")
         if not qualifiers and noun in ("leg", "foot", "limb"):
             counts, feet = {1}, named[noun] if noun in feet else feet
         if len(counts) == 1 and len(feet) == len(robot.feet) > min(counts):  # any will do, so the rearmost

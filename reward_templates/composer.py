@@ -145,6 +145,8 @@ def compose(goal: Goal, robot: Robot) -> Composition:
     blocks = [range(i + 1 - step.repeat[0], i + 1) for i, step in enumerate(steps) if step.repeat[1] > 1]
     composition, course = Composition(goal, []), Course(lying="" if robot.starts_upright else "back")
     for index, step in enumerate(steps):
+        if step.label == "_last" and course.lying:
+            step.actions[0].skill = "lie_down"
         groups = {library()[action.skill].group for action in step.actions}
         recipe = Recipe(robot, step, course, set(groups), (index, len(steps)))
         recipe.repeated = any(index in block for block in blocks)
@@ -204,7 +206,7 @@ def _write(r: Recipe) -> None:
         r.options = {
             name: value for name, value in action.options.items() if name in skills[action.skill].parameters
         }
-        skills[action.skill].write(r)
+        skills[action.skill].fill(r)
         r.accept(
             "plural", "steadily"
         )  # every skill ends steady or keeps going, and one that counts has seen it
@@ -218,9 +220,7 @@ def _write(r: Recipe) -> None:
     r.require(r.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going")
     for name, demand in r.criteria.items():
         if demand.bounds.moved and str(demand.bounds) not in " ".join(r.doing):
-            r.manner.append(
-                f"with {name.replace('_', ' ')} ({demand.fields['measure'].replace('_', ' ')}) at {demand.bounds}"
-            )
+            r.manner.append(f"with its {demand.fields['measure'].replace('_', ' ')} at {demand.bounds}")
     needed = {term for demand in r.criteria.values() for term in demand.terms}
     for name in r.step.dropped & r.demands.keys():
         r.terms = {

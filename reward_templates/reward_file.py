@@ -168,7 +168,7 @@ def _window(composition: Composition, criterion: Mapping[str, object]) -> str:
     if len(composition.recipes) > 1 and criterion.get("stage") in [r.name for r in composition.recipes]:
         return f's.stage("{criterion["stage"]}")'
     start, end = (criterion.get(name) for name in ("start", "end"))
-    if criterion.get("stage") or not (start or end) or len(composition.recipes) == 1 and not end:
+    if criterion.get("stage") or not (start or end) or (len(composition.recipes) == 1 and not end):
         return ""
     times = [
         time if time >= 0 else composition.seconds + time for time in (start, end) if isinstance(time, float)

@@ -48,6 +48,16 @@ class Skill:
     def name(self) -> str:
         return self.write.__name__
 
+    def fill(self, recipe: "Recipe") -> None:
+        """`write`, with a mistake in a person's own skill put down to its file."""
+        try:
+            self.write(recipe)
+        except Exception as error:
+            if isinstance(error, Refusal) or self is _bundled().get(self.name):
+                raise
+            file = self.write.__code__.co_filename
+            raise Refusal(f"The skill in {file} fails: {type(error).__name__}: {error}") from error
+
     @property
     def about(self) -> str:
         return " ".join((inspect.getdoc(self.write) or "").split())

@@ -15,6 +15,7 @@ from p2p.reward_templates.skill import Skill, library
 UNITS = "H is the robot's standing height, L its longest side, and V its natural speed."
 # Several options are one thing to a person. An empty text marks an option that nobody sets on purpose.
 PARAMETERS = {
+    "aloft": "",
     "angle": "angle",
     "around": "angle",
     "count": "how many times",

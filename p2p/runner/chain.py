@@ -103,7 +103,7 @@ class Chain:
         report = (
             judged.report if judged.made.trial != self.trial.plan.id else judged.reports[min(judged.reports)]
         )
-        outcomes = {"passes": report.passes, "failed_at": report.failed_at()}
+        outcomes = {"passes": report.passes, "failed_at": report.failure_times()}
         spec = {"reward": training.reward, "trajectory": path, **outcomes}
         survey = self.jobs.run(Survey, "p2p.workers.chain:survey", spec, read=[path], cores=0)
         if len(survey.failures) != count or len(survey.entries) != count or min(survey.failures) < 0:

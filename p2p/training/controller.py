@@ -59,7 +59,9 @@ class Controller:
             stiffness = np.minimum(STABLE_SHARE / (response * robot.dt), limit / FULL_TORQUE_ERROR)
             critical = 2 * np.sqrt(stiffness * robot.dt / response)
             stiffness, damping = sign * stiffness, sign * np.minimum(STABLE_SHARE / response, critical)
-        reach = np.array([abs(a.scale) if pd and robot.feet and a.kind == "position" else 0 for a in robot.actuators])
+        reach = np.array(
+            [abs(a.scale) if pd and robot.feet and a.kind == "position" else 0 for a in robot.actuators]
+        )
         scale = limit / np.where(driven, FULL_TORQUE_ERROR, np.maximum(reach / SERVO_STEP, 1))
         bare = cls(joints, stiffness, damping, scale, np.zeros(0))
         home = np.array([[joint.home for joint in robot.joints]])

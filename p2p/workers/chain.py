@@ -20,13 +20,13 @@ def survey(job: JobContext) -> dict[str, Any]:
     assert reward.stages
     stages, dt = stages_along(reward, trajectory, job.beat), trajectory.robot.dt
     failures = np.zeros(len(reward.stages.names))
-    for row, passed, at in zip(stages, job.spec["passes"], job.spec["failed_at"], strict=True):
+    for row, passed, times in zip(stages, job.spec["passes"], job.spec["failed_at"], strict=True):
         # The judge dates an unfinished stage from its start, which the reward may count to the one before.
         stuck = row.max() < len(failures) - 1
-        frame = len(row) - 1 if stuck or at is None else min(round(at / dt), len(row) - 1)
+        frames = [len(row) - 1] if stuck or not times else [min(round(t / dt), len(row) - 1) for t in times]
         # A failure just after a stage begins is as likely to come from the state that it was handed.
-        for blamed in (frame, max(frame - round(RUN_ON / dt), 0)):
-            failures[row[blamed]] += 0.5 * (not passed)
+        blamed = np.unique(row[[*frames, *(max(frame - round(RUN_ON / dt), 0) for frame in frames)]])
+        failures[blamed] += (not passed) / len(blamed)
     return {"failures": failures, "entries": [entries(stages, index) for index in range(len(failures))]}
 
 

@@ -20,7 +20,7 @@ DESCRIPTIONS = """
     Never stumble, trip, pitch forward or collapse, or tip onto its back or side.
 """
 STEPPING = """
-    The legs alternate and take turns, left and right, stepping one foot in front of or behind the other.
+    The legs alternate, left and right, stepping one foot in front of or behind the other.
     It lifts each foot off the floor, swings the leg forward and plants it.
     Each leg lands and touches down, pushes off the floor, carries the weight along or across, and is used alike.
     Never drag, slide or shuffle a foot.

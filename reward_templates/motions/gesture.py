@@ -1,13 +1,14 @@
 """Poses that are held and gestures that are repeated, from a few keyframes."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from p2p.reward_templates.body import Limb
 from p2p.reward_templates.inline import terms
 from p2p.reward_templates.motions.stance import hold_still, keep_stance, stay_in_place
-from p2p.reward_templates.recipe import Keyframes, Recipe
+from p2p.reward_templates.recipe import Keyframes, Recipe, rough
 from p2p.reward_templates.running import running
 
 Pose = dict[str, Any]
@@ -74,6 +75,11 @@ def _timed(r: Recipe, poses: Sequence[Pose]) -> Keyframes:
 def hold(r: Recipe, *poses: Pose, slack: float = 2.0) -> float:
     """Go through the poses and keep the last. Returns the time from which it is judged."""
     keys = _timed(r, poses)
+    if r.modifiers.get("pace") == "slow":
+        keys = [key | {"time": 2 * key["time"]} for key in keys]
+        fields = {"unit": "m/s", "axis": "speed", "pay": 1.0, "meets": ["pace"], "start": 0.3 * r.first}
+        most = rough(0.3 * r.body.speed)
+        r.demand("unhurried", "Its torso moves at {}.", "top_speed", at_most=most, **fields)
     settle = round(keys[-1]["time"] + 1.0, 1)
     r.lasts(3.0, settle)
     if r.alone:
@@ -124,7 +130,8 @@ def repeat(
         name, f"{noun.capitalize()}: {{}}.", "repetitions", name, at_least=count, at_most=most, **fields
     )
     count = min(max(math.ceil(counted.least or counted.most or 1), 1), MOST_REPETITIONS)
-    r.doing.append(f"{noun}: {counted}, one every {period:g} s")
+    noun = re.sub("(?<=ch)es$|s$", "", noun) if counted.most == 1 else noun
+    r.doing.append(f"do {counted} {noun}, one every {period:g} s")
     r.held, r.seconds, r.steady = (
         count * period,
         max(r.seconds, round(start + count * period + 1.0, 1)),

@@ -10,7 +10,7 @@ PARAMETERS = ("direction", "rotary", "pace", "rate", "angle", "around", "count")
 DESCRIPTIONS = """
     It rotates and twists its whole body around its own vertical yaw axis, about its centre.
     It steps and shuffles around with its legs and feet, which push on the floor.
-    It changes its heading, and ends facing that way.
+    It changes its heading, and ends facing that way, or the other way.
     Never reverse, stall, pause or stop.
     Never walk, move or travel away forward or backward.
 """
@@ -116,7 +116,17 @@ def _turn_through(r: Recipe, sign: int, angle: float, rate: float, pace: str | N
         {"args": {"axis": "yaw"}, "scale": angle / math.tau},
     )
     turns = r.demand(
-        "turn", claim, "turns", "turn", "facing", at_least=low, at_most=high, axis="angle", weight=3, **fields
+        "turn",
+        claim,
+        "turns",
+        "turn",
+        "turning",
+        "facing",
+        at_least=low,
+        at_most=high,
+        axis="angle",
+        weight=3,
+        **fields,
     )
     aim = r.param("angle", math.tau * turns.aim(sign * angle / math.tau))
     sign, nearly, due = (
@@ -145,6 +155,15 @@ def _turn_through(r: Recipe, sign: int, angle: float, rate: float, pace: str | N
         1.5 * (1.5 if time.moved and time.most else 1),
         lambda s: terms.toward(terms.turned(s, s.stage_mem), aim),
     )
+    if r.robot.feet and not time.least:  # it pays at once for what the angle shows only later
+        r.term(
+            "turning",
+            1.0,
+            lambda s: (
+                (s.root_ang_vel[:, 2] / rate).clamp(-1, 1)
+                * ((aim - terms.turned(s, s.stage_mem)) / 0.5).clamp(-1, 1)
+            ),
+        )
     r.term("facing", 0.5, lambda s: terms.near(terms.turned(s, s.stage_mem), aim, 0.15))
     r.observe("turn_left_to_do", lambda s: aim - terms.turned(s, s.stage_mem))
     if time.least:

@@ -1,5 +1,6 @@
 """Makes the changes that clauses ask for to a copy of a goal, and keeps a record of them."""
 
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import NamedTuple
@@ -135,6 +136,8 @@ class Changes:
 
     def apply_wherever_it_fits(self, asked: Asked, clause: Clause) -> None:
         steps, fitting, refusals = self._steps_meant(asked), [], []
+        if re.search(r"\bland", clause.words):
+            steps = [step for step in steps if "lands" in self._demands(step)] or steps
         if "drop" in asked.flags and asked.step is not None and not asked:
             return self._remove(steps[0])
         for step in steps if asked.options or asked.flags & {"reverse", "one more"} else ():

@@ -104,7 +104,7 @@ def _with_number(phrase: Phrase, clause: Clause) -> Phrase:
         if clause.words
         else clause.opens_sentence
     )
-    plural = "skill" in phrase.meaning and noun and phrase.words.endswith("s")
+    plural = "skill" in phrase.meaning and noun and re.fullmatch(r"(?:\w+[ -])?\w+[^s]s", phrase.words)
     return phrase._replace(meaning=phrase.meaning | {"plural": True}) if plural else phrase
 
 
@@ -137,7 +137,7 @@ def _plain(text: str, correcting: bool) -> str:
         vocabulary.REWORDINGS | (degrees.OF_CORRECTIONS if correcting else degrees.OF_INTENTS)
     ).items():
         text = re.sub(pattern, rewording, text)
-    return text
+    return " ".join(text.split())
 
 
 def _phrases(text: str, lexicon: Lexicon) -> Iterator[Phrase]:
@@ -177,7 +177,7 @@ def _lexicon(correcting: bool, names: Names) -> Lexicon:
     tables: list[Mapping[str, Meaning]] = [degrees.CORRECTIONS] * correcting
     tables += [vocabulary.ORDER, {_pattern(phrases): dict(meaning) for phrases, meaning in names}, FIGURES]
     tables += [
-        degrees.COMPARATIVES,
+        degrees.COMPARATIVES if correcting else degrees.BETWEEN_STEPS,
         vocabulary.DIRECTIONS,
         vocabulary.MANNER,
         dict.fromkeys(vocabulary.DESCRIPTIVE, WORD),

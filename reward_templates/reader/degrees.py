@@ -124,6 +124,10 @@ def _comparatives() -> dict[str, Meaning]:
 
 
 COMPARATIVES = _comparatives()
+BETWEEN_STEPS = {
+    words: meaning for words, meaning in COMPARATIVES.items() if re.search("faster|slower|higher", words)
+}
+"""Those of an intent: "walk, then faster". There, "lower" and "it rocks" describe the motion."""
 CORRECTIONS: dict[str, Meaning] = {
     r"(?:just )?(?:a (?:little |tiny )?bit|a little|a (?:touch|tad)|slightly|somewhat)": {"factor": A_BIT},
     r"much|a lot|(?:way|far)(?= too| more| less| \w+er\b)|considerably": {"factor": MUCH},
@@ -161,5 +165,6 @@ OF_CORRECTIONS = {
 }
 # Before anything has been seen, neither too fast nor too slow is the middle.
 OF_INTENTS = {
-    r"\b(?:(?:don'?t|do not) go|not|neither|nor|or|never) (?:too|so|overly) (?:fast|quick|slow)(?:ly)?\b": "moderately"
+    r"\b(?:(?:don'?t|do not) go|not|neither|nor|or|never) (?:too|so|overly) (?:fast|quick|slow)(?:ly)?\b": "moderately",
+    rf"\b(?:{DROP})(?<!skip)(?<!drop)(?<!any)(?<!ignore) [^.;,\d]*": "",
 }

@@ -68,6 +68,10 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         and not ideas(clause.name) <= frozenset().union(*described(skill)[earliest:])
     ):
         return None
+    if as_name and re.search(
+        rf"\b(?:side|front|knee|elbow|forearm)[ -]+{re.escape(clause.name)}", clause.words
+    ):
+        return None  # a "side plank" is another move
     parameters = {*skill.parameters} if skill else set()
     if "side" in parameters and "side" in clause.meaning:
         needed -= LIMBS
@@ -76,7 +80,13 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         options = phrase.meaning.keys() - MARKS
         if "skill" in phrase.meaning and not as_name:
             return not options & FIGURES and ("direction" not in options or "direction" not in parameters)
-        if options & (parameters | FIGURES) or phrase.meaning.keys() & {"flag", "skill" if as_name else ""}:
+        if options & {*parameters, *FIGURES, "obstacle"} or phrase.meaning.keys() & {
+            "flag",
+            "factor",
+            "step",
+            "drop",
+            "skill" if as_name else "",
+        }:
             return False
         if options & {"limbs", "off_floor"}:
             return _says_of_parts_what_it_does(skill, phrase, bool(needed))
@@ -124,8 +134,14 @@ def _says_of_parts_what_it_does(skill: Skill | None, phrase: Phrase, restating: 
     """Of a phrase such as "on its feet" or "knees off the floor"."""
     said = ideas(phrase.words)
     parts = said & ideas(BODY_PARTS)
-    if not parts or SOME_LIMBS.search(phrase.words):
+    if SOME_LIMBS.search(phrase.words):
         return False
+    if not parts:  # the torso
+        return (
+            restating
+            and "off_floor" in phrase.meaning
+            and any(ideas("lift floor") <= line for line in described(skill))
+        )
     if (
         parts <= LIMBS - ideas("arm") and not restating
     ):  # which can be judged, unless they all leave the floor

@@ -15,7 +15,7 @@ STANCES = {"still", "in_place", "upright", "no_falls", "limbs"}
 """Those that, said with no skill, mean standing."""
 FOR_ALL = {"no_falls", "no_flips", "upright", "smoothly", "softly", "thrifty", "no_wobble", "off_floor"}
 """Those that, in a sentence of their own, go for every step that they fit."""
-ONGOING = ("ing", "low", "floor", "ground", "circle")
+ONGOING = ("ing", "low", "floor", "ground", "circle", "laps")
 """How the name of an action that lasts beside the next one ends."""
 ROUNDS = 3
 """Of a sequence that is repeated with no count."""
@@ -41,7 +41,7 @@ class Editor:
         self._spelling = False
         """It has, so only "then" can start a step in it."""
         self._before: Target | None = None
-        """What the text last spoke of before this sentence."""
+        """What the text last spoke of before this sentence, or before a stop in it."""
 
     @property
     def _skill(self) -> Skill | None:
@@ -57,6 +57,9 @@ class Editor:
         self._flush()
         if not self.goal.steps:
             raise Refusal("That names no action.")
+        for clause in clauses if len(self.goal.steps) == 1 else ():
+            if clause.meaning.get("flag") == "several":
+                raise Refusal(f'"{clause.words}" has several steps. Name each, joined by "then".')
         if self._leading and len(self.goal.steps) > 1:
             raise Refusal(
                 f'"{self._leading}" could repeat one step or several. Put it after them, and a comma.'
@@ -70,11 +73,8 @@ class Editor:
             self._listing = self._then_next = self._spelling = False
             self._before = self._last
         elif clause.join == "after" and clause.meaning.keys() & FIGURES and self._ends_the_one_before(clause):
-            clause.join, self._last, self._describing = (
-                "until",
-                self._before,
-                True,
-            )  # "Clap. Stop after six claps."
+            # "Clap. Stop after six claps."
+            clause.join, self._last, self._describing = "until", self._before, True
         elif clause.join == "while":
             self._describing |= clause.words.split()[0].endswith("ing")
         elif self._then_next and clause.join == "comma":
@@ -109,11 +109,11 @@ class Editor:
             and skill is not self._skill
             and self._restates(clause, self._skill, asked is not None)
         ):
-            return
+            return None
         if asked is None or clause.join == "or":
             raise not_understood(skill, clause)
         if "praise" in asked.flags and not asked.wishes and "instead" not in asked.flags:
-            return
+            return None
         if any(waiting.join == "then" for waiting in self._waiting):
             clause.join = "then"
         follows = clause.join in ("then", "after") or "first" in asked.flags
@@ -132,6 +132,12 @@ class Editor:
                 raise Refusal(
                     f'"{clause.words}" could spell out the last step, or follow it. For a new step, say "then".'
                 )
+            if (
+                skill.name == "stand"
+                and not self._last
+                and any("distance" in c.meaning for c in self._waiting)
+            ):
+                self._flush()  # "cover 20 m and stop"
             self._begin(clause, Action(skill.name, {}, {"skill": clause.name}), asked)
         self._apply(asked, clause)
         waiting, self._waiting = self._waiting, []
@@ -143,9 +149,12 @@ class Editor:
         """Whether another skill's name is only a part of the current one, as crouching is of a jump."""
         assert self._last
         bare = clause.opens_sentence and clause.closes_sentence and len(clause.phrases) == 1
-        if could_be_step and (bare or not self._describing):
+        rests = "idle" in clause.meaning and clause.join in ("and", "comma", "then")  # "kneel and rest there"
+        if could_be_step and (bare or not (self._describing or rests)):
             return False
-        if (asked := asked_of(current, clause, earliest=self._line * could_be_step)) is None:
+        # What follows cannot be how it starts, as in "sit down, then stand again".
+        earliest = max(self._line, clause.join == "then") * could_be_step
+        if (asked := asked_of(current, clause, earliest=earliest)) is None:
             return False
         had = {"count": 1} | self._last.action.options
         for name in asked.options.keys() & (FIGURES | {"direction"}) if could_be_step else ():
@@ -173,14 +182,18 @@ class Editor:
             options.get(name, value) != value for name, value in asked.options.items() if name != "off_floor"
         )
         ends = options.keys() & EXTENTS
+        differs |= {"distance", "to"} <= ends | asked.options.keys()
         counted = "count" in skill.parameters
         if skill is current or (skill.name in current.absorbs and (at_once or not counted)):
-            again = (counted and not asked and asked.line is None) or ends & asked.options.keys()
+            lasting = re.search(r"\b(?:stay|remain)", clause.words)
+            again = (
+                counted and not asked and asked.line is None and not lasting
+            ) or ends & asked.options.keys()
             if not at_once and (
                 differs or (again and (not self._describing or clause.words.endswith("again")))
             ):
                 return False
-        elif (
+        elif (self._describing and current.redirect(options | asked.options) == skill.name and not ends) or (
             current.name in skill.absorbs
             and (counted or skill.group)
             and not differs
@@ -196,6 +209,7 @@ class Editor:
         """A new action, beside the last one or in a step of its own."""
         last, skill = self._last, self.skills[action.skill]
         self._describing, self._spelling, self._line = False, False, 0
+        self._before = last if skill.name == "stand" else self._before
         if last and self._at_once(last.action, clause, asked):
             if all(combine(self.skills[other.skill], skill) for other in last.step.actions):
                 last.step.actions.append(action)
@@ -254,6 +268,8 @@ class Editor:
             "angle" in current.parameters or (clause.join == "while" and current.redirect(meaning))
         )
         if "implies" in meaning and (follows or not (takes_angle or self.correcting)):  # "make a half turn"
+            if any("distance" in waiting.meaning for waiting in self._waiting):
+                self._flush()
             clause.phrases.insert(0, Phrase({"skill": meaning["implies"]}, meaning["implies"]))
             return self._named(clause)
         only_counts = meaning.keys() & {"count", "plural"} and meaning.keys() - {"word"} <= {
@@ -335,14 +351,21 @@ class Editor:
             before
             and skill
             and skill.group in ("travel", "turn")
-            and said & {"direction", "rotary", "pace", "speed", "rate", "wish", "to"}
+            and said & {"direction", "rotary", "pace", "speed", "rate", "wish", "to", "distance"}
         ):
-            replaced = {"in_place", *said, *(name for rivals in RIVALS if said & rivals for name in rivals)}
+            replaced = {
+                "in_place",
+                "count",
+                *said,
+                *(name for rivals in RIVALS if said & rivals for name in rivals),
+            }
             action = Action(
                 before.skill,
                 {n: v for n, v in before.options.items() if n not in replaced},
                 dict(before.words),
             )
+        elif said & {"speed", "to", "distance"}:
+            action = Action("move", {}, {"skill": "move"})
         elif said & STANCES:
             action = Action("balance" if "limbs" in said else "stand", {}, {"skill": "stand"})
         elif unknown := next((clause for clause in waiting if asked_of(None, clause) is None), None):

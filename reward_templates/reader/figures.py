@@ -12,6 +12,14 @@ DIGITS = "one two three four five six seven eight nine ten eleven twelve thirtee
 COUNTS = {word: index + 1.0 for index, word in enumerate(DIGITS.split())}
 COUNTS |= {"twenty": 20, "thirty": 30, "forty": 40, "forty-five": 45, "fifty": 50, "sixty": 60, "ninety": 90}
 COUNTS |= {"half a": 0.5, "one and a half": 1.5, "a couple of": 2, "a couple": 2, "a few": 3, "several": 3}
+COUNTS |= {
+    "sixteen": 16,
+    "eighteen": 18,
+    "twenty-five": 25,
+    "a dozen": 12,
+    "half a dozen": 6,
+    "a quarter of a": 0.25,
+}
 # A comma before three digits could be a decimal or a thousands mark, so it is not read.
 NUMBER = rf"(\d+(?:\.\d+|,\d\d?(?!\d))?|\.\d+|{'|'.join(sorted(COUNTS, key=len, reverse=True))})"
 AMOUNT = rf"(?:{NUMBER}[ -]?|an? )"
@@ -24,7 +32,7 @@ TURN = r"(?:turn|rotation|revolution|spin)s?"
 FLOOR = r"(?:the )?(?:ground|floor)"
 START = (
     rf"(?:{OWN}(?:start(?:ing)?|original|initial)(?: (?:point|position|place|spot|line|location))?"
-    r"|the origin|where \w+ (?:started|began|took off)(?: from)?)"
+    r"|the origin|where \w+ (?:started|began|took off|set o(?:ff|ut))(?: from)?)"
 )
 ABOUT = r"(?: of| is|:| ?=)?(?: about| roughly| around| approximately)?"
 
@@ -88,8 +96,10 @@ FIGURES: dict[str, Meaning] = {
     "(?:full|complete) twist": {"angle": math.tau, "around": True},
     "half[ -]twist": {"angle": math.pi, "around": True},
     rf"half(?: an?)?[ -]{TURN}": {"angle": math.pi, "implies": "turn"},
-    rf"quarter(?: of an?)?[ -]{TURN}": {"angle": math.pi / 2, "implies": "turn"},
-    rf"{NUMBER}[ -]?(?:s|secs?|seconds?)(?: (?:have|has) (?:passed|elapsed)| long)?": scaled("seconds"),
+    rf"(?:a )?quarter(?: of an?)?[ -]{TURN}": {"angle": math.pi / 2, "implies": "turn"},
+    rf"{NUMBER}(?:[ -]|(?<=\d))(?:s|secs?|seconds?)(?: (?:have|has) (?:passed|elapsed)| long)?": scaled(
+        "seconds"
+    ),
     rf"{AMOUNT}min(?:ute)?s?": scaled("seconds", 60),
     "for a (?:full )?second": {"seconds": 1.0},
     rf"x?{NUMBER}(?!(?:[,./\u2044-]| to )\d)(?: ?x| times?(?: over)?| rep(?:etition)?s?| rounds?)?": scaled(
@@ -102,7 +112,10 @@ FIGURES: dict[str, Meaning] = {
     "triple": {"count": 3, "one_flight": True},
     rf"(?:{OWN}(?:point|goal|target|waypoint|location|coordinates?) (?:at |is at )?)?"
     rf"(?:\({SIGNED}, ?{SIGNED}\)|x ?= ?{SIGNED}(?:(?:,| and)? y ?= ?{SIGNED})?)": _place,
-    rf"(?:back )?to(?:wards?)? {START}|back the (?:same )?way \w+ came": {"to": (0.0, 0.0)},
+    rf"(?:back )?to(?:wards?)? {START}|back the (?:same )?way \w+ came"
+    rf"|(?<=until )(?:you|it)(?:'re|'s| is| are| reach\w*| gets? to) (?:back )?(?:at )?{START}": {
+        "to": (0.0, 0.0)
+    },
     rf"(?:{ing('return')}|{ing('come', 'head')} (?:back|home))(?: (?:back |home )?to {START}| home|(?= *(?:[,.;!]|$|and |then )))": {
         "skill": "move",
         "to": (0.0, 0.0),

@@ -80,6 +80,8 @@ def _candidates(intent: str, understood: Goal, robot: Robot) -> Iterator[str]:
     repeats = any(step.repeat[1] > 1 for step in understood.steps)
     steps = (understood if repeats else _leniently(intent, robot)).steps[:MOST_STEPS]
     yield _sentence(Goal(steps))
+    if steps and not robot.starts_upright:
+        yield from (f"{first}, then {_sentence(Goal(steps))}" for first in ("stand up", "roll over"))
     for action in (action for step in reversed(steps) for action in step.actions):
         options = action.options
         for dropped in (*([name] for name in reversed(options)), list(options)):

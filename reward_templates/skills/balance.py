@@ -10,11 +10,13 @@ from p2p.reward_templates.skills.stand import stand
         "balance": {},
         "rear up": {"usual_limbs": "back legs"},
         "handstand": {"usual_limbs": "hands"},
-        "flamingo (pose/stance), one/single legged/leg stand/stance/balance": {"usual_limbs": "one leg"},
+        "(stand) flamingo (pose/stance/style), one/single legged/leg stand/stance/balance": {
+            "usual_limbs": "one leg"
+        },
     },
     descriptions="""
-    It shifts and bears all its weight on the supporting, remaining legs or feet, front or back, which is planted on the floor.
-    It lifts the other legs or feet up off the floor, and holds them clear in the air, like a flamingo.
+    It shifts and bears all its weight onto the supporting, remaining legs or feet, front or back, which is planted on the floor.
+    It lifts one or the other legs or feet up off the floor, and holds them clear in the air, like a flamingo.
     It rears and tips its torso up, angled from the horizontal, with its nose in the air.
     It stands there and keeps its balance.
     Never let anything else, or the other, lifted leg or foot, touch the floor, or put it down.
@@ -22,6 +24,7 @@ from p2p.reward_templates.skills.stand import stand
     """,
     examples=["balance on one leg", "stand on the back legs", "do a handstand", "stand on three legs"],
     parameters=("idle",),
+    absorbs=["stand"],
 )
 def balance(r: Recipe) -> None:
     """On any of its feet. The others stay 0.15 H up and nothing else touches. The torso is above 0.8 H, and tips

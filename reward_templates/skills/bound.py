@@ -10,7 +10,7 @@ from p2p.reward_templates.skill import skill
     The front legs and feet move together as a pair, then the back legs, and they alternate like a rabbit or a horse.
     The back legs and feet push off the floor together.
     The front legs and feet reach out, touch the floor, land and catch it together.
-    The legs take turns to touch the floor, in a series of leaps with a flight between strides.
+    The legs alternate to touch the floor, in a series of leaps with a flight between strides.
     """,
     examples=["bound forward", "gallop at 3 m/s"],
     parameters=gait.PARAMETERS,

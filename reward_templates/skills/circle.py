@@ -4,13 +4,14 @@ from p2p.reward_templates.inline import StagedState, Tensor, terms
 from p2p.reward_templates.motions import turning
 from p2p.reward_templates.recipe import Recipe, rough
 from p2p.reward_templates.skill import skill
+from p2p.reward_templates.skills.move import move
 
 
 @skill(
     "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop, circle, circular path/route/loop, lap, orbit",
     descriptions="""
     It curves around, and turns as it follows the round path.
-    It traces out the round path.
+    It goes around and traces out the round path.
     It keeps curving, and comes back around to where it started, and closes the loop.
     """,
     examples=["walk in a circle", "walk clockwise in a circle of radius 2 m"],
@@ -21,7 +22,12 @@ def circle(r: Recipe) -> None:
     """A full lap or more, never further from the circle than 0.35 of its radius. That is 1 L unless stated."""
     sign, radius = turning.side_of(r), r.take("radius", rough(r.robot.size))
     side, laps = "left" if sign > 0 else "right", r.take("count", 1)
-    r.require("target_speed" + r.step.label in r.params, 'needs a gait for that, as in "walk in a circle"')
+    if "travel" not in r.groups:  # by any gait
+        own, r.options = r.options, {}
+        r.groups.add("travel")
+        move.write(r)
+        r.options = own
+    r.require("target_speed" + r.step.label in r.params, "cannot go round a circle in place")
     r.require(radius >= 0.3 * r.robot.size, f"can circle with a radius of {0.3 * r.robot.size:.1f} m or more")
     r.accept("plural", "around", "endless")
     speed = r.params["target_speed" + r.step.label]

@@ -7,7 +7,7 @@ from p2p.reward_templates.skill import skill
     "clap, applaud, applause",
     descriptions="""
     It brings its hands and palms together in front of its chest, until they meet and touch.
-    It opens its arms, and moves the hands apart again.
+    It opens its arms, and pulls the hands apart again.
     """
     + gesture.STANDING,
     examples=["clap 3 times"],

@@ -7,7 +7,7 @@ from p2p.reward_templates.skill import skill
     "crouch/crouched/duck/hunker (down) (low), stay/keep/get/remain low (to_floor/to_ground), low to/near floor/ground, hold (a/the) (deep/low) squat, squat hold, chair pose",
     descriptions="""
     It bends its knees, hips and legs deeply, and sinks down low into a squat.
-    It lowers its body and hips down, so that they sit near the floor, and holds them low there.
+    It lowers its body and hips down, so that they sit near the floor, and holds them low and waits there.
     Its feet are planted on the floor.
     Never rise, stand up, sit or collapse, or let its belly or torso rest on or touch the floor.
     """,

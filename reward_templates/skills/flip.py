@@ -21,7 +21,7 @@ FLIGHT = 0.8
     descriptions=leap.TAKING_OFF
     + """
     It tucks, and pulls its knees and legs in tight toward its chest.
-    It rotates, turns and spins its whole body over in the air, all the way over and around its pitch or roll axis.
+    It goes, rotates, turns and spins its whole body over in the air, all the way over and around its pitch or roll axis.
     It pitches, goes and rotates about its forward or lateral axis, nose down or nose up, and its back comes over the top.
     It goes head over heels, and passes through upside down in flight, before it lands.
     It untucks, opens up and extends its legs to come round to standing.

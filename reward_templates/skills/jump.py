@@ -6,12 +6,12 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "jump, leap, vertical jump/leap, spring/launch (straight) up/upward/off/into": {},
-        "broad/long jump": {"usual_direction": "forward"},
+        "jump, leap, vertical/straight jump/leap, spring/launch (straight) up/upward/off/into": {},
+        "broad/long jump, pounce": {"usual_direction": "forward"},
     },
     descriptions=leap.TAKING_OFF
     + """
-    It is a small jump from the floor.
+    It is a small jump from the floor, and it swings its weight into it.
     It flies up and rises to its peak height through the air, and lands in front of or behind the spot where it took off.
     """
     + leap.LANDING,

@@ -1,3 +1,4 @@
+from p2p.reward_templates.inline import terms
 from p2p.reward_templates.motions import gesture, stance
 from p2p.reward_templates.recipe import Recipe, rough
 from p2p.reward_templates.skill import skill
@@ -6,7 +7,7 @@ from p2p.reward_templates.skill import skill
 @skill(
     "(front) kick, leg raise/swing",
     descriptions="""
-    It lifts, swings and extends one leg and foot out forward in front, up high and straight.
+    It lifts, swings and extends one leg and foot out forward in front, up high, fast and straight.
     It brings it back, and puts it down on the floor again.
     It stands and balances on the other leg, and shifts its weight onto it.
     """,
@@ -36,11 +37,18 @@ def kick(r: Recipe) -> None:
         "lifted",
         claim,
         "clearance",
-        "kicks",
+        "lift",
         args=args,
         at_least=rough(0.25 * leg.length),
         unit="m",
         start=start,
+    )
+    _, period, count = r.rhythm
+    high, foot = 0.4 * leg.length, leg.end
+    r.term(
+        "lift",
+        1.5,
+        lambda s: terms.cycle(s.stage_time - start, period, count) * (s.clearance(foot) / high).clamp(max=1),
     )
     stance.only_on_feet(r, start)
     stance.stay_in_place(r, weight=0.3)

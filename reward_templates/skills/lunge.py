@@ -9,7 +9,7 @@ from p2p.reward_templates.skill import skill
     descriptions="""
     It steps, goes and moves one leg or foot far forward, out in front, with the front knee bent.
     The other, back leg and foot is extended far behind it, with the back knee lowered down near the floor.
-    It lowers and sinks its hips down, and bends its knees.
+    It lowers and sinks its hips down, bends its knees, and waits there.
     """
     + gesture.STANDING,
     examples=["hold a lunge", "hold a lunge with the right leg in front"],

@@ -9,7 +9,7 @@ from p2p.reward_templates.skill import skill
     descriptions=gait.DESCRIPTIONS
     + gait.STEPPING
     + """
-    It lifts each knee, leg and foot high up, left and right in turn, like a soldier on parade.
+    It lifts each knee, leg and foot high up, alternately left and right, like a soldier on parade.
     """,
     examples=["march in place", "march forward"],
     parameters=gait.PARAMETERS,

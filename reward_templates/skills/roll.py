@@ -9,16 +9,18 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "roll, tumble, shoulder/gymnastic roll",
+    {"roll, tumble, shoulder/gymnastic roll": {}, "side/lateral roll": {"lateral": True}},
     descriptions="""
     It starts upright from standing, and crouches and drops down low, with its hands on the floor.
     It tucks its head and chin in toward its chest, and curls up.
     It goes, rolls, tumbles and rotates its whole body over its head, shoulders and back along the floor, through a somersault.
-    It goes head over heels along the floor, and comes out the other side.
-    It comes back up onto its feet, and returns to stand upright or crouch.
+    It rocks, tips over to one side, and passes across its back.
+    It goes head over heels along the floor.
+    It comes back up onto its feet, rises and returns to stand upright or crouch.
     """,
     examples=["do a forward roll", "roll backward", "roll to the left"],
     parameters=("count", "plural", "direction", "angle", "up", "aloft"),
+    absorbs=["get_up"],
     redirect=lambda options: "roll_over" if "lying_on" in options else "flip" if "aloft" in options else None,
 )
 def roll(r: Recipe) -> None:
@@ -50,13 +52,17 @@ def roll(r: Recipe) -> None:
         meets=["grounded"],
         weight=2,
     )
+    args = {"parts": r.body.chest}
+    r.demand("on_back", "Its trunk rolls on the floor.", "touching", "on_back", args=args, at_least=0.03)
+    trunk, near = r.body.chest, 0.3 * r.body.height
     goal, rest = r.param("goal_angle", sign * count * math.tau), stance.settled(r)
 
     def angle(s: StagedState) -> Tensor:
         return terms.turned(s, s.stage_mem, axis)
 
     r.term("rotation", 3.0, lambda s: terms.toward(angle(s), goal))
-    r.term("grounded", -1.0, lambda s: terms.airborne(s))
+    r.term("grounded", -2.0, lambda s: terms.airborne(s))
+    r.term("on_back", -3.0, lambda s: terms.inverted(s) * (s.clearance(trunk) / near).clamp(max=1))
     r.term("settle", 1.5, lambda s: terms.near(angle(s), goal, 0.5) * rest(s))
     r.observe("angle", angle)
     r.ppo |= {

@@ -7,9 +7,9 @@ from p2p.reward_templates.skill import skill
     {"(bodyweight/air) squat (down), knee bend": {}, "do/perform a (deep/full) squat": {"usual_count": 1}},
     descriptions=gesture.STANDING
     + """
-    It bends its knees, hips and legs deeply, and crouches, going down low.
+    It bends its knees, hips and legs deeply, and crouches to lower its body, going down low.
     It lowers and sinks its hips and body down toward the floor, until the thighs are about level and parallel with it.
-    It pushes back up, extends and straightens its legs, and rises to return to a tall stand at full height.
+    It comes and pushes back up, extends and straightens its legs, and rises to return to a tall stand at full height.
     """,
     examples=["do 5 squats"],
     parameters=gesture.COUNTED,

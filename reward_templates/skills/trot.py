@@ -9,7 +9,7 @@ from p2p.reward_templates.skill import skill
     descriptions=gait.DESCRIPTIONS
     + gait.STEPPING
     + """
-    Diagonal pairs of legs and feet move, lift, swing and land together, and alternate and take turns, like a horse or a dog.
+    Diagonal pairs of legs and feet move, lift, swing and land together, and alternate, like a horse or a dog.
     Each front leg steps together with the opposite back leg, and then the other pair.
     """,
     examples=["trot forward", "trot at 1 m/s"],

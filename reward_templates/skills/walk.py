@@ -6,7 +6,7 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "walk, stroll, stride, amble, saunter, take (a_few) steps, step": {},
+        "walk, stroll, stride, amble, saunter, mosey, take (a_few) steps, step": {},
         "sidestep, side shuffle, shuffle, strafe, crab walk, lateral/sideways shuffle/step": {
             "lateral": True
         },
@@ -22,6 +22,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    redirect=lambda options: "march" if "in_place" in options else None,
 )
 def walk(r: Recipe) -> None:
     """At 0.17 to 0.65 V. Every foot steps, two legs pass each other, and it is airborne 15% of the time at most."""
@@ -30,7 +31,7 @@ def walk(r: Recipe) -> None:
     gait.step_with_every_foot(r, going)
     gait.keep_rhythm(r, going, beats=2.6, firmness=r.body.erect)
     # A first step that is wary of leaving the floor may never be taken.
-    wary = r.body.tippiness or (r.first and r.alone and r.steady and not r.body.erect)
+    wary = r.body.tippiness or (r.first and r.alone and r.steady and not (r.brief or r.body.erect))
     r.term("grounded", -0.3 if wary else -1.0, lambda s: terms.airborne(s))
     claim = "Walks rather than leaps: a foot is nearly always down."
     r.demand("grounded", claim, "airborne", "grounded", at_most=0.15, scale=0.6, **going.window)

@@ -20,7 +20,7 @@ def rows(suite):
 
 def refused(row):
     try:
-        compose(row["instruction"], robot(row["env_id"]))
+        read(row["instruction"], robot(row["env_id"]))
     except Refusal:
         return True
     return False

@@ -146,9 +146,10 @@ def test_limbs_are_named_in_words_or_as_in_the_model(name, one, other):
 @pytest.mark.parametrize(
     ("name", "intent", "modifier", "criterion"),
     [
-        ("Ant", "turn right", "slowly", "unhurried"),
-        ("Ant", "turn left", "quickly", "prompt"),
-        ("Ant", "turn right 90 degrees", "at 1 rad/s", "prompt"),
+        ("Ant", "turn right", "slowly", "pace"),
+        ("Ant", "turn left", "quickly", "pace"),
+        ("Ant", "turn right 90 degrees", "at 1 rad/s", "pace"),
+        ("Walker2d", "kneel", "slowly", "unhurried"),
         ("Ant", "walk for 3 s", "while crouching", "low"),
         ("HalfCheetah", "jump", "without moving", "in_place"),
         ("HalfCheetah", "jump", "and land softly", "soft"),
@@ -186,7 +187,7 @@ def test_each_step_is_judged_in_its_own_window():
         ("HalfCheetah", "walk for 2 minutes", "0.5 to 60 s"),
         ("HalfCheetah", "run at 50 m/s", "cannot reach 50 m/s"),
         ("HalfCheetah", "keep doing backflips", "needs a count"),
-        ("HalfCheetah", "walk without moving", 'cannot apply "without moving"'),
+        ("HalfCheetah", "run without moving", 'cannot apply "without moving"'),
         ("HalfCheetah", "run, but jump first", "in order"),
         ("HalfCheetah", "crouch on the back leg", "keep low"),
         ("HalfCheetah", "stand on its head", "only on its feet"),

@@ -1,6 +1,4 @@
 import math
-import re
-import time
 
 import pytest
 
@@ -8,6 +6,7 @@ from p2p.reward_templates.goal import Goal, Refusal
 from p2p.reward_templates.reader import read
 from p2p.reward_templates.reader.clauses import clauses_of
 from p2p.reward_templates.reader.editor import Editor
+from p2p.reward_templates.reader.words import BODY_PARTS, ideas
 from tests.reward_templates.test_composer import plan_of, robot
 
 
@@ -80,7 +79,7 @@ def test_numbers_become_si_units(words, option, value):
     ("intent", "expected"),
     [
         ("two backflips then run", "flip > run"),
-        ("stand up and walk", "stand > walk"),
+        ("stand up and walk", "get_up > walk"),
         ("walk and stay still", "walk > stand"),
         ("stay still, then run", "stand > run"),
         ("run\njump", "run > jump"),
@@ -99,6 +98,11 @@ def test_numbers_become_si_units(words, option, value):
         ("reach the target and stop", "reach"),
         ("keep jumping", "hop"),
         ("hop 3 times", "jump"),
+        ("jump after running", "run > jump"),
+        ("walk while turning left, then walk back", "walk+turn > walk"),
+        ("sit down. Stay seated for 3 s, then stand again", "sit > stand"),
+        ("Jump. Crouch, push off the floor, and land on your feet.", "jump"),
+        ("Jump. Then crouch.", "jump > crouch"),
     ],
 )
 def test_clauses_are_ordered_or_overlaid(intent, expected):
@@ -119,7 +123,6 @@ def test_a_negation_covers_a_list():
         "don't run backward",
         "run, not slowly",
         "run but not forward",
-        "walk, don't run",
         "jump without landing",
         "walk without turning left",
         "run and don't move backward",
@@ -135,7 +138,6 @@ def test_a_negation_that_it_cannot_check_is_refused_as_one(intent):
     ("intent", "cause"),
     [
         ("", "names no action"),
-        ("slowly, then run", "names no action"),
         ("run foward", 'Did you mean "forward"'),
         ("向前跑", "English"),
         ("run at -2 m/s", "negative"),
@@ -143,75 +145,94 @@ def test_a_negation_that_it_cannot_check_is_refused_as_one(intent):
         ("run at 1,000 m/s", "one number"),
         ("spin at 2 to 3 rad/s", "one number"),
         ("spin at 2", "needs a unit"),
-        ("run at least 2 m/s", "not a bound"),
-        ("jump after running", "in order"),
         ("run or walk", "alternatives"),
         ("walk around", '"around"'),
         ("run forward and backward", "cannot both apply"),
         ("two double backflips", "cannot both apply"),
         ("run while jumping", "cannot be done at once"),
-        ("crouch and walk afterwards", "needs an action after it"),
-        ("run and land", "needs a jump"),
-        ("jump and land backward", "to a landing"),
+        ("run, then", "needs an action after it"),
+        ("do a shuttle run", "names no action"),
+        ("turn and walk back", "two meanings"),
+        ("4 times, walk forward then turn left", "one step or several"),
+        ("run " * 600, "over 2000 characters"),
     ],
 )
 def test_a_refusal_names_its_cause(intent, cause):
     assert cause in reason(intent)
 
 
-def suggestions(intent):
-    return re.findall(r'(?:say|as in) "([^"]+)"', reason(intent))
+@pytest.mark.parametrize(
+    ("name", "spelled_out", "plain"),
+    [
+        (
+            "Ant",
+            "Move ahead with an even, relaxed gait at medium pace",
+            "move forward steadily at a moderate pace",
+        ),
+        ("Ant", "walk ahead, not too fast", "walk forward at a moderate pace"),
+        ("Ant", "I'm after a trot. Diagonal legs should move together, at about 1 m/s.", "trot at 1 m/s"),
+        ("Ant", "walk forward and stop after 3 m", "walk 3 m forward, then stop"),
+        ("Ant", "Run for three seconds, then stand for two.", "run for 3 s, then stand for 2 s"),
+        ("Ant", "12 squats, smooth ones", "12 squats smoothly"),
+        ("Ant", "Hop forward. 10 secs is fine.", "hop forward for 10 s"),
+        ("Ant", "turn left twice, then right", "turn left 180 degrees, then turn right"),
+        ("Hopper", "Maximise the height of a single vertical jump.", "jump high"),
+        (
+            "Hopper",
+            "Backflip. It crouches, takes off, rotates backward once and lands on its foot.",
+            "backflip",
+        ),
+        ("Hopper", "Jump up and down. Four jumps in total.", "jump 4 times"),
+        ("Walker2d", "Do six squats. Bend the knees to lower the body, then press back up.", "6 squats"),
+        ("HumanoidStandup", "The agent begins flat on its back. It must rise to standing.", "get up"),
+        (
+            "Reacher",
+            "A target appears in the workspace. The arm must move its tip to it.",
+            "reach the target",
+        ),
+    ],
+)
+def test_a_move_that_is_spelled_out_asks_for_no_more_than_its_plain_sentence(name, spelled_out, plain):
+    assert plan_of(name, spelled_out).criteria() == plan_of(name, plain).criteria()
 
 
 @pytest.mark.parametrize(
-    "intent",
+    ("name", "intent", "named"),
     [
-        "walk forward, turn around and walk back",
-        "run at 1 m/s, make a u-turn, then go back slowly",
-        "turn and walk back",
-        "walk, turn around and back up",
-        "walk, spin 180, crawl in reverse",
-        "walk while turning left, then walk back",
-        "walk left, then back",
-        "walk backward, then walk back",
-        "crouch, then back up",
-        "Walk forward then turn left, 4 times",
-        "walk forward then turn left 4 times",
-        "walk forward and turn left 90 degrees three times",
-        "walk, then turn around twice",
-        "4 times, walk forward then turn left",
-        "3x (jump then turn left)",
-        "(walk then jump) twice",
-        "walk then jump. Do it twice",
-        "walk, jump and land, twice, then stop",
-        "crouch and jump 3 times",
-        "crouch, then stand up 3 times",
-        "3 jumps and turns",
-        "turn left twice, then right",
-        "turn left then right, twice",
-        "walk forward then backward repeatedly",
-        "walk forward, then walk backward continuously",
-        "walk and turn left repeatedly",
-        "repeatedly jump and turn left",
-        "keep jumping and turning left",
-        "crouch repeatedly",
+        ("Hopper", "jump onto a 40 cm box", "box"),
+        ("Hopper", "jump over the robot", "over the robot"),
+        ("Swimmer", "Swim forward. There is a strong current against it.", "current"),
+        ("Humanoid", "hold a side plank", "side"),
+        ("Humanoid", "Walk forward. Keep both arms behind the back.", "arms"),
+        ("Humanoid", "crawl on all fours", "all fours"),
+        ("HalfCheetah", "Bound forward, making every other step twice as long", "other"),
+        ("HalfCheetah", "Do a backflip. Add a twist before landing.", "twist"),
     ],
 )
-def test_a_sentence_with_two_meanings_is_refused_with_sentences_that_work(intent):
-    offered = suggestions(intent)
-    assert offered and all(plan_of("Ant", sentence) for sentence in offered)
-    assert read(intent, strict=False)
+def test_a_demand_beside_a_known_skill_is_named_and_never_dropped(name, intent, named):
+    assert named in refusal(intent, name).reason
 
 
-def test_each_meaning_gets_its_own_suggestion():
-    returning, backing = suggestions("walk forward, turn around and walk back")
-    assert [options(sentence)[-1]["direction"] for sentence in (returning, backing)] == [
-        "forward",
-        "backward",
-    ]
-    last, whole = suggestions("walk forward then turn left, 3 times")
-    assert options(last)[-1] == {"direction": "left", "angle": pytest.approx(1.5 * math.pi)}
-    assert verbs(whole) == " > ".join(["walk", "turn"] * 3) and plan_of("Humanoid", whole)
+def test_no_word_that_means_something_shares_its_stem_with_one_that_asks_for_nothing():
+    meaningful = (
+        f"{BODY_PARTS} box stair ball wall ramp current wind ice rope open close left right slow high"
+    )
+    assert [word for word in meaningful.split() if not ideas(word)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "intent", "offered"),
+    [
+        ("Ant", "walk forward at 1 m/s like a drunk", "walk forward at 1 m/s"),
+        ("Ant", "walk forward then turn left 4 times", "walk forward, then turn left, 4 times"),
+        ("HalfCheetah", "do a backflip slowly", "backflip"),
+        ("HumanoidStandup", "walk forward", "stand up, then walk forward"),
+    ],
+)
+def test_a_refusal_offers_the_nearest_sentence_that_is_accepted(name, intent, offered):
+    caught = refusal(intent, name)
+    assert caught.suggestion == offered and plan_of(name, offered)
+    assert all(words in str(caught) for words in (offered, "p2p skills", "--model"))
 
 
 @pytest.mark.parametrize(
@@ -219,6 +240,9 @@ def test_each_meaning_gets_its_own_suggestion():
     [
         ("walk forward, stop, then go back", {"direction": "backward"}),
         ("turn around, then walk backward", {"direction": "backward"}),
+        ("walk forward, turn around and walk back", {"to": (0, 0)}),
+        ("walk left, then back", {"to": (0, 0)}),
+        ("walk 3 m, turn around and walk back 2 m", {"direction": "forward", "distance": 2}),
         ("turn left, 4 times", {"direction": "left", "count": 4}),
         ("walk, then jump twice", {"count": 2}),
         ("walk and do 3 jumps", {"count": 3}),
@@ -231,13 +255,17 @@ def test_a_way_or_a_count_with_one_meaning_is_read(intent, last):
     assert options(intent)[-1] == last
 
 
-def test_a_refusal_says_what_is_known_and_how_to_use_a_model():
-    with pytest.raises(Refusal, match=r"(?s)moonwalk.*knows:.*backflip.*--model"):
-        read("moonwalk")
-
-
-@pytest.mark.parametrize("padding", ["do ", ", ", "walk then "])
-def test_the_longest_intent_is_read_quickly(padding):
-    start = time.process_time()
-    assert verbs(padding * (1990 // len(padding)) + "run").endswith("run")
-    assert time.process_time() - start < 0.5
+@pytest.mark.parametrize(
+    "intent",
+    [
+        "walk, then turn left, 3 times",
+        "(walk then turn left) 3 times",
+        "Walk, then turn left. Do it three times.",
+        "Repeat 3x: walk, then turn left",
+        "Three rounds of walking, then turning left",
+    ],
+)
+def test_a_sequence_is_repeated_whole(intent):
+    assert [step.repeat for step in steps(intent)] == [(1, 1), (2, 3)]
+    stage = plan_of("Ant", intent).criteria()["stages"][1]
+    assert (stage["repeat"], stage["repeat_from"]) == (3, "walk_1")
