@@ -42,3 +42,16 @@ def shuttle(m: Motion) -> list[Demand]:
         # To turn round, the cart must first run on past the poles.
         Demand("the cart's furthest place in the second half", np.abs(late).max(), "m", most=0.55),
     ]
+
+
+@checks(
+    "InvertedDoublePendulum-v5",
+    "Let both poles fall below the cart, then swing them back up and balance them",
+    seconds=10,
+)
+def swing_up(m: Motion) -> list[Demand]:
+    higher = np.maximum(m.places["cpole"][:, 2], m.places["cpole2"][:, 2]) - m.places["cart"][:, 2]
+    return [
+        Demand("the higher pole's greatest depth below the cart", -higher.min(), "m", least=0.1),
+        *balanced(m.last(2)),
+    ]

@@ -84,6 +84,11 @@ def strides(m: Motion) -> list[Demand]:
     return [Demand("the rate at which the feet pass each other", passes / m.seconds, "a second", least=0.5)]
 
 
+def step_rates(m: Motion) -> list[float]:
+    """How many times a second each foot leaves the floor and lands again."""
+    return [crossings(m.gaps[foot], TOUCH, CLEAR) / 2 / m.seconds for foot in m.feet]
+
+
 def walks(m: Motion) -> list[Demand]:
     if len(m.feet) == 2:
         return [*strides(m), *grounded(m, 10)]

@@ -13,6 +13,7 @@ from p2p.benchmarks.suite.demands import (
     hops,
     keeps_pace,
     stays_up,
+    step_rates,
     travels,
     walks,
 )
@@ -92,4 +93,33 @@ def circle(m: Motion) -> list[Demand]:
         Demand("the circle's diameter", 2 * radius.mean(), "m", *about(2)),
         Demand("the path's typical distance from a circle", radius.std(), "m", most=0.2),
         *keeps_pace(going, "the counterclockwise rate round the circle", bearing(x, y), "°/s", 20),
+    ]
+
+
+@checks("HalfCheetah-v5", "Accelerate steadily from rest to 4 m/s over 8 seconds", seconds=8)
+def accelerate(m: Motion) -> list[Demand]:
+    # Each speed is a mean over a second, which evens out the strides. The last is that at 7.5 s.
+    speeds = m.rates(m.path[: m.frames(8) + 1, 0], 1)
+    times = np.arange(len(speeds)) * m.dt
+    gain, first = np.polyfit(times, speeds, 1)
+    uneven = np.abs(speeds - first - gain * times).max()
+    return [
+        *stays_up(m),
+        Demand("the acceleration", gain, "m/s²", *about(0.5)),
+        Demand("the speed in the eighth second", speeds[-1], "m/s", *about(3.75)),
+        Demand("the greatest departure from a steady rise in speed", uneven, "m/s", most=0.5),
+    ]
+
+
+@checks("Ant-v5", "Walk forward at 1 m/s with a cadence of two steps a second on each foot", seconds=6)
+def cadence(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    rates = step_rates(going)
+    return [
+        *stays_up(m),
+        *travels(going, FORWARD, *about(1)),
+        *walks(going),
+        *faces(going, FORWARD),
+        Demand("the slowest foot's cadence", min(rates), "steps/s", *about(2)),
+        Demand("the quickest foot's cadence", max(rates), "steps/s", *about(2)),
     ]

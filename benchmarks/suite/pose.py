@@ -101,3 +101,38 @@ def sit_up(m: Motion) -> list[Demand]:
         Demand("the time seated", percent(held.gap("butt") < 0.06), "%", least=90),
         Demand("the head's least height", held.places["head"][:, 2].min(), "m", least=0.5),
     ]
+
+
+@checks("Hopper-v5", "Rise onto tiptoe and balance there", seconds=4)
+def tiptoe(m: Motion) -> list[Demand]:
+    # The leg's hinges turn the opposite way to the torso's. At 15° the heel is 10 cm up.
+    held = _held(m)
+    slope = wrapped(held.pitch - held.hinges[:, 1:].sum(1))
+    return [
+        *stays_up(m),
+        *stands(held),
+        *grounded(held, 5),
+        Demand("the foot's least toe-down angle", slope.min(), "°", least=15),
+        Demand("the speed of drift", held.strayed.max() / held.seconds, "m/s", most=0.2),
+    ]
+
+
+@checks("HumanoidStandup-v5", "Lie on your back and hold both legs straight up", seconds=4)
+def legs_up(m: Motion) -> list[Demand]:
+    held = _held(m)
+
+    def lean(vectors: np.ndarray) -> float:
+        return np.degrees(np.arctan2(np.linalg.norm(vectors[..., :2], axis=-1), vectors[..., 2])).max()
+
+    def leg(side: str) -> Demand:
+        # From thigh to shin and from shin to foot, so that a bent knee counts too.
+        links = np.diff([held.places[f"{side}_{part}"] for part in ("thigh1", "shin1", "foot")], axis=0)
+        return Demand(f"the {side} leg's greatest angle from vertical", lean(links), "°", most=30)
+
+    return [
+        Demand("the chest's greatest angle from facing up", lean(held.axes[:, :, 0]), "°", most=30),
+        Demand("the time lying down", percent(held.gap("torso1") < 0.06), "%", least=90),
+        leg("left"),
+        leg("right"),
+        *still(held, within=0.15),
+    ]

@@ -1,10 +1,10 @@
-"""Getting a hand, an object or the whole robot to a place."""
+"""Getting a hand, an object or the whole robot to a place, or along a path."""
 
 import numpy as np
 
 from p2p.benchmarks.suite.check import Demand, checks
-from p2p.benchmarks.suite.demands import grounded, stops
-from p2p.benchmarks.suite.motion import CLEAR, TOUCH, Motion
+from p2p.benchmarks.suite.demands import RUN_UP, about, grounded, keeps_pace, stops
+from p2p.benchmarks.suite.motion import CLEAR, TOUCH, Motion, bearing
 
 
 @checks("Reacher-v5", "Reach the target quickly", seconds=1)
@@ -38,3 +38,20 @@ def push(m: Motion) -> list[Demand]:
 def go_to(m: Motion) -> list[Demand]:
     off = float(np.linalg.norm(m.path[-1] - (3, 2)))
     return [Demand("the final distance from the place", off, "m", most=0.6), *grounded(m, 20), *stops(m)]
+
+
+@checks(
+    "Reacher-v5",
+    "Keep tracing a circle 10 cm across with the fingertip, centred on x = 0.12 m, y = 0",
+    seconds=8,
+)
+def trace_circle(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    x, y = (going.places["fingertip"][:, :2] - (0.12, 0)).T
+    radius, angle = np.hypot(x, y), bearing(x, y)
+    return [
+        Demand("the circle's diameter", 2 * radius.mean(), "m", *about(0.1)),
+        Demand("the range of its distance from the centre", np.ptp(radius), "m", most=0.025),
+        # Either way round, and a lap at least.
+        *keeps_pace(going, "the rate round the circle", angle * np.sign(going.rate(angle)), "°/s", 60),
+    ]

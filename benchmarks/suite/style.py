@@ -12,12 +12,14 @@ from p2p.benchmarks.suite.demands import (
     hops,
     keeps_pace,
     on_one_foot,
+    stands,
     stays_up,
+    step_rates,
     strides,
     travels,
     walks,
 )
-from p2p.benchmarks.suite.motion import Motion, crossings
+from p2p.benchmarks.suite.motion import CLEAR, TOUCH, Motion, crossings, percent
 
 
 @checks("HalfCheetah-v5", "Crawl backwards", seconds=5)
@@ -82,4 +84,42 @@ def sweep(m: Motion) -> list[Demand]:
     return [
         *keeps_pace(going, "the counterclockwise turning rate", shoulder, "°/s", *about(180), lull=0.5),
         Demand("the elbow's greatest bend", np.abs(elbow).max(), "°", most=20),
+    ]
+
+
+@checks("Walker2d-v5", "Limp forward, spending twice as long on the right foot as on the left", seconds=8)
+def limp(m: Motion) -> list[Demand]:
+    going = m.after(RUN_UP)
+    right, left = (np.count_nonzero(going.gaps[foot] < TOUCH) for foot in m.feet)
+    return [
+        *stays_up(m),
+        *travels(going, FORWARD, 0.2),
+        *walks(going),
+        Demand("the slower foot's cadence", min(step_rates(going)), "steps/s", least=0.4),
+        Demand(
+            "the ratio of time on the right foot to time on the left", right / max(left, 1), "", *about(2)
+        ),
+    ]
+
+
+@checks(
+    "Humanoid-v5",
+    "Keep both feet planted and rock the upper body from side to side, about 20 degrees each way",
+    seconds=8,
+)
+def rock(m: Motion) -> list[Demand]:
+    # It is dropped onto its feet, and has a second to place them.
+    going, (least, most) = m.after(1), about(20)
+    lean = np.degrees(np.arcsin(going.axes[:, 2, 1].clip(-1, 1)))
+    late = lean[-m.frames(m.seconds / 2) :]
+    lifted = max(percent(going.gaps[foot] > CLEAR) for foot in m.feet)
+    moved = max(np.linalg.norm(going.places[foot] - going.places[foot][0], axis=1).max() for foot in m.feet)
+    return [
+        *stays_up(m),
+        *stands(going),
+        Demand("the number of swings from side to side", crossings(lean, -least, least), least=3),
+        Demand("the number of them in the second half", crossings(late, -least, least), least=1),
+        Demand("the furthest lean in the second half", np.abs(late).max(), "°", most=most),
+        Demand("the time with a foot lifted", lifted, "%", most=5),
+        Demand("the furthest that a foot moved", moved, "m", most=0.15),
     ]

@@ -29,7 +29,7 @@ def arcs(height, *starts, seconds=0.4):
     return lambda t: sum(height * (1 - (2 * (t - start) / seconds - 1) ** 2).clip(0) for start in starts)
 
 
-def posed(env_id, seconds, x=0, y=0, pitch=0, yaw=0, lift=0, **joints):
+def posed(env_id, seconds, x=0, y=0, pitch=0, yaw=0, roll=0, lift=0, **joints):
     """In m and degrees. A robot with legs is set down with its lowest point `lift` m above the floor."""
     env = gymnasium_env(env_id)
     model, t = env.model, np.arange(round(seconds / env.dt) + 1) * env.dt
@@ -40,9 +40,10 @@ def posed(env_id, seconds, x=0, y=0, pitch=0, yaw=0, lift=0, **joints):
 
     height = None
     if model.jnt_type[0] == mujoco.mjtJoint.mjJNT_FREE:
-        p, w, height = np.radians(over_time(pitch)) / 2, np.radians(over_time(yaw)) / 2, 2
-        quat = [np.cos(w) * np.cos(p), -np.sin(w) * np.sin(p), np.cos(w) * np.sin(p), np.sin(w) * np.cos(p)]
-        qpos[:, [0, 1, 3, 4, 5, 6]] = np.column_stack([over_time(x), over_time(y), *quat])
+        qpos[:, 0], qpos[:, 1], height = over_time(x), over_time(y), 2
+        angles = np.radians(np.column_stack([over_time(yaw), over_time(pitch), over_time(roll)]))
+        for quat, euler in zip(qpos[:, 3:7], angles, strict=True):
+            mujoco.mju_euler2Quat(quat, euler, "zyx")
     elif model.joint(0).name == "rootx":
         joints, height = joints | {"rootx": x, "rooty": pitch}, 1
     for name, value in joints.items():

@@ -13,6 +13,7 @@ HUMAN_STRIDE = {"right_hip_y": wave(15), "left_hip_y": wave(-15)}
 HOPS = arcs(0.1, *np.arange(0.2, 5, 0.6))
 FOLDED = {"bthigh": 25, "bshin": 35, "bfoot": 15, "fthigh": -30, "fshin": -45, "ffoot": -25}
 KNEEL = {"leg_joint": -115, "leg_left_joint": -115, "foot_joint": -45, "foot_left_joint": -45}
+ARMS_BESIDE = {"right_shoulder1": -45, "left_shoulder1": 45}  # as drawn, they prop up a lying humanoid
 BACKFLIP = {"pitch": ramp((0.6, 0), (1.4, -360)), "lift": arcs(0.8, 0.6, seconds=0.8)}
 FLIP_MISSES = {
     "rotation": {"pitch": ramp((0.6, 0), (1.4, 360))},
@@ -36,6 +37,43 @@ def squat(depth):
     """The shin leans forward and all above it back, over a flat foot."""
     lean = wave(depth / 2, 2, depth / 2)
     return {"pitch": lambda t: -lean(t), "leg_joint": lambda t: -2 * lean(t), "foot_joint": lean}
+
+
+def trot(period):
+    return {joint: lambda t, f=f: f(t * 0.6 / period) for joint, f in TROT.items()}
+
+
+def limp(share):
+    """The right foot is down for this share of each stride, and the left for the rest. A bent knee is up."""
+    return {
+        "leg_joint": lambda t: -70.0 * (t % 1 >= share),
+        "leg_left_joint": lambda t: -70.0 * (t % 1 < share),
+    }
+
+
+def rock(size):
+    """The torso rolls about the waist, 0.325 m below it, over upright legs."""
+    lean = wave(size, 3)
+    return {
+        "roll": lean,
+        "abdomen_x": lambda t: -lean(t),
+        "y": lambda t: -0.325 * np.sin(np.radians(lean(t))),
+    }
+
+
+def trace(width, depth, rate=2, centre=0.12):
+    """Reacher's fingertip goes round an ellipse. Its links are 0.1 m and 0.11 m long."""
+
+    def tip(t):
+        return centre + width / 2 * np.cos(rate * t) + 1j * depth / 2 * np.sin(rate * t)
+
+    def elbow(t):
+        return np.arccos((np.abs(tip(t)) ** 2 - 0.1**2 - 0.11**2) / (2 * 0.1 * 0.11))
+
+    return {
+        "joint0": lambda t: np.angle(tip(t) / (0.1 + 0.11 * np.exp(1j * elbow(t))), deg=True),
+        "joint1": lambda t: np.degrees(elbow(t)),
+    }
 
 
 # A check, a motion that meets it, and changes that spoil it, each under words of the demand missed.
@@ -72,6 +110,24 @@ CASES = [
             "counterclockwise": round_a_circle(1, 0.6) | {"x": wave(-1, 10.47)},
         },
     ),
+    (
+        gait.accelerate,
+        {"x": lambda t: 0.25 * t**2 + wave(0.05, 0.3)(t)},
+        {
+            "acceleration": {"x": steady(4)},
+            "eighth second": {"x": lambda t: 0.25 * t**2 + 1.5 * t},
+            "steady rise": {"x": ramp((0, 0), (2, 0), (6, 8), (8, 16))},
+        },
+    ),
+    (
+        gait.cadence,
+        trot(0.5) | {"x": steady(1)},
+        {
+            "slowest foot": {"ankle_1": wave(9, 1, 50)},
+            "quickest foot": trot(0.3),
+            "speed": {"x": steady(0.5)},
+        },
+    ),
     (style.crawl, FOLDED | {"x": steady(-0.5)}, {"height": dict.fromkeys(FOLDED, 0), "tilt": {"pitch": 175}}),
     (style.back_away, STRIDE | {"x": steady(-0.5)}, {"speed": {"x": steady(-1.5)}}),
     (
@@ -86,6 +142,23 @@ CASES = [
     ),
     (style.squats, squat(35), {"dips": squat(20), "second half": until(3, squat(35)), "air": {"lift": HOPS}}),
     (style.sweep, {"joint0": steady(170)}, {"elbow": {"joint1": 45}, "rate": {"joint0": steady(360)}}),
+    (
+        style.limp,
+        limp(2 / 3) | {"x": steady(0.6)},
+        {"ratio": limp(1 / 2), "right foot": limp(1 / 3), "cadence": limp(1), "speed": {"x": 0}},
+    ),
+    (
+        style.rock,
+        rock(20),
+        {
+            "swings": rock(10),
+            "side to side": rock(0) | {"pitch": wave(20, 3)},
+            "them in the second half": until(4, rock(20)),
+            "furthest lean": rock(30),
+            "foot lifted": {"abdomen_x": 0},
+            "foot moved": {"x": steady(0.1)},
+        },
+    ),
     (pose.stand, {"pitch": wave(1)}, {"still": {"x": wave(0.2)}, "hop": {"lift": arcs(0.2, 1)}}),
     (
         pose.handstand,
@@ -114,6 +187,26 @@ CASES = [
         {"pitch": ramp((0, 0), (1, 85)), "right_hip_y": -90, "left_hip_y": -90},
         {"tilt": {"pitch": 40}, "seated": {"right_hip_y": 0, "left_hip_y": 0}},
     ),
+    (
+        pose.tiptoe,
+        {"foot_joint": ramp((0, 0), (1, -30))},
+        {
+            "toe-down": {"foot_joint": 30},
+            "least toe-down": {"foot_joint": wave(15, 1, -15)},
+            "air": {"lift": HOPS},
+        },
+    ),
+    (
+        pose.legs_up,
+        ARMS_BESIDE | {"right_hip_y": ramp((0, 0), (1, -85)), "left_hip_y": ramp((0, 0), (1, -85))},
+        {
+            "left leg": {"left_hip_y": -45},
+            "right leg": {"right_knee": -60},
+            "chest": {"pitch": 50, "right_hip_y": -110, "left_hip_y": -110},
+            "lying down": dict.fromkeys(ARMS_BESIDE, 0),
+            "still": {"left_hip_y": wave(20, 1, -90)},
+        },
+    ),
     (balance.pole, {"hinge": wave(5)}, {"lean": {"hinge": ramp((4, 0), (5, 60))}}),
     (balance.poles, {"hinge": wave(5), "hinge2": 360}, {"lean": {"hinge2": 180}}),
     (
@@ -125,6 +218,15 @@ CASES = [
         balance.shuttle,
         {"slider": wave(0.4, 4)},
         {"trips": {"slider": wave(0.25, 4)}, "furthest": {"slider": wave(0.8, 4)}, "lean": {"hinge": 180}},
+    ),
+    (
+        balance.swing_up,
+        {"hinge": ramp((0, 0), (2, 200), (4, 120), (6, 360))},
+        {
+            "below the cart": {"hinge": wave(5), "hinge2": ramp((0, 0), (4, 360))},
+            "lean": {"hinge": steady(180)},
+            "lean of a pole": {"hinge2": ramp((4, 0), (6, 180))},
+        },
     ),
     (
         acrobatics.jump,
@@ -197,6 +299,16 @@ CASES = [
         reaching.go_to,
         until(3, TROT) | {"x": ramp((0, 0), (3, 3.2)), "y": ramp((0, 0), (3, 1.9))},
         {"place": {"y": ramp((0, 0), (3, -2))}, "still": {"x": steady(0.75)}},
+    ),
+    (
+        reaching.trace_circle,
+        trace(0.1, 0.1, rate=-2),
+        {
+            "diameter": trace(0.06, 0.06),
+            "range": trace(0.13, 0.07),
+            "from the centre": trace(0.1, 0.1, centre=0.15),
+            "slowest": until(5, trace(0.1, 0.1, rate=4)),
+        },
     ),
 ]
 
