@@ -47,7 +47,8 @@ class Body:
 
     @cached_property
     def tippiness(self) -> float:
-        """From 0, if its stance is wide or it cannot roll, to 1 for one that a nudge would topple sideways."""
+        """From 0, if its stance is wide or it cannot roll, to 1 for one that a nudge would topple
+        sideways."""
         rolls = self.robot.feet and "roll" in self.robot.freedoms
         return min(max(2 - 4 * max(self.stance(0), self.stance(1)), 0.0), 1.0) if rolls else 0.0
 

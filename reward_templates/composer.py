@@ -116,7 +116,7 @@ class Composition:
 
         Where that has been tried already, add a term that pays for the criterion itself.
         """
-        usual, factors, added = self.weights(), dict[str, float](), {}
+        usual, factors, added = self.weights(), dict[str, float](), dict[str, float]()
         behind = {
             name + r.step.label: [term + r.step.label for term in demand.terms]
             for r in self.recipes
@@ -218,7 +218,7 @@ def _write(r: Recipe) -> None:
     _require_taken(r, {option: said[option] for option in r.modifiers})
     settling = max(demand.fields.get("start", 0.0) for demand in r.criteria.values()) if r.criteria else 0
     r.require(r.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going")
-    for name, demand in r.criteria.items():
+    for demand in r.criteria.values():
         if demand.bounds.moved and str(demand.bounds) not in " ".join(r.doing):
             r.manner.append(f"with its {demand.fields['measure'].replace('_', ' ')} at {demand.bounds}")
     needed = {term for demand in r.criteria.values() for term in demand.terms}
@@ -231,7 +231,8 @@ def _write(r: Recipe) -> None:
 
 
 def _resolved(action: Action) -> Action:
-    """An option such as `usual_pace` gives way to `pace` or a figure, and `lateral` is left unless it is right."""
+    """An option such as `usual_pace` gives way to `pace` or a figure, and `lateral` is left unless it is
+    right."""
     options = {name: value for name, value in action.options.items() if not name.startswith("usual_")}
     for name, value in action.options.items():
         if (
@@ -241,7 +242,8 @@ def _resolved(action: Action) -> Action:
             options.setdefault(name.removeprefix("usual_"), value)
     if options.pop("lateral", None) and options.setdefault("direction", "left") not in ("left", "right"):
         raise Refusal(
-            f'"{action.words.get("lateral")}" and "{action.words.get("direction")}" cannot both apply to one action.'
+            f'"{action.words.get("lateral")}" and "{action.words.get("direction")}" cannot both apply to '
+            "one action."
         )
     return Action(action.skill, options, action.words)
 

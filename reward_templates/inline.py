@@ -25,7 +25,8 @@ else:  # skills only name these, and torch takes seconds to import
 __all__ = ["Expression", "Param", "StagedState", "Tensor", "quoted", "source_of", "terms"]
 
 Expression = Callable[["StagedState"], "Tensor"]
-"""A lambda of `s`, or a function of `s` that is one `return`. It may call `terms` and other such functions."""
+"""A lambda of `s`, or a function of `s` that is one `return`. It may call `terms` and other such
+functions."""
 LIVE = ("s", "terms")
 
 

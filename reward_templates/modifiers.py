@@ -100,9 +100,9 @@ def _steady(r: Recipe) -> None:
         max(d.fields.get("start", 0.0) for d in r.demands.values()) if r.demands else 0, r.seconds / 2
     )
     start = r.seconds - 3.0 if "lands" in r.demands else settled
-    usual, most = (1.5, 1.2) if r.groups & {"travel", "turn"} else (0.4, 0.4)
+    usual, calm = (1.5, 1.2) if r.groups & {"travel", "turn"} else (0.4, 0.4)
     fields = {"unit": "rad/s", "axis": "wobble", "usual": usual, "start": start, "meets": ["no_wobble"]}
-    most = most if r.has("no_wobble") else None
+    most = calm if r.has("no_wobble") else None
     if wobble := r.demand("wobble", "Its torso rocks at {}.", "wobble", "wobble", at_most=most, **fields):
         rate = r.param("wobble_limit", wobble.most or usual)
         r.term(

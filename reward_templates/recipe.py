@@ -1,6 +1,6 @@
 """What a skill fills in for one step of a goal: its criteria, its reward and when it ends."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -52,7 +52,8 @@ class Bounds(NamedTuple):
 
 @dataclass
 class Demand:
-    """A criterion. One with no bounds asks nothing, but is measured, so that a comparative can start from it."""
+    """A criterion. One with no bounds asks nothing, but is measured, so that a comparative can start from
+    it."""
 
     fields: dict[str, Any]
     terms: tuple[str, ...]
@@ -217,33 +218,25 @@ class Recipe:
     ) -> None:
         """See `Sketch`."""
         changed = {name: term and self.code(term) for name, term in (terms or {}).items()}
-        self.sketch = Sketch(keyframes, changed, failure and self.code(failure), planned)  # type: ignore[arg-type]
+        self.sketch = Sketch(keyframes, changed, failure and self.code(failure), planned)
 
-    def demand(
-        self,
-        name: str,
-        claim: str,
-        measure: str,
-        *terms: str,
-        at_least: float | None = None,
-        at_most: float | None = None,
-        unit: str = "",
-        pay: float = 0.0,
-        axis: str = "",
-        usual: float = 0.0,
-        meets: Sequence[str] = (),
-        **fields: Any,
-    ) -> Bounds:
+    def demand(self, name: str, claim: str, measure: str, *terms: str, **fields: Any) -> Bounds:
         """Add a criterion, and return its bounds, which the person may have changed.
 
         Args:
-            claim: Its sentence, in which `{}` stands for the bounds, in `unit`.
+            claim: Its sentence, in which `{}` stands for the bounds.
             terms: Those that push toward it, which a revision strengthens.
+            fields: The criterion's, such as `at_least` and `args`. Its window counts from the step's start.
+
+        Keyword Args:
+            unit: Of the bounds.
             pay: The weight of a term that pays for meeting it.
-            axis: See `Demand`. A skill that gives one aims its own terms by the bounds returned.
+            axis, usual: See `Demand`. A skill that gives an axis aims its own terms by the bounds returned.
             meets: The options that it enforces.
-            fields: The criterion's others. Its window counts from the step's start.
         """
+        unit, pay, meets = fields.pop("unit", ""), fields.pop("pay", 0.0), fields.pop("meets", ())
+        axis, usual = fields.pop("axis", ""), fields.pop("usual", 0.0)
+        at_least, at_most = fields.get("at_least"), fields.get("at_most")
         least, most = self.step.bounds.get(name, (at_least, at_most))
         moved = not (_close(least, at_least) and _close(most, at_most))
         fields = _rounded(fields | {"at_least": least, "at_most": most})

@@ -57,7 +57,7 @@ def write_reward(
     weights, route = weights or composition.weights(), route or Route()
     recipes, several = composition.recipes, len(composition.recipes) > 1
     sketched = _sketched(composition) if route.flight else []
-    terms, inputs, failures, helps = {}, {}, [], []
+    terms, inputs, failures, helps = {}, dict[str, str](), [], []
     for r in recipes:
         sketch = r.sketch if r in sketched else None
         gate = f's.stage("{r.name}")' * several
@@ -99,13 +99,8 @@ def _sketched(composition: Composition) -> list[Recipe]:
     for r in composition.recipes:
         loops = [key for key in r.sketch.keyframes(1.0) if "repeat_from" in key] if r.sketch else []
         endless = any("times" not in key for key in loops) and not r.last
-        if (
-            not r.sketch
-            or r.start is None
-            or endless
-            or (loops and looped)
-            or (found and found[0].sketch.planned != r.sketch.planned)
-        ):  # type: ignore[union-attr]
+        unlike = len({each.sketch.planned for each in (*found, r) if each.sketch}) > 1
+        if not r.sketch or r.start is None or endless or (loops and looped) or unlike:
             break
         found.append(r)
         looped |= bool(loops)

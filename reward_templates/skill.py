@@ -30,8 +30,8 @@ class Skill:
     Words may be inflected or hyphenated, `a/b` is either, `(a)` is optional, and `a_b` is two words.
     """
     descriptions: str
-    """What it does anyway, a line for each thing and in order. A clause with only one line's words, or
-    their synonyms, restates the skill. A line that begins with "Never" is for clauses that forbid."""
+    """What it does anyway, a sentence for each thing and in order. A clause with only these words, or
+    their synonyms, restates the skill. A sentence that begins with "Never" is for clauses that forbid."""
     examples: Sequence[str]
     parameters: Sequence[str] = ()
     """The options that it takes, besides the modifiers that every skill does."""

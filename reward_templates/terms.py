@@ -96,7 +96,8 @@ def way_to_centre(s: State, mem: Memory, left: float) -> Tensor:
 
 
 def approach(s: State, way: Tensor, speed: float) -> Tensor:
-    """1 moving along `way`, such as `way_to` gives, at `speed` m/s and slowing to a stop there; at least -1."""
+    """1 moving along `way`, such as `way_to` gives, at `speed` m/s and slowing to a stop there; at least
+    -1."""
     wanted = way * (speed / way.norm(dim=1, keepdim=True).clamp(min=BRAKING_SECONDS * speed))
     error = (_as_it_faces(s, s.com_vel[:, 0], s.com_vel[:, 1]) - wanted).norm(dim=1)
     return (1 - error / speed).clamp(min=-1)
@@ -193,7 +194,8 @@ def leap(s: State, mem: Memory, height: float, start: float, end: float) -> Tens
 
 
 def leaps(s: State, mem: Memory, height: float, time: Tensor, slot: float, count: int) -> Tensor:
-    """(num_envs, count): `leap` in each of so many slots of `time`, after half a second of each to wind up."""
+    """(num_envs, count): `leap` in each of so many slots of `time`, after half a second of each to wind
+    up."""
     slots = [(time >= n * slot + 0.5) & (time < (n + 1) * slot) for n in range(count)]
     return torch.stack([_leap(s, mem, height, now, f"slot {n}") for n, now in enumerate(slots)], dim=1)
 

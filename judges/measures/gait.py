@@ -37,7 +37,8 @@ def lead_changes(ep: Episode, a: str = "left_feet", b: str = "right_feet") -> fl
 
 @measure("")
 def in_phase(ep: Episode, a: str, b: str) -> float | None:
-    """The correlation of two feet's clearances: 1 if they rise and fall together, negative if they take turns."""
+    """The correlation of two feet's clearances: 1 if they rise and fall together, negative if they take
+    turns."""
     heights = np.stack([ep.clearance(a), ep.clearance(b)])
     return float(np.corrcoef(heights)[0, 1]) if heights.std(1).min() > 1e-4 else None
 

@@ -29,7 +29,10 @@ def angle(ep: Episode, axis: str, stat: str = "mean") -> float:
 
 @measure("°")
 def elevation(ep: Episode, axis: str, stat: str = "mean") -> float:
-    """How far above level the root's own forward or up axis points. Forward is 90 for a person on their back."""
+    """How far above level the root's own forward or up axis points.
+
+    Forward is 90 for a person on their back.
+    """
     w, x, y, z = ep.root_quat.T
     rise = choose("axis", axis, {"forward": 2 * (x * z - w * y), "up": 1 - 2 * (x * x + y * y)})
     return summary(np.degrees(np.arcsin(rise.clip(-1, 1))), stat)

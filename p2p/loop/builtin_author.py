@@ -161,9 +161,7 @@ class BuiltinAuthor:
         raised = ", ".join(
             f"{name} to {w:g}" for name, w in strengthened.items() if w != weights.get(name, w)
         )
-        changes = " and ".join(
-            filter(None, [raised and f"raised {raised}", added and f"added {', '.join(added)}"])
-        )  # type: ignore[list-item]
+        changes = " and ".join([f"raised {raised}"] * bool(raised) + [f"added {name}" for name in added])
         why = (
             f"For {', '.join(shortfalls)}, {changes}."
             if changes
@@ -186,7 +184,8 @@ class BuiltinAuthor:
 def replay(history: History, robot: Robot) -> tuple[Goal, dict[int, Reading]]:
     """The goal after the intent, its corrections and the edits by hand; and each correction's reading.
 
-    The criteria in force have the last word, so a stored session goes on even if its words now read otherwise.
+    The criteria in force have the last word, so a stored session goes on even if its words now read
+    otherwise.
     """
     goal, readings = Goal(), {}
     with suppress(Refusal):

@@ -5,7 +5,8 @@ from p2p.reward_templates.recipe import Recipe, rough
 
 DESCRIPTIONS = """
     The target appears and is placed at a random location.
-    It moves, swings and rotates its arm, shoulder, elbow, links and joints around, and brings the tip over toward, near and onto the target.
+    It moves, swings and rotates its arm, shoulder, elbow, links and joints around, and brings the tip over
+    toward, near and onto the target.
     It minimises the distance between the tip and the target, getting closer until it reaches and touches it.
     It arrives, stops, and sits and rests there on the red target, at zero distance.
     Never drift, slide or move away from or past the target, or overshoot.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from p2p.reward_templates.inline import terms
 from p2p.reward_templates.motions.gesture import Pose, hold, side_name
 from p2p.reward_templates.motions.keyframes import lowered, tuck_of
 from p2p.reward_templates.recipe import Recipe, rough
@@ -153,8 +154,8 @@ def keep_plank(r: Recipe, start: float) -> None:
         *dict.fromkeys([body.chest, body.hips, *r.robot.roles.get("head", ())]),
         *(leg.upper for leg in body.legs),
     ]
-    claim, args = "Its trunk and knees are off the floor.", {"parts": trunk, "gap": 0.02}
-    r.demand("lifted", claim, "held_clear", args=args, at_least=0.98, weight=3, **window)
+    claim, clear = "Its trunk and knees are off the floor.", {"parts": trunk, "gap": 0.02}
+    r.demand("lifted", claim, "held_clear", args=clear, at_least=0.98, weight=3, **window)
     rest_on(
         r, start, feet=r.robot.feet, **{f"{side_name(arm)}_arm": [arm.end, arm.lower] for arm in body.arms}
     )

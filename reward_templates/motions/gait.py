@@ -22,7 +22,8 @@ DESCRIPTIONS = """
 STEPPING = """
     The legs alternate, left and right, stepping one foot in front of or behind the other.
     It lifts each foot off the floor, swings the leg forward and plants it.
-    Each leg lands and touches down, pushes off the floor, carries the weight along or across, and is used alike.
+    Each leg lands and touches down, pushes off the floor, carries the weight along or across, and is used
+    alike.
     Never drag, slide or shuffle a foot.
 """
 
@@ -55,13 +56,13 @@ def travel(r: Recipe, verb: str, least: float, aim: float, most: float | None = 
     r.require(
         not ((place or distance) and "turn" in r.groups), "cannot turn on its way to a place or a distance"
     )
-    least, aim, most = _speeds(r, least, aim, most)
+    slowest, aim, most = _speeds(r, least, aim, most)
     direction, own = direction or "forward", r.course.turned or "turn" in r.groups
     if distance and r.asked_seconds:  # "5 m in 4 s"
         aim, most = max(aim, 1.3 * distance / max(r.asked_seconds - 1, 0.3)), None
         r.require(aim <= 4 * r.body.speed, f"cannot cover {distance:g} m in {r.asked_seconds:g} s")
     length = r.course.reach + math.hypot(*place) if place else distance
-    least, most = r.step.bounds.get("speed", (least, most))
+    slowest, most = r.step.bounds.get("speed", (slowest, most))
     # The gait is judged for as long as even the fastest allowed is still under way.
     way = (
         (math.hypot(*place) if r.first else r.course.reach / 3 if place == (0, 0) else 0)
@@ -76,7 +77,7 @@ def travel(r: Recipe, verb: str, least: float, aim: float, most: float | None = 
     elif until := r.take("until_speed"):
         aim, window = _speed_up(r, verb, direction, own, until), {}
     else:
-        aim = _advance(r, verb, direction, own, (least, aim, most), distance, window)
+        aim = _advance(r, verb, direction, own, (slowest, aim, most), distance, window)
     r.course.reach = math.hypot(*place) if place else r.course.reach + (distance or aim * r.seconds)
     if own or place:
         r.observe("own_frame", lambda s: terms.own_frame(s))

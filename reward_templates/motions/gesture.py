@@ -66,7 +66,8 @@ def _timed(r: Recipe, poses: Sequence[Pose]) -> Keyframes:
     narrow = [a for a in r.robot.actuators if a.kind == "position" and abs(a.scale) * a.high <= NARROW_SERVO]
     r.require(
         not r.body.erect or 2 * len(narrow) < len(r.robot.actuators),
-        f"has servos that go {NARROW_SERVO} rad from standing at most. For that, put `action_scale = 2.5` in its TOML file",
+        f"has servos that go {NARROW_SERVO} rad from standing at most. For that, "
+        "put `action_scale = 2.5` in its TOML file",
     )
     each = MOVE_BEATS * max(r.body.beat, SHORTEST_BEAT)
     return [{"time": 0.2 + each * number, **pose} for number, pose in enumerate(poses, 1)]
@@ -95,7 +96,7 @@ def repeat(
     far: Pose,
     beats: float,
     of: str,
-    values: tuple[float, float],
+    values: Sequence[float],
     usual: int = 3,
     **args: str,
 ) -> float:
@@ -148,7 +149,7 @@ def repeat(
     return start
 
 
-def in_time(r: Recipe, name: str, of: str, values: tuple[float, float], **args: str) -> None:
+def in_time(r: Recipe, name: str, of: str, values: Sequence[float], **args: str) -> None:
     """After `repeat`: another quantity that goes back and forth with it."""
     start, _, count = r.rhythm
     claim, fields = f"So many with its {name.replace('_', ' ')}: {{}}.", {"start": start - 0.3, "weight": 2}
@@ -156,13 +157,13 @@ def in_time(r: Recipe, name: str, of: str, values: tuple[float, float], **args: 
     _follow(r, name, of, values, args)
 
 
-def _counting(of: str, values: tuple[float, float], args: dict[str, str]) -> dict[str, Any]:
+def _counting(of: str, values: Sequence[float], args: dict[str, str]) -> dict[str, Any]:
     rest, reached = values
     low, high = sorted(rest + share * (reached - rest) for share in (0.3, 0.7))
     return {"of": of, "low": float(low), "high": float(high), **args}
 
 
-def _follow(r: Recipe, name: str, of: str, values: tuple[float, float], args: dict[str, str]) -> None:
+def _follow(r: Recipe, name: str, of: str, values: Sequence[float], args: dict[str, str]) -> None:
     (start, period, count), (rest, reached), part = r.rhythm, values, args.get("a", "")
     measure = "offset" if of in ("above", "ahead", "left") else of
     value = running(measure, args | {"direction": of, "part": part, "parts": part})

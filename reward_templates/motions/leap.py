@@ -82,7 +82,8 @@ def jump_up(r: Recipe, count: int, height: float, far: float = 0.0, turn: float 
         return (phase(s) >= 0.5) & (phase(s) < 1.2)
 
     def leapt(s: StagedState) -> Tensor:
-        """Staying up pays only as much as the jumps were high, or standing still would be the safest way to earn."""
+        """Staying up pays only as much as the jumps were high, or standing still would be the safest way to
+        earn."""
         return terms.leaps(s, s.stage_mem, aim, s.stage_time, SLOT, count).mean(1)
 
     def clear(s: StagedState) -> Tensor:

@@ -71,7 +71,10 @@ class Changes:
         self.touched.append((step, "skill"))
 
     def named(self, clause: Clause, skill: Skill, asked: Asked) -> Target | None:
-        """The action that a skill's name means in a correction, which it may replace. None if it means several."""
+        """The action that a skill's name means in a correction, which it may replace.
+
+        None if it means several.
+        """
         steps, skills, words = self._steps_meant(asked), self._skills, clause.words
         targets = [Target(step, action) for step in steps for action in step.actions]
         alike = [t for t in targets if skill.group and skills[t.action.skill].group == skill.group]
@@ -246,7 +249,10 @@ class Changes:
         return way
 
     def _settle_back(self, target: Target, options: Options, words: dict[str, str]) -> None:
-        """Going "back" is going backward only while that is also the way that it came. Otherwise it returns."""
+        """Going "back" is going backward only while that is also the way that it came.
+
+        Otherwise it returns.
+        """
         steps, said = self.goal.steps[: self.goal.steps.index(target.step) + 1], words["direction"]
         earlier = [
             (other, self._skills[other.skill].group)
@@ -281,7 +287,8 @@ class Changes:
                         add_option(other, name, action.options.pop(name), action.words[name])
 
     def grant_wishes(self, measured: Mapping[str, float]) -> None:
-        """Last of all, since in "too fast, go slower, about 1 m/s" all three say one thing, and the figure says it best."""
+        """Last of all, since in "too fast, go slower, about 1 m/s" all three say one thing, and the figure
+        says it best."""
         granted: dict[tuple[str, str], tuple[Wish, str]] = {}
         for steps, wish, asked in sorted(
             self._wishes, key=lambda each: each[1].factor is None and each[1].by is None

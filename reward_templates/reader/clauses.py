@@ -1,16 +1,18 @@
 """Splits a text into phrases, and those into clauses with one skill's name at most."""
 
 import re
+import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import islice
+from importlib.resources import files
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from p2p.reward_templates.goal import Options, Refusal
 from p2p.reward_templates.reader import degrees, vocabulary
-from p2p.reward_templates.reader.figures import FIGURES, OWN, Meaning, ing
+from p2p.reward_templates.reader.figures import FIGURES, NUMBER, OWN, Meaning, ing
 from p2p.reward_templates.reader.vocabulary import WORD
 from p2p.reward_templates.reader.words import ideas
 from p2p.reward_templates.skill import library
@@ -86,7 +88,7 @@ def clauses_of(text: str, correcting: bool) -> list[Clause]:
         if clause.join == "while" and clause.name and len(clause.phrases) == 1 and not before.name:
             before.phrases += clause.phrases
             clauses.remove(clause)
-    for before, clause in zip(clauses, clauses[1:], strict=False):
+    for before, clause in pairwise(clauses):
         before.closes_sentence = clause.opens_sentence
     for clause in (clause for clause in clauses if not clause.name):  # "to one side"
         clause.phrases = [
@@ -110,7 +112,7 @@ def _with_number(phrase: Phrase, clause: Clause) -> Phrase:
 
 def _extend_negations(clauses: list[Clause]) -> None:
     """Over a list, as in "don't fall, stumble or stop"."""
-    for index, (before, clause) in enumerate(zip(clauses, clauses[1:], strict=False), 1):
+    for index, (before, clause) in enumerate(pairwise(clauses), 1):
         if not before.negated or clause.negated:
             continue
         gerund = re.match(r"(?!keep|stay|land|maintain|hold|end|finish|us)\w+ing\b", clause.words)
@@ -133,11 +135,16 @@ def _extend_negations(clauses: list[Clause]) -> None:
 def _plain(text: str, correcting: bool) -> str:
     text = unicodedata.normalize("NFKC", text).lower().translate(PLAIN_MARKS)
     text = " ; ".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
-    for pattern, rewording in (
-        vocabulary.REWORDINGS | (degrees.OF_CORRECTIONS if correcting else degrees.OF_INTENTS)
-    ).items():
+    rewordings = _rewordings() | (degrees.OF_CORRECTIONS if correcting else degrees.OF_INTENTS)
+    for pattern, rewording in rewordings.items():
         text = re.sub(pattern, rewording, text)
     return " ".join(text.split())
+
+
+@cache
+def _rewordings() -> dict[str, str]:
+    tables = tomllib.loads(files(__package__).joinpath("rewordings.toml").read_text("utf-8"))
+    return {old.replace("NUMBER", NUMBER): new for table in tables.values() for old, new in table.items()}
 
 
 def _phrases(text: str, lexicon: Lexicon) -> Iterator[Phrase]:
@@ -148,7 +155,8 @@ def _phrases(text: str, lexicon: Lexicon) -> Iterator[Phrase]:
 
 
 def _phrase(text: str, word: re.Match[str], lexicon: Lexicon) -> Phrase:
-    """The longest known phrase that begins with the word, and of two as long the earlier; or else the word."""
+    """The longest known phrase that begins with the word, and of two as long the earlier; or else the
+    word."""
     # `re` stops at the first alternative that fits, so try each longer run of whole words too.
     place, found = word.start(), []
     ends = [end.end() for end in islice(WORD_END.finditer(text, place), LONGEST_PHRASE)]

@@ -130,7 +130,8 @@ def drop(goal: Goal, robot: Robot, steps: Sequence[Step], axis: str, options: Se
 
 
 def forget(goal: Goal, robot: Robot, step: Step, axis: str = "") -> None:
-    """Takes away the step's own bounds along an axis, or all but those on faults, before words replace them."""
+    """Takes away the step's own bounds along an axis, or all but those on faults, before words replace
+    them."""
     with suppress(Refusal):  # a change that is half made may not compose
         for name, demand in next(recipes(goal, robot, [step])).demands.items():
             along = demand.axis.lstrip("-")

@@ -70,8 +70,10 @@ DIFFERENCES = {
 }
 SUBJECT = r"(?:it|he|she|this|that|you|the (?:robot|agent|cheetah|ant|hopper|humanoid|walker|swimmer))"
 DROP = (
-    r"(?:no need (?:to|for)|(?:(?:do|does)n'?t|do not|does not) (?:need|have) to|need ?n[o']t|forget(?: about)?|"
-    r"never ?mind|ignore|skip|drop(?= the)|(?:i )?(?:don'?t|do not) (?:worry|care) about|any(?= speed| pace| height))"
+    r"(?:no need (?:to|for)|(?:(?:do|does)n'?t|do not|does not) (?:need|have) to|need ?n[o']t"
+    r"|forget(?: about)?|"
+    r"never ?mind|ignore|skip|drop(?= the)|(?:i )?(?:don'?t|do not) (?:worry|care) about"
+    r"|any(?= speed| pace| height))"
 )
 ORDINALS = {"first": 0, "second": 1, "third": 2, "fourth": 3, "fifth": 4, "last": -1, "final": -1}
 STEP = "(?:step|stage|part|phase)"
@@ -165,6 +167,7 @@ OF_CORRECTIONS = {
 }
 # Before anything has been seen, neither too fast nor too slow is the middle.
 OF_INTENTS = {
-    r"\b(?:(?:don'?t|do not) go|not|neither|nor|or|never) (?:too|so|overly) (?:fast|quick|slow)(?:ly)?\b": "moderately",
+    r"\b(?:(?:don'?t|do not) go|not|neither|nor|or|never) (?:too|so|overly) (?:fast|quick|slow)"
+    r"(?:ly)?\b": "moderately",
     rf"\b(?:{DROP})(?<!skip)(?<!drop)(?<!any)(?<!ignore) [^.;,\d]*": "",
 }

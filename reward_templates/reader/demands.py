@@ -187,7 +187,8 @@ def _bound(asked: Asked, bound: Phrase) -> None:
 def _forbidden(skill: Skill | None, clause: Clause) -> Asked | None:
     rest = re.sub(rf"\b(?:{vocabulary.NOT})\b ?", "", clause.words, count=1)
     rest = re.sub(
-        r" ?\b(?:at any (?:point|time)|at all|ever|either|excessive\w*|too much|unnecessar\w+|any|extra|to one side)\b",
+        r" ?\b(?:at any (?:point|time)|at all|ever|either|excessive\w*|too much|unnecessar\w+|any|extra"
+        r"|to one side)\b",
         "",
         rest,
     ).strip()
@@ -211,7 +212,8 @@ def not_understood(skill: Skill | None, clause: Clause) -> Refusal:
     """Names the words of the clause that nothing accounts for."""
     if clause.negated:
         return Refusal(
-            f'The negation "{clause.words}" is not one that the built-in author can check. Say what to do instead.'
+            f'The negation "{clause.words}" is not one that the built-in author can check. '
+            "Say what to do instead."
         )
     known = frozenset().union(*described(skill))
     unknown = [p.words for p in clause.phrases if "word" in p.meaning and not ideas(p.words) <= known]

@@ -83,11 +83,11 @@ class Editor:
             clause.join = "comma"
         if clause.join == "after" and clause.opens_sentence:  # "after hopping, flip"
             clause.join, self._then_next = "stop", True
-        if clause.join == "or" and not clause.negated and not (self._describing and clause.name):
-            if (asked := asked_of(self._skill, clause)) is None or asked:
-                raise Refusal(
-                    f'The built-in author cannot choose between alternatives, as in "or {clause.words}".'
-                )
+        alternative = clause.join == "or" and not clause.negated and not (self._describing and clause.name)
+        if alternative and ((asked := asked_of(self._skill, clause)) is None or asked):
+            raise Refusal(
+                f'The built-in author cannot choose between alternatives, as in "or {clause.words}".'
+            )
 
     def _ends_the_one_before(self, clause: Clause) -> bool:
         if not (self._before and self._last):
@@ -100,7 +100,8 @@ class Editor:
             {"endless": True} if clause.meaning.get("flag") in ("keep", "throughout") else {}
         )
         if skill is self._skill and clause.meaning.get("flag") == "repeat":  # "repeat the squat 5 times"
-            return self._repeat(clause, asked_of(skill, clause, as_name=True))
+            self._repeat(clause, asked_of(skill, clause, as_name=True))
+            return
         if skill is not self._skill or not self._describing:
             skill = self.skills.get(skill.redirect(options) or "", skill)
         asked = asked_of(skill, clause, as_name=True)
@@ -109,11 +110,11 @@ class Editor:
             and skill is not self._skill
             and self._restates(clause, self._skill, asked is not None)
         ):
-            return None
+            return
         if asked is None or clause.join == "or":
             raise not_understood(skill, clause)
         if "praise" in asked.flags and not asked.wishes and "instead" not in asked.flags:
-            return None
+            return
         if any(waiting.join == "then" for waiting in self._waiting):
             clause.join = "then"
         follows = clause.join in ("then", "after") or "first" in asked.flags
@@ -130,7 +131,8 @@ class Editor:
                 and not (self._skill and combine(self._skill, skill))
             ):
                 raise Refusal(
-                    f'"{clause.words}" could spell out the last step, or follow it. For a new step, say "then".'
+                    f'"{clause.words}" could spell out the last step, or follow it. For a new step, '
+                    'say "then".'
                 )
             if (
                 skill.name == "stand"
@@ -405,7 +407,8 @@ class Editor:
             self.changes.apply_wherever_it_fits(asked, clause)
 
     def _require_clear_count(self, target: Target, options: Options, clause: Clause) -> None:
-        """Nobody asks for four left turns on the spot, or to stand three times: they may mean the whole round."""
+        """Nobody asks for four left turns on the spot, or to stand three times: they may mean the whole
+        round."""
         action, steps = target.action, self.goal.steps
         words = action.words.get("count" if "count" in options else "plural", "")
         trailing = (

@@ -1,4 +1,7 @@
-"""Numbers with their units, as patterns over lower-case text. Options hold them in metres, seconds and radians."""
+"""Numbers with their units, as patterns over lower-case text.
+
+Options hold them in metres, seconds and radians.
+"""
 
 import math
 import re
@@ -116,7 +119,8 @@ FIGURES: dict[str, Meaning] = {
     rf"|(?<=until )(?:you|it)(?:'re|'s| is| are| reach\w*| gets? to) (?:back )?(?:at )?{START}": {
         "to": (0.0, 0.0)
     },
-    rf"(?:{ing('return')}|{ing('come', 'head')} (?:back|home))(?: (?:back |home )?to {START}| home|(?= *(?:[,.;!]|$|and |then )))": {
+    rf"(?:{ing('return')}|{ing('come', 'head')} (?:back|home))"
+    rf"(?: (?:back |home )?to {START}| home|(?= *(?:[,.;!]|$|and |then )))": {
         "skill": "move",
         "to": (0.0, 0.0),
     },

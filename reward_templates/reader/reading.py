@@ -62,7 +62,7 @@ def correct(goal: Goal, robot: Robot, text: str, measured: Mapping[str, float]) 
         raise Refusal("That asks for no change.")
     before, after = compose(goal, robot), compose(editor.goal, robot)
     old = {recipe.step.label: recipe for recipe in before.recipes}
-    words, facts = [], {}
+    words, facts = [], dict[Fact, list[str]]()
     for number, recipe in enumerate(after.recipes, 1):
         was = old.pop(recipe.step.label, None)
         if names := [name for step, name in touched if step is recipe.step]:

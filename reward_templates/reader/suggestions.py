@@ -27,7 +27,8 @@ LEADS = {
 
 
 def nearest(text: str, count: int = 3) -> list[Skill]:
-    """The skills whose examples, names and descriptions share the most words with the text, the rarer the better."""
+    """The skills whose examples, names and descriptions share the most words with the text, the rarer the
+    better."""
     wanted, skills = ideas(text), list(library().values())
     kinds = (
         (4, [ideas(skill.name.replace("_", " ")) for skill in skills]),

@@ -9,7 +9,10 @@ from snowballstemmer import stemmer
 from p2p.reward_templates.skill import Skill
 
 Ideas = frozenset[str]
-BODY_PARTS = "leg arm knee hip head chest shoulder elbow toe heel belly waist thigh shin ankle neck chin tail nose joint"
+BODY_PARTS = (
+    "leg arm knee hip head chest shoulder elbow toe heel belly waist thigh shin ankle neck chin tail nose "
+    "joint"
+)
 
 
 @cache
@@ -36,12 +39,13 @@ def ideas(text: str) -> Ideas:
 
 @cache
 def _lines(descriptions: str) -> list[tuple[bool, Ideas]]:
-    lines = filter(None, map(str.strip, descriptions.splitlines()))
+    lines = filter(None, map(str.strip, descriptions.split(".")))
     return [(line.startswith("Never"), ideas(line.removeprefix("Never"))) for line in lines]
 
 
 def accounted_for(needed: Ideas, skill: Skill | None, earliest: int = 0) -> tuple[int, Ideas] | None:
-    """The description that is most like these words, and all that may be said beside them. None if some may not.
+    """The description that is most like these words, and all that may be said beside them. None if some may
+    not.
 
     What is said of a part of the body must be said of that part in the descriptions too.
     """

@@ -5,12 +5,15 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "(raise/lift/put/hold/stretch/extend/reach/throw) (both) arms/hands (straight/high/raised/held) up/overhead/above_head/over_head/in_air/skyward/toward_ceiling/toward_sky/to_sky/to_ceiling (high) (above_head/over_head/overhead/in_air), raise/lift (both) arms/hands": {},
+        "(raise/lift/put/hold/stretch/extend/reach/throw) (both) arms/hands (straight/high/raised/held) "
+        "up/overhead/above_head/over_head/in_air/skyward/toward_ceiling/toward_sky/to_sky/to_ceiling "
+        "(high) (above_head/over_head/overhead/in_air), raise/lift (both) arms/hands": {},
         "raise/lift left arm/hand (up/overhead)": {"side": "left"},
         "raise/lift right arm/hand (up/overhead)": {"side": "right"},
     },
     descriptions="""
-    It raises, extends, moves and reaches its arms and hands straight up high, overhead above its head, toward the sky, and leaves them there.
+    It raises, extends, moves and reaches its arms and hands straight up high, overhead above its head, toward
+    the sky, and leaves them there.
     Never let its arms drop or lower them.
     """
     + gesture.STANDING,

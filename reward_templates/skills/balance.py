@@ -15,7 +15,8 @@ from p2p.reward_templates.skills.stand import stand
         },
     },
     descriptions="""
-    It shifts and bears all its weight onto the supporting, remaining legs or feet, front or back, which is planted on the floor.
+    It shifts and bears all its weight onto the supporting, remaining legs or feet, front or back, which is
+    planted on the floor.
     It lifts one or the other legs or feet up off the floor, and holds them clear in the air, like a flamingo.
     It rears and tips its torso up, angled from the horizontal, with its nose in the air.
     It stands there and keeps its balance.
@@ -27,8 +28,8 @@ from p2p.reward_templates.skills.stand import stand
     absorbs=["stand"],
 )
 def balance(r: Recipe) -> None:
-    """On any of its feet. The others stay 0.15 H up and nothing else touches. The torso is above 0.8 H, and tips
-    45° or more in a handstand."""
+    """On any of its feet. The others stay 0.15 H up and nothing else touches. The torso is above 0.8 H, and
+    tips 45° or more in a handstand."""
     if not r.support:
         return stand.write(r)
     r.doing.append("stand" + " still" * r.has("still"))

@@ -5,10 +5,14 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     "balance/stabilize/stabilise (both/two/double) (inverted) pole/pendulum/rod/stick, "
-    "keep/hold/maintain (both/two/double) (inverted) pole/pendulum/rod/stick (in) balanced/balance/upright/up/vertical/standing/from_falling (over/up), "
-    "(don't/do_not/never) let pole/pendulum/rod/stick fall/drop/tip/topple (over), pole/pendulum/rod/stick stay/remain (in) balanced/upright/up/vertical, cart pole, pole/pendulum balance",
+    "keep/hold/maintain (both/two/double) (inverted) pole/pendulum/rod/stick (in) "
+    "balanced/balance/upright/up/vertical/standing/from_falling (over/up), "
+    "(don't/do_not/never) let pole/pendulum/rod/stick fall/drop/tip/topple (over), "
+    "pole/pendulum/rod/stick stay/remain (in) balanced/upright/up/vertical, cart pole, "
+    "pole/pendulum balance",
     descriptions="""
-    It moves, slides and pushes the cart left and right, back and forth along the rail, under the pole to catch it whenever it leans or tips.
+    It moves, slides and pushes the cart left and right, back and forth along the rail, under the pole to
+    catch it whenever it leans or tips.
     It makes small corrections with force, to keep the pole and its angle balanced near vertical, standing up.
     The pole stays upright on the cart, about its equilibrium.
     Never let the pole drop, tip or fall over.

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "bound, gallop",
     descriptions=gait.DESCRIPTIONS
     + """
-    The front legs and feet move together as a pair, then the back legs, and they alternate like a rabbit or a horse.
+    The front legs and feet move together as a pair, then the back legs, and they alternate like a rabbit or a
+    horse.
     The back legs and feet push off the floor together.
     The front legs and feet reach out, touch the floor, land and catch it together.
     The legs alternate to touch the floor, in a series of leaps with a flight between strides.

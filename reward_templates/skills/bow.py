@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "bow, bend/lean forward/over at waist/hips",
     descriptions=gesture.STANDING
     + """
-    It bends, tips, leans and folds its upper body, head and chest forward and down deeply, at the waist and hips.
+    It bends, tips, leans and folds its upper body, head and chest forward and down deeply, at the waist and
+    hips.
     It holds that, and pauses briefly.
     It straightens, rises and comes back up, and returns to stand upright again.
     """,

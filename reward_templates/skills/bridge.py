@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "(glute/hip) bridge, hip raise",
     descriptions="""
     It lies flat on its back on the floor, and bends its knees.
-    It pushes, lifts and raises its hips up high off the floor, toward the ceiling, with its back bent, and holds them there.
+    It pushes, lifts and raises its hips up high off the floor, toward the ceiling, with its back bent, and
+    holds them there.
     Its shoulders, upper back, head and feet are planted flat down on the floor.
     Never let its hips sag, drop or touch the floor.
     """,

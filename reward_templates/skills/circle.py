@@ -8,7 +8,8 @@ from p2p.reward_templates.skills.move import move
 
 
 @skill(
-    "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop, circle, circular path/route/loop, lap, orbit",
+    "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop, circle, "
+    "circular path/route/loop, lap, orbit",
     descriptions="""
     It curves around, and turns as it follows the round path.
     It goes around and traces out the round path.
@@ -19,7 +20,10 @@ from p2p.reward_templates.skills.move import move
     group="turn",
 )
 def circle(r: Recipe) -> None:
-    """A full lap or more, never further from the circle than 0.35 of its radius. That is 1 L unless stated."""
+    """A full lap or more, never further from the circle than 0.35 of its radius.
+
+    That is 1 L unless stated.
+    """
     sign, radius = turning.side_of(r), r.take("radius", rough(r.robot.size))
     side, laps = "left" if sign > 0 else "right", r.take("count", 1)
     if "travel" not in r.groups:  # by any gait

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "crawl, creep, slink, sneak",
     descriptions=gait.DESCRIPTIONS
     + """
-    It carries and lowers its body down, and crouches low with its belly near the floor, just above and off it, in a low profile.
+    It carries and lowers its body down, and crouches low with its belly near the floor, just above and off
+    it, in a low profile.
     It bends its knees and legs deeply, spread wide, and pushes itself along with them.
     Never rise, stand up tall, or drag its belly.
     """,

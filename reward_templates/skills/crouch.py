@@ -1,10 +1,11 @@
-from p2p.reward_templates.motions import stance
+from p2p.reward_templates.motions import floor, stance
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "crouch/crouched/duck/hunker (down) (low), stay/keep/get/remain low (to_floor/to_ground), low to/near floor/ground, hold (a/the) (deep/low) squat, squat hold, chair pose",
+    "crouch/crouched/duck/hunker (down) (low), stay/keep/get/remain low (to_floor/to_ground), "
+    "low to/near floor/ground, hold (a/the) (deep/low) squat, squat hold, chair pose",
     descriptions="""
     It bends its knees, hips and legs deeply, and sinks down low into a squat.
     It lowers its body and hips down, so that they sit near the floor, and holds them low and waits there.
@@ -23,4 +24,9 @@ def crouch(r: Recipe) -> None:
         r.lasts(6.0 if r.first else 3.0, stance.SETTLE)
         stance.hold_still(r, stance.SETTLE)
     stance.keep_low(r)
+    if r.alone and r.body.erect:  # a tall body is safest standing, and has to be shown the way down
+        pose = floor.squatting(r, 0.62)
+        r.sketched(
+            lambda _: [{"time": 0.2}, {"time": 1.0, **pose}, {"time": r.seconds, **pose}], planned=False
+        )
     r.doing.append(f"crouch below {r.demands['low'].bounds.most:.2f} m" + " and hold still" * r.alone)

@@ -21,8 +21,10 @@ FLIGHT = 0.8
     descriptions=leap.TAKING_OFF
     + """
     It tucks, and pulls its knees and legs in tight toward its chest.
-    It goes, rotates, turns and spins its whole body over in the air, all the way over and around its pitch or roll axis.
-    It pitches, goes and rotates about its forward or lateral axis, nose down or nose up, and its back comes over the top.
+    It goes, rotates, turns and spins its whole body over in the air, all the way over and around its pitch or
+    roll axis.
+    It pitches, goes and rotates about its forward or lateral axis, nose down or nose up, and its back comes
+    over the top.
     It goes head over heels, and passes through upside down in flight, before it lands.
     It untucks, opens up and extends its legs to come round to standing.
     """
@@ -39,8 +41,8 @@ FLIGHT = 0.8
     absorbs=["jump"],
 )
 def flip(r: Recipe) -> None:
-    """Exactly so many, backward unless stated, and airborne while upside down. The torso never touches the floor,
-    and it ends upright at rest."""
+    """Exactly so many, backward unless stated, and airborne while upside down. The torso never touches the
+    floor, and it ends upright at rest."""
     robot, count, direction = r.robot, leap.begin(r, "flip"), r.take("direction", "backward")
     (axis, sign), way = FLIPS[direction], {"direction": direction}
     r.require(axis in robot.freedoms, f"moves in a plane, so it cannot flip {direction}")

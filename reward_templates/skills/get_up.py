@@ -6,11 +6,14 @@ from p2p.reward_templates.skills.stand import stand
 
 
 @skill(
-    "get/stand/rise (back) up, rise, get/rise/come (back) (up) on/onto/to feet, pick yourself/itself/himself up, get/climb (up) off (of) floor/ground",
+    "get/stand/rise (back) up, rise, get/rise/come (back) (up) on/onto/to feet, "
+    "pick yourself/itself/himself up, get/climb (up) off (of) floor/ground",
     descriptions="""
     It starts lying flat on its back on the floor.
-    It sits up, pushes itself up off or from the floor with its arms, hands and legs, and gathers its feet under it to get onto them.
-    It straightens and extends its legs, and rises from the floor to its full height, to stand up tall and upright on its feet.
+    It sits up, pushes itself up off or from the floor with its arms, hands and legs, and gathers its feet
+    under it to get onto them.
+    It straightens and extends its legs, and rises from the floor to its full height, to stand up tall and
+    upright on its feet.
     It stands there and keeps its balance, with its head up high.
     """,
     examples=["get up", "lie down, then get up"],

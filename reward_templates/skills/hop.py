@@ -12,8 +12,10 @@ from p2p.reward_templates.skill import skill
     descriptions=gait.DESCRIPTIONS
     + """
     It bends its knees and legs, and crouches to load them.
-    It bounds and pushes off the floor with its legs and feet together, and jumps up like a kangaroo, a rabbit or a pogo stick.
-    Its pairs or sets of legs and feet all leave the floor together in each stride, so that it is airborne in a flight.
+    It bounds and pushes off the floor with its legs and feet together, and jumps up like a kangaroo, a rabbit
+    or a pogo stick.
+    Its pairs or sets of legs and feet all leave the floor together in each stride, so that it is airborne in
+    a flight.
     It comes down and lands on its feet and legs together, farther along, and goes again in another hop.
     Never walk, run, or slide, drag or shuffle a foot.
     """,

@@ -12,7 +12,8 @@ from p2p.reward_templates.skill import skill
     descriptions=leap.TAKING_OFF
     + """
     It is a small jump from the floor, and it swings its weight into it.
-    It flies up and rises to its peak height through the air, and lands in front of or behind the spot where it took off.
+    It flies up and rises to its peak height through the air, and lands in front of or behind the spot where
+    it took off.
     """
     + leap.LANDING,
     examples=["jump", "jump 0.3 m high", "jump three times", "jump 1 m forward"],
@@ -37,8 +38,8 @@ from p2p.reward_templates.skill import skill
     ),
 )
 def jump(r: Recipe) -> None:
-    """Exactly so many. The best clears 0.12 of the greater of H and 0.6 L, or 0.3 if high, and flies 0.4 H if it
-    has a direction. Ends upright at rest."""
+    """Exactly so many. The best clears 0.12 of the greater of H and 0.6 L, or 0.3 if high, and flies 0.4 H if
+    it has a direction. Ends upright at rest."""
     count, standing, direction = (
         leap.begin(r, "jump"),
         r.body.height,

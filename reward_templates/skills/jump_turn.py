@@ -10,7 +10,8 @@ from p2p.reward_templates.skill import skill
     "jump/hop turn/spin/twist, turning/spinning/twisting jump/leap, twist",
     descriptions=leap.TAKING_OFF
     + """
-    It turns, twists, spins and rotates its whole body around its vertical yaw axis in the air, before its feet touch down.
+    It turns, twists, spins and rotates its whole body around its vertical yaw axis in the air, before its
+    feet touch down.
     It lands facing the other way.
     """
     + leap.LANDING,
@@ -19,7 +20,10 @@ from p2p.reward_templates.skill import skill
     absorbs=["jump"],
 )
 def jump_turn(r: Recipe) -> None:
-    """One jump, ending within 20° of the angle, which is 180° unless stated. Most of the turn is made in flight."""
+    """One jump, ending within 20° of the angle, which is 180° unless stated.
+
+    Most of the turn is made in flight.
+    """
     r.require(leap.begin(r, "jump") == 1, "does one turning jump in a step: repeat the step for more")
     sign, degrees = turning.side_of(r), round(math.degrees(r.take("angle", math.pi)))
     r.require(45 <= degrees <= 360, "can turn 45 to 360 degrees in a jump")

@@ -7,7 +7,10 @@ from p2p.reward_templates.skill import skill
 @skill(
     "kneel (down), get/go/drop/lower/sink (yourself/itself) (down) on/onto/to (both) knees",
     descriptions=floor.DESCENDING
-    + "It bends its legs until its knees and shins rest on the floor, and rests and waits there.\nIts upper body, chest and head are upright above its hips and knees.",
+    + """
+    It bends its legs until its knees and shins rest on the floor, and rests and waits there.
+    Its upper body, chest and head are upright above its hips and knees.
+    """,
     examples=["kneel"],
 )
 def kneel(r: Recipe) -> None:

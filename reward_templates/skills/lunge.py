@@ -16,7 +16,8 @@ from p2p.reward_templates.skill import skill
     parameters=("side",),
 )
 def lunge(r: Recipe) -> None:
-    """Still, with one foot 0.6 of a leg's length ahead of the other, the torso upright below 0.88 H, and no knee down."""
+    """Still, with one foot 0.6 of a leg's length ahead of the other, the torso upright below 0.88 H, and no
+    knee down."""
     (front, back), body = gesture.two_legs(r, "left"), r.body
     r.require_standing()
     feet = {

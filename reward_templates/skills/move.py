@@ -5,11 +5,16 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     {
-        "move, go, travel, proceed, advance, navigate, cruise, glide, head (over), head forward/ahead, propel, make way, locomote, locomotion, scoot, scuttle, scurry, scamper, venture, wander out, set off/out": {},
+        "move, go, travel, proceed, advance, navigate, cruise, glide, head (over), head forward/ahead, "
+        "propel, make way, locomote, locomotion, scoot, scuttle, scurry, scamper, venture, wander out, "
+        "set off/out": {},
         "back up/away/off, reverse, retreat": {"direction": "backward"},
     },
     descriptions=gait.DESCRIPTIONS
-    + "It pushes off the floor with its legs and feet, which carry it along sideways or forward.\nIt goes sideways like a crab, or through the water.",
+    + """
+    It pushes off the floor with its legs and feet, which carry it along sideways or forward.
+    It goes sideways like a crab, or through the water.
+    """,
     examples=["move forward at 1 m/s", "go to x = 3 m, y = 2 m", "go forward 3 m, then return to the start"],
     parameters=gait.PARAMETERS,
     group="travel",

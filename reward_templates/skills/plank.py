@@ -7,11 +7,15 @@ from p2p.reward_templates.skill import skill
     "(high/front) plank",
     descriptions=floor.DESCENDING
     + """
-    It plants its hands on the floor under its shoulders, and extends its legs out straight back behind its body.
-    It bears and supports its weight on its arms, hands, forearms, toes and feet, in firm contact with the floor.
-    Its head, shoulders, back, hips, knees, legs and heels are aligned in a straight, rigid line, near horizontal.
+    It plants its hands on the floor under its shoulders, and extends its legs out straight back behind its
+    body.
+    It bears and supports its weight on its arms, hands, forearms, toes and feet, in firm contact with the
+    floor.
+    Its head, shoulders, back, hips, knees, legs and heels are aligned in a straight, rigid line, near
+    horizontal.
     Its belly, hips and knees are up, clear off the floor.
-    It faces down, and braces and stabilises its core, and its hip and torso joints, to hold the body up off the floor.
+    It faces down, and braces and stabilises its core, and its hip and torso joints, to hold the body up off
+    the floor.
     Never let its hips, waist, back or knees sag, bend, drop or touch the floor.
     """,
     examples=["hold a plank"],

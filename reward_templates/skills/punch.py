@@ -15,7 +15,8 @@ from p2p.reward_templates.skill import skill
     group="arms",
 )
 def punch(r: Recipe) -> None:
-    """One hand, the right unless stated, goes out 0.7 of an arm's length in front, near shoulder height, and back."""
+    """One hand, the right unless stated, goes out 0.7 of an arm's length in front, near shoulder height, and
+    back."""
     arm, *others = gesture.arms(r, "right")
     r.require(not others, "punches with one arm: say which")
     chest = r.body.part(r.body.chest)

@@ -5,11 +5,15 @@ from p2p.reward_templates.skill import skill
 
 
 @skill(
-    "push/move/slide/nudge/shove/get/displace/drive/steer/guide (red/white/that) object/cylinder/puck/block/part, push/slide/nudge/shove it, object/cylinder/puck (end_up) on/at/onto target/goal",
+    "push/move/slide/nudge/shove/get/displace/drive/steer/guide (red/white/that) "
+    "object/cylinder/puck/block/part, push/slide/nudge/shove it, "
+    "object/cylinder/puck (end_up) on/at/onto target/goal",
     descriptions="""
     The object starts on the table, and the target is a red spot.
-    It moves its arm and hand around and up against, next to and behind the object, approaches it, and makes contact with it.
-    Its arm pushes and slides the object along across the table, over toward and onto the target spot, and leaves it there.
+    It moves its arm and hand around and up against, next to and behind the object, approaches it, and makes
+    contact with it.
+    Its arm pushes and slides the object along across the table, over toward and onto the target spot, and
+    leaves it there.
     """
     + arm.DESCRIPTIONS,
     examples=["push the object to the goal"],

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "push/press up",
     descriptions=floor.DESCENDING
     + """
-    It starts in a plank, on its hands and toes on the floor, with its head, shoulders, back, hips, legs and heels in a straight line.
+    It starts in a plank, on its hands and toes on the floor, with its head, shoulders, back, hips, legs and
+    heels in a straight line.
     It bends its elbows and arms, and lowers its chest down near the floor.
     It pushes back up, and extends its arms straight again.
     Never let its hips or knees sag, drop or touch the floor.

@@ -6,9 +6,11 @@ from p2p.reward_templates.skill import skill
 @skill(
     {
         "reach/touch/tap (out) (for/to/toward/towards) (red/random/marked) target/goal/dot/marker/spot, "
-        "move/bring/guide/drive/get/put/place (fingertip/tip/arm/hand/end_effector) (over) to/onto/on/toward/towards (red/random/marked) target/goal/dot/marker/spot, "
+        "move/bring/guide/drive/get/put/place (fingertip/tip/arm/hand/end_effector) (over) "
+        "to/onto/on/toward/towards (red/random/marked) target/goal/dot/marker/spot, "
         "fingertip/tip/end_effector to/onto/on (red/random/marked) target/goal/dot/marker/spot, "
-        "touch it, move/bring/guide/put/place fingertip/tip/end_effector to/onto/on it, do/perform a reach": {},
+        "touch it, move/bring/guide/put/place fingertip/tip/end_effector to/onto/on it, "
+        "do/perform a reach": {},
         "reach/touch/tap (for) object/cylinder/puck": {"thing": "load"},
     },
     descriptions=arm.DESCRIPTIONS,

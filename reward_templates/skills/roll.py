@@ -13,7 +13,8 @@ from p2p.reward_templates.skill import skill
     descriptions="""
     It starts upright from standing, and crouches and drops down low, with its hands on the floor.
     It tucks its head and chin in toward its chest, and curls up.
-    It goes, rolls, tumbles and rotates its whole body over its head, shoulders and back along the floor, through a somersault.
+    It goes, rolls, tumbles and rotates its whole body over its head, shoulders and back along the floor,
+    through a somersault.
     It rocks, tips over to one side, and passes across its back.
     It goes head over heels along the floor.
     It comes back up onto its feet, rises and returns to stand upright or crouch.

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     {"roll/flip/turn/tip (itself/yourself) over, turn upside down": {}},
     descriptions=floor.DESCENDING
     + """
-    It tips, rolls and rotates its whole body over, from its back or front onto its side, about its long axis, and upside down like a dog.
+    It tips, rolls and rotates its whole body over, from its back or front onto its side, about its long axis,
+    and upside down like a dog.
     It lies there, and rests inverted on the floor with its legs and feet pointing up in the air.
     Never get up or stand.
     """,

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     {"situp, crunch": {}, "sit ups": {"plural": True}},
     descriptions="""
     It lies flat on its back on the floor.
-    It curls up, lifts and raises its upper body, chest and shoulders up off the floor toward its knees, and sits up.
+    It curls up, lifts and raises its upper body, chest and shoulders up off the floor toward its knees, and
+    sits up.
     It lowers them back down to the floor, and lies back flat again.
     Its hips and legs rest on the floor.
     """,

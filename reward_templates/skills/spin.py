@@ -14,6 +14,9 @@ from p2p.reward_templates.skill import skill
     redirect=turning.redirect,
 )
 def spin(r: Recipe) -> None:
-    """At 0.78 V/L rad/s or more, or 0.21 V/L when travelling or in water. With a count or an angle, as a turn."""
+    """At 0.78 V/L rad/s or more, or 0.21 V/L when travelling or in water.
+
+    With a count or an angle, as a turn.
+    """
     r.accept("plural")
     turning.rotate(r, math.tau, None)

@@ -8,8 +8,10 @@ from p2p.reward_templates.skill import skill
     descriptions=gesture.STANDING
     + """
     It bends its knees, hips and legs deeply, and crouches to lower its body, going down low.
-    It lowers and sinks its hips and body down toward the floor, until the thighs are about level and parallel with it.
-    It comes and pushes back up, extends and straightens its legs, and rises to return to a tall stand at full height.
+    It lowers and sinks its hips and body down toward the floor, until the thighs are about level and parallel
+    with it.
+    It comes and pushes back up, extends and straightens its legs, and rises to return to a tall stand at full
+    height.
     """,
     examples=["do 5 squats"],
     parameters=gesture.COUNTED,

@@ -7,7 +7,8 @@ from p2p.reward_templates.skill import skill
     "swim, slither, wriggle, wiggle forward/ahead/along, undulate forward/ahead, paddle",
     descriptions=gait.DESCRIPTIONS
     + """
-    It undulates, and alternately bends its joints and segments from side to side, back and forth, like an eel, a fish or a snake.
+    It undulates, and alternately bends its joints and segments from side to side, back and forth, like an
+    eel, a fish or a snake.
     It sends a wave along its body from head to tail, like a snake.
     It undulates like an eel or a snake, and pushes itself through and against the water.
     """,

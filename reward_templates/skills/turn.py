@@ -19,7 +19,8 @@ from p2p.reward_templates.skill import skill
     redirect=turning.redirect,
 )
 def turn(r: Recipe) -> None:
-    """Ends within 20° of the angle, which is 90° unless stated, and within 0.6 L of its spot unless travelling."""
+    """Ends within 20° of the angle, which is 90° unless stated, and within 0.6 L of its spot unless
+    travelling."""
     quarters = r.has("direction") and not r.has("around")
     r.require(r.has("count", "angle") or not r.take("plural"), 'needs a count, as in "two turns"')
     r.accept("plural")

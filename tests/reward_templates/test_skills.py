@@ -21,7 +21,8 @@ from p2p.reward_templates.motions import stance
 from p2p.reward_templates.skill import skill
 
 
-@skill("tiptoe, stand on tiptoe/tiptoes", descriptions="It lifts its heels off the floor.", examples=["tiptoe"])
+@skill("tiptoe, stand on tiptoe/tiptoes", descriptions="It lifts its heels off the floor.",
+       examples=["tiptoe"])
 def tiptoe(r):
     r.require_standing()
     r.lasts(4.0, settle=1.0)

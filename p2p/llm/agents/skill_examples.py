@@ -33,7 +33,7 @@ def reward_examples(session: Session, robot: Robot) -> list[str]:
 
 
 def _section(session: Session, robot: Robot, room: int, show: Callable[[Composition], str]) -> list[str]:
-    wish, shown = session.history.request.intent, []
+    wish, shown = session.history.request.intent, list[str]()
     words = set(wish.lower().split())
     try:
         for skill in reader.nearest(wish, MOST_CONSIDERED):
