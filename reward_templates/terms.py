@@ -98,9 +98,9 @@ def way_to_centre(s: State, mem: Memory, left: float) -> Tensor:
 def approach(s: State, way: Tensor, speed: float) -> Tensor:
     """1 moving along `way`, such as `way_to` gives, at `speed` m/s and slowing to a stop there; at least
     -1."""
-    wanted = way * (speed / way.norm(dim=1, keepdim=True).clamp(min=BRAKING_SECONDS * speed))
-    error = (_as_it_faces(s, s.com_vel[:, 0], s.com_vel[:, 1]) - wanted).norm(dim=1)
-    return (1 - error / speed).clamp(min=-1)
+    gap = way.norm(dim=1).clamp(min=1e-6)
+    closing = (_as_it_faces(s, s.com_vel[:, 0], s.com_vel[:, 1]) * way).sum(1) / gap
+    return (1 - (closing - (gap / BRAKING_SECONDS).clamp(max=speed)).abs() / speed).clamp(min=-1)
 
 
 def offset(s: State, a: str, b: str, direction: str) -> Tensor:

@@ -90,7 +90,7 @@ def sweep(m: Motion) -> list[Demand]:
 @checks("Walker2d-v5", "Limp forward, spending twice as long on the right foot as on the left", seconds=8)
 def limp(m: Motion) -> list[Demand]:
     going = m.after(RUN_UP)
-    right, left = (np.count_nonzero(going.gaps[foot] < TOUCH) for foot in m.feet)
+    right, left = (int(np.sum(going.gaps[foot] < TOUCH)) for foot in m.feet)
     return [
         *stays_up(m),
         *travels(going, FORWARD, 0.2),

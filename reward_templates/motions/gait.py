@@ -72,7 +72,7 @@ def travel(r: Recipe, verb: str, least: float, aim: float, most: float | None = 
     window = {"start": min(SETTLE, 0.3 * way / aim), "end": 0.8 * way / aim} if length else {"start": SETTLE}
     window = window if window.get("end", math.inf) - window["start"] >= 1 else {}
     if place:
-        r.lasts(math.ceil(1.2 * length / aim + 4))
+        r.lasts(math.ceil(1.5 * length / aim + 5))
         aim = _go_to(r, verb, place, aim)
     elif until := r.take("until_speed"):
         aim, window = _speed_up(r, verb, direction, own, until), {}

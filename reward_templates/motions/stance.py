@@ -93,6 +93,9 @@ def keep_low(r: Recipe) -> None:
     r.fails(lambda s: terms.fallen(s, tilt=0.8, low=0.3))
     claim = "Stays the right way up, with its torso off the floor."
     r.demand("stays_up", claim, "upright", "upright", args={"min_height": 0.25}, at_least=1.0)
+    if r.body.erect:  # kneeling is low too
+        fields = {"args": {"parts": r.body.solid(*r.robot.feet)}, "scale": 0.5, "start": 1.0, "pay": 1.0}
+        r.demand("on_feet", "Only its feet touch the floor.", "touching", at_most=0.0, **fields)
 
 
 def on_some_feet(r: Recipe) -> None:

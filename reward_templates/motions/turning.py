@@ -164,7 +164,9 @@ def _turn_through(r: Recipe, sign: int, angle: float, rate: float, pace: str | N
                 * ((aim - terms.turned(s, s.stage_mem)) / 0.5).clamp(-1, 1)
             ),
         )
-    r.term("facing", 0.5, lambda s: terms.near(terms.turned(s, s.stage_mem), aim, 0.15))
+    r.term(
+        "facing", 1.0 if r.robot.feet else 0.5, lambda s: terms.near(terms.turned(s, s.stage_mem), aim, 0.15)
+    )
     r.observe("turn_left_to_do", lambda s: aim - terms.turned(s, s.stage_mem))
     if time.least:
         r.observe("turn_schedule", lambda s: (s.stage_time / due).clamp(0, 1))
@@ -178,7 +180,7 @@ def _turn_through(r: Recipe, sign: int, angle: float, rate: float, pace: str | N
         r.until(
             lambda s: terms.best(s.stage_mem, "most", sign * terms.turned(s, s.stage_mem)) >= nearly,
             "turns",
-            1.0,
+            1.5,
             args={"axis": "yaw"},
             **bound,
         )

@@ -80,7 +80,7 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
         options = phrase.meaning.keys() - MARKS
         if "skill" in phrase.meaning and not as_name:
             return not options & FIGURES and ("direction" not in options or "direction" not in parameters)
-        if options & {*parameters, *FIGURES, "obstacle"} or phrase.meaning.keys() & {
+        if options & {*parameters, *FIGURES, "unsupported"} or phrase.meaning.keys() & {
             "flag",
             "factor",
             "step",

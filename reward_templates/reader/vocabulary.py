@@ -112,7 +112,8 @@ MANNER: dict[str, Meaning] = {
     r"|until (?:the )?(?:episode ends|end(?: of the episode)?|time runs out)": {"flag": "throughout"},
     r"straight|(?:in )?(?:a |one )?straight[ -](?:line|course|path)": {"straight": True},
     rf"(?:over|onto|under|around|past|behind|beside|towards?|carry\w*) {OWN}(?:another |other )?"
-    rf"(?:{OTHERS})s?": {"obstacle": True},
+    rf"(?:{OTHERS})s?": {"unsupported": True},
+    r"(\w+er) and \1": {"unsupported": True},
     rf"(?:only|nothing but|just) {OWN}(?:feet|foot) (?:may )?(?:make |makes |in )?"
     rf"(?:{ing('touch', 'contact')}|on)(?: with)? {FLOOR}": {"off_floor": ("non_feet",)},
     rf"{ing('maintain', 'keep', 'hold')} {OWN}(?:same |original |initial )?heading"

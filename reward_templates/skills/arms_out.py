@@ -16,6 +16,7 @@ from p2p.reward_templates.skill import skill
     + gesture.STANDING,
     examples=["hold a T-pose"],
     group="arms",
+    passed_on=["Robotis OP3"],
 )
 def arms_out(r: Recipe) -> None:
     """Both hands are 0.7 of an arm's length out to the sides, at about the height of the shoulders."""

@@ -20,6 +20,7 @@ from p2p.reward_templates.skill import skill
     examples=["raise both arms overhead", "raise your right hand"],
     parameters=("side",),
     group="arms",
+    passed_on=["Robotis OP3"],
 )
 def arms_up(r: Recipe) -> None:
     """The hands are 0.55 of an arm's length above the shoulders."""

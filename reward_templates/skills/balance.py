@@ -26,6 +26,7 @@ from p2p.reward_templates.skills.stand import stand
     examples=["balance on one leg", "stand on the back legs", "do a handstand", "stand on three legs"],
     parameters=("idle",),
     absorbs=["stand"],
+    passed_on=["Walker2d-v5"],
 )
 def balance(r: Recipe) -> None:
     """On any of its feet. The others stay 0.15 H up and nothing else touches. The torso is above 0.8 H, and

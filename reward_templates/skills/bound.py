@@ -17,6 +17,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    passed_on=["HalfCheetah-v5"],
 )
 def bound(r: Recipe) -> None:
     """At 0.4 V or more. The front feet move together, and take turns with the back feet."""

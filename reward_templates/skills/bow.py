@@ -14,6 +14,7 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["take a bow", "bow twice"],
     parameters=gesture.COUNTED,
+    passed_on=["Robotis OP3"],
 )
 def bow(r: Recipe) -> None:
     """The chest tips forward past 45° and comes back within 20°, with only the feet on the floor."""

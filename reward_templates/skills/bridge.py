@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     Never let its hips sag, drop or touch the floor.
     """,
     examples=["hold a bridge"],
+    passed_on=["HumanoidStandup-v5"],
 )
 def bridge(r: Recipe) -> None:
     """On its back, on its shoulders and feet, with the hips still and 0.08 H off the floor."""

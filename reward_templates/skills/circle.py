@@ -18,6 +18,7 @@ from p2p.reward_templates.skills.move import move
     examples=["walk in a circle", "walk clockwise in a circle of radius 2 m"],
     parameters=("direction", "rotary", "radius", "count", "plural", "around"),
     group="turn",
+    passed_on=["Ant-v5"],
 )
 def circle(r: Recipe) -> None:
     """A full lap or more, never further from the circle than 0.35 of its radius.

@@ -16,6 +16,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    passed_on=["HalfCheetah-v5"],
 )
 def crawl(r: Recipe) -> None:
     """At 0.12 V or more, with the torso below 0.7 H and off the floor."""

@@ -39,6 +39,7 @@ FLIGHT = 0.8
     parameters=("count", "plural", "direction", "one_flight", "high", "up", "aloft", "angle"),
     redirect=lambda options: "roll_over" if "lying_on" in options else None,
     absorbs=["jump"],
+    passed_on=["HalfCheetah-v5", "Hopper-v5"],
 )
 def flip(r: Recipe) -> None:
     """Exactly so many, backward unless stated, and airborne while upside down. The torso never touches the

@@ -19,6 +19,7 @@ from p2p.reward_templates.skills.stand import stand
     examples=["get up", "lie down, then get up"],
     absorbs=["stand"],
     parameters=("up", "lying_on"),
+    passed_on=["Walker2d-v5"],
 )
 def get_up(r: Recipe) -> None:
     """From the floor, it stands still within 4 s. On its feet already, it stands still."""

@@ -24,6 +24,7 @@ from p2p.reward_templates.skill import skill
     group="travel",
     absorbs=gait.ABSORBS,
     redirect=lambda options: "jump" if "count" in options else None,
+    passed_on=["Hopper-v5", "Walker2d-v5"],
 )
 def hop(r: Recipe) -> None:
     """0.7 flights a second of 0.02 H, or 0.12 H if high. In place, or at 0.15 V or more."""

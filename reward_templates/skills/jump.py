@@ -36,6 +36,7 @@ from p2p.reward_templates.skill import skill
         if options.keys() & {"endless", "seconds"} and "count" not in options
         else None
     ),
+    passed_on=["Ant-v5", "Hopper-v5"],
 )
 def jump(r: Recipe) -> None:
     """Exactly so many. The best clears 0.12 of the greater of H and 0.6 L, or 0.3 if high, and flies 0.4 H if

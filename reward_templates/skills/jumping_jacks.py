@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["do 5 jumping jacks"],
     parameters=gesture.COUNTED,
+    passed_on=["Robotis OP3"],
 )
 def jumping_jacks(r: Recipe) -> None:
     """The hands go from below the shoulders to above them and back, as the feet part and close."""

@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["kick with the right leg", "kick 3 times"],
     parameters=(*gesture.COUNTED, "side"),
+    passed_on=["Robotis OP3"],
 )
 def kick(r: Recipe) -> None:
     """One foot, the right unless stated, swings 0.45 of a leg's length ahead of the hips and back."""
@@ -47,7 +48,7 @@ def kick(r: Recipe) -> None:
     high, foot = 0.4 * leg.length, leg.end
     r.term(
         "lift",
-        1.5,
+        4.0,
         lambda s: terms.cycle(s.stage_time - start, period, count) * (s.clearance(foot) / high).clamp(max=1),
     )
     stance.only_on_feet(r, start)

@@ -12,6 +12,7 @@ from p2p.reward_templates.skill import skill
     Its upper body, chest and head are upright above its hips and knees.
     """,
     examples=["kneel"],
+    passed_on=["Walker2d-v5"],
 )
 def kneel(r: Recipe) -> None:
     """Both shins are on the floor, and the torso is still, within 25° of upright."""

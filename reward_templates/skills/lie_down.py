@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["lie down", "lie down on your back"],
     parameters=("lying_on",),
+    passed_on=["Walker2d-v5"],
 )
 def lie_down(r: Recipe) -> None:
     """Ends still, with the trunk on the floor and the chest below 0.3 H.

@@ -14,6 +14,7 @@ from p2p.reward_templates.skill import skill
     + gesture.STANDING,
     examples=["hold a lunge", "hold a lunge with the right leg in front"],
     parameters=("side",),
+    passed_on=["Robotis OP3"],
 )
 def lunge(r: Recipe) -> None:
     """Still, with one foot 0.6 of a leg's length ahead of the other, the torso upright below 0.88 H, and no

@@ -18,6 +18,7 @@ from p2p.reward_templates.skill import skill
     examples=["move forward at 1 m/s", "go to x = 3 m, y = 2 m", "go forward 3 m, then return to the start"],
     parameters=gait.PARAMETERS,
     group="travel",
+    passed_on=["HalfCheetah-v5"],
 )
 def move(r: Recipe) -> None:
     """At 0.17 V or more, by any gait."""

@@ -19,6 +19,7 @@ from p2p.reward_templates.skill import skill
     Never let its hips, waist, back or knees sag, bend, drop or touch the floor.
     """,
     examples=["hold a plank"],
+    passed_on=["Robotis OP3"],
 )
 def plank(r: Recipe) -> None:
     """Face down and still on its arms and feet, with the legs stretched out and nothing else on the floor."""

@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     examples=["punch 3 times", "throw a left jab"],
     parameters=(*gesture.COUNTED, "side"),
     group="arms",
+    passed_on=["Robotis OP3"],
 )
 def punch(r: Recipe) -> None:
     """One hand, the right unless stated, goes out 0.7 of an arm's length in front, near shoulder height, and

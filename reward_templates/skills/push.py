@@ -19,6 +19,7 @@ from p2p.reward_templates.skill import skill
     examples=["push the object to the goal"],
     absorbs=["stand"],
     parameters=("pace",),
+    passed_on=["Pusher-v5"],
 )
 def push(r: Recipe) -> None:
     """The object is within 0.09 L of the goal for the last 0.3 s."""

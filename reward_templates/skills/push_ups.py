@@ -1,3 +1,5 @@
+import math
+
 from p2p.reward_templates.motions import floor, gesture
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
@@ -15,10 +17,13 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["do 3 push-ups"],
     parameters=gesture.COUNTED,
+    passed_on=["Robotis OP3"],
 )
 def push_ups(r: Recipe) -> None:
     """In a plank, the chest sinks by a fifth of the arms' length or more, and rises again."""
-    poses, length = [*floor.onto_hands(r), floor.on_hands_and_feet(r, 0.9)], r.body.arms[0].length
+    poses, arm = [*floor.onto_hands(r), floor.on_hands_and_feet(r, 0.9)], r.body.arms[0]
+    hand = r.body.part(arm.end)  # an arm's length ends at its centre
+    length = arm.length + (math.dist(hand.ends[:3], hand.ends[3:]) + hand.thickness) / 2
     start = gesture.repeat(
         r,
         "push_ups",

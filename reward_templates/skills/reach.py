@@ -17,6 +17,7 @@ from p2p.reward_templates.skill import skill
     examples=["reach the target", "reach the target slowly", "touch the object"],
     absorbs=["stand"],
     parameters=("thing", "pace"),
+    passed_on=["Reacher-v5"],
 )
 def reach(r: Recipe) -> None:
     """The tip is within 0.09 L of the target for the last 0.3 s."""

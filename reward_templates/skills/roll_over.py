@@ -15,6 +15,7 @@ from p2p.reward_templates.skill import skill
     examples=["roll over onto your back"],
     absorbs=["lie_down"],
     parameters=("lying_on",),
+    passed_on=["HalfCheetah-v5"],
 )
 def roll_over(r: Recipe) -> None:
     """Ends lying still on its back, or on its front if it was on its back."""

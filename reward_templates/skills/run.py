@@ -15,6 +15,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    passed_on=["HalfCheetah-v5", "Walker2d-v5"],
 )
 def run(r: Recipe) -> None:
     """At 0.7 V or more. Every foot steps, and two legs pass each other."""

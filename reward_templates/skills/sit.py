@@ -15,6 +15,7 @@ from p2p.reward_templates.skill import skill
     examples=["sit down", "sit up and stay seated"],
     parameters=("count", "plural", "up"),
     redirect=lambda options: "sit_ups" if options.keys() & {"count", "plural"} else None,
+    passed_on=["HumanoidStandup-v5"],
 )
 def sit(r: Recipe) -> None:
     """The hips are on the floor, and the chest is still, within 35° of upright."""

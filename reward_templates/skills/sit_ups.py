@@ -14,6 +14,7 @@ from p2p.reward_templates.skill import skill
     """,
     examples=["do 3 sit-ups"],
     parameters=gesture.COUNTED,
+    passed_on=["HumanoidStandup-v5"],
 )
 def sit_ups(r: Recipe) -> None:
     """From lying, the chest comes to within 45° of upright and goes back down, with the hips on the floor."""

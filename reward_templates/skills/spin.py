@@ -12,6 +12,7 @@ from p2p.reward_templates.skill import skill
     parameters=(*turning.PARAMETERS, "plural"),
     group="turn",
     redirect=turning.redirect,
+    passed_on=["Ant-v5"],
 )
 def spin(r: Recipe) -> None:
     """At 0.78 V/L rad/s or more, or 0.21 V/L when travelling or in water.

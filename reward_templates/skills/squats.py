@@ -16,6 +16,7 @@ from p2p.reward_templates.skill import skill
     examples=["do 5 squats"],
     parameters=gesture.COUNTED,
     redirect=lambda options: None if options.keys() & {"count", "usual_count", "plural"} else "crouch",
+    passed_on=["Walker2d-v5"],
 )
 def squats(r: Recipe) -> None:
     """The torso goes from above 0.9 H to below 0.8 H and back, with only the feet on the floor."""

@@ -22,6 +22,7 @@ from p2p.reward_templates.skill import library, skill
     examples=["stand still", "walk forward, then stop"],
     parameters=("idle",),
     redirect=lambda options: "balance" if options.keys() & {"limbs", "off_floor"} else None,
+    passed_on=["Hopper-v5"],
 )
 def stand(r: Recipe) -> None:
     """Its parts move at 0.05 V or less, within 25° of upright and above 0.75 H. It has 2 s to settle."""

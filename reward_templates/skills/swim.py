@@ -16,6 +16,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    passed_on=["Swimmer-v5"],
 )
 def swim(r: Recipe) -> None:
     """At 0.2 V or more."""

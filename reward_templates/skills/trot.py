@@ -16,6 +16,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
+    passed_on=["Ant-v5"],
 )
 def trot(r: Recipe) -> None:
     """At 0.25 V or more. Diagonal feet move together, and two feet take turns."""

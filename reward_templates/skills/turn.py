@@ -17,6 +17,7 @@ from p2p.reward_templates.skill import skill
     parameters=(*turning.PARAMETERS, "plural"),
     group="turn",
     redirect=turning.redirect,
+    passed_on=["Ant-v5"],
 )
 def turn(r: Recipe) -> None:
     """Ends within 20° of the angle, which is 90° unless stated, and within 0.6 L of its spot unless

@@ -13,6 +13,7 @@ from p2p.reward_templates.skill import skill
     examples=["wave", "wave your left hand 4 times"],
     parameters=(*gesture.COUNTED, "side"),
     group="arms",
+    passed_on=["Robotis OP3"],
 )
 def wave(r: Recipe) -> None:
     """One hand, the right unless stated, stays above the shoulder and swings from side to side."""

@@ -200,6 +200,7 @@ def test_a_move_that_is_spelled_out_asks_for_no_more_than_its_plain_sentence(nam
     ("name", "intent", "named"),
     [
         ("Hopper", "jump onto a 40 cm box", "box"),
+        ("HalfCheetah", "run forward faster and faster", "faster and faster"),
         ("Hopper", "jump over the robot", "over the robot"),
         ("Swimmer", "Swim forward. There is a strong current against it.", "current"),
         ("Humanoid", "hold a side plank", "side"),

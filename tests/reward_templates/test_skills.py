@@ -1,4 +1,6 @@
 import os
+import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -15,23 +17,9 @@ from p2p.reward_templates.reward_file import write_reward
 from p2p.reward_templates.skill import library
 from tests.reward_templates.test_composer import ACTIONS, assert_usable, plan_of, robot, state
 
-TIPTOE = """
-from p2p.reward_templates.inline import terms
-from p2p.reward_templates.motions import stance
-from p2p.reward_templates.skill import skill
-
-
-@skill("tiptoe, stand on tiptoe/tiptoes", descriptions="It lifts its heels off the floor.",
-       examples=["tiptoe"])
-def tiptoe(r):
-    r.require_standing()
-    r.lasts(4.0, settle=1.0)
-    r.doing.append("stand on tiptoe")
-    tall = r.demand("tall", "Its torso is {} up.", "height", "tall", at_least=1.3, unit="m", axis="height")
-    aim = r.param("aim", tall.aim(1.35))
-    r.term("tall", 2.0, lambda s: terms.near(s.height(), aim, 0.05))
-    stance.keep_stance(r)
-"""
+TIPTOE = re.search(
+    "```python\n(.*?)```", Path(__file__).parents[2].joinpath("docs/skills.md").read_text(), re.S
+)[1]
 
 
 @pytest.mark.parametrize("name", sorted(library()))
@@ -68,10 +56,10 @@ def test_a_person_s_own_skill_is_read_combined_and_corrected_like_any_other(fold
     assert plan.reading == "stand on tiptoe (3 s)"
     reward, s = Reward(write_reward(plan)), state("Hopper")
     paid = reward.terms(s, Memory(2))[reward.term_names.index("tall")]
-    assert torch.allclose(paid, 2 / (1 + ((s.height() - 1.35) / 0.05) ** 2))
+    assert torch.allclose(paid, 2 / (1 + ((s.height() - reward.params["aim"]) / 0.05) ** 2))
     assert_usable("Hopper", plan_of("Hopper", "tiptoe smoothly, then jump"))
     higher = correct(plan.goal, robot("Hopper"), "10 cm higher", {}).composition
-    assert Reward(write_reward(higher)).params["aim"] > 1.4
+    assert Reward(write_reward(higher)).params["aim"] > reward.params["aim"] + 0.05
 
 
 def test_an_edit_to_a_skill_counts_at_once(folder):
