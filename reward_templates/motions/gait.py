@@ -73,6 +73,8 @@ def travel(r: Recipe, verb: str, least: float, aim: float, most: float | None = 
     window = window if window.get("end", math.inf) - window["start"] >= 1 else {}
     if place:
         r.lasts(math.ceil(1.5 * length / aim + 5))
+        # In a whole episode it would mostly practise standing, and learn to stop short.
+        r.training_seconds = min(math.ceil(length / aim + 2), r.seconds)
         aim = _go_to(r, verb, place, aim)
     elif until := r.take("until_speed"):
         aim, window = _speed_up(r, verb, direction, own, until), {}

@@ -16,7 +16,7 @@ from p2p.reward_templates.skill import skill
     parameters=("count", "plural"),
     group="posture",
     redirect=lambda options: "squats" if options.keys() & {"count", "plural"} else None,
-    passed_on=["Ant-v5"],
+    passed_on=["HalfCheetah-v5"],
 )
 def crouch(r: Recipe) -> None:
     """The torso is below 0.7 H and off the floor, and as still as in a stand unless it travels or turns."""

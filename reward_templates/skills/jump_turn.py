@@ -18,7 +18,7 @@ from p2p.reward_templates.skill import skill
     examples=["jump and turn 90 degrees to the left in the air", "do a 180 jump"],
     parameters=("direction", "rotary", "angle", "around", "high", "height", "up", "aloft", "count"),
     absorbs=["jump"],
-    passed_on=["Ant-v5"],
+    passed_on=["Unitree Go1"],
 )
 def jump_turn(r: Recipe) -> None:
     """One jump, ending within 20° of the angle, which is 180° unless stated.

@@ -15,7 +15,7 @@ from p2p.reward_templates.skill import skill
     parameters=gait.PARAMETERS,
     group="travel",
     absorbs=gait.ABSORBS,
-    passed_on=["Ant-v5"],
+    passed_on=["Walker2d-v5"],
 )
 def march(r: Recipe) -> None:
     """The feet take turns, and each rises 0.15 H again and again. In place, or at 0.1 to 0.5 V."""

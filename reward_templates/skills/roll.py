@@ -23,7 +23,7 @@ from p2p.reward_templates.skill import skill
     parameters=("count", "plural", "direction", "angle", "up", "aloft"),
     absorbs=["get_up"],
     redirect=lambda options: "roll_over" if "lying_on" in options else "flip" if "aloft" in options else None,
-    passed_on=["Walker2d-v5"],
+    passed_on=["HalfCheetah-v5"],
 )
 def roll(r: Recipe) -> None:
     """A whole turn over its back on the floor, forward unless stated. It ends upright at rest."""
