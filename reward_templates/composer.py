@@ -141,7 +141,7 @@ def compose(goal: Goal, robot: Robot) -> Composition:
     """Raises `Refusal` unless every option of the goal ends up in a criterion."""
     steps = list(goal.steps) or [Step([])]
     if steps[-1].repeat[1] > 1:  # the last round may end early, and something must follow it
-        steps.append(Step([Action("stand", {"seconds": 1.0})], "_last"))
+        steps.append(Step([Action("stand", {"seconds": 1.0, "still": True})], "_last"))
     blocks = [range(i + 1 - step.repeat[0], i + 1) for i, step in enumerate(steps) if step.repeat[1] > 1]
     composition, course = Composition(goal, []), Course(lying="" if robot.starts_upright else "back")
     for index, step in enumerate(steps):
@@ -198,6 +198,8 @@ def _write(r: Recipe) -> None:
                         f'"{action.words.get(option)}" and another like it cannot both apply to one step.'
                     )
                 r.modifiers[option] = value
+    if said.keys() & {"distance", "to", "angle", "around", "count"} and "deadline" in r.modifiers:
+        r.modifiers.setdefault("seconds", r.take("deadline"))
     r.asked_seconds = r.take("seconds")
     if r.asked_seconds is not None and not 0.5 <= r.asked_seconds <= MAX_SECONDS:
         raise Refusal(f"{r.asked_seconds:g} s is outside 0.5 to {MAX_SECONDS:g} s, what a step may last.")

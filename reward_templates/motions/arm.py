@@ -16,9 +16,12 @@ DESCRIPTIONS = """
 def bring(r: Recipe, mover: str, goal: str) -> None:
     robot, pace = r.robot, r.take("pace")
     allowed = max(robot.episode_seconds, 1.5) * {"slow": 2.0, "fast": 0.6, "flat out": 0.5}.get(pace, 1.0)
-    r.held = r.asked_seconds or 0.3
+    deadline, r.held = r.take("deadline"), r.asked_seconds or 0.3
+    r.require(deadline is None or 0.2 <= deadline <= 30, "can be given 0.2 to 30 s to arrive")
+    allowed = deadline + 0.3 if deadline else allowed
     r.seconds, r.steady = allowed + (r.asked_seconds or 0.0), False
     r.doing[-1] += f" for {r.asked_seconds:g} s" if r.asked_seconds else ""
+    r.doing[-1] += f", arriving within {deadline:g} s" if deadline else ""
     claim = f"Ends with {robot.roles[mover][0]} staying {{}} from {robot.roles[goal][0]}."
     fields = {
         "args": {"a": mover, "b": goal, "stat": "max"},
@@ -43,5 +46,7 @@ def bring(r: Recipe, mover: str, goal: str) -> None:
         "axis": "-speed",
         "usual": allowed / 2,
     }
-    if r.demand("prompt", "Takes {} to arrive.", "arrival_time", "late", "closer", **fields).most:
+    if r.demand(
+        "prompt", "Takes {} to arrive.", "arrival_time", "late", "closer", at_most=deadline, **fields
+    ).most:
         r.term("late", -1.0, lambda s: (terms.distance(s, mover, goal) > within).float())

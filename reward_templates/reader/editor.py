@@ -113,6 +113,9 @@ class Editor:
             return
         if asked is None or clause.join == "or":
             raise not_understood(skill, clause)
+        if self._only_says_where(clause, asked):
+            self._apply(asked, clause)
+            return
         if "praise" in asked.flags and not asked.wishes and "instead" not in asked.flags:
             return
         if any(waiting.join == "then" for waiting in self._waiting):
@@ -146,6 +149,20 @@ class Editor:
         for earlier in waiting:
             self._modify(earlier)
             self._leading = self._leading or earlier.words * (earlier.meaning.keys() == {"count"})
+
+    def _only_says_where(self, clause: Clause, asked: Asked) -> bool:
+        """ "Jump. It should go backward." After another step, so weak a verb is no step without a way to go."""
+        if not (self._last and self._skill and clause.name in ("go", "goes")) or self.correcting:
+            return False
+        if self._skill.group not in ("travel", "turn") and not asked.options.keys() & {"direction", *FIGURES}:
+            raise Refusal(f'"{clause.words}" does not say where to go, or names no skill.')
+        undirected = "direction" in self._skill.parameters and "direction" not in self._last.action.options
+        return (
+            self._describing
+            and clause.join != "then"
+            and undirected
+            and asked.options.keys() == {"direction"}
+        )
 
     def _restates(self, clause: Clause, current: Skill, could_be_step: bool) -> bool:
         """Whether another skill's name is only a part of the current one, as crouching is of a jump."""
@@ -411,11 +428,8 @@ class Editor:
         round."""
         action, steps = target.action, self.goal.steps
         words = action.words.get("count" if "count" in options else "plural", "")
-        trailing = (
-            clause.words.endswith(words)
-            and words.endswith(("times", "ice", "ly"))
-            and options.keys() & {"count", "plural"}
-        )
+        after = clause.words.endswith(words) and words.endswith(("times", "ice", "ly"))
+        trailing = (after or not clause.name) and options.keys() & {"count", "plural"}
         skill = self.skills[action.skill]
         repeatable = "count" in skill.parameters and skill.name != "turn" and clause.join != "and"
         if (

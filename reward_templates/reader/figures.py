@@ -35,7 +35,7 @@ TURN = r"(?:turn|rotation|revolution|spin)s?"
 FLOOR = r"(?:the )?(?:ground|floor)"
 START = (
     rf"(?:{OWN}(?:start(?:ing)?|original|initial)(?: (?:point|position|place|spot|line|location))?"
-    r"|the origin|where \w+ (?:started|began|took off|set o(?:ff|ut))(?: from)?)"
+    r"|the origin|(?:where|the (?:spot|point|place)) \w+ (?:started|began|took off|set o(?:ff|ut))(?: from)?)"
 )
 ABOUT = r"(?: of| is|:| ?=)?(?: about| roughly| around| approximately)?"
 
@@ -103,6 +103,8 @@ FIGURES: dict[str, Meaning] = {
     rf"{NUMBER}(?:[ -]|(?<=\d))(?:s|secs?|seconds?)(?: (?:have|has) (?:passed|elapsed)| long)?": scaled(
         "seconds"
     ),
+    rf"(?:within|in under|allow it|has|have) {NUMBER} ?(?:s|secs?|seconds?)"
+    r"(?: to (?:get there|do so))?": scaled("deadline"),
     rf"{AMOUNT}min(?:ute)?s?": scaled("seconds", 60),
     "for a (?:full )?second": {"seconds": 1.0},
     rf"x?{NUMBER}(?!(?:[,./\u2044-]| to )\d)(?: ?x| times?(?: over)?| rep(?:etition)?s?| rounds?)?": scaled(

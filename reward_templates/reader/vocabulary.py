@@ -35,7 +35,11 @@ LIMB = r"(?:legs?|foot|feet|limbs?|arms?|hands?|knees?|elbows?|fists?|paws?)"
 LEGS = r"(?:legs?|foot|feet|limbs?|pair|ones?|paws?)"
 BODY = rf"(?:{LIMB}|head|hips?|chest|shoulders?|toes?|heels?)"
 STAYS = r"(?: (?:stay|remain|held|kept)\w*)?(?: nearly| roughly)?"
-WHOLE = r"(?:it|them|(?:this|that|the)(?: whole| entire)?(?: thing| sequence| routine| cycle| pair)?)"
+WHOLE = (
+    r"(?:it|them|(?:this|that|the)(?: whole| entire)?"
+    r"(?: thing| sequence| routine| cycle| pair| combo| pattern| (?:round )?trip)?|all of that"
+    r"|the same(?: thing)?)"
+)
 
 
 def part_of(match: re.Match[str]) -> str:
@@ -155,7 +159,7 @@ DESCRIPTIVE = [
 ]
 
 ORDER: dict[str, Meaning] = {
-    r"then|after(?: that|wards?| which)|next(?! to)|finally|lastly|followed by"
+    r"then|after(?: that|wards?| which)|next(?! to)|finally|lastly|subsequently|followed by"
     r"|follows? (?:(?:it|that|this) )?(?:up )?with"
     r"|->|→|before(?= \w+ing)|from there|(?:up)?on arrival|once there"
     r"|after(?: you| it)? (?:arriv|stopp|stop)\w*|speed up to(?= a)"
@@ -176,7 +180,8 @@ ORDER: dict[str, Meaning] = {
     r"[;.!?](?!\d)|:|(?<= )-+(?= \D)|that is,|i\.e\.": {"join": "stop"},
     NOT: {"not": True},
     rf"{ing('repeat')}(?: {WHOLE})?"
-    rf"|(?:do|go through) (?:{WHOLE}|the following)(?= (?:\w+ )?(?:times|twice|again))": {"flag": "repeat"},
+    rf"|(?:do|go through|loop|complete|run) (?:{WHOLE}|the following)"
+    r"(?= (?:\w+ )?(?:more )?(?:times?|twice|again))": {"flag": "repeat"},
     rf"{NUMBER} more times?": lambda match: {"count": number(match) + 1, "flag": "repeat"},
     rf"(?:{NUMBER}[ -]|multi-?)(?:phases?|stages?|parts?|skills)|shuttle(?: runs?)?"
     r"|(?:out|there)[ -]and[ -]back(?! in)(?: trip)?|round[ -]trip"

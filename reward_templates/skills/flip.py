@@ -34,7 +34,6 @@ FLIGHT = 0.8
         "do a backflip",
         "do two front flips",
         "do a backflip and land softly",
-        "do a side flip to the left",
     ],
     parameters=("count", "plural", "direction", "one_flight", "high", "up", "aloft", "angle"),
     redirect=lambda options: "roll_over" if "lying_on" in options else None,

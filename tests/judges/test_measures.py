@@ -275,3 +275,25 @@ def test_every_measure_is_finite_on_a_real_episode_and_on_a_single_step(name):
     needed["direction"] = "backward" if name == "jump_length" else "left"
     args = {key: value for key, value in needed.items() if key in function.__annotations__}
     assert np.isfinite([function(ep, **args), function(ep.window(0, ep.dt), **args)]).all()
+
+
+def test_a_circle_is_judged_by_its_side_and_its_radius():
+    script = Script(ANT, 201)
+    angle = 1.5 * 2 * np.pi * script.time / 10
+    script.com_pos[:, 0], script.com_pos[:, 1] = 2 * np.sin(angle), 2 * (1 - np.cos(angle))
+    ep = script.episode()
+    assert (motion.laps(ep, "left", 2), motion.off_circle(ep, "left", 2)) == approx((1.5, 0), abs=1e-3)
+    assert motion.off_circle(ep, "left", 1.5) == approx(1, abs=0.01) and motion.laps(ep, "right", 2) < 0.5
+
+
+def test_only_what_is_turned_in_flight_counts_as_a_turn_in_the_air():
+    ep = turning([0, 40, 130, 180], [(10, 20)], ANT, "yaw")
+    assert flight.air_turn(ep, "left") == approx(90, abs=10) and flight.air_turn(ep, "right") < 0
+
+
+@pytest.mark.parametrize(("delay", "expected"), [(0, 1), (np.pi, -1)])
+def test_feet_are_in_phase_if_they_rise_together(delay, expected):
+    script = Script(CHEETAH, 41)
+    for foot, lag in (("bfoot", 0), ("ffoot", delay)):
+        script.part_clearance[:, script.robot.index(foot)[0]] = 0.1 + 0.1 * np.sin(6 * script.time + lag)
+    assert gait.in_phase(script.episode(), "bfoot", "ffoot") == approx(expected, abs=1e-3)

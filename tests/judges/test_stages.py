@@ -41,6 +41,12 @@ def test_stages_are_found_whatever_their_timing():
     assert [[span.end for span in spans] for spans in report.stages] == [[3, 5, 6, 10], [1, 2, 8, 10]]
 
 
+def test_a_stage_can_go_on_for_a_while_after_its_event():
+    walk = WALK | {"until": WALK["until"] | {"after": 1.0}}
+    [spans] = judge(criteria(stages=(walk, JUMP, STAND)), performing()).stages
+    assert [span.end for span in spans] == [4, 5, 6, 10]
+
+
 def test_the_right_steps_in_the_wrong_order_do_not_pass():
     assert not judge(criteria(), performing(landings=(1, 2))).passed
 

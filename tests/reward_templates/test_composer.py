@@ -156,6 +156,7 @@ def test_limbs_are_named_in_words_or_as_in_the_model(name, one, other):
         ("HalfCheetah", "run for 3 s", "with the head off the ground", "off_floor"),
         ("HalfCheetah", "run for 3 s", "without leaving the ground", "grounded"),
         ("Reacher", "reach the target", "slowly", "unhurried"),
+        ("Reacher", "reach the target", "within 1 s", "prompt"),
         ("Swimmer", "swim for 6 s", "straight", "heading"),
         ("HalfCheetah", "hop for 3 s", "on both feet", "foot2_down"),
     ],

@@ -10,9 +10,11 @@ from p2p.envs.catalog import Env
 from p2p.envs.readings import FIELDS
 from p2p.envs.state import State
 from p2p.envs.trajectory import Episode
-from p2p.judges.measures import flight, motion
+from p2p.judges.measures import LIBRARY, flight, motion
 from p2p.reward_templates import terms
+from p2p.reward_templates.inline import source_of
 from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.running import running
 from tests.envs.scripted import Script
 
 COUNT = 6
@@ -42,19 +44,44 @@ def test_they_agree_on_robots_that_are_tossed_about(env, seed):
         frames.append({name: sim.read(name) for name in FIELDS})
         state = State(robot, COUNT, sim.read)
         for _ in range(1 + step % 2):  # `reward` and `terminated` may both ask
-            running = {name: term(state, memory) for name, (term, _) in PAIRS.items()}
+            counted = {name: term(state, memory) for name, (term, _) in PAIRS.items()}
         for row in range(COUNT) if step and step % 16 == 0 else ():
             episode = Episode(
                 robot, {name: np.stack([frame[name][row] for frame in frames]) for name in FIELDS}
             )
             for name, (_, measure) in PAIRS.items():
-                assert running[name][row] == pytest.approx(measure(episode), abs=1e-3), (name, step, row)
+                assert counted[name][row] == pytest.approx(measure(episode), abs=1e-3), (name, step, row)
                 largest[name] = max(largest[name], measure(episode))
         tossed = step % 40 in (10, 11, 12)
         force = tossed * weight * rng.uniform(2, 6, (COUNT, 1)) * [0, 0, 1]
         sim.push(force, tossed * weight * robot.size * rng.uniform(-0.8, 0.8, (COUNT, 3)) * [1, 1, 0])
         sim.step(rng.uniform(-0.5, 0.5, (COUNT, len(robot.actuators))))
     assert largest["high jumps"] >= 2 and largest["backward"] + largest["forward"] >= 2
+
+
+@pytest.mark.parametrize(
+    ("measure", "args"),
+    [
+        ("distance_to", {"x": 1.0, "y": -2.0}),
+        ("elevation", {"axis": "forward"}),
+        ("elevation", {"axis": "up"}),
+        ("offset", {"a": "front_left_foot", "b": "torso", "direction": "left"}),
+        ("distance", {"a": "front_left_foot", "b": "back_right_foot"}),
+        ("clearance", {"parts": "torso"}),
+        ("tilt", {}),
+        ("height", {}),
+    ],
+)
+def test_what_a_reward_follows_of_a_measure_averages_to_the_judge_s_value(measure, args):
+    sim, rng = Env("Ant-v5").open(1), np.random.default_rng(0)
+    sim.reset(np.arange(1), [0])
+    followed, frames, values = eval(f"lambda s: {source_of(running(measure, args), {})}"), [], []
+    for _ in range(30):
+        sim.step(rng.uniform(-1, 1, (1, 8)))
+        frames.append({name: sim.read(name)[0].copy() for name in FIELDS})
+        values.append(float(followed(State(sim.robot, 1, sim.read))))
+    episode = Episode(sim.robot, {name: np.stack([frame[name] for frame in frames]) for name in FIELDS})
+    assert np.mean(values) == pytest.approx(LIBRARY[measure].function(episode, **args), abs=1e-3)
 
 
 def test_a_condition_is_held_until_it_breaks():
