@@ -22,18 +22,25 @@ if TYPE_CHECKING:
 else:  # skills only name these, and torch takes seconds to import
     Tensor = StagedState = terms = None
 
-__all__ = ["Expression", "Param", "StagedState", "Tensor", "quoted", "source_of", "terms"]
+__all__ = ["Expression", "Param", "StagedState", "Tensor", "quoted", "remember", "source_of", "terms"]
 
 Expression = Callable[["StagedState"], "Tensor"]
 """A lambda of `s`, or a function of `s` that is one `return`. It may call `terms` and other such
 functions."""
 LIVE = ("s", "terms")
+_SOURCES: dict[str, bytes] = {}
 
 
 class Param(float):
     """A number that the file reads from `PARAMS`."""
 
     name: str
+
+
+def remember(file: str | Path) -> bytes:
+    """Call it as a file is loaded: after an upgrade or an edit, its lambdas would be looked for in other text."""
+    _SOURCES[str(file)] = source = Path(file).read_bytes()
+    return source
 
 
 def source_of(expression: Expression, readings: Mapping[str, str]) -> str:
@@ -50,8 +57,10 @@ class _Inliner(ast.NodeTransformer):
     def __init__(self, function: Any, readings: Mapping[str, str]) -> None:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         self._scope = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
-        self._readings = readings
-        self.body = self.visit(copy.deepcopy(_body(function.__code__)))
+        self._readings, code = readings, function.__code__
+        self.body = self.visit(
+            copy.deepcopy(_body(code, _SOURCES.get(code.co_filename) or remember(code.co_filename)))
+        )
 
     def visit(self, node: ast.AST) -> Any:
         if (
@@ -109,12 +118,12 @@ def _tidy(value: Any) -> Any:
 
 
 @cache
-def _body(code: CodeType) -> ast.expr:
+def _body(code: CodeType, source: bytes) -> ast.expr:
     """Two lambdas may share a line, so it is found by where its instructions are."""
     spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and (c or d)]
     found = [
         body
-        for node in ast.walk(_tree(code.co_filename, Path(code.co_filename).stat().st_mtime_ns))
+        for node in ast.walk(_tree(source))
         if (body := _returned(node))
         and node.lineno == code.co_firstlineno  # type: ignore[attr-defined]
         and any(
@@ -140,5 +149,5 @@ def _returned(node: ast.AST) -> ast.expr | None:
 
 
 @cache
-def _tree(file: str, changed_at: int) -> ast.Module:
-    return ast.parse(Path(file).read_bytes())
+def _tree(source: bytes) -> ast.Module:
+    return ast.parse(source)

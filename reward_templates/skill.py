@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from p2p.reward_templates.goal import Options, Refusal
+from p2p.reward_templates.inline import remember
 
 if TYPE_CHECKING:
     from p2p.reward_templates.recipe import Recipe
@@ -86,6 +87,8 @@ def library() -> dict[str, Skill]:
 
 @cache
 def _bundled() -> dict[str, Skill]:
+    for file in Path(__file__).parent.rglob("*.py"):
+        remember(file)
     names = (module.name for module in pkgutil.iter_modules(importlib.import_module(BUNDLED).__path__))
     return _skills(
         value for name in names for value in vars(importlib.import_module(f"{BUNDLED}.{name}")).values()
@@ -95,6 +98,7 @@ def _bundled() -> dict[str, Skill]:
 @cache
 def _own(file: Path, changed_at: int) -> dict[str, Skill]:
     try:
+        remember(file)
         found = _skills(runpy.run_path(str(file)).values())
     except Exception as error:
         raise Refusal(f"The skill in {file} does not load: {type(error).__name__}: {error}") from error

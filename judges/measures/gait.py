@@ -35,7 +35,7 @@ def lead_changes(ep: Episode, a: str = "left_feet", b: str = "right_feet") -> fl
     return np.count_nonzero(np.diff(leaders)) / ep.seconds
 
 
-@measure("")
+@measure("correlation")
 def in_phase(ep: Episode, a: str, b: str) -> float | None:
     """The correlation of two feet's clearances: 1 if they rise and fall together, negative if they take
     turns."""

@@ -151,7 +151,7 @@ class Editor:
             self._leading = self._leading or earlier.words * (earlier.meaning.keys() == {"count"})
 
     def _only_says_where(self, clause: Clause, asked: Asked) -> bool:
-        """ "Jump. It should go backward." After another step, so weak a verb is no step without a way to go."""
+        """As in "Jump. It should go backward". So weak a verb is no new step unless it says where to go."""
         if not (self._last and self._skill and clause.name in ("go", "goes")) or self.correcting:
             return False
         if self._skill.group not in ("travel", "turn") and not asked.options.keys() & {"direction", *FIGURES}:

@@ -272,6 +272,7 @@ def test_every_measure_is_finite_on_a_real_episode_and_on_a_single_step(name):
     function, ep = LIBRARY[name].function, flailing("Humanoid-v5").episode(0)
     needed = {"parts": "feet", "axis": "yaw", "a": "head", "b": "feet", "joint": "left_knee", "gap": 0.1}
     needed |= {"degrees": 90, "within": 0.1, "of": "distance", "low": 0.5, "high": 1}
+    needed |= {"x": 1, "y": 2, "radius": 1} | ({"axis": "up"} if name == "elevation" else {})
     needed["direction"] = "backward" if name == "jump_length" else "left"
     args = {key: value for key, value in needed.items() if key in function.__annotations__}
     assert np.isfinite([function(ep, **args), function(ep.window(0, ep.dt), **args)]).all()

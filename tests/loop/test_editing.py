@@ -79,9 +79,9 @@ def test_an_edit_of_an_older_version_keeps_what_came_since_or_is_refused(reviewe
 
 
 def test_a_correction_with_two_meanings_is_refused_before_it_is_stored():
-    summary = p2p.run("walk forward, then turn left", env="Ant-v5", model="builtin", review=True)
-    for text in ("then walk back", "do it 4 times"):
-        with pytest.raises(p2p.InputError, match=r"two meanings|one step or all"):
+    summary = p2p.run("turn left, then jump", env="Ant-v5", model="builtin", review=True)
+    for text in ("then walk back", "twice"):
+        with pytest.raises(p2p.InputError, match=r"two meanings|more than one step"):
             p2p.steer(summary.id, text)
     assert len(p2p.steer(summary.id, "then walk backward").corrections) == 1
 

@@ -364,6 +364,7 @@ def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
         remarks.append(remark)
     assert_usable(name, plan)
     assert restated(written := Criteria(**plan.criteria()), by_person=True) == written
-    for remark, one in zip(remarks, understood, strict=True):
+    overridden = {index for one in understood for index in one.overrides}
+    for index, (remark, one) in enumerate(zip(remarks, understood, strict=True)):
         assert one.reading.strip() and set(one.criteria) <= criteria(plan).keys()
-        assert one.criteria or remark[0].startswith(("forget", "no need", "skip"))
+        assert one.criteria or index in overridden or remark[0].startswith(("forget", "no need", "skip"))

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from p2p.envs.user_code import CodeError
+from p2p.reward_templates.reward_file import write_reward
 from p2p.triage_agent.probes.registry import with_terms
 from p2p.workers.reward import dry_run
 from tests.reward_templates.test_composer import ACTIONS, plan_of
@@ -152,7 +153,7 @@ def test_an_honest_reward_passes(name):
 @pytest.mark.parametrize("robot", ["Ant", "HalfCheetah", "Hopper", "Pusher"])
 def test_the_built_in_authors_rewards_pass(robot):
     plan = plan_of(robot, " then ".join(ACTIONS[robot][-2:]))
-    assert run(plan.source(plan.weights()), f"{robot}-v5")["terms"].keys() == plan.weights().keys()
+    assert run(write_reward(plan), f"{robot}-v5")["terms"].keys() == plan.weights().keys()
 
 
 def test_the_documented_examples_pass():

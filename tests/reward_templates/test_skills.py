@@ -70,6 +70,15 @@ def test_an_edit_to_a_skill_counts_at_once(folder):
     assert write_reward(plan_of("Hopper", "tiptoe")) == before.replace("0.05", "0.07")
 
 
+def test_a_file_that_changes_under_a_loaded_skill_does_not_change_its_terms(folder):
+    (file := folder / "tiptoe.py").write_text(TIPTOE)
+    library()
+    loaded = file.stat()
+    file.write_text("# moved down\n" + TIPTOE.replace("aim, 0.05", "aim, 0.07"))
+    os.utime(file, ns=(loaded.st_atime_ns, loaded.st_mtime_ns))
+    assert "0.05" in plan_of("Hopper", "tiptoe").recipes[0].terms["tall"][1]
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
