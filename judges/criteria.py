@@ -407,6 +407,11 @@ def _agrees(text: str, tests: Sequence[Criterion], criteria: Criteria) -> bool:
     others = [value for c in tests for value in _other_numbers(c, criteria.code)]
     others += [value for stage in criteria.stages for value in _stage_numbers(stage, criteria.code)]
     times = [value for c in tests for value in _times(c, criteria.seconds)]
+    if len(tests) > 1:  # a reading gives the length of a last step too
+        ends = [c.end for c in tests if c.end and not c.stage] + [
+            sum(s.seconds or 0 for s in criteria.stages)
+        ]
+        times += [criteria.seconds - end for end in ends if end > 0]
     targets, quotes_a_bound = [], False
     for digits, unit in QUANTITY.findall(text):
         value, half_a_digit = float(digits), 0.5 * 10 ** -len(digits.partition(".")[2])

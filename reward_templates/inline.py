@@ -38,7 +38,7 @@ class Param(float):
 
 
 def remember(file: str | Path) -> bytes:
-    """Call it as a file is loaded: after an upgrade or an edit, its lambdas would be looked for in other text."""
+    """Call it as a file is loaded, since an upgrade or an edit moves its lambdas."""
     _SOURCES[str(file)] = source = Path(file).read_bytes()
     return source
 

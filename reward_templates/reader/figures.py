@@ -35,7 +35,8 @@ TURN = r"(?:turn|rotation|revolution|spin)s?"
 FLOOR = r"(?:the )?(?:ground|floor)"
 START = (
     rf"(?:{OWN}(?:start(?:ing)?|original|initial)(?: (?:point|position|place|spot|line|location))?"
-    r"|the origin|(?:where|the (?:spot|point|place)) \w+ (?:started|began|took off|set o(?:ff|ut))(?: from)?)"
+    r"|the origin|(?:where|the (?:spot|point|place)) \w+ (?:started|began|took off|spawned|set o(?:ff|ut))"
+    r"(?: from)?)"
 )
 ABOUT = r"(?: of| is|:| ?=)?(?: about| roughly| around| approximately)?"
 

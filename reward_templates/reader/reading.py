@@ -8,6 +8,7 @@ from p2p.envs.robot import Robot
 from p2p.reward_templates.composer import Composition, compose
 from p2p.reward_templates.goal import Goal, Refusal, Step
 from p2p.reward_templates.reader.clauses import clauses_of
+from p2p.reward_templates.reader.comparatives import OTHERWISE
 from p2p.reward_templates.reader.editor import Editor
 from p2p.reward_templates.reader.suggestions import suggestion
 from p2p.reward_templates.recipe import Recipe
@@ -123,6 +124,7 @@ def _facts(recipe: Recipe, was: Recipe | None, names: list[str]) -> dict[Fact, l
         if name not in before or before[name].fields != demand.fields
     ]
     along = [name for name, demand in criteria.items() if demand.axis.lstrip("-") in names]
+    along = along or [name for name in changed if criteria[name].axis in map(OTHERWISE.get, names)]
     facts = {}
     for fact in sorted(_facts_of(recipe.step)):
         if (name := fact[1]) in along and name in recipe.step.bounds:

@@ -118,6 +118,8 @@ MANNER: dict[str, Meaning] = {
     rf"(?:over|onto|under|around|past|behind|beside|towards?|carry\w*) {OWN}(?:another |other )?"
     rf"(?:{OTHERS})s?": {"unsupported": True},
     r"(\w+er) and \1": {"unsupported": True},
+    r"only ever|used to|(?:so far|until now|at the moment|right now|previously)(?= it| the)"
+    r"|this time(?= have| make| i)": {"unsupported": True},
     rf"(?:only|nothing but|just) {OWN}(?:feet|foot) (?:may )?(?:make |makes |in )?"
     rf"(?:{ing('touch', 'contact')}|on)(?: with)? {FLOOR}": {"off_floor": ("non_feet",)},
     rf"{ing('maintain', 'keep', 'hold')} {OWN}(?:same |original |initial )?heading"

@@ -8,7 +8,7 @@ from p2p.reward_templates.skills.move import move
 
 
 @skill(
-    "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop, circle, "
+    "in/around/round/along/around_in/round_in (a/one) (full/complete) circle/loop/ring, circle, "
     "circular path/route/loop, lap, orbit",
     descriptions="""
     It curves around, and turns as it follows the round path.

@@ -30,4 +30,5 @@ def crouch(r: Recipe) -> None:
         r.sketched(
             lambda _: [{"time": 0.2}, {"time": 1.0, **pose}, {"time": r.seconds, **pose}], planned=False
         )
-    r.doing.append(f"crouch below {r.demands['low'].bounds.most:.2f} m" + " and hold still" * r.alone)
+    low = r.demands["low"].bounds
+    r.doing.append((f"crouch below {low.most:.2f} m" if low.most else "crouch") + " and hold still" * r.alone)

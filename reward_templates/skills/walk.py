@@ -7,7 +7,7 @@ from p2p.reward_templates.skill import skill
 @skill(
     {
         "walk, stroll, stride, amble, saunter, mosey, take (a_few) steps, step": {},
-        "sidestep, side shuffle, shuffle, strafe, crab walk, lateral/sideways shuffle/step": {
+        "sidestep, sidle, side shuffle, shuffle, strafe, crab walk, lateral/sideways shuffle/step": {
             "lateral": True
         },
         "backpedal": {"direction": "backward"},

@@ -2,7 +2,7 @@ from functools import cache
 from typing import NamedTuple
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -42,8 +42,11 @@ def steer(intent, remarks, robot):
             )
         )
     last = readings[-1]
-    said = zip(readings[1:], overrides, strict=True)
-    return last.composition, [Understood(r.text, tuple(r.enforcing(last.goal) or ()), o) for r, o in said]
+    names = criteria(last.composition)
+    return last.composition, [
+        Understood(r.text, tuple(name for name in r.enforcing(last.goal) or () if name in names), overridden)
+        for r, overridden in zip(readings[1:], overrides, strict=True)
+    ]
 
 
 def probes(plan):
@@ -345,7 +348,7 @@ REMARKS = [
 ]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(st.data())
 def test_any_accepted_corrections_leave_a_plan_that_trains_and_is_judged(data):
     name = data.draw(st.sampled_from(["Ant", "HalfCheetah", "Hopper", "Walker2d", "Swimmer", "Reacher"]))

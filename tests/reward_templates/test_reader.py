@@ -182,6 +182,8 @@ def test_a_refusal_names_its_cause(intent, cause):
             "jump, then crouch, twice",
         ),
         ("Reacher", "Reach the target. You have 2 seconds to get there.", "reach the target within 2 s"),
+        ("Hopper", "One somersault along the ground, forwards.", "roll forward"),
+        ("Hopper", "three leaps, cushioned landings", "jump 3 times softly"),
         ("Ant", "Hop forward. 10 secs is fine.", "hop forward for 10 s"),
         ("Ant", "turn left twice, then right", "turn left 180 degrees, then turn right"),
         ("Hopper", "Maximise the height of a single vertical jump.", "jump high"),
@@ -209,6 +211,7 @@ def test_a_move_that_is_spelled_out_asks_for_no_more_than_its_plain_sentence(nam
     [
         ("Hopper", "jump onto a 40 cm box", "box"),
         ("HalfCheetah", "run forward faster and faster", "faster and faster"),
+        ("Walker2d", "Our baseline only ever goes forwards. Walk backwards.", "only ever"),
         ("Hopper", "jump over the robot", "over the robot"),
         ("Swimmer", "Swim forward. There is a strong current against it.", "current"),
         ("Humanoid", "hold a side plank", "side"),
