@@ -50,17 +50,15 @@ class BuiltinAuthor:
             evidence.check(criteria)
         except (Rejected, ValueError) as error:
             raise Misunderstood(error.reason if isinstance(error, Refusal) else str(error)) from error
-        names = {criterion.name for criterion in after.criteria}
         standing = {n: one for n, one in earlier.items() if history.corrections[n - 1].standing}
         kept = {
-            n: one.enforcing(reading.goal) for n, one in (standing | {correction.number: reading}).items()
+            n: one.enforcing(reading.composition)
+            for n, one in (standing | {correction.number: reading}).items()
         }
         return criteria, Understanding(
             number=correction.number,
             reading=reading.text,
-            enforced_by={
-                n: [c for c in found if c in names] for n, found in kept.items() if found is not None
-            },
+            enforced_by={n: found for n, found in kept.items() if found is not None},
             overrides=[number for number, found in kept.items() if found is None],
             measured=measured,
         )

@@ -88,6 +88,8 @@ def asked_of(skill: Skill | None, clause: Clause, as_name: bool = False, earlies
             "skill" if as_name else "",
         }:
             return False
+        if "straight" in options and skill and skill.group == "travel":
+            return False  # it is judged more strictly when asked for
         if options & {"limbs", "off_floor"}:
             return _says_of_parts_what_it_does(skill, phrase, bool(needed))
         if needed:

@@ -31,11 +31,15 @@ class Reading:
     def goal(self) -> Goal:
         return self.composition.goal
 
-    def enforcing(self, goal: Goal) -> list[str] | None:
+    def enforcing(self, later: Composition) -> list[str] | None:
         """The criteria for what a later goal keeps of this correction. None if it keeps nothing."""
-        kept = self.facts.keys() & {fact for step in goal.steps for fact in _facts_of(step)}
-        names = [name for fact, found in self.facts.items() if fact in kept for name in found]
-        return None if self.facts and not kept else list(dict.fromkeys(names))
+        names: list[str] = []
+        for recipe in later.recipes:
+            present = [name + recipe.step.label for name in recipe.criteria]
+            for fact in sorted(self.facts.keys() & _facts_of(recipe.step)):
+                # "Twice" turns a spin's rate into an angle, which then enforces its direction.
+                names += [name for name in self.facts[fact] if name in present] or present
+        return list(dict.fromkeys(names)) if names or not self.facts else None
 
 
 def read(intent: str, robot: Robot) -> Reading:

@@ -32,19 +32,18 @@ def steer(intent, remarks, robot):
     """The last composition; and for each remark, what enforces it by then and which others it overrode."""
     readings, overrides = [read(intent, robot)], []
     for text, measured in remarks:
-        before = readings[-1].goal
-        readings.append(correct(before, robot, text, measured))
+        before = readings[-1].composition
+        readings.append(correct(before.goal, robot, text, measured))
         overrides.append(
             tuple(
                 index
                 for index, r in enumerate(readings[1:-1])
-                if r.enforcing(before) is not None and r.enforcing(readings[-1].goal) is None
+                if r.enforcing(before) is not None and r.enforcing(readings[-1].composition) is None
             )
         )
     last = readings[-1]
-    names = criteria(last.composition)
     return last.composition, [
-        Understood(r.text, tuple(name for name in r.enforcing(last.goal) or () if name in names), overridden)
+        Understood(r.text, tuple(r.enforcing(last.composition) or ()), overridden)
         for r, overridden in zip(readings[1:], overrides, strict=True)
     ]
 

@@ -184,6 +184,7 @@ def test_a_refusal_names_its_cause(intent, cause):
         ("Reacher", "Reach the target. You have 2 seconds to get there.", "reach the target within 2 s"),
         ("Hopper", "One somersault along the ground, forwards.", "roll forward"),
         ("Hopper", "three leaps, cushioned landings", "jump 3 times softly"),
+        ("Swimmer", "Swim 3 m ahead. Keep the path straight.", "swim 3 m forward in a straight line"),
         ("Ant", "Hop forward. 10 secs is fine.", "hop forward for 10 s"),
         ("Ant", "turn left twice, then right", "turn left 180 degrees, then turn right"),
         ("Hopper", "Maximise the height of a single vertical jump.", "jump high"),
