@@ -132,7 +132,7 @@ def repeat(
     )
     count = min(max(math.ceil(counted.least or counted.most or 1), 1), MOST_REPETITIONS)
     noun = re.sub("(?<=ch)es$|s$", "", noun) if counted.most == 1 else noun
-    r.doing.append(f"do {counted} {noun}, one every {period:g} s")
+    r.doing.append(f"do {counted} {noun}")
     r.held, r.seconds, r.steady = (
         count * period,
         max(r.seconds, round(start + count * period + 1.0, 1)),

@@ -8,7 +8,8 @@ from p2p.reward_templates.skill import skill
     "out/outward/wide/sideways (wide) (to_side/to_each_side/to_both_side), "
     "(hold/stretch/spread/extend/raise/put/lift) (both) arms (straight) to (each/both) side",
     descriptions="""
-    It extends, sticks and lifts its arms and hands straight out wide to the sides, level and horizontal at shoulder
+    It extends, sticks and lifts its arms and hands straight out wide to the sides,
+    level and horizontal at shoulder
     height.
     Its arms and elbows are straight and parallel to the floor, like a letter T.
     Never let its arms drop, sag or bend.
