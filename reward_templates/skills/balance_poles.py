@@ -18,7 +18,7 @@ from p2p.reward_templates.skill import skill
     Never let the pole drop, tip or fall over.
     """,
     examples=["keep the pole balanced"],
-    passed_on=["InvertedPendulum-v5", "InvertedDoublePendulum-v5"],
+    passed_on=["InvertedPendulum-v5"],
 )
 def balance_poles(r: Recipe) -> None:
     """Every pole is within 15° of upright after 1.5 s."""
