@@ -221,7 +221,8 @@ def _write(r: Recipe) -> None:
     settling = max(demand.fields.get("start", 0.0) for demand in r.criteria.values()) if r.criteria else 0
     r.require(r.seconds >= settling + 0.5, f"needs {settling + 0.5:g} s or more: {settling:g} s to get going")
     for demand in r.criteria.values():
-        if demand.bounds.moved and str(demand.bounds) not in " ".join(r.doing):
+        forms = str(demand.bounds), f"{demand.bounds.least or 0:.2f} m "
+        if demand.bounds.moved and not any(form in " ".join(r.doing) for form in forms):
             r.manner.append(f"with its {demand.fields['measure'].replace('_', ' ')} at {demand.bounds}")
     needed = {term for demand in r.criteria.values() for term in demand.terms}
     for name in r.step.dropped & r.demands.keys():

@@ -193,7 +193,12 @@ def end_standing(r: Recipe) -> None:
         "lands", claim, "upright", "settle", args=pose, at_least=1.0, weight=2, start=-1.5, meets=["no_falls"]
     )
     fields = {"unit": "m/s", "scale": 6 * calm, "start": -1.5, "meets": ["steadily", "still"]}
-    r.demand("steady", "Comes to rest: its parts move at {}.", "motion", "settle", at_most=calm, **fields)
+    claim = "Comes to rest: its parts move at {}."
+    rest = r.demand("steady", claim, "motion", "settle", "still", at_most=calm, axis="motion", **fields)
+    if rest.moved and rest.most:
+        last = r.seconds - 3.0
+        width = r.param("still_width", rest.most)
+        r.term("still", 1.0, lambda s: (s.stage_time > last) * terms.still(s, width))
 
 
 def only_on_feet(r: Recipe, start: float, tilt: float = 60.0) -> None:

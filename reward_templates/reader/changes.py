@@ -88,8 +88,10 @@ class Changes:
                 if skill.name in skills[t.action.skill].absorbs
                 or asked_of(skills[t.action.skill], clause) is not None
             )
-            found = list(parts) or (alike if asked.wishes else [])
-        if not found and not asked.wishes and not asked.flags & {"drop", "reverse", "one more"}:
+            found = list(parts) or (
+                alike if asked.wishes and (skill.name == "move" or "describes" in asked.flags) else []
+            )
+        if not found and (alike or not asked.wishes) and not asked.flags & {"drop", "reverse", "one more"}:
             found = alike or (targets if "instead" in asked.flags else [])
             if not found and len(steps) == 1 and all(combine(skills[t.action.skill], skill) for t in targets):
                 steps[0].actions.append(action := Action(skill.name, {}, {"skill": clause.name}))

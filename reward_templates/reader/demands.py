@@ -205,7 +205,7 @@ def _forbidden(skill: Skill | None, clause: Clause) -> Asked | None:
             return Asked(dict(options), dict.fromkeys(options, clause.words))
     if anyway:
         return Asked(line=0)
-    if touching := next(filter(None, (re.fullmatch(pattern, rest) for pattern in vocabulary.TOUCHING)), None):
+    if touching := re.fullmatch(vocabulary.TOUCHING, rest):
         return Asked(vocabulary.lifted(touching), {"off_floor": clause.words})
     return None
 

@@ -221,10 +221,7 @@ FORBIDDEN: dict[str, Options] = {
     "lean over": {"upright": True},
     "wobble side": {"no_wobble": True},
 }
-TOUCHING = [
-    rf"{ing('touch', 'hit')} {FLOOR} with {PART}",
-    rf"(?:{ing('let')} )?{PART} {ing('touch', 'hit', 'scrape')} {FLOOR}",
-]
+TOUCHING = rf"(?:{ing('let')} )?{PART} {ing('touch', 'hit', 'scrape')} {FLOOR}"
 
 # Why text that starts like this is not understood.
 CAUSES = {

@@ -58,7 +58,7 @@ def test_skills_are_narrowed_to_the_robot_without_torch():
     hopper = {skill["name"]: skill for skill in json.loads(result.stdout)}
     everything = {skill.name: skill for skill in p2p.skills()}
     assert "reach" in everything.keys() - hopper.keys()
-    assert set() < set(hopper["flip"]["examples"]) < set(everything["flip"].examples)  # none to the side
+    assert set() < set(hopper["roll"]["examples"]) < set(everything["roll"].examples)  # none to the side
 
 
 def test_a_persons_own_skill_is_listed_and_a_bad_folder_is_named(cli, tmp_path, monkeypatch):

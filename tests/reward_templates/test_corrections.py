@@ -116,6 +116,7 @@ def test_a_ratio_or_a_difference_is_taken_as_said(text, aim):
         (RUN, "use less energy", "thrifty", 0.1),
         (JUMP, "good jump but land softer", "soft", 3.0),
         (JUMP, "land softly", "soft", 3.0),
+        (JUMP, "stiller", "steady", 0.3),
         (JUMP, "jump higher", "height", 0.5),
         (JUMP, "lower", "height", 0.5),
         (JUMP, "don't drift", "in_place", 0.3),
@@ -157,6 +158,7 @@ def test_a_comparative_never_loosens_a_goal_that_the_policy_misses():
         (("HalfCheetah", "run backward smoothly"), "walk instead", "walk backward smoothly"),
         (RUN, "walk instead of running", "walk"),
         (RUN, "keep the head off the floor", "run with the head off the floor"),
+        (RUN, "without touching the ground with its head", "run with the head off the floor"),
         (RUN, "do a front flip instead", "front flip"),
         (FLIP, "rotate the other way", "front flip"),
         (FLIP, "Nice backflip! Now do two flips, please.", "two backflips"),
@@ -182,6 +184,7 @@ def test_a_correction_gives_what_the_corrected_intent_would_have(task, text, int
     ("task", "text", "same"),
     [
         (RUN, "it walks too fast", ["slower"]),
+        (RUN, "walk faster", ["walk instead", "faster"]),
         (RUN, "faster, then walk at 1 m/s", ["faster", "then walk at 1 m/s"]),
         (RUN, "smoother, walking is better", ["smoother", "walk instead"]),
         (JUMP, "jump higher and 1 m forward", ["higher", "jump 1 m forward"]),
