@@ -31,9 +31,11 @@ def assist(s, p, mem):
 def test_it_trains_along_the_sketch_and_its_export_repeats_the_evaluation(tmp_path):
     (tmp_path / "reward.py").write_text(CROUCH)
     ppo = {"n_envs": 16, "n_steps": 16, "net_arch": [16, 16]}
-    trained = p2p.train(
-        env="Isaac-Velocity-Flat-UnitreeGo2", reward=tmp_path / "reward.py", steps=2500, ppo=ppo, cores=1
-    )
+    # One copy of the task draws other noise, masses and friction than a batch does.
+    alike = dict.fromkeys(f"events.{name}" for name in ("add_base_mass", "base_com", "physics_material"))
+    alike["observations.policy.enable_corruption"] = False
+    task = {"env": "Isaac-Velocity-Flat-UnitreeGo2", "env_kwargs": alike}
+    trained = p2p.train(**task, reward=tmp_path / "reward.py", steps=2500, ppo=ppo, cores=1)
     assert trained.status == "trained", trained.reason
     last = read_updates(trained.folder / "trials" / "1.1" / METRICS)[-1]
     assert last.terms["track_joints"].mean > 0 and last.terms["low"].max > 0 and 0 < last.lesson < 1
@@ -56,5 +58,5 @@ json.dump(actions, open("actions.json", "w"))"""
     )
     assert np.ptp(stored["action"][0], axis=0).max() > 0.5, "the legs follow the sketch"
     np.testing.assert_allclose(
-        json.loads((tmp_path / "actions.json").read_text()), stored["action"][0], atol=0.1
+        json.loads((tmp_path / "actions.json").read_text()), stored["action"][0], atol=0.01
     )
