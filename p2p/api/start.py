@@ -11,7 +11,8 @@ from p2p.envs.catalog import Env
 from p2p.errors import InputError
 from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
-from p2p.judges.criteria import Criteria, reading_of
+from p2p.judges.claims import reading_of
+from p2p.judges.criteria import Criteria
 from p2p.loop.driver import drive, resuming, versions
 from p2p.reward_templates.reader import read
 from p2p.scheduler.local.scheduler import LocalScheduler

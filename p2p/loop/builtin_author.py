@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
-from p2p.judges.criteria import STAGES_DONE, Criteria, reading_of
+from p2p.judges.claims import reading_of
+from p2p.judges.criteria import STAGES_DONE, Criteria
 from p2p.judges.verdict import NEAR_MISS
 from p2p.llm.agents.author import Draft, Evidence, Misunderstood
 from p2p.llm.errors import Rejected

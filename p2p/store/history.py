@@ -4,7 +4,8 @@ import threading
 from typing import Protocol, TypeVar, cast
 
 from p2p.errors import InputError
-from p2p.judges.criteria import Criteria, restated
+from p2p.judges.claims import restated
+from p2p.judges.criteria import Criteria
 from p2p.judges.verdict import is_clear_gain
 from p2p.store import episodes, steering
 from p2p.store import events as ev

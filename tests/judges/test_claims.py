@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from p2p.judges.criteria import Criteria, Criterion, restated, sentence_for
+from p2p.judges.claims import restated
+from p2p.judges.criteria import Criteria, Criterion, sentence_for
 
 SPEED = {"name": "speed", "measure": "speed", "args": {"direction": "forward"}, "start": 2.0}
 RANGE = SPEED | {"sentence": "Travels forward at 0.85 to 1.15 m/s.", "at_least": 0.85, "at_most": 1.15}

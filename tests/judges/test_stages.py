@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from p2p.envs.user_code import CodeError
+from p2p.judges.claims import restated
 from p2p.judges.code_judge import CodeJudge
-from p2p.judges.criteria import Criteria, restated
+from p2p.judges.criteria import Criteria
 from p2p.judges.measures import gestures
 from p2p.judges.verdict import decide_verdict
 from p2p.judges.video_judge import VideoJudge

@@ -8,8 +8,9 @@ from pytest import approx
 
 from p2p.envs.catalog import Env
 from p2p.envs.rollout import do_nothing, roll_out
+from p2p.judges.claims import restated
 from p2p.judges.code_judge import CodeJudge
-from p2p.judges.criteria import Criteria, restated
+from p2p.judges.criteria import Criteria
 from p2p.reward_templates.composer import adopt, compose
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.goal import Refusal
