@@ -4,6 +4,7 @@ import numpy as np
 
 from p2p.envs.trajectory import Episode
 from p2p.judges import events
+from p2p.judges.measures.motion import SIDES
 from p2p.judges.measures.registry import choose, measure
 
 FLIPS = {"backward": ("pitch", -1), "forward": ("pitch", 1), "left": ("roll", -1), "right": ("roll", 1)}
@@ -67,7 +68,7 @@ def air_rotation(ep: Episode, direction: str) -> float:
 @measure("°")
 def air_turn(ep: Episode, direction: str) -> float:
     """The most that it turned left or right, about the vertical, in one flight."""
-    angle = choose("direction", direction, {"left": 1, "right": -1}) * np.degrees(ep.yaw)
+    angle = choose("direction", direction, SIDES) * np.degrees(ep.yaw)
     return max(
         (float(angle[flight.landing] - angle[flight.takeoff]) for flight in events.flights(ep)), default=0.0
     )

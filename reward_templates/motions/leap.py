@@ -2,6 +2,7 @@
 
 import math
 
+from p2p.reward_templates.directions import FLIPS
 from p2p.reward_templates.inline import StagedState, Tensor, terms
 from p2p.reward_templates.motions.keyframes import leaps
 from p2p.reward_templates.motions.stance import end_standing, settled, stay_in_place
@@ -38,6 +39,16 @@ def begin(r: Recipe, verb: str) -> int:
     r.require(count in range(1, MAX_COUNT + 1), f"can be asked for 1 to {MAX_COUNT} in a row, not {count:g}")
     r.steady = False
     return int(count)
+
+
+def turn_over(r: Recipe, direction: str, count: int, weight: float) -> None:
+    """So many whole turns, in the air or on the floor."""
+    axis, sign = FLIPS[direction]
+    bounds = {"at_least": sign * count - 0.1, "at_most": sign * count + 0.1, "scale": count, "weight": weight}
+    claim = f"Turns {count * 360}° {direction} in all."
+    r.demand("rotation", claim, "turns", "rotation", args={"axis": axis}, **bounds)
+    r.ppo["log_std_init"] = round(math.log(0.74 * r.robot.actuators[0].high), 2)
+    r.ppo["gamma"] = round(1 - r.robot.dt / 2.5, 3)
 
 
 def land(r: Recipe, count: int) -> None:

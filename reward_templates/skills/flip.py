@@ -53,15 +53,7 @@ def flip(r: Recipe) -> None:
     claim = f"Flips {direction}, in the air while upside down: {{}}."
     counted = r.demand("flips", claim, "flips", "air", at_least=count, at_most=count, **fields)
     count = min(max(round(counted.least or counted.most or 1), 1), leap.MAX_COUNT)
-    bounds = {"at_least": sign * count - 0.1, "at_most": sign * count + 0.1, "scale": count, "weight": 3}
-    r.demand(
-        "rotation",
-        f"Turns {count * 360}° {direction} in all.",
-        "turns",
-        "rotation",
-        args={"axis": axis},
-        **bounds,
-    )
+    leap.turn_over(r, direction, count, weight=3)
     if one_flight := r.take("one_flight"):
         r.demand(
             "one_flight",
@@ -105,10 +97,6 @@ def flip(r: Recipe) -> None:
     r.term("crash", -1.5, lambda s: s.touched("torso"))
     if "yaw" in robot.freedoms or not r.first:  # a quaternion cannot tell before the flip from after it
         r.observe("angle", angle)
-    r.ppo |= {
-        "log_std_init": round(math.log(0.74 * robot.actuators[0].high), 2),
-        "gamma": round(1 - robot.dt / 2.5, 3),
-    }
     flights, each = (1, count) if one_flight else (count, 1)
     seconds = max(FLIGHT * math.sqrt(each), math.sqrt(8 * 1.3 * (height.least or 0) / 9.81))
     before, gap = dict(r.course.angles), 0.25 * r.body.height

@@ -1,7 +1,7 @@
 import math
 
 from p2p.reward_templates.inline import terms
-from p2p.reward_templates.motions import gait, stance
+from p2p.reward_templates.motions import gait, locomotion, stance
 from p2p.reward_templates.motions.keyframes import hops
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
@@ -9,7 +9,7 @@ from p2p.reward_templates.skill import skill
 
 @skill(
     "hop, bounce, pronk, pogo, bunny/kangaroo hop, jump/hop/bounce up and down",
-    descriptions=gait.DESCRIPTIONS
+    descriptions=locomotion.DESCRIPTIONS
     + """
     It bends its knees and legs, and crouches to load them.
     It bounds and pushes off the floor with its legs and feet together, and jumps up like a kangaroo, a rabbit
@@ -20,24 +20,24 @@ from p2p.reward_templates.skill import skill
     Never walk, run, or slide, drag or shuffle a foot.
     """,
     examples=["hop forward", "hop in place", "hop forward on one foot"],
-    parameters=(*gait.PARAMETERS, "high", "height", "up", "aloft", "count"),
+    parameters=(*locomotion.PARAMETERS, "high", "height", "up", "aloft", "count"),
     group="travel",
-    absorbs=gait.ABSORBS,
+    absorbs=locomotion.ABSORBS,
     redirect=lambda options: "jump" if "count" in options else None,
     passed_on=["Hopper-v5", "Walker2d-v5"],
 )
 def hop(r: Recipe) -> None:
     """0.7 flights a second of 0.02 H, or 0.12 H if high. In place, or at 0.15 V or more."""
     gait.require_legs(r, "hop", least=1)
-    body, going = r.body, gait.Travel(0, 0, {"start": stance.SETTLE})
-    if r.has("in_place") or not r.has(*gait.PARAMETERS):
+    body, going = r.body, locomotion.Travel(0, 0, {"start": stance.SETTLE})
+    if r.has("in_place") or not r.has(*locomotion.PARAMETERS):
         r.require_standing()
         r.lasts(4.0 if r.brief else 10.0)
         r.doing.append("hop in place")
         r.accept("steadily", "endless")
         stance.stay_in_place(r, weight=0.3)
     else:
-        going = gait.travel(r, "hop", 0.15, 0.35)
+        going = locomotion.travel(r, "hop", 0.15, 0.35)
     height = r.take("height", (0.12 if r.take("high") else 0.02) * body.height)
     fields = {"unit": "m", "axis": "height", "usual": height, "start": going.window.get("start", 0.0)}
     highest = r.demand("height", "Its highest hop clears {}.", "jump_height", "flight", **fields)
@@ -83,4 +83,4 @@ def hop(r: Recipe) -> None:
         weight=2,
         **going.window,
     )
-    gait.keep_up(r, going)
+    locomotion.keep_up(r, going)

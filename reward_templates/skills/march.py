@@ -1,20 +1,20 @@
 from p2p.reward_templates.directions import TROT
-from p2p.reward_templates.motions import gait, stance
+from p2p.reward_templates.motions import gait, locomotion, stance
 from p2p.reward_templates.recipe import Recipe, rough
 from p2p.reward_templates.skill import skill
 
 
 @skill(
     "march, high step/knees, step high, prance",
-    descriptions=gait.DESCRIPTIONS
+    descriptions=locomotion.DESCRIPTIONS
     + gait.STEPPING
     + """
     It lifts each knee, leg and foot high up, alternately left and right, like a soldier on parade.
     """,
     examples=["march in place", "march forward"],
-    parameters=gait.PARAMETERS,
+    parameters=locomotion.PARAMETERS,
     group="travel",
-    absorbs=gait.ABSORBS,
+    absorbs=locomotion.ABSORBS,
     passed_on=["Walker2d-v5"],
 )
 def march(r: Recipe) -> None:
@@ -26,9 +26,9 @@ def march(r: Recipe) -> None:
         r.doing.append("march in place")
         r.accept("steadily", "endless")
         stance.stay_in_place(r, weight=0.5)
-        going = gait.Travel(0, 0, {"start": stance.SETTLE})
+        going = locomotion.Travel(0, 0, {"start": stance.SETTLE})
     else:
-        going = gait.travel(r, "march", 0.1, 0.2, 0.5)
+        going = locomotion.travel(r, "march", 0.1, 0.2, 0.5)
     r.accept("high")
     gait.keep_rhythm(r, going, beats=3.2, firmness=1.5, lift=0.4)
     gait.keep_phases(r, going, TROT)
@@ -37,4 +37,4 @@ def march(r: Recipe) -> None:
         claim = f"Lifts {foot} {high:g} m, again and again."
         fields = {"args": {"of": "clearance", "a": foot, "low": high / 4, "high": high}, **going.window}
         r.demand(f"lifts{index}", claim, "repetitions", "lifting", at_least=max(seconds // 2, 1), **fields)
-    gait.keep_up(r, going)
+    locomotion.keep_up(r, going)

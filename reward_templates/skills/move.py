@@ -1,4 +1,4 @@
-from p2p.reward_templates.motions import gait
+from p2p.reward_templates.motions import locomotion
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
 
@@ -10,17 +10,18 @@ from p2p.reward_templates.skill import skill
         "set off/out": {},
         "back up/away/off, reverse, retreat": {"direction": "backward"},
     },
-    descriptions=gait.DESCRIPTIONS
+    descriptions=locomotion.DESCRIPTIONS
     + """
     It pushes off the floor with its legs and feet, which carry it along sideways or forward.
     It goes sideways like a crab, or through the water.
     """,
     examples=["move forward at 1 m/s", "go to x = 3 m, y = 2 m", "go forward 3 m, then return to the start"],
-    parameters=gait.PARAMETERS,
+    parameters=locomotion.PARAMETERS,
     group="travel",
     passed_on=["HalfCheetah-v5"],
 )
 def move(r: Recipe) -> None:
     """At 0.17 V or more, by any gait."""
-    going = gait.travel(r, "swim", 0.2, 0.4) if r.robot.swims else gait.travel(r, "move", 0.17, 0.4)
-    gait.keep_up(r, going)
+    verb, least = ("swim", 0.2) if r.robot.swims else ("move", 0.17)
+    going = locomotion.travel(r, verb, least, 0.4)
+    locomotion.keep_up(r, going)

@@ -32,15 +32,7 @@ def roll(r: Recipe) -> None:
     r.require(axis in r.robot.freedoms, f"moves in a plane, so it cannot roll {direction}")
     r.require(r.take("angle", math.tau) == math.tau, "turns 360 degrees in a roll")
     r.doing.append(f"roll {direction} over the floor{f' {count} times' * (count > 1)}, and end on its feet")
-    bounds = {"at_least": sign * count - 0.1, "at_most": sign * count + 0.1, "scale": count, "weight": 4}
-    r.demand(
-        "rotation",
-        f"Turns {count * 360}° {direction} in all.",
-        "turns",
-        "rotation",
-        args={"axis": axis},
-        **bounds,
-    )
+    leap.turn_over(r, direction, count, weight=4)
     claim, way = "Stays on the floor: it turns {} in any flight.", {"direction": direction}
     r.demand(
         "on_floor",
@@ -67,10 +59,6 @@ def roll(r: Recipe) -> None:
     r.term("on_back", -3.0, lambda s: terms.inverted(s) * (s.clearance(trunk) / near).clamp(max=1))
     r.term("settle", 1.5, lambda s: terms.near(angle(s), goal, 0.5) * rest(s))
     r.observe("angle", angle)
-    r.ppo |= {
-        "log_std_init": round(math.log(0.74 * r.robot.actuators[0].high), 2),
-        "gamma": round(1 - r.robot.dt / 2.5, 3),
-    }
     begun, tuck = round(r.course.angles.get(axis, 0)), tuck_of(r.robot)
 
     def keyframes(slower: float) -> Keyframes:

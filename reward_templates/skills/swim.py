@@ -1,11 +1,11 @@
-from p2p.reward_templates.motions import gait
+from p2p.reward_templates.motions import locomotion
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
 
 
 @skill(
     "swim, slither, wriggle, wiggle forward/ahead/along, undulate forward/ahead, paddle",
-    descriptions=gait.DESCRIPTIONS
+    descriptions=locomotion.DESCRIPTIONS
     + """
     It undulates, and alternately bends its joints and segments from side to side, back and forth, like an
     eel, a fish or a snake.
@@ -13,12 +13,12 @@ from p2p.reward_templates.skill import skill
     It undulates like an eel or a snake, and pushes itself through and against the water.
     """,
     examples=["swim forward", "swim backward", "swim 2 m"],
-    parameters=gait.PARAMETERS,
+    parameters=locomotion.PARAMETERS,
     group="travel",
-    absorbs=gait.ABSORBS,
+    absorbs=locomotion.ABSORBS,
     passed_on=["Swimmer-v5"],
 )
 def swim(r: Recipe) -> None:
     """At 0.2 V or more."""
     r.require(r.robot.swims, "has no water to swim in")
-    gait.travel(r, "swim", 0.2, 0.4)
+    locomotion.travel(r, "swim", 0.2, 0.4)
