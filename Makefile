@@ -3,8 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-# These need Chromium or sshd, or train many whole sessions.
-SYSTEM := tests/dashboard tests/nodes tests/triage/test_sessions.py tests/mjcf/test_sessions.py \
+# These need Chromium or sshd, compile Warp's kernels, or train many whole sessions.
+SYSTEM := tests/dashboard tests/nodes tests/warp tests/triage/test_sessions.py tests/mjcf/test_sessions.py \
 	tests/sweeps/test_system.py tests/cli/test_interruptions.py tests/cli/test_machine_failures.py \
 	tests/benchmarks/test_judging.py tests/benchmarks/test_speed.py tests/console/test_dataset.py \
 	$(addprefix tests/loop/,test_authoring.py test_judging.py test_kills.py test_sketch_review.py) \
@@ -66,7 +66,7 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing p2p and its development tools into .venv."
-	$(INSTALL) '.[tensorboard,dev]'
+	$(INSTALL) '.[tensorboard,gpu,dev]'
 	@touch .venv/installed $@
 
 $(ISAAC)/installed: $(ISAAC_LISTS) | $(BIN)/pip

@@ -4,7 +4,7 @@ import difflib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.backend import MujocoBackend
@@ -81,7 +81,7 @@ class Env:
 
     @property
     def backend(self) -> Backend:
-        """The one place where a simulator is chosen. Any that takes `load_model` can run a MuJoCo robot."""
+        """What describes, judges and draws it."""
         if self.id in ENV_IDS or self.is_own:
             return MujocoBackend()
         from p2p.envs.isaac.backend import IsaacBackend
@@ -124,6 +124,7 @@ class Env:
         training: bool = False,
         nominal: bool = False,
         tumbling: bool = False,
+        warp: float = 0.0,
     ) -> Simulator:
         """With `stock`, steps also give the environment's own reward, termination and full observation.
 
@@ -134,10 +135,15 @@ class Env:
         With `training`, the randomisation that a person's robot asks for applies, and a back end that can
         use a GPU does. An `external` back end opens only in a job.
         With `nominal`, every copy has the same body, even in a task that always randomises masses.
+        With `warp`, a MuJoCo robot runs on MuJoCo Warp, which can only be trained on. It has room for so many
+        times the contacts that the robot makes in a fall.
         """
-        return self.backend.open(
-            self, SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal, tumbling)
-        )
+        options = SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal, tumbling, warp)
+        if warp:
+            from p2p.envs.warp.simulator import WarpSimulator
+
+            return cast(Simulator, WarpSimulator(self.load_model(), options))
+        return self.backend.open(self, options)
 
     def renderer(self, ep: Episode, shot: Shot) -> Renderer:
         return self.backend.renderer(self, ep, shot)

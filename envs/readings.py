@@ -87,38 +87,43 @@ class Readings(Generic[Array]):
     def __setattr__(self, field: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is read-only, so {field} cannot be set")
 
-    def _columns(self, names: tuple[str, ...]) -> list[int]:
+    def _of(self, values: Any, names: tuple[str, ...]) -> Any:
+        """Those parts' columns. It may be a view."""
         # Of no parts, a mean would be NaN and a contact always False, so that is an unknown name too.
-        return self.robot.index(*names or ("",))
+        return values[:, self.robot.index(*names or ("",))]
+
+    def _mean(self, values: Any) -> Array:
+        """Over the parts' axis."""
+        return values.mean(1)
 
     def pos(self, *names: str) -> Array:
-        return self.part_pos[:, self._columns(names)].mean(1)
+        return self._mean(self._of(self.part_pos, names))
 
     def height(self, *names: str) -> Array:
         z = (self.pos(*names) if names else self.root_pos)[:, 2]  # type: ignore[index]
         if not self.robot.on_terrain:
             return z * 1.0
         # The root is measured from the ground at its feet, as it may stand astride a gap or a rock.
-        return z - self.ground[:, self._columns(names or self.robot.feet or ("torso",))].mean(1)
+        return z - self._of(self.ground, names or self.robot.feet or ("torso",)).mean(1)
 
     def vel(self, *names: str) -> Array:
-        return self.part_vel[:, self._columns(names)].mean(1)
+        return self._mean(self._of(self.part_vel, names))
 
     def tilt(self, *names: str) -> Array:
-        least: Any = self._least(-self.part_tilt[:, self._columns(names)])
+        least: Any = self._least(-self._of(self.part_tilt, names))
         return -least
 
     def clearance(self, *names: str) -> Array:
-        return self._least(self.part_clearance[:, self._columns(names)])
+        return self._least(self._of(self.part_clearance, names))
 
     def touching(self, *names: str) -> Array:
-        return self.contact[:, self._columns(names)].any(1)
+        return self._of(self.contact, names).any(1)
 
     def touched(self, *names: str) -> Array:
-        return (self.contact | self.grazed)[:, self._columns(names)].any(1)
+        return self._of(self.contact | self.grazed, names).any(1)
 
     def force(self, *names: str) -> Array:
-        return self.contact_force[:, self._columns(names)].sum(1)
+        return self._of(self.contact_force, names).sum(1)
 
     def joint(self, name: str) -> Array:
         return self.joint_pos[:, self.robot.joint_index(name)] * 1.0

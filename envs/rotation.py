@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from p2p.envs.arrays import Array, namespace
+
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
 
@@ -18,15 +20,16 @@ def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a @ np.array([[w, x, y, z], [-x, w, -z, y], [-y, z, w, -x], [-z, -y, x, w]])
 
 
-def euler(matrix: np.ndarray) -> np.ndarray:
+def euler(matrix: Array) -> Array:
     """(N, 3) roll, pitch and yaw with matrix = Rz(yaw) Rx(roll) Ry(pitch).
 
     With pitch innermost, a backflip passes no singularity and leaves the heading alone.
     """
-    roll = np.arcsin(np.clip(matrix[:, 2, 1], -1, 1))
-    pitch = np.arctan2(-matrix[:, 2, 0], matrix[:, 2, 2])
-    yaw = np.arctan2(-matrix[:, 0, 1], matrix[:, 1, 1])
-    return np.stack([roll, pitch, yaw], axis=1)
+    xp = namespace(matrix)
+    roll = xp.arcsin(matrix[:, 2, 1].clip(-1, 1))
+    pitch = xp.arctan2(-matrix[:, 2, 0], matrix[:, 2, 2])
+    yaw = xp.arctan2(-matrix[:, 0, 1], matrix[:, 1, 1])
+    return xp.stack([roll, pitch, yaw]).T
 
 
 def from_euler(angles: np.ndarray) -> "Rotation":
@@ -36,21 +39,23 @@ def from_euler(angles: np.ndarray) -> "Rotation":
     return Rotation.from_euler("ZXY", angles[:, [2, 0, 1]])
 
 
-def unwrap(previous: np.ndarray, matrix: np.ndarray, ang_vel: np.ndarray, dt: float) -> np.ndarray:
+def unwrap(previous: Array, matrix: Array, ang_vel: Array, dt: float) -> Array:
     """The angles of `matrix` that continue `previous`, given the world angular velocity.
 
     The angular velocity only chooses among equivalent angles, so they do not drift. On its
     side, where the orientation cannot say, pitch and yaw follow the velocity instead.
     """
-    yaw, lean, left = previous[:, 2], matrix[:, 2, 1], matrix[:, :2, 1]
-    roll_rate = ang_vel[:, 0] * np.cos(yaw) + ang_vel[:, 1] * np.sin(yaw)
+    xp, (x, y, z) = namespace(matrix), ang_vel.T
+    yaw, lean = previous[:, 2], matrix[:, 2, 1]
+    roll_rate = x * xp.cos(yaw) + y * xp.sin(yaw)
     # On its side, pitch and yaw share an axis. A spin about it is then yaw, and is counted once.
-    pitch_rate = (ang_vel[:, :2] * left).sum(1)
-    guess = previous + dt * np.stack([roll_rate, pitch_rate, ang_vel[:, 2] - pitch_rate * lean], axis=1)
-    principal = euler(matrix)
-    options = np.stack([principal, principal * [-1, 1, 1] + np.pi])
-    options += TURN * np.round((guess - options) / TURN)
-    on_its_side = np.abs(lean) > GIMBAL_ZONE
-    options[:, on_its_side, 1:] = guess[on_its_side, 1:]
-    misfit = np.abs(options - guess).sum(2, keepdims=True)
-    return np.where(misfit[0] <= misfit[1], options[0], options[1])
+    pitch_rate = x * matrix[:, 0, 1] + y * matrix[:, 1, 1]
+    # From here on the batch is the last axis, along which NumPy is quickest.
+    guess = previous.T + dt * xp.stack([roll_rate, pitch_rate, z - pitch_rate * lean])
+    principal = euler(matrix).T
+    options = xp.stack([principal, principal + np.pi])
+    options[1, 0] = np.pi - principal[0]
+    options += TURN * ((guess - options) / TURN).round()
+    options[:, 1:] = xp.where(abs(lean) > GIMBAL_ZONE, guess[1:], options[:, 1:])
+    misfit = abs(options - guess).sum(1)
+    return xp.where(misfit[0] <= misfit[1], options[0], options[1]).T

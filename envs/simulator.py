@@ -6,27 +6,32 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from p2p.envs.arrays import Array
 from p2p.envs.robot import Robot
 
 if TYPE_CHECKING:
     from p2p.envs.catalog import Env
-    from p2p.envs.shot import Shot
+    from p2p.envs.shot import CameraPath, Shot
     from p2p.envs.trajectory import Episode
 
 
-Law = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Maps `joint_pos` and `joint_vel` to actions."""
+Read = Callable[[str], Array]
+"""Gives a `State` field of every environment."""
+Law = Callable[[Read], Array]
+"""Gives the actions for a step, from the `joint_pos` and `joint_vel` before it."""
+States = dict[str, Array]
+"""A simulator's own record of some moments, with a row for each."""
 
 
 @dataclass(frozen=True)
 class StepResult:
     """What a step gave, besides the new state."""
 
-    diverged: np.ndarray
+    diverged: Array
     """(N,) bool. The state of such an environment means nothing until it is reset."""
-    terms: dict[str, np.ndarray]
+    terms: dict[str, Array]
     """The environment's own reward, by term. Empty unless the simulator was opened as `stock`."""
-    terminated: np.ndarray
+    terminated: Array
     """(N,) bool: the environment's own termination, likewise."""
 
 
@@ -35,8 +40,10 @@ class Simulator(Protocol):
 
     robot: Robot
     num_envs: int
-    observation: np.ndarray
-    """(N, n): the environment's own observation if `stock`, else its leading, kinematic, columns."""
+
+    @property
+    def observation(self) -> np.ndarray:
+        """(N, n): the environment's own observation if `stock`, else its leading, kinematic, columns."""
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         """Start new episodes, with their clocks at `clock` seconds."""
@@ -68,7 +75,7 @@ class Simulator(Protocol):
     def follow(self, law: Law, steps: int) -> StepResult:
         """Several steps, read as one: `grazed` covers them all, and `prev_action` is from before them."""
 
-    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
+    def push(self, force: Array, torque: Array) -> None:
         """On each root, in N and N·m about the world axes, until the next call or its reset. Each (N, 3)."""
 
     def read(self, field: str) -> Any:
@@ -82,13 +89,27 @@ class Simulator(Protocol):
 
 @runtime_checkable
 class OnDevice(Protocol):
-    """A simulator whose `State` need not pass through the host's memory."""
+    """A simulator that trains without the host: `follow` and `push` take and give tensors on its device."""
 
     device: Any
     """A torch device."""
 
     def tensor(self, field: str) -> Any:
-        """As `read`, as a tensor there."""
+        """A fresh copy of a `State` field, or of the `observation`."""
+
+    def check(self) -> None:
+        """Raises for any fault of the steps since the last call. It may wait for the device."""
+
+
+@runtime_checkable
+class LoadsStates(Protocol):
+    """A simulator that starts episodes from states worked out beforehand, at the cost of a copy."""
+
+    def store(self, count: int, seed: int, place: Callable[[Simulator, np.ndarray], None]) -> States:
+        """The states in which `place` puts the environments, whose ids it is given, of a spare simulator."""
+
+    def load(self, mask: Array, states: States, rows: Array, clock: Array = None) -> None:
+        """Those environments start from those rows. All three have an entry for each environment."""
 
 
 class RobotNotVisible(Exception):
@@ -104,6 +125,12 @@ class Renderer(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
+class Follows(Renderer, Protocol):
+    def follow(self, ep: "Episode", path: "CameraPath") -> None:
+        """Draw this episode of the same robot from now on, along `path`."""
+
+
 @dataclass(frozen=True)
 class SimOptions:
     """See `Env.open`."""
@@ -117,6 +144,7 @@ class SimOptions:
     training: bool
     nominal: bool = False
     tumbling: bool = False
+    warp: float = 0.0
 
 
 class Backend(Protocol):

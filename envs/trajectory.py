@@ -1,7 +1,7 @@
 """Recorded episodes: every `State` field and a restorable simulator state, per step."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +66,23 @@ class Trajectory:
 
     def episodes(self) -> list[Episode]:
         return [self.episode(index) for index in range(len(self))]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Trajectory"]) -> "Trajectory":
+        """All their episodes, which are of one robot."""
+        frames = max(part.arrays["time"].shape[1] for part in parts)
+
+        def padded(array: np.ndarray) -> np.ndarray:
+            return np.pad(array, [(0, 0), (0, frames - array.shape[1]), *[(0, 0)] * (array.ndim - 2)])
+
+        arrays = {
+            name: np.concatenate([padded(p.arrays[name]) for p in parts])
+            for name in fields_of(parts[0].robot)
+        }
+        length, seeds = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("length", "seeds")
+        )
+        return cls(parts[0].robot, arrays, length, seeds)
 
     def save(self, path: Path, on_array: Callable[[], None] = lambda: None) -> None:
         """As an npz, at the lightest compression: NumPy's own takes as long as the simulation did."""

@@ -86,7 +86,7 @@ def play(films: Sequence[Film], start: float, end: float, step: float) -> Iterat
 def write_video(path: Path, pictures: Iterable[Image.Image], fps: Fraction) -> None:
     """H.264 in 4:2:0 with its index first, which every browser can stream."""
     with av.open(path, "w", options={"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", fps, {"preset": "veryfast", "crf": "23", "threads": "1"})
+        stream = container.add_stream("libx264", fps, {"preset": "superfast", "crf": "23", "threads": "1"})
         assert isinstance(stream, av.VideoStream)
         stream.pix_fmt = "yuv420p"
         for index, picture in enumerate(pictures):

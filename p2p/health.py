@@ -1,8 +1,11 @@
 """`p2p doctor`: tries each thing that a session needs."""
 
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -21,12 +24,25 @@ from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.database import Store
 from p2p.store.request import BUILTIN
-from p2p.training.presets import PPOSettings
-from p2p.workers.client import WITH_TORCH, JobClient, Training
-from p2p.workers.errors import JobFailed
+from p2p.training.presets import PRESETS, PPOSettings
+from p2p.workers.client import PREPARE_WARP, TRAINING_GPU_MB, WITH_TORCH, JobClient, Training
+from p2p.workers.errors import JobFailed, explain
 from p2p.workers.render_client import INSTALL, find_back_end
 
 ISAAC_TASK = "Isaac-Cartpole"
+GPU_ROBOT = "HalfCheetah-v5"
+GPU_REWARD = """
+from p2p.reward_templates import terms
+
+def reward(s, p, mem):
+    return {"speed": terms.toward(terms.speed(s), 2.0), "upright": terms.upright(s)}
+
+def terminated(s, p, mem):
+    return terms.fallen(s)
+"""
+GPU_SECONDS = 900
+"""The first check compiles Warp's kernels."""
+LEARNER_TOLERANCE, POSITION_TOLERANCE, CONTACT_TOLERANCE = 1e-3, 1e-3, 0.01
 
 
 @dataclass(frozen=True)
@@ -82,17 +98,48 @@ def _training(scheduler: LocalScheduler) -> str:
 
 
 def _gpu(scheduler: LocalScheduler) -> list[Check]:
-    if not find_gpus():
-        return []
+    return check_gpu(scheduler, TRAINING_GPU_MB) if find_gpus() else []
+
+
+def check_gpu(scheduler: LocalScheduler, gpu_mb: int) -> list[Check]:
+    """With no GPU memory to book, the same checks run on Warp's CPU device."""
+    spec = {"env": asdict(Env(GPU_ROBOT)), "reward": GPU_REWARD, "ppo": PRESETS[GPU_ROBOT].ppo.model_dump()}
+    spec |= {"sim": "auto" if gpu_mb else "warp", "fixed": []}
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
-        profile = Profile(seconds=120, gpu_mb=512)
-        outcome = scheduler.submit(
-            Job(Path(folder), "p2p.workers.cuda:probe", {}, profile, 0, WITH_TORCH)
-        ).result()
-    if outcome.result:
-        return [Check("gpu", "ok", f"a confined worker computed on {outcome.result['name']}")]
-    fix = "Trials train on the CPU. To use the GPU, install a build of torch for its driver."
-    return [Check("gpu", "warning", f"A confined worker could not use CUDA ({outcome.message}). {fix}")]
+        profile = Profile(seconds=GPU_SECONDS, gpu_mb=gpu_mb)
+        job = Job(
+            Path(folder), "p2p.workers.gpu_check:main", spec, profile, 1, WITH_TORCH, prepare=PREPARE_WARP
+        )
+        outcome = scheduler.submit(job).result()
+    found = outcome.result or {"problem": str(explain(outcome, {}))}
+    if gpu_mb and found.get("device") == "the CPU":
+        found = {"problem": f"No GPU has {gpu_mb} MB to spare."}
+    if problem := found.get("problem"):
+        return [Check("gpu", "warning", f"Trials train on the CPU. {problem}{_confinement_to_blame()}")]
+    error = found["learner_error"]
+    learner = Check(
+        "gpu",
+        "ok" if error < LEARNER_TOLERANCE else "error",
+        f"a confined worker ran PPO on {found['device']}, to within {error:.0e} of the CPU's weights",
+    )
+    if problem := found.get("warp_problem"):
+        return [learner, Check("mujoco warp", "warning", f"Physics runs on the CPU. {problem}")]
+    agrees = found["position_error"] < POSITION_TOLERANCE and found["contact_error"] < CONTACT_TOLERANCE
+    detail = (
+        f"{GPU_ROBOT} trains at {found['warp_rate']:,.0f} steps a second, and {found['cpu_rate']:,.0f} on "
+        f"one core; after a step, parts are within {1000 * found['position_error']:.2g} mm of the CPU's, and "
+        f"{found['contact_error']:.1%} of contacts differ"
+    )
+    fix = "" if agrees else ". That is too far apart: train with --sim mujoco"
+    return [learner, Check("mujoco warp", "ok" if agrees else "error", detail + fix)]
+
+
+def _confinement_to_blame() -> str:
+    code = "import torch; torch.ones(2, device='cuda').sum().item()"
+    with suppress(subprocess.SubprocessError):
+        subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, timeout=60, check=True)
+        return " CUDA works outside the confinement, so the fault may be p2p's. Please report it."
+    return ""
 
 
 def _isaac(scheduler: LocalScheduler) -> list[Check]:

@@ -11,6 +11,7 @@ import torch
 
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError, UserCode
+from p2p.reward_templates.device import on_device
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.stages import READINGS, Stage, StagedState, Stages
 from p2p.reward_templates.terms import GRAVITY
@@ -61,6 +62,7 @@ class Reward:
             self.functions.add("success")
         self.term_names: list[str] = []
         self.input_sizes: dict[str, int] = {}
+        self._unchecked: list[tuple[torch.Tensor, list[str], str, torch.Tensor]] = []
 
     def _read_motion(self, declared: dict[str, Any]) -> None:
         sketch, plan, actions = self.names.get("SKETCH"), declared.get("PLAN"), self.names.get("ACTIONS")
@@ -117,7 +119,7 @@ class Reward:
                 f"reward() must give the same named terms every step: {self.term_names}, {[*terms]}"
             )
         rows = torch.stack([self._term(name, terms[name], s.num_envs) for name in self.term_names])
-        _require_finite(rows, self.term_names, "Reward term", s)
+        self._require_finite(rows, self.term_names, "Reward term", s)
         return rows
 
     def terminated(self, s: State, mem: Memory) -> torch.Tensor:
@@ -147,7 +149,7 @@ class Reward:
                 )
         torque = parts[1] * s.robot.size if len(parts) == 2 else torch.zeros_like(parts[0])
         wrench = torch.cat([parts[0], torque], dim=1).detach().float() * (s.robot.mass * GRAVITY)
-        _require_finite(wrench.T, ["force"] * 3 + ["torque"] * 3, "assist()'s", s)
+        self._require_finite(wrench.T, ["force"] * 3 + ["torque"] * 3, "assist()'s", s)
         return wrench
 
     def observe(self, s: State, mem: Memory) -> torch.Tensor:
@@ -178,8 +180,26 @@ class Reward:
         if list(sizes.items()) != list(self.input_sizes.items()) or sum(sizes.values()) > MAX_INPUTS:
             raise CodeError(f"observe() must give the same inputs every step, {MAX_INPUTS} at most: {sizes}")
         joined = torch.cat(list(columns.values()), dim=1)
-        _require_finite(joined.T, [name for name, n in sizes.items() for _ in range(n)], "observe() input", s)
+        self._require_finite(
+            joined.T, [name for name, n in sizes.items() for _ in range(n)], "observe() input", s
+        )
         return joined
+
+    def check_finite(self) -> None:
+        """Of all that it has returned on a device since the last call. Elsewhere each step is checked."""
+        results, self._unchecked = self._unchecked, []
+        for rows, names, what, time in results:
+            if not math.isfinite(rows.sum(dtype=torch.float64)):
+                row, env = (~rows.isfinite()).nonzero()[0].tolist()
+                raise CodeError(
+                    f"{what} {names[row]!r} is {float(rows[row, env])} at {float(time[env]):.2f} s. Look "
+                    "for a division by zero, an overflow, or a log, root or acos outside its domain."
+                )
+
+    def _require_finite(self, rows: torch.Tensor, names: list[str], what: str, s: State) -> None:
+        self._unchecked.append((rows, names, what, s.time))
+        if not on_device():
+            self.check_finite()
 
     def _table(self, name: str) -> dict[str, Any]:
         table = self.names.get(name, {})
@@ -268,13 +288,3 @@ def _kind(value: Any) -> str:
     if isinstance(value, torch.Tensor):
         return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {tuple(value.shape)}"
     return f"a {type(value).__name__}" + (f" of {len(value)}" if isinstance(value, dict) else "")
-
-
-def _require_finite(rows: torch.Tensor, names: list[str], what: str, s: State) -> None:
-    if math.isfinite(rows.sum(dtype=torch.float64)):
-        return
-    row, env = (~rows.isfinite()).nonzero()[0].tolist()
-    raise CodeError(
-        f"{what} {names[row]!r} is {float(rows[row, env])} at {float(s.time[env]):.2f} s. Look for a "
-        "division by zero, an overflow, or a log, root or acos outside its domain."
-    )

@@ -6,6 +6,8 @@ from numbers import Real
 
 import torch
 
+from p2p.reward_templates.device import possibly
+
 Initial = torch.Tensor | float
 
 
@@ -31,7 +33,7 @@ class Memory:
         name = str(name)  # as in a snapshot
         if name not in self._values:
             self[name] = initial
-        elif self._fresh[name] is not self._nobody and self._fresh[name].any():
+        elif self._fresh[name] is not self._nobody and possibly(self._fresh[name]):
             stored = self._values[name]
             fresh, initial = (
                 _padded(t, stored.ndim) for t in (self._fresh[name], self._per_env(name, initial))
@@ -78,9 +80,10 @@ class Memory:
 
     def reset(self, done: torch.Tensor, prefix: str = "") -> None:
         """Those environments forget the names that begin with `prefix`."""
+        done = done.clone()  # masks are shared, and never changed in place
         for name, fresh in self._fresh.items():
             if name.startswith(prefix):
-                self._fresh[name] = fresh | done
+                self._fresh[name] = done if fresh is self._nobody else fresh | done
 
     @contextmanager
     def unchanged(self, rows: torch.Tensor, prefix: str) -> Iterator[None]:
@@ -98,6 +101,7 @@ class Memory:
 
     def adopt(self, source: "Memory", prefix: str) -> None:
         """The names that begin with `prefix` become copies of those in `source`."""
+        self._nobody = source._nobody if self._nobody is None else self._nobody
         self._values, self._first, self._fresh = (
             {name: t for name, t in table.items() if not name.startswith(prefix)}
             for table in (self._values, self._first, self._fresh)
@@ -107,10 +111,9 @@ class Memory:
                 self._values[name] = values.clone()
                 self._first[name], self._fresh[name] = source._first[name], source._fresh[name]
 
-    def copy_rows(self, rows: torch.Tensor, source: "Memory", source_rows: torch.Tensor) -> None:
-        """Those environments go on from what `source` holds for `source_rows`, and forget their own past."""
-        for name, fresh in self._fresh.items():
-            self._fresh[name] = fresh.index_fill(0, rows, True)
+    def copy_rows(self, mask: torch.Tensor, source: "Memory", source_rows: torch.Tensor) -> None:
+        """Those environments forget their own past, and go on from `source`'s row that is given for each."""
+        self.reset(mask)
         for name, theirs in source._values.items():
             if name not in self._values:
                 first = source._first[name]
@@ -120,10 +123,8 @@ class Memory:
             # What began as a number or a bool may since have become a vector or a float, on one side only.
             ours, dtype = self._values[name], torch.result_type(self._values[name], theirs)
             ours, theirs = (_padded(t, max(ours.ndim, theirs.ndim)).to(dtype) for t in (ours, theirs))
-            shape = torch.broadcast_shapes(ours.shape[1:], theirs.shape[1:])
-            self._values[name] = ours.expand(-1, *shape).clone(memory_format=torch.contiguous_format)
-            self._values[name][rows] = theirs[source_rows]
-            self._fresh[name][rows] = source._fresh[name][source_rows]
+            self._values[name] = torch.where(_padded(mask, ours.ndim), theirs[source_rows], ours)
+            self._fresh[name] = torch.where(mask, source._fresh[name][source_rows], self._fresh[name])
 
     def held(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
         """Under each name: the values, and which environments have stored theirs this episode."""

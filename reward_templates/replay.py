@@ -61,9 +61,9 @@ def memories_at(
         if frame:
             reward.terms(state, paying)
             reward.terminated(state, paying)
-        if len(here := (wanted == frame).nonzero()[:, 0]):
+        if (here := wanted == frame).any():
             for kept, running in zip(found, (paying, observing), strict=True):
-                kept.copy_rows(here, running, rows[here])
+                kept.copy_rows(here, running, rows)
         if reward.observes:
             reward.observe(state, observing)
     if reward.stages:

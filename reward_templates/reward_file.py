@@ -12,6 +12,8 @@ FINE_STEP = 0.03
 """In seconds. A robot with shorter steps is quicker to train through a PD law."""
 FEW_MOTORS = 8
 """With more, physics is most of a step's cost, and the policy's lower rate saves little."""
+SWIMMING_RATE, SWIMMING_PPO = 8, {"gamma": 0.9, "log_std_init": -0.6}
+"""A few wide actions a second. Quicker noise only shakes a swimmer, and never finds a whole stroke."""
 FLIGHTS = (1.0, 0.85, 1.15, 0.92, 1.07, 0.75)
 """The sketches to try, by how much longer than usual their flights are."""
 
@@ -36,6 +38,8 @@ def routes(composition: Composition) -> list[Route]:
     robot, found = composition.recipes[0].robot, [Route()]
     if robot.feet and robot.dt < FINE_STEP and any(a.kind == "torque" for a in robot.actuators):
         found.insert(len(robot.actuators) > FEW_MOTORS, Route(pd=True))
+    elif robot.swims:
+        found = [Route(pd=True)]
     sketches = {str(_keyframes(composition, flight)): flight for flight in reversed(FLIGHTS)}
     return [Route(True, f) for f in FLIGHTS if f in sketches.values() and _sketched(composition)] + found
 
@@ -80,7 +84,10 @@ def write_reward(
     if composition.staged:
         terms["progress"] = 'p["progress"] * s.stages_done'
     if not route.pd:
-        ppo = {key: value for r in recipes for key, value in r.ppo.items()} | dict(ppo or {})
+        asked = sorted(item for r in recipes for item in r.ppo.items())  # the largest of each counts
+        ppo = dict(asked) | dict(ppo or {})
+    elif recipes[0].robot.swims:
+        ppo = SWIMMING_PPO | dict(ppo or {})
     params = {name: weights[name] for name in terms} | {k: v for r in recipes for k, v in r.params.items()}
     title = f"{recipes[0].robot.id}: {composition.reading}.".replace("\\", "/").replace('"', "'")
     lines = [f'"""{title}"""', "", "from p2p.reward_templates import terms", ""]
@@ -117,7 +124,8 @@ def _keyframes(composition: Composition, flight: float) -> Keyframes:
 
 def _route_lines(composition: Composition, route: Route) -> list[str]:
     if not route.flight:
-        return ['ACTIONS = "pd"'] * route.pd
+        swims = composition.recipes[0].robot.swims
+        return ['ACTIONS = "pd"', *[f"ACTION_RATE = {SWIMMING_RATE}"] * swims] * route.pd
     lines = [
         "SKETCH = [",
         *(f"    {quoted(repr(key))}," for key in _keyframes(composition, route.flight)),

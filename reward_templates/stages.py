@@ -16,6 +16,7 @@ from torch import Tensor
 from p2p.envs.errors import UnknownName
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError
+from p2p.reward_templates.device import possibly
 from p2p.reward_templates.memory import Memory, Scope
 
 MAX_STAGES = 32
@@ -98,25 +99,19 @@ class Stages:
         """(N,) bool: it has been through every stage. Of an endless repeat, one round is enough."""
         return mem.get(DONE) >= self._goal
 
-    def begin(self, mem: Memory, rows: Any, index: Any) -> None:
+    def begin(self, mem: Memory, mask: Tensor, index: Tensor | int) -> None:
         """Those environments start an episode at the beginning of that stage, in its first round.
 
-        `rows` holds indices or is a mask, and `index` is one for all or one for each. Call it on both
-        memories, after resetting them and before `observe` sees the state that they start from.
+        `index` is one for all or one for each. Call it on both memories, after resetting them and before
+        `observe` sees the state that they start from.
         """
-        device = mem.get(DONE).device
-        chosen = torch.zeros(mem.num_envs, dtype=torch.bool, device=device)
-        rows = torch.as_tensor(rows, device=device)
-        chosen[rows] = True
-        mem.reset(chosen, MACHINE)
-        mem[DONE] = mem.get(DONE).index_put(
-            (rows,), self._lookup("first", torch.as_tensor(index, device=device).reshape(-1))
-        )
+        mem.reset(mask, MACHINE)
+        mem[DONE] = torch.where(mask, self._columns["first"][index], mem.get(DONE))
 
     def spread(self, mem: Memory, first: int) -> None:
         """For checks: the environments begin one stage each, counting on from `first`."""
         rows = torch.arange(mem.num_envs)
-        self.begin(mem, rows, (rows + first) % len(self.names))
+        self.begin(mem, rows >= 0, (rows + first) % len(self.names))
 
     def hand_over(self, paying: Memory, observing: Memory) -> None:
         """Gives `observe` the reward's machine, which has already moved on the state that it sees next.
@@ -142,7 +137,7 @@ class Stages:
         ended = met & (now - unmet >= self._lookup("hold", position))
         ended |= now - began >= self._lookup("seconds", position)
         mem[UNMET] = torch.where(ended, now, unmet)
-        if not ended.any():
+        if not possibly(ended):
             return
         mem[DONE], mem[BEGAN] = mem.get(DONE) + ended, torch.where(ended, now, began)
         for i in self._follows_itself:
@@ -154,10 +149,10 @@ class Stages:
     def look(self, s: State, mem: Memory, until: Until) -> None:
         """`advance` for `observe`, which also sees the state that an episode starts from."""
         looked = mem.get(LOOKED, False)
-        if looked.all():
+        if not possibly(~looked):
             self.advance(s, mem, until)
             return
-        if looked.any():
+        if possibly(looked):
             with mem.unchanged(~looked, MACHINE):
                 self.advance(s, mem, until)
         mem[LOOKED] = True
@@ -190,8 +185,7 @@ class Stages:
         return torch.minimum(done, self._loop + (done - self._loop) % (self._length - self._loop))
 
     def _lookup(self, column: str, rows: Tensor) -> Tensor:
-        self._columns[column] = values = self._columns[column].to(rows.device)
-        return values.index_select(0, rows)
+        return self._columns[column].index_select(0, rows)
 
     @staticmethod
     def _memory_of(stage: Stage, mem: Memory) -> Scope:

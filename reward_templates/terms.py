@@ -12,6 +12,7 @@ from torch import Tensor
 
 from p2p.envs.errors import UnknownName
 from p2p.envs.state import State
+from p2p.reward_templates.device import possibly
 from p2p.reward_templates.directions import DIRECTIONS, FLIPS, TROT
 from p2p.reward_templates.memory import Memory
 
@@ -25,7 +26,7 @@ BRAKING_SECONDS = 0.7
 
 def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
     """1 at the target and 0.5 at `width` from it. Its long tails guide a policy that starts far away."""
-    return 1 / (1 + ((value - target) / width).square())
+    return (((value - target) / width).square() + 1).reciprocal()
 
 
 def toward(value: Tensor, target: float) -> Tensor:
@@ -331,7 +332,7 @@ def jumps(s: State, mem: Memory, min_height: float = 0.02) -> Tensor:
     flight, heights = _flight(s, mem), mem.get("jumps", torch.full((s.num_envs, MOST_JUMPS), -1.0))
     new = flight.landing > mem.get("jumps seen", s.time)
     mem["jumps seen"] = s.time
-    if new.any():  # Heights are kept, and not a count, because a curriculum may move `min_height`.
+    if possibly(new):  # Heights are kept, and not a count, because a curriculum may move `min_height`.
         lowest, slot = heights.min(1, keepdim=True)
         height = torch.maximum(lowest, flight.height.masked_fill(~new, -1)[:, None])
         mem["jumps"] = heights = heights.scatter(1, slot, height)
@@ -377,7 +378,7 @@ class _Flight(NamedTuple):
 def _flight(s: State, mem: Memory) -> _Flight:
     """It is followed through the whole episode, since a stage may begin in the air."""
     mem = mem.episode
-    if torch.equal(mem.get("flight seen", -1.0), s.time):
+    if not possibly(mem.get("flight seen", -1.0) != s.time):
         return _Flight(*mem["flight"].unbind(1))
     air = airborne(s)
     now = torch.stack(

@@ -58,8 +58,8 @@ class Job:
     """For a job that needs another interpreter: a trusted `module:function`, called on the machine that runs
     the job. It returns that interpreter and its variables, or raises ValueError to say why there is none."""
     prepare: str = ""
-    """A trusted `module:function`, called in the worker before it is confined, with a scratch folder and a
-    function that beats. It returns more paths to grant, and must start no thread."""
+    """A trusted `module:function`, called in the worker before it is confined, with a scratch folder, the
+    spec and a function that beats. It returns more paths to grant, and must start no thread."""
 
     def to_json(self) -> str:
         """Another interpreter may not read this one's pickles."""
@@ -139,6 +139,10 @@ class Scheduler(Protocol):
     @property
     def cores(self) -> int:
         """How many one-core jobs can run at once."""
+
+    @property
+    def widest(self) -> int:
+        """The most cores that one job can have."""
 
     def submit(self, job: Job, on_metric: OnMetric | None = None) -> Pending: ...
 

@@ -11,6 +11,9 @@ from p2p.scheduler.local.scheduler import LocalScheduler
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# The CSV of `nvidia-smi --query-gpu`, with no header and no units.
+A, B = "GPU-0a1b2c3d-1111-2222-3333-444455556666", "GPU-9f8e7d6c-1111-2222-3333-444455556666"
+TWO_GPUS = f"0, {A}, NVIDIA GeForce RTX 4090, 24564, 5000, 87\n1, {B}, NVIDIA RTX A4000, 16376, 7000, 0\n"
 PROVIDERS = (
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
@@ -29,6 +32,17 @@ def isolated(tmp_path_factory):
         patch.setenv("P2P_ISAAC_PYTHON", "none")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("slots")))
         yield
+
+
+@pytest.fixture
+def two_gpus(tmp_path, monkeypatch):
+    """As `nvidia-smi` lists them. Nothing can compute on them."""
+    program = tmp_path / "bin" / "nvidia-smi"
+    program.parent.mkdir()
+    program.write_text(f"#!/bin/sh\nprintf '%s' '{TWO_GPUS}'\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,25 +13,32 @@ from typing import Annotated, Any
 
 import typer
 
-from p2p.benchmarks.speed import measurements
+from p2p.benchmarks.speed import measurements, sessions
 from p2p.scheduler.local.slots import usable_cpus
 
 TARGETS = {"HalfCheetah-v5": 3000, "Hopper-v5": 2000, "Walker2d-v5": 2500}
 SEEDS, LEAD, OUR_LIMIT = range(3), 10, 300.0
 THROUGHPUT_ENVS, THROUGHPUT_SECONDS = ("HalfCheetah-v5", "Ant-v5", "Humanoid-v5"), 12.0
+INTENTS = {"HalfCheetah-v5": "run forward"} | dict.fromkeys(
+    ("Walker2d-v5", "Ant-v5", "Humanoid-v5"), "walk forward"
+)
+SUITE_MINUTES, SESSION_MINUTES = 2, 6
 CORES = len(usable_cpus())
 
 
 class Results:
     """Runs measurements side by side, a core each, and keeps them in a file so that a rerun resumes."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, against: Path | None = None) -> None:
+        self._path, self.checkouts = (
+            path,
+            {"this": sessions.OURS} | ({"other": str(against)} if against else {}),
+        )
         self._known: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
 
-    def of(self, function: Callable[..., Any], calls: Sequence[tuple]) -> list[Any]:
+    def of(self, function: Callable[..., Any], calls: Sequence[tuple], at_once: int = CORES) -> list[Any]:
         keys = [f"{function.__name__}{call}" for call in calls]
-        with ProcessPoolExecutor(CORES, get_context("spawn"), max_tasks_per_child=1) as pool:
+        with ProcessPoolExecutor(at_once, get_context("spawn"), max_tasks_per_child=1) as pool:
             futures = {
                 key: pool.submit(function, *call)
                 for key, call in zip(keys, calls, strict=True)
@@ -90,25 +97,75 @@ def throughput(results: Results) -> None:
         print("EnvPool was not run: `pip install envpool` adds it.")
 
 
+def rewards(results: Results) -> None:
+    """The main job, on one core and then with all of them for the one trial."""
+    for threads in dict.fromkeys((1, CORES)):
+        calls = [(env, intent, threads, THROUGHPUT_SECONDS) for env, intent in INTENTS.items()]
+        for env, (ours, bare) in zip(INTENTS, results.of(measurements.beside_physics, calls, 1), strict=True):
+            print(
+                f"{env}, {threads} cores: {ours:,.0f} steps/s, {ours / bare:.0%} of physics alone ({bare:,.0f})"
+            )
+
+
 def memory(results: Results) -> None:
-    calls = [("HalfCheetah-v5", 40_000), ("Humanoid-v5", 16_000)]
-    for (env, steps), (early, late) in zip(calls, results.of(measurements.memory_growth, calls), strict=True):
+    calls = [(env, INTENTS[env], 100_000) for env in ("HalfCheetah-v5", "Humanoid-v5")]
+    for (env, _, steps), (early, late) in zip(
+        calls, results.of(measurements.memory_growth, calls), strict=True
+    ):
         print(f"{env} memory: {early:.0f} MB at {steps:,} steps, {late:.0f} MB at {10 * steps:,}")
 
 
-def overhead(results: Results) -> None:
-    for call in (("do a backflip", "HalfCheetah-v5"), ("run backward", "HalfCheetah-v5")):
-        [(wall, training)] = results.of(measurements.session_times, [call])
-        print(f'"{call[0]}": {wall:.0f} s in all, {training:.0f} s training; {wall / training:.2f} times')
+def suite(results: Results) -> None:
+    """Of the intents that every checkout accepts. One that is not passed counts as the slowest."""
+    calls = [(checkout, seed, SUITE_MINUTES) for seed in SEEDS for checkout in results.checkouts.values()]
+    found = results.of(sessions.quick_suite, calls)
+    shared = set.intersection(*map(set, found))
+    for index, name in enumerate(results.checkouts):
+        runs = found[index :: len(results.checkouts)]
+        times = [run[intent] or math.inf for run in runs for intent in shared]
+        passes = sum(seconds < math.inf for seconds in times)
+        print(
+            f"Quick suite, {name} checkout: {passes}/{len(times)} true passes, median {median(times):.1f} s"
+        )
 
 
-ROWS = {"throughput": throughput, "memory": memory, "overhead": overhead, "return": time_to_return}
+def _sessions(results: Results, checkouts: dict[str, str], intent: str, env: str, cores: int) -> None:
+    calls = [
+        (path, intent, env, seed, cores, SESSION_MINUTES) for seed in SEEDS for path in checkouts.values()
+    ]
+    found = results.of(sessions.session, calls, CORES if cores == 1 else 1)
+    for index, name in enumerate(checkouts):
+        runs = found[index :: len(checkouts)]
+        shown = ", ".join(f"{run['wall']:.0f} s" + " (no pass)" * (run["status"] != "passed") for run in runs)
+        ratio = median(run["seconds"] / run["train_seconds"] for run in runs)
+        print(f'"{intent}" on {env}, {cores} cores, {name} checkout: {shown}; {ratio:.2f}x its training')
+
+
+ROWS: dict[str, Callable[[Results], None]] = {
+    "rewards": rewards,
+    "memory": memory,
+    "suite": suite,
+    "demo": lambda results: _sessions(
+        results, results.checkouts, "do a backflip", "HalfCheetah-v5", min(CORES, 2)
+    ),
+    "short": lambda results: _sessions(
+        results, results.checkouts, "run backward", "HalfCheetah-v5", min(CORES, 2)
+    ),
+    "humanoid": lambda results: _sessions(results, {"this": sessions.OURS}, "walk forward", "Humanoid-v5", 1),
+    "throughput": throughput,
+    "return": time_to_return,
+}
 
 
 def main(
     out: Annotated[Path, typer.Option(help="A folder for the measurements. Those already in it are reused.")],
     row: Annotated[list[str] | None, typer.Option(help=f"Only these: {', '.join(ROWS)}.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Another checkout of p2p, to run the same sessions on.")
+    ] = None,
 ) -> None:
+    if against and not (against / "p2p" / "__main__.py").is_file():
+        raise typer.BadParameter(f"{against} is not a checkout of p2p. Make one with `git worktree add`.")
     if unknown := set(row or ()) - ROWS.keys():
         raise typer.BadParameter(f"Unknown row {unknown.pop()!r}. Known: {', '.join(ROWS)}")
     out.mkdir(parents=True, exist_ok=True)
@@ -117,7 +174,7 @@ def main(
         "OPENBLAS_NUM_THREADS": "1",
         "P2P_HOME": str(out.resolve() / "store"),
     }
-    results = Results(out / "speed.json")
+    results = Results(out / "speed.json", against and against.resolve())
     for name in row or ROWS:
         ROWS[name](results)
 

@@ -54,7 +54,8 @@ def _bare(env: Env, reward: str, count: int) -> Stepper:
 
 
 def _ours(env: Env, reward: str, count: int) -> Stepper:
-    return BatchVecEnv(env.open(count, training=True), Reward(reward)).step
+    ours = BatchVecEnv(env.open(count, training=True), Reward(reward))
+    return lambda action: ours.step(torch.from_numpy(action))
 
 
 def _serve(make: Callable[..., Stepper], pipe: Connection, *arguments: Any) -> None:

@@ -1,4 +1,4 @@
-"""The learners that are compared. Each trains on the stock reward and the stock physics."""
+"""The learners that are compared. All but `Ours` train on the stock reward and the stock physics."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -13,8 +13,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from p2p.envs.catalog import Env
 from p2p.envs.mujoco.model import load, quiet
-from p2p.training.ppo import sb3_arguments
-from p2p.training.presets import PRESETS
+from p2p.envs.mujoco.stepping import Physics
+from p2p.envs.simulator import SimOptions
+from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.reader import read
+from p2p.reward_templates.reward_file import routes, write_reward
+from p2p.training.presets import PRESETS, PPOSettings, preset_for, sb3_arguments
 from p2p.training.trainer import Trainer
 
 # The tuned values in RL Baselines3 Zoo's hyperparams/ppo.yml.
@@ -45,12 +49,20 @@ class Learner(Protocol):
 
 
 class Ours:
-    def __init__(self, env: str, seed: int, threads: int) -> None:
-        self._trainer = Trainer(Env(env), None, PRESETS[env].ppo, seed, threads)
+    """With an `intent`, it trains on the built-in author's reward, as the first trial of a race does."""
+
+    def __init__(self, env: str, seed: int, threads: int, intent: str = "") -> None:
+        reward, self.settings = None, PRESETS[env].ppo
+        if intent:
+            composition = read(intent, robot := Env(env).describe()).composition
+            reward = Reward(write_reward(composition, route=routes(composition)[0]))
+            preset = preset_for(robot, reward.actions == "pd")
+            self.settings = preset.ppo.changed({"quick_physics": preset.quick_search} | reward.ppo)
+        self._trainer = Trainer(Env(env), reward, self.settings, seed, threads)
 
     def update(self) -> int:
-        self._trainer.update()
-        return self._trainer.settings.steps_per_update
+        before = self._trainer.steps
+        return int(self._trainer.update()["steps"] - before)
 
     def policy(self) -> Callable[[np.ndarray], np.ndarray]:
         return self._trainer.checkpoint().actor()
@@ -123,25 +135,28 @@ def envpool(env: str, seed: int, threads: int) -> Learner:
     return StockPPO(PoolVecEnv(pool, settings.n_envs), None, **sb3_arguments(settings))
 
 
-class Physics:
+class BarePhysics:
     """`mujoco.batch` alone, under the noise of an untrained policy, with a reset each second."""
 
-    def __init__(self, env: str, seed: int, threads: int) -> None:
-        self._env, self._settings = load(env, {}).env, PRESETS[env].ppo
-        self._batch, self._rng = (
-            Batch(self._env.model, self._settings.n_envs, threads),
-            np.random.default_rng(seed),
+    def __init__(self, env: str, seed: int, threads: int, settings: PPOSettings | None = None) -> None:
+        """With `quick_physics`, it has the integrator and the substeps that training then has."""
+        loaded, self._settings = load(env, {}), settings or PRESETS[env].ppo
+        options = SimOptions(
+            self._settings.n_envs, seed, threads, True, False, self._settings.quick_physics, False
+        )
+        physics = Physics.of(loaded, options)
+        self._steps, self._substeps = round(1 / loaded.robot.dt), physics.substeps
+        self._batch, rng = Batch(physics.model, options.num_envs, threads), np.random.default_rng(seed)
+        self._noise = rng.normal(
+            0, np.exp(PRESETS[env].ppo.log_std_init), (self._steps, *self._batch.ctrl.shape)
         )
 
     def update(self) -> int:
-        steps = round(1 / self._env.dt)
         self._batch.reset()
-        for noise in self._rng.normal(
-            0, np.exp(self._settings.log_std_init), (steps, *self._batch.ctrl.shape)
-        ):
+        for noise in self._noise:
             self._batch.ctrl = noise
-            self._batch.step(nstep=self._env.frame_skip)
-        return steps * self._settings.n_envs
+            self._batch.step(nstep=self._substeps)
+        return self._steps * self._settings.n_envs
 
     def policy(self) -> Callable[[np.ndarray], np.ndarray]:
         raise NotImplementedError("Physics alone learns nothing.")
@@ -151,5 +166,5 @@ LEARNERS: dict[str, Callable[[str, int, int], Learner]] = {
     "ours": Ours,
     "zoo": zoo,
     "envpool": envpool,
-    "physics": Physics,
+    "physics": BarePhysics,
 }

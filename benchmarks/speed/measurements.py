@@ -7,8 +7,7 @@ import gymnasium
 import numpy as np
 import psutil
 
-import p2p
-from p2p.benchmarks.speed.learners import LEARNERS
+from p2p.benchmarks.speed.learners import LEARNERS, BarePhysics, Ours
 from p2p.envs.mujoco.model import quiet
 
 EPISODES = 10
@@ -23,6 +22,19 @@ def steps_per_second(name: str, env: str, seed: int, threads: int, seconds: floa
         while (elapsed := time.perf_counter() - started) < limit:
             steps += learner.update()
     return steps / elapsed
+
+
+def beside_physics(env: str, intent: str, threads: int, seconds: float) -> tuple[float, float]:
+    """Steps a second of training on the built-in author's reward, and of its physics alone, taking turns."""
+    ours = Ours(env, 0, threads, intent)
+    learners, steps, spent = (ours, BarePhysics(env, 0, threads, ours.settings)), np.zeros(2), np.zeros(2)
+    ours.update()
+    while spent[0] < seconds:
+        turn = int(spent[0] > 2 * spent[1])
+        started = time.perf_counter()
+        steps[turn] += learners[turn].update()
+        spent[turn] += time.perf_counter() - started
+    return steps[0] / spent[0], steps[1] / spent[1]
 
 
 def seconds_to_return(name: str, env: str, seed: int, target: float, limit: float) -> float | None:
@@ -56,17 +68,12 @@ def _earns(env: gymnasium.Env, policy: Callable[[np.ndarray], np.ndarray], targe
     return float(np.mean(returns)) >= target
 
 
-def memory_growth(env: str, steps: int) -> tuple[float, float]:
+def memory_growth(env: str, intent: str, steps: int) -> tuple[float, float]:
     """The largest resident memory in MB between updates, up to `steps` and up to ten times as many."""
-    learner, done, peak, peaks = LEARNERS["ours"](env, 0, 1), 0, 0.0, []
+    learner, done, peak, peaks = Ours(env, 0, 1, intent), 0, 0.0, []
     for goal in (steps, 10 * steps):
         while done < goal:
             done += learner.update()
             peak = max(peak, psutil.Process().memory_info().rss / 1e6)
         peaks.append(peak)
     return peaks[0], peaks[1]
-
-
-def session_times(intent: str, env: str) -> tuple[float, float]:
-    summary = p2p.run(intent, env=env, model="builtin")
-    return summary.seconds, summary.train_seconds

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from p2p.envs.simulator import Law, StepResult
 from p2p.training.checkpoint import Checkpoint
+from p2p.training.ppo import RolloutBuffer
 from p2p.training.trainer import Trainer
 from p2p.triage_agent.probes.registry import after
 
@@ -40,7 +40,7 @@ def _alter_actions(trainer: Trainer, alter: Callable[[np.ndarray], np.ndarray]) 
     """MuJoCo's `step` goes through `follow`, as a controller does."""
     sim: Any = trainer.env.sim
     follow = sim.follow
-    sim.follow = lambda law, steps: follow(lambda *joints: alter(law(*joints)), steps)
+    sim.follow = lambda law, steps: follow(lambda read: alter(law(read)), steps)
 
 
 def _scale_actions(trainer: Trainer, factor: float) -> None:
@@ -48,52 +48,60 @@ def _scale_actions(trainer: Trainer, factor: float) -> None:
 
 
 def skipped_steps(trainer: Trainer) -> None:
-    optimizer, calls = trainer.model.policy.optimizer, itertools.count()
-    step = optimizer.step
-    optimizer.step = lambda: step() if next(calls) % 50 == 0 else None  # type: ignore[method-assign, assignment]
+    optimizer: Any = trainer.ppo.optimizer
+    step, calls = optimizer.step, itertools.count()
+    optimizer.step = lambda *arguments: step(*arguments) if next(calls) % 50 == 0 else None
 
 
 def actor_left_out(trainer: Trainer) -> None:
-    policy = trainer.model.policy
-    kept = [weights for name, weights in policy.named_parameters() if "value_net" in name]
-    policy.optimizer = torch.optim.Adam(kept, **policy.optimizer_kwargs)
+    optimizer: Any = trainer.ppo.optimizer
+    apply, weights = optimizer.apply, trainer.ppo.network.weights
+    frozen = {name: values.clone() for name, values in weights.items() if "value_net" not in name}
+
+    def critic_alone(rate: float) -> None:
+        for name, values in frozen.items():
+            values.copy_(weights[name])
+        apply(rate)
+        for name, values in frozen.items():
+            weights[name].copy_(values)
+
+    optimizer.apply = critic_alone
 
 
 def tiny_rate(trainer: Trainer) -> None:
-    trainer.model.lr_schedule = lambda _: 1e-6
+    trainer.learning_rate = lambda: 1e-6  # type: ignore[method-assign]
 
 
 def huge_rate(trainer: Trainer) -> None:
-    trainer.model.lr_schedule = lambda _: 0.2
+    trainer.learning_rate = lambda: 0.2  # type: ignore[method-assign]
 
 
 def stale_log_probs(trainer: Trainer) -> None:
-    def shuffle(result: bool) -> bool:
-        stored = trainer.model.rollout_buffer.log_probs
-        stored[:] = np.roll(stored, 1, axis=0) - 3.0
-        return result
+    def shuffle(buffer: RolloutBuffer) -> RolloutBuffer:
+        buffer.log_probs = buffer.log_probs.roll(1, 0) - 3.0
+        return buffer
 
-    after(trainer.model, "collect_rollouts", shuffle)
+    after(trainer.ppo, "collect", shuffle)
 
 
 def muted_sampler(trainer: Trainer) -> None:
-    collect, log_std = trainer.model.collect_rollouts, trainer.model.policy.log_std
+    collect, network = trainer.ppo.collect, trainer.ppo.network
 
-    def muted(*arguments: Any) -> bool:
-        log_std.data += math.log(0.02)
-        result = collect(*arguments)
-        log_std.data -= math.log(0.02)
-        return result
+    def muted(*arguments: Any) -> RolloutBuffer:
+        network.log_std.add_(math.log(0.02))
+        buffer = collect(*arguments)
+        network.log_std.sub_(math.log(0.02))
+        return buffer
 
-    trainer.model.collect_rollouts = muted  # type: ignore[method-assign, assignment]
+    trainer.ppo.collect = muted  # type: ignore[method-assign, assignment]
 
 
 def huge_std(trainer: Trainer) -> None:
-    trainer.model.policy.log_std.data.fill_(3.0)
+    trainer.ppo.network.log_std.fill_(3.0)
 
 
 def no_discount(trainer: Trainer) -> None:
-    trainer.model.gamma = trainer.model.rollout_buffer.gamma = 0.0
+    trainer.ppo.gamma = 0.0
 
 
 def normaliser_not_saved(trainer: Trainer) -> None:
@@ -107,10 +115,10 @@ def normaliser_not_saved(trainer: Trainer) -> None:
 def nan_observation(trainer: Trainer) -> None:
     def spoil(step: Any) -> Any:
         if trainer.steps > 20_000:
-            step[0][0, 3] = np.nan
+            step.observation[0, 3] = np.nan
         return step
 
-    after(trainer.env, "step_wait", spoil)
+    after(trainer.env, "step", spoil)
 
 
 def weak_actions(trainer: Trainer) -> None:
@@ -168,15 +176,14 @@ TRUTH: dict[Callable[[Any], None], str] = {
 
 
 def misaligned_advantages(trainer: Trainer) -> None:
-    """Advantages are flattened time-major and all else env-major, so each action gets another's credit."""
-    model, train = trainer.model, trainer.model.train
+    """Advantages are flattened env-major and all else time-major, so each action gets another's credit."""
+    learn = trainer.ppo.learn
 
-    def misaligned_train() -> None:
-        buffer = model.rollout_buffer
-        buffer.advantages = buffer.advantages.reshape(buffer.n_envs, buffer.buffer_size).T.copy()
-        train()
+    def misaligned(buffer: RolloutBuffer, rate: float) -> dict[str, float]:
+        buffer.advantages = buffer.advantages.T.reshape(buffer.advantages.shape)
+        return learn(buffer, rate)
 
-    model.train = misaligned_train  # type: ignore[method-assign]
+    trainer.ppo.learn = misaligned  # type: ignore[method-assign]
 
 
 def swapped_legs(trainer: Trainer) -> None:
@@ -186,13 +193,7 @@ def swapped_legs(trainer: Trainer) -> None:
 
 def integer_rewards(trainer: Trainer) -> None:
     """The summed reward passes through an integer array on its way to the learner, losing its fraction."""
-    env, step_wait = trainer.env, trainer.env.step_wait
-
-    def truncated_step_wait() -> VecEnvStepReturn:
-        obs, rewards, dones, infos = step_wait()
-        return obs, rewards.astype(np.int64).astype(rewards.dtype), dones, infos
-
-    env.step_wait = truncated_step_wait  # type: ignore[method-assign]
+    after(trainer.env, "step", lambda step: step._replace(reward=step.reward.long().float()))
 
 
 def stale_observations(trainer: Trainer) -> None:

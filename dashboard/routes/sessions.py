@@ -31,6 +31,7 @@ from p2p.store.events import Status
 from p2p.store.request import MAX_INTENT_CHARACTERS
 from p2p.store.steering import MAX_TITLE_CHARACTERS
 from p2p.store.summary import Summary
+from p2p.training.presets import Sim
 
 api = APIRouter(prefix="/sessions", tags=["Sessions"])
 pages = APIRouter()
@@ -72,6 +73,8 @@ class NewSession(Body):
     chaining: bool = True
     lessons: bool = True
     """Whether a model reads and leaves notes on this robot."""
+    sim: Sim = "auto"
+    """What trains a MuJoCo robot."""
     triage: Literal["auto", "ask", "off"] = "auto"
     """Whether triage corrects a failed iteration by itself, asks first, or is left out."""
     nodes: list[str] | None = Field(None, max_length=1000)

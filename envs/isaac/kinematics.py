@@ -11,9 +11,10 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from p2p.envs.isaac import rotation
+from p2p.envs import quaternions
 from p2p.envs.isaac.tasks import Layout
 from p2p.envs.isaac.terrain import TerrainMesh, terrain_shapes
+from p2p.envs.rotation import euler
 
 
 class Bodies:
@@ -27,7 +28,7 @@ class Bodies:
         self.shares = (mass / mass.sum(1, keepdim=True))[:, None]
         self.centres = self.gather("body_com_pos_b").clone()
         home = torch.tensor(layout.home, device=env.device)
-        self.unlean, self.up = rotation.inverse(home[layout.root]), rotation.matrix(home)[:, 2]
+        self.unlean, self.up = quaternions.inverse(home[layout.root]), quaternions.matrix(home)[:, 2]
         hulls = torch.tensor(layout.hulls, device=env.device)
         self.balls, self.radii = hulls[..., :3].transpose(1, 2), hulls[..., 3:].transpose(1, 2)
         self.set_heading(torch.zeros(env.num_envs, device=env.device))
@@ -65,16 +66,16 @@ class Bodies:
 
     def set_heading(self, heading: Tensor) -> None:
         """Row vectors times `turn`, and Isaac Lab's quaternions times `turn_quat`, are in the frame."""
-        self.heading, quat = heading, rotation.about_z(heading)
-        self.turn = rotation.matrix(quat)
-        basis = torch.eye(4, device=heading.device)[rotation.XYZW]
-        self.turn_quat = rotation.multiply(rotation.inverse(quat)[:, None], basis)
+        self.heading, quat = heading, quaternions.about_z(heading)
+        self.turn = quaternions.matrix(quat)
+        basis = torch.eye(4, device=heading.device)[quaternions.XYZW]
+        self.turn_quat = quaternions.multiply(quaternions.inverse(quat)[:, None], basis)
 
     def align_with_robot(self, ids: Tensor) -> None:
         """Many tasks start a robot facing any way."""
         if self.floats:
-            quat = self.robot.data.root_link_pose_w.torch[ids, 3:][:, rotation.WXYZ]
-            self.heading[ids] = rotation.euler(rotation.matrix(rotation.multiply(quat, self.unlean)))[:, 2]
+            quat = self.robot.data.root_link_pose_w.torch[ids, 3:][:, quaternions.WXYZ]
+            self.heading[ids] = euler(quaternions.matrix(quaternions.multiply(quat, self.unlean)))[:, 2]
             self.set_heading(self.heading)
 
 
@@ -98,7 +99,7 @@ class IsaacKinematics:
 
     @cached_property
     def _matrix(self) -> Tensor:
-        return rotation.matrix(self.link_quat)
+        return quaternions.matrix(self.link_quat)
 
     @cached_property
     def _arms(self) -> Tensor:
@@ -117,8 +118,8 @@ class IsaacKinematics:
         poses = [env.command_manager.get_command(name) for name in self._bodies.layout.targets]
         return [
             (
-                base + rotation.rotate(facing, pose[:, :3]),
-                rotation.multiply(facing, pose[:, 3:][:, rotation.WXYZ]),
+                base + quaternions.rotate(facing, pose[:, :3]),
+                quaternions.multiply(facing, pose[:, 3:][:, quaternions.WXYZ]),
             )
             for pose in poses
         ]
@@ -140,7 +141,7 @@ class IsaacKinematics:
 
     @property
     def root_quat(self) -> Tensor:
-        return rotation.multiply(self.link_quat[:, self._root], self._bodies.unlean)
+        return quaternions.multiply(self.link_quat[:, self._root], self._bodies.unlean)
 
     @property
     def root_lin_vel(self) -> Tensor:
@@ -220,7 +221,7 @@ def read_state(bodies: Bodies, now: IsaacKinematics) -> tuple[Tensor, Tensor]:
         if _is_free(asset):
             (velocity, spin), quat = now.link_twist(first), now.link_quat[:, first]
             qpos += [now.link_pos[:, first], quat]
-            qvel += [velocity, rotation.rotate(rotation.inverse(quat), spin)]
+            qvel += [velocity, quaternions.rotate(quaternions.inverse(quat), spin)]
         if _joint_count(asset):
             qpos.append(asset.data.joint_pos.torch)
             qvel.append(asset.data.joint_vel.torch)
@@ -230,16 +231,18 @@ def read_state(bodies: Bodies, now: IsaacKinematics) -> tuple[Tensor, Tensor]:
 
 def write_state(bodies: Bodies, ids: Tensor, qpos: Tensor, qvel: Tensor) -> None:
     facing, origin, where = (
-        rotation.about_z(bodies.heading[ids]),
+        quaternions.about_z(bodies.heading[ids]),
         bodies.env.scene.env_origins[ids],
         ids.int(),
     )
     for asset in bodies.assets:
         if _is_free(asset):
-            quat = rotation.multiply(facing, qpos[:, 3:7])
-            pose = torch.cat([origin + rotation.rotate(facing, qpos[:, :3]), quat[:, rotation.XYZW]], dim=1)
+            quat = quaternions.multiply(facing, qpos[:, 3:7])
+            pose = torch.cat(
+                [origin + quaternions.rotate(facing, qpos[:, :3]), quat[:, quaternions.XYZW]], dim=1
+            )
             twist = torch.cat(
-                [rotation.rotate(facing, qvel[:, :3]), rotation.rotate(quat, qvel[:, 3:6])], dim=1
+                [quaternions.rotate(facing, qvel[:, :3]), quaternions.rotate(quat, qvel[:, 3:6])], dim=1
             )
             asset.write_root_link_pose_to_sim_index(root_pose=pose, env_ids=where)
             asset.write_root_link_velocity_to_sim_index(root_velocity=twist, env_ids=where)

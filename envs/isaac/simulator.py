@@ -1,17 +1,19 @@
 """An Isaac Lab task as a `Simulator`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from p2p.envs.isaac import curricula, loader, rotation
+from p2p.envs import quaternions
+from p2p.envs.arrays import Array, on_host
+from p2p.envs.isaac import curricula, loader
 from p2p.envs.isaac.adapter import Contacts, TaskAdapter, add_sensors
 from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, velocity_between, write_state
 from p2p.envs.isaac.tasks import TaskInfo
-from p2p.envs.rotation import from_euler, multiply
+from p2p.envs.rotation import euler, from_euler, multiply, unwrap
 from p2p.envs.simulator import Law, StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
@@ -46,8 +48,12 @@ class IsaacSimulator:
         self._action, self._prev_action = torch.zeros(2, num_envs, len(self.robot.actuators), device=device)
         self._suspended: dict[str, np.ndarray] | None = None
         self._build()
-        self.observation = _array(self._adapter.observe())
+        self._observation = self._adapter.observe()
         self.reset(np.arange(num_envs))
+
+    @property
+    def observation(self) -> np.ndarray:
+        return on_host(self._observation)
 
     def _build(self) -> None:
         info, layout = self._info, self._info.layout
@@ -116,13 +122,13 @@ class IsaacSimulator:
             self._contacts.clear(rows)
         self._now = IsaacKinematics(self._bodies)
         if self._bodies.floats:
-            self._angles[rows] = rotation.euler(rotation.matrix(self._now.root_quat[rows]))
-        self.observation[_array(rows)] = _array(self._adapter.observe(moved)[rows])
+            self._angles[rows] = euler(quaternions.matrix(self._now.root_quat[rows]))
+        self._observation[rows] = self._adapter.observe(moved)[rows]
 
     def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
         qpos, layout = np.tile(self.read("qpos")[0].astype(float), (len(shift), 1)), self._info.layout
         if floats := self._bodies.floats:
-            qpos[:, :3] = shift + _array(self._bodies.robot.data.default_root_pose.torch[0, :3])
+            qpos[:, :3] = shift + on_host(self._bodies.robot.data.default_root_pose.torch[0, :3])
             if self.robot.feet:
                 qpos[:, 2] = shift[:, 2] + layout.floor + self.robot.standing_height
             qpos[:, 3:7] = multiply(from_euler(angles).as_quat(scalar_first=True), np.array(layout.home[0]))
@@ -133,7 +139,7 @@ class IsaacSimulator:
         self._resume()
         return velocity_between(self._bodies, before, after, seconds)
 
-    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
+    def push(self, force: Array, torque: Array) -> None:
         self._resume()
         # From each episode's own axes to the scene's.
         forces, torques = (self._floats(each)[:, None] @ self._bodies.turn.mT for each in (force, torque))
@@ -143,33 +149,35 @@ class IsaacSimulator:
         )
 
     def step(self, action: np.ndarray) -> StepResult:
-        return self._run([action])
+        step = self.follow(lambda _: action, 1)
+        terms = {name: on_host(values) for name, values in step.terms.items()}
+        return StepResult(on_host(step.diverged), terms, on_host(step.terminated))
 
     def follow(self, law: Law, steps: int) -> StepResult:
-        return self._run(law(_array(self._now.joint_pos), _array(self._now.joint_vel)) for _ in range(steps))
-
-    def _run(self, actions: Iterable[np.ndarray]) -> StepResult:
         self._resume()
         self._prev_action = self._action
         if self._contacts:
             self._contacts.touched.zero_()
-        for action in actions:
-            self._action = self._floats(action)
-            observation = self._adapter.step(self._action.clone())
+        for _ in range(steps):
+            self._action = self._floats(law(self._field))
+            self._observation = self._adapter.step(self._action.clone())
             self._now = now = IsaacKinematics(self._bodies)
             if self._state and self._bodies.floats:
-                facing = rotation.matrix(now.root_quat)
-                self._angles = rotation.unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt)
-        self.observation = _array(observation)
-        terms, terminated = {}, np.zeros(self.num_envs, bool)
-        if self._stock:
-            paid, ended = self._adapter.outcome()
-            terms, terminated = {name: _array(value) for name, value in paid.items()}, _array(ended)
-        speed = _array(self._bodies.gather("body_com_vel_w").abs().flatten(1).sum(1))
-        diverged = ~((speed < BLOWN_UP) & np.isfinite(self.observation).all(1))
-        if diverged.any():  # a reward still runs on them, so they get finite states, on the same clock
-            self.reset(np.flatnonzero(diverged), clock=self.read("time")[diverged])
-        return StepResult(diverged, terms, terminated)
+                facing = quaternions.matrix(now.root_quat)
+                self._angles = unwrap(self._angles, facing, now.root_ang_vel, self.robot.dt).contiguous()
+        speed = self._bodies.gather("body_com_vel_w").abs().flatten(1).sum(1)
+        diverged = ~((speed < BLOWN_UP) & self._observation.isfinite().all(1))
+        paid, ended = self._adapter.outcome() if self._stock else ({}, torch.zeros_like(diverged))
+        step = StepResult(diverged, {name: values.clone() for name, values in paid.items()}, ended.clone())
+        # Isaac Lab resets by index, so it waits for the device here, as its own step does.
+        if len(ids := np.flatnonzero(on_host(diverged))):
+            self.reset(
+                ids, clock=self.read("time")[ids]
+            )  # a reward still runs on them, and needs finite states
+        return step
+
+    def check(self) -> None:
+        """Isaac Lab reports its own faults."""
 
     def tensor(self, field: str) -> Tensor:
         self._resume()
@@ -177,13 +185,15 @@ class IsaacSimulator:
 
     def read(self, field: str) -> np.ndarray:
         self._resume()
-        return _array(self._field(field))
+        return on_host(self._field(field))
 
     def _field(self, field: str) -> Tensor:
         if field in ("qpos", "qvel", "sim_state"):
             qpos, qvel = read_state(self._bodies, self._now)
             frame = [self.task.scene.env_origins, self._bodies.heading[:, None]]
             return {"qpos": qpos, "qvel": qvel}.get(field, torch.cat([*frame, qpos, qvel], dim=1))
+        if field == "observation":
+            return self._observation
         if field == "time":
             return self.task.episode_length_buf * self.robot.dt
         if field in ("action", "prev_action"):
@@ -217,6 +227,8 @@ class IsaacSimulator:
         return self._contacts
 
     def _floats(self, values: Any) -> Tensor:
+        if isinstance(values, Tensor):
+            return values.to(self.device, torch.float32, copy=True)
         return torch.tensor(np.asarray(values, np.float32), device=self.device)
 
     def _carried(self) -> dict[str, Tensor]:
@@ -228,8 +240,8 @@ class IsaacSimulator:
     def snapshot(self) -> dict[str, np.ndarray]:
         """The solver's warm start and the sensors' past are left out: a run goes on closely, not exactly."""
         self._resume()
-        return {name: _array(value) for name, value in self._carried().items()} | {
-            "observation": self.observation.copy(),
+        return {name: on_host(value) for name, value in self._carried().items()} | {
+            "observation": self.observation,
             "qpos": self.read("qpos"),
             "qvel": self.read("qvel"),
             "steps": np.array([self.task.common_step_counter]),
@@ -244,8 +256,4 @@ class IsaacSimulator:
         write_state(self._bodies, self._all, self._floats(snapshot["qpos"]), self._floats(snapshot["qvel"]))
         if not self._at_end:
             self.task.common_step_counter = int(snapshot["steps"][0])  # curricula go by it
-        self.observation, self._now = snapshot["observation"].copy(), IsaacKinematics(self._bodies)
-
-
-def _array(values: Tensor) -> np.ndarray:
-    return values.to("cpu", copy=True).numpy()
+        self._observation, self._now = self._floats(snapshot["observation"]), IsaacKinematics(self._bodies)

@@ -2,24 +2,23 @@
 
 import hashlib
 import os
-import shutil
 import socket
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from p2p.envs.isaac import assets, install
 from p2p.envs.isaac.tasks import ASSETS, FOLDER_VARIABLE, TaskInfo, task_folder
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import Renderer, SimOptions, Simulator
 from p2p.envs.trajectory import Episode
+from p2p.envs.warp.kernels import copy_kernels
 
 # None of these starts Warp. Starting it starts CUDA, which a forked process cannot use.
 for _module in ("isaaclab_tasks", "pxr.Usd", "newton.solvers", "mujoco_warp", "scipy.spatial.transform"):
@@ -28,25 +27,11 @@ for _module in ("isaaclab_tasks", "pxr.Usd", "newton.solvers", "mujoco_warp", "s
 PACKAGES = ("", "_assets", "_contrib", "_newton", "_ov", "_physx", "_rl", "_tasks", "_visualizers")
 
 
-def prepare(scratch: Path, beat: Callable[[], None]) -> list[Path]:
+def prepare(scratch: Path, spec: Mapping[str, Any], beat: Callable[[], None]) -> list[Path]:
     """Trusted, just before the job is confined. Returns what else it must be able to read."""
     folder = Path(os.environ[FOLDER_VARIABLE])
-    # Not the job's folder, where a reward may have left files that the unconfined warm-up would read.
-    os.environ["HOME"] = str(scratch)
-    mark = warm_mark(TaskInfo.load(folder))
-    mark.parent.mkdir(parents=True, exist_ok=True)
-    while not mark.exists():
-        beat()
-        try:
-            with FileLock(mark.with_suffix(".lock"), timeout=1):
-                if not mark.exists():
-                    install.run_setup("warm", str(folder), python=Path(sys.executable), beat=beat)
-        except Timeout:
-            continue
-    # Some kernels depend on the number of envs. A job compiles those into a copy, where they harm no other.
-    unneeded = shutil.ignore_patterns("*.cpp", "*.cu", "*_p[0-9]*_t[0-9]*", mark.parent.name)
-    shutil.copytree(install.kernels(), scratch / "kernels", ignore=unneeded, copy_function=shutil.copyfile)
-    os.environ["WARP_CACHE_PATH"], tempfile.tempdir = str(scratch / "kernels"), str(scratch)
+    warm = partial(install.run_setup, "warm", str(folder), python=Path(sys.executable), beat=beat)
+    copy_kernels(install.kernels(), warm_mark(TaskInfo.load(folder)), warm, scratch, beat)
     return _packages()
 
 

@@ -1,13 +1,14 @@
 """Loads a person's robot as an environment: start states, observation, actions and randomisation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
+from p2p.envs.arrays import Array, beside, moved
 from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.anatomy import MjcfAnatomy
 from p2p.envs.mjcf.controls import steady_activations
@@ -73,19 +74,23 @@ class MjcfTask(MujocoTask):
         "quaternion, and a joint without limits is a sine and a cosine, so neither can count turns"
     )
 
-    def __init__(self, env: MjcfEnv, batch: Batch) -> None:
+    def __init__(self, env: MjcfEnv, batch: Any) -> None:
         super().__init__(env, batch)
         anatomy, model = env.anatomy, env.model
-        self._actions = ActionMap(env.setup.controls)
+        self._actions = moved(ActionMap(env.setup.controls), self.qpos)
         self._horizontal = [
-            (model.jnt_qposadr[joint] + axis, model.jnt_dofadr[joint] + axis)
+            (int(model.jnt_qposadr[joint]) + axis, int(model.jnt_dofadr[joint]) + axis)
             for joint in anatomy.carrying
             for axis in self._level_axes(joint)
         ]
         hinges = [joint for joint in anatomy.joints if model.jnt_type[joint] == JOINT.mjJNT_HINGE]
-        self._turning = [model.jnt_qposadr[joint] for joint in hinges if not model.jnt_limited[joint]]
-        self._shown = np.setdiff1d(range(model.nq), [*(at for at, _ in self._horizontal), *self._turning])
-        self._ctrl, self._act, self._pushed = batch.bind("ctrl"), batch.bind("act"), False
+        turning = np.array([model.jnt_qposadr[j] for j in hinges if not model.jnt_limited[j]], int)
+        shown = np.setdiff1d(range(model.nq), [*(at for at, _ in self._horizontal), *turning])
+        self._turning, self._shown, self._act = (
+            beside(self.qpos, turning),
+            beside(self.qpos, shown),
+            batch.bind("act"),
+        )
 
     def _level_axes(self, joint: int) -> range:
         kind, axis = self.env.model.jnt_type[joint], self.env.anatomy.home.xaxis[joint]
@@ -99,17 +104,17 @@ class MjcfTask(MujocoTask):
     def explicit_substeps(env: Any) -> int:
         return env.frame_skip
 
-    def kinematic(self) -> np.ndarray:
-        angles, action = self.qpos[:, self._turning], self.action()
-        columns = [self.qpos[:, self._shown], np.sin(angles), np.cos(angles), self.qvel, self._act, action]
-        return np.concatenate(columns, axis=1)
+    def kinematic(self) -> Array:
+        xp, angles, action = self.xp, self.qpos[:, self._turning], self.action()
+        columns = [self.qpos[:, self._shown], xp.sin(angles), xp.cos(angles), self.qvel, self._act, action]
+        return xp.concatenate(columns, axis=1)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         return {}, self._never
 
     def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
         """As at home, but an integrating servo holds the pose given."""
-        model, home, data = self.batch.model, self.env.anatomy.home, self._scratch
+        model, home, data = self.batch.model, self.env.anatomy.home, self.env.data
         fields = {name: getattr(home, name) for name in self.env.setup.home if name not in ("qpos", "qvel")}
         if "act" in fields:
             data.ctrl, rows = home.ctrl, []
@@ -119,22 +124,24 @@ class MjcfTask(MujocoTask):
             fields["act"] = home.act + np.array(rows[1:]) - rows[0]
         return fields
 
-    def action(self) -> np.ndarray:
+    def action(self) -> Array:
         return self._actions.action(self._ctrl)
 
-    def drive(self, action: np.ndarray) -> None:
+    def drive(self, action: Array) -> None:
         self._ctrl[:] = self._actions.ctrl(action)
-        if self._pushed:
-            rng, asked = self.env.np_random, self.env.setup.randomisation
-            hit = np.flatnonzero(rng.random(len(action)) < self.env.dt / asked.push_every)
-            angles, sizes = rng.uniform(0, 2 * np.pi, len(hit)), rng.uniform(0, asked.push, len(hit))
-            for (_, dof), share in zip(self._horizontal, (np.cos(angles), np.sin(angles)), strict=False):
-                self.qvel[hit, dof] += sizes * share
+
+    def shove(self, random: Callable[..., Array]) -> None:
+        if (asked := self.env.setup.randomisation).push:
+            chance, turn, size = random((3, len(self.qvel)))
+            angle, size = 2 * np.pi * turn, asked.push * size * (chance < self.env.dt / asked.push_every)
+            for (_, dof), share in zip(
+                self._horizontal, (self.xp.cos(angle), self.xp.sin(angle)), strict=False
+            ):
+                self.qvel[:, dof] += size * share
 
     def randomise(self) -> list[str]:
         """Each simulation keeps its mass and friction, which the seed alone decides."""
         asked, rng, batch = self.env.setup.randomisation, self.env.np_random, self.batch
-        self._pushed = asked.push > 0
         if tuple(asked.mass) != (1, 1):
             factors, bodies = rng.uniform(*asked.mass, (batch.nsim, 1)), self.env.anatomy.bodies
             batch.expand("body_mass")[:, bodies] *= factors

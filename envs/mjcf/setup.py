@@ -12,6 +12,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from p2p.envs.arrays import Array, namespace
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.stock import lengthen_substeps
 
@@ -49,11 +50,11 @@ class ActionMap:
         columns = [(c.offset, c.scale, c.negative_scale or c.scale) for c in controls]
         self._offsets, self._above, self._below = np.array(columns).T
 
-    def ctrl(self, action: np.ndarray) -> np.ndarray:
-        return self._offsets + np.where(action < 0, self._below, self._above) * action
+    def ctrl(self, action: Array) -> Array:
+        return self._offsets + namespace(action).where(action < 0, self._below, self._above) * action
 
-    def action(self, ctrl: np.ndarray) -> np.ndarray:
-        return (ctrl - self._offsets) / np.where(ctrl < self._offsets, self._below, self._above)
+    def action(self, ctrl: Array) -> Array:
+        return (ctrl - self._offsets) / namespace(ctrl).where(ctrl < self._offsets, self._below, self._above)
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,7 @@ class MujocoBackend:
     def open(self, env: "Env", options: SimOptions) -> Simulator:
         from p2p.envs.mujoco.simulator import MujocoSimulator
 
-        settings = vars(options) | {"training": options.training and not options.nominal}
-        del settings["nominal"]
-        return MujocoSimulator(env.load_model(), **settings)
+        return MujocoSimulator(env.load_model(), options)
 
     def renderer(self, env: "Env", ep: Episode, shot: Shot) -> Renderer:
         from p2p.envs.mujoco.render import MujocoRenderer

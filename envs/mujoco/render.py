@@ -6,6 +6,7 @@ from itertools import pairwise
 import mujoco
 import numpy as np
 
+from p2p.envs.mujoco.canvas import Canvas
 from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.shapes import thin_meshes
 from p2p.envs.mujoco.terrain import Terrain
@@ -22,12 +23,14 @@ SHADOW, FACING, TRAIL, CONTACT = (
 TRAIL_SEGMENTS = 80
 SWIMMING_TRAIL = 6  # times as long, or it would hide under so slow a robot
 MARK, START = (0.1, 0.1, 0.1, 1), (1, 0.45, 0, 1)
+FLOOR_REACH = 24
+"""In robot sizes. The floor moves along with the camera, by whole metres."""
 MESH_GRAIN = 0.012
 """As a share of the robot's size: about two pixels."""
 
 
 class MujocoRenderer:
-    """See `p2p.envs.simulator.Renderer`."""
+    """See `p2p.envs.simulator.Follows`."""
 
     def __init__(self, loaded: LoadedModel, ep: Episode, shot: Shot) -> None:
         self._ep, self._shot, self._anatomy = ep, shot, loaded.anatomy
@@ -38,19 +41,15 @@ class MujocoRenderer:
         thin_meshes(self._model, loaded.robot.size * MESH_GRAIN / shot.zoom)
         self._shadows = _shadow_shapes(self._model, loaded.anatomy.bodies)
         self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
-        self._renderer = mujoco.Renderer(
-            self._model,
-            width=shot.size[0],
-            height=shot.size[1],
-            max_geom=2000,
-            font_scale=mujoco.mjtFontScale.mjFONTSCALE_100,
-        )
-        for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE):
-            self._renderer.scene.flags[flag] = False
+        self._planes = np.flatnonzero(self._model.geom_type == GEOM.mjGEOM_PLANE.value)
+        self._canvas = Canvas(self._model, shot.size)
+        flags = self._canvas.scene.flags
+        for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE, FLAG.mjRND_SKYBOX):
+            flags[flag] = False
+        flags[FLAG.mjRND_FOG] = True  # which makes the sky its colour, for less than a skybox costs
         self.follow(ep, camera_path(ep, shot))
 
     def follow(self, ep: Episode, path: CameraPath) -> None:
-        """Draw this episode of the same robot from now on, along `path`."""
         self._ep, self._path = ep, path
         self._camera.azimuth, self._camera.elevation = path.azimuth, path.elevation
         self._camera.distance = path.distance
@@ -64,7 +63,10 @@ class MujocoRenderer:
         mujoco.mj_comPos(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)
         self._camera.lookat = self._path.look_at[frame]
-        self._renderer.update_scene(self._data, self._camera)
+        for plane in self._planes:  # an endless one takes twice as long to draw as all the rest
+            place, axes = self._data.geom_xpos[plane], self._data.geom_xmat[plane].reshape(3, 3)[:, :2]
+            place += axes @ ((self._camera.lookat - place) @ axes).round()
+        self._canvas.show(self._data, self._camera)
         if self._ep.robot.feet:
             self._cast_shadows()
         overlays = {
@@ -76,15 +78,15 @@ class MujocoRenderer:
         }
         for name in overlays.keys() & self._shot.overlays:
             overlays[name](frame)
-        return self._renderer.render()
+        return self._canvas.picture()
 
     def close(self) -> None:
-        self._renderer.close()
+        self._canvas.close()
 
     def _add(
         self, kind: int, rgba: tuple[float, ...], size: object, pos: object, mat: object
     ) -> mujoco.MjvGeom:
-        scene = self._renderer.scene
+        scene = self._canvas.scene
         geom, scene.ngeom = scene.geoms[scene.ngeom], scene.ngeom + 1
         mujoco.mjv_initGeom(geom, kind, size, pos, mat, np.array(rgba, np.float32))
         geom.specular = 0
@@ -137,7 +139,7 @@ class MujocoRenderer:
 
     def _start(self, frame: int) -> None:
         for start, end in pairwise(map(self._on_ground, start_ring(self._ep, self._shot))):
-            self._line(GEOM.mjGEOM_CAPSULE, START, 0.008, start, end)
+            self._line(GEOM.mjGEOM_CYLINDER, START, 0.008, start, end)
 
     def _contacts(self, frame: int) -> None:
         for place in self._ep.part_pos[frame, self._ep.contact[frame] | self._ep.grazed[frame]]:
@@ -154,21 +156,18 @@ def _shadow_shapes(model: mujoco.MjModel, bodies: list[int]) -> dict[int, int]:
 
 
 def _staged(loaded: LoadedModel, shot: Shot) -> mujoco.MjModel:
-    """The model under a plain sky, on an endless floor of half-metre squares."""
+    """The model under a plain sky, on a floor of half-metre squares that fades into it."""
     spec, texture = loaded.appearance(), mujoco.mjtTexture
     for sky in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:
         spec.delete(sky)
-    flat, checker = mujoco.mjtBuiltin.mjBUILTIN_FLAT, mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    spec.add_texture(
-        name="p2p_sky", type=texture.mjTEXTURE_SKYBOX, builtin=flat, rgb1=SKY, rgb2=SKY, width=8, height=48
-    )
+    checker, reach = mujoco.mjtBuiltin.mjBUILTIN_CHECKER, math.ceil(FLOOR_REACH * loaded.robot.size) + 1
     squares = {"rgb1": (0.62, 0.66, 0.7), "rgb2": (0.7, 0.73, 0.77), "width": 128, "height": 128}
     spec.add_texture(name="p2p_floor", type=texture.mjTEXTURE_2D, builtin=checker, **squares)
     material = spec.add_material(name="p2p_floor", texuniform=True, texrepeat=(2, 2), specular=0)
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "p2p_floor"
     for geom in spec.geoms:
         if geom.type == GEOM.mjGEOM_PLANE:
-            geom.material, geom.rgba, geom.size = "p2p_floor", (1, 1, 1, 1), (0, 0, 4)
+            geom.material, geom.rgba, geom.size = "p2p_floor", (1, 1, 1, 1), (reach, reach, reach)
         elif geom.type == GEOM.mjGEOM_HFIELD:
             geom.material, geom.rgba = "p2p_floor", (1, 1, 1, 1)
     for light in list(spec.lights):
@@ -181,6 +180,8 @@ def _staged(loaded: LoadedModel, shot: Shot) -> mujoco.MjModel:
     spec.visual.global_.fovy = FIELD_OF_VIEW
     quality = spec.visual.quality
     quality.offsamples, quality.shadowsize, quality.numslices, quality.numstacks = 0, 0, 14, 8
+    quality.numquads, spec.visual.rgba.fog = 1, (*SKY, 1)
+    spec.visual.map.fogstart, spec.visual.map.fogend = FLOOR_REACH / 3, FLOOR_REACH
     spec.stat.extent = loaded.robot.size
     spec.visual.map.znear, spec.visual.map.zfar = 0.1, 25
     with quiet():

@@ -3,6 +3,8 @@
 import mujoco
 import numpy as np
 
+from p2p.envs.arrays import Array, namespace
+
 GEOM = mujoco.mjtGeom
 DIRECTIONS = np.mgrid[-2:3, -2:3, -2:3].reshape(3, -1).T
 DIRECTIONS = DIRECTIONS[np.abs(DIRECTIONS).max(1) == 2]
@@ -25,20 +27,23 @@ class Shapes:
                 self.round[geom] = size
             else:
                 self.box[geom] = size
-        self._meshes = np.flatnonzero(model.geom_type == GEOM.mjGEOM_MESH.value)
-        self._extremes = np.array([_extremes(model, mesh) for mesh in model.geom_dataid[self._meshes]])
+        self.meshes = np.flatnonzero(model.geom_type == GEOM.mjGEOM_MESH.value)
+        extremes = [_extremes(model, mesh) for mesh in model.geom_dataid[self.meshes]]
+        self.extremes = np.array(extremes, float).reshape(-1, len(DIRECTIONS), 3)
+        """Of each of those geoms, in its own frame."""
 
     def vertices(self, geom: int) -> np.ndarray | None:
         """A mesh's extremes, in its geom's frame."""
-        return self._extremes[self._meshes == geom][0] if geom in self._meshes else None
+        return self.extremes[self.meshes == geom][0] if geom in self.meshes else None
 
-    def reach(self, geom_xmat: np.ndarray, axis: int = 2) -> np.ndarray:
+    def reach(self, geom_xmat: Array, axis: int = 2) -> Array:
         """(..., geoms): how far each geom goes from its centre, down a world axis."""
-        row = geom_xmat[..., 3 * axis : 3 * axis + 3]
-        swept = np.sqrt(np.einsum("...gi,gi->...g", row * row, self.round**2))
-        reach = np.einsum("...gi,gi->...g", np.abs(row), self.box) + swept
-        if len(self._meshes):
-            reach[..., self._meshes] = -(self._extremes @ row[..., self._meshes, :, None]).min((-2, -1))
+        xp, row = namespace(geom_xmat), geom_xmat[..., 3 * axis : 3 * axis + 3]
+        columns = [(row[..., i], self.box[:, i], self.round[:, i]) for i in range(3)]
+        swept = xp.sqrt(sum(xp.square(share * radius) for share, _, radius in columns))
+        reach = sum(abs(share) * half for share, half, _ in columns) + swept
+        if len(self.meshes):
+            reach[..., self.meshes] = -xp.amin(self.extremes @ row[..., self.meshes, :, None], (-2, -1))
         return reach
 
 

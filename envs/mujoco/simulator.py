@@ -1,7 +1,9 @@
 """Many copies of a robot on `mujoco.batch`."""
 
+import copy
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import mujoco
@@ -10,54 +12,32 @@ from mujoco.batch import Batch, SimulationError
 
 from p2p.envs import rotation
 from p2p.envs.mujoco.anatomy import JOINT
-from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel
+from p2p.envs.mujoco.stepping import BatchSimulator, Physics
 from p2p.envs.mujoco.stock import START_FIELDS
-from p2p.envs.simulator import Law, StepResult
+from p2p.envs.simulator import Law, SimOptions, Simulator, States, StepResult
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
-BLOW_UPS = [int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQVEL), int(WARNING.mjWARN_BADQACC)]
-ANGLES = ("roll", "pitch", "yaw")
+BLOW_UPS = slice(int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQACC) + 1)
+NOT_FOR_POSES = ("CONSTRAINT", "CONTACT", "SENSOR", "SPRING", "DAMPER", "ACTUATION", "ISLAND")
 
 
-class MujocoSimulator:
-    """See `p2p.envs.simulator.Simulator`."""
+class MujocoSimulator(BatchSimulator):
+    """See `p2p.envs.simulator.Simulator` and `LoadsStates`."""
 
-    def __init__(
-        self,
-        loaded: LoadedModel,
-        num_envs: int,
-        seed: int,
-        threads: int,
-        stock: bool,
-        state: bool,
-        quick: bool = False,
-        training: bool = False,
-        tumbling: bool = False,
-    ) -> None:
-        self.robot, self.num_envs = loaded.robot, num_envs
-        self.anatomy = loaded.anatomy
-        self._env, self._stock, self._state = loaded.env, stock, state
-        self._env.np_random = np.random.default_rng(seed)
-        self._forces = stock and loaded.task.needs_forces
-        model, sensor_geoms = loaded.with_contact_sensors() if state else (loaded.env.model, np.zeros(0, int))
-        self._substeps = loaded.task.quicken(self._env, model, tumbling) if quick else self._env.frame_skip
-        self.batch = Batch(model, num_envs, threads, persistent=self._forces)
-        self._task = loaded.task(self._env, self.batch)
-        varied = self._task.randomise() if training else []
-        self._drawn = {name: self.batch.expand(name).copy() for name in varied}
-        self._kinematics = Kinematics(loaded.anatomy, self.batch)
-        self._ours = slice(loaded.env.model.nsensordata, None)
-        self._sensors = self.batch.bind("sensordata")[:, self._ours]
-        self._sensor_parts = np.array(
-            [np.isin(sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float
-        ).T
-        self._angles = np.zeros((num_envs, 3))
-        self._contact_force = np.zeros((num_envs, len(self.robot.parts)))
-        self._touched = np.zeros_like(self._contact_force, bool)
-        self._action, self._prev_action = np.zeros((2, num_envs, model.nu))
-        self._travel = np.zeros(num_envs)
-        self.observation = np.zeros_like(self._observe())
+    def __init__(self, loaded: LoadedModel, options: SimOptions, physics: Physics | None = None) -> None:
+        physics, count = physics or Physics.of(loaded, options), options.num_envs
+        self._env = loaded.env
+        self._env.np_random = np.random.default_rng(options.seed)
+        batch = Batch(physics.model, count, options.threads, options.stock and loaded.task.needs_forces)
+        # A second batch, which finds no contacts or forces, brings poses up to date in half the time.
+        bare = copy.copy(physics.model)
+        bare.opt.disableflags |= sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{n}")) for n in NOT_FOR_POSES)
+        self._poses, self._scratch = Batch(bare, count, options.threads), mujoco.MjData(physics.model)
+        super().__init__(loaded, options, physics, batch, self._poses)
+        self.varied = self._task.randomise() if options.training and not options.nominal else []
+        """The model's fields that each environment has its own values of."""
+        self._drawn = {name: batch.expand(name).copy() for name in self.varied}
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         data = self._env.data
@@ -87,9 +67,34 @@ class MujocoSimulator:
         for name, values in (fields | {"time": clock}).items():
             batch.bind(name)[ids] = values
         batch.forward(ids)
+        self._update_poses(ids)
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
-        self._take_readings(ids)
+        self.observation[ids], self._travel[ids] = self._observe()[ids], self._task.travel()[ids]
+        self._contact_force[ids] = self._forces_on_parts(self._sensors[ids])
+
+    def spare(
+        self, count: int, seed: int, place: Callable[[Simulator, np.ndarray], None]
+    ) -> "MujocoSimulator":
+        """Another of the same physics, in the states of `place`."""
+        rng = self._env.np_random  # the two share the environment that holds it
+        options = replace(self._options, num_envs=count, seed=seed, threads=1, training=False)
+        spare = MujocoSimulator(self._loaded, options, self._physics)
+        place(spare, np.arange(count))
+        self._env.np_random = rng
+        return spare
+
+    def store(self, count: int, seed: int, place: Callable[[Simulator, np.ndarray], None]) -> States:
+        return self.spare(count, seed, place).snapshot()
+
+    def load(self, mask: np.ndarray, states: States, rows: np.ndarray, clock: Any = None) -> None:
+        if len(ids := np.flatnonzero(mask)):
+            rows = rows[ids]
+            for name, array in self._carried().items():
+                array[ids] = states[name][rows]
+            if clock is not None:
+                self.batch.time[ids] = clock[ids]
+            self._update_poses(ids)
 
     def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
         anatomy, model, home = self.anatomy, self.anatomy.model, self.anatomy.home
@@ -115,40 +120,45 @@ class MujocoSimulator:
     def step(self, action: np.ndarray) -> StepResult:
         return self.follow(lambda *_: action, 1)
 
-    def push(self, force: np.ndarray, torque: np.ndarray) -> None:
-        self.batch.bind("xfrc_applied")[:, self.anatomy.root] = np.concatenate([force, torque], axis=1)
-
-    def follow(self, law: Law, steps: int) -> StepResult:
-        batch, seconds = self.batch, steps * self.robot.dt
-        warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + seconds
-        diverged, pressed = np.zeros(self.num_envs, bool), np.zeros(self._sensors.shape, bool)
+    def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        batch, substeps = self.batch, self._physics.substeps
+        warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + steps * self.robot.dt
+        diverged, pressed = np.zeros(self.num_envs, bool), np.zeros(self._sensors.shape)
         for _ in range(steps):
-            action = law(self._kinematics.joint_pos(), self._kinematics.joint_vel())
-            self._task.drive(action)
+            self._drive(law)
             try:
-                pressed |= self._simulate()
+                if substeps == 1 or not pressed.size:
+                    batch.step(nstep=substeps)
+                    pressed += abs(self._sensors)
+                else:
+                    read = batch.rollout(substeps, record=["sensordata"])["sensordata"][..., self._ours]
+                    pressed += np.einsum("nsc,nsc->nc", read, read)
             except SimulationError as error:
                 diverged[error.ids] = True
-        self._prev_action, self._action = self._action, np.array(action, float)
-        if len(self._sensor_parts):
-            self._touched = pressed.reshape(self.num_envs, -1, 3).any(2) @ self._sensor_parts > 0
         # MuJoCo quietly restarts a simulation that blows up; only its warning count tells.
-        diverged |= (batch.warning[:, BLOW_UPS] != warned).reshape(self.num_envs, -1).any(1)
-        diverged |= ~(np.abs(batch.qvel).max(1) + np.abs(batch.qpos).max(1) < mujoco.mjMAXVAL)
+        if (changed := batch.warning[:, BLOW_UPS] != warned).any():
+            diverged |= changed.reshape(self.num_envs, -1).any(1)
+        if not abs(batch.qvel).max() + abs(batch.qpos).max() < mujoco.mjMAXVAL:
+            diverged |= ~(abs(batch.qvel).max(1) + abs(batch.qpos).max(1) < mujoco.mjMAXVAL)
         if diverged.any():
             batch.reset(diverged)
             batch.time[diverged] = clock[diverged]  # a reward still runs on it, and may divide by the time
+            pressed[diverged] = 0
         if self._forces:
-            self._task.measure_forces()
-        before = self._travel.copy()
-        self._take_readings(slice(None))
-        terms: dict[str, np.ndarray] = {}
-        terminated = np.zeros(self.num_envs, bool)
-        if self._stock:
-            terms, terminated = self._task.outcome((self._travel - before) / seconds, self._action)
-        if self._state:
-            self._catch_up(seconds)
-        return StepResult(diverged, terms, terminated)
+            self._measure_forces()
+        return diverged, pressed
+
+    def _measure_forces(self) -> None:
+        """Compute cfrc_ext after the step, as Gymnasium does. A sensor would give it a substep early."""
+        for sim in range(self.num_envs):
+            self.batch.get_data(sim, self._scratch)
+            mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
+            self._task.forces[sim] = self._scratch.cfrc_ext
+
+    def _update_poses(self, ids: np.ndarray | None = None) -> None:
+        rows = slice(None) if ids is None else ids
+        self._poses.state[rows] = self.batch.state[rows]
+        self._poses.forward(ids, STAGE.mjSTAGE_VEL)
 
     def applied_action(self) -> np.ndarray:
         """The action that the actuators' controls stand for, whatever was sent."""
@@ -163,53 +173,11 @@ class MujocoSimulator:
                 batch.expand(name)[:] = self._drawn.get(name, getattr(owner, name.removeprefix("opt.")))
         batch.set_const()
 
-    def _simulate(self) -> np.ndarray | bool:
-        """One step. Returns which columns of the contact sensors read a force at any time in it."""
-        if not len(self._sensor_parts):
-            self.batch.step(nstep=self._substeps)
-            return False
-        # Every substep is read, or a head could bounce off the floor between two steps unseen.
-        return self.batch.rollout(self._substeps, record=["sensordata"])["sensordata"][..., self._ours].any(1)
-
-    def _observe(self) -> np.ndarray:
-        return self._task.observe() if self._stock else self._task.kinematic()
-
-    def _take_readings(self, ids: np.ndarray | slice) -> None:
-        """Keep what the next call on the batch would overwrite."""
-        self.observation[ids] = self._observe()[ids]
-        self._travel[ids] = self._task.travel()[ids]
-        forces = self._sensors[ids]
-        sizes = np.linalg.norm(forces.reshape(len(forces), len(self._sensor_parts), 3), axis=2)
-        self._contact_force[ids] = sizes @ self._sensor_parts
-
-    def _catch_up(self, seconds: float) -> None:
-        """After mj_step, poses are a substep old. A `State` gives them as they are now."""
-        self.batch.forward(stage=STAGE.mjSTAGE_VEL)
-        matrix, ang_vel = self._kinematics.root_matrix(), self._kinematics.root_ang_vel()
-        self._angles = rotation.unwrap(self._angles, matrix, ang_vel, seconds)
-
     def read(self, field: str) -> np.ndarray:
-        if field in ("qpos", "qvel", "sim_state"):
-            return np.array(self.batch.state if field == "sim_state" else self.batch.bind(field))
-        if not self._state:
-            raise RuntimeError(f"{field} is not tracked: the simulator was opened with state=False.")
-        if field == "contact":
-            return self._contact_force > 0
-        if field == "grazed":
-            return self._touched & (self._contact_force == 0)
-        if field in ANGLES:
-            values = self._angles[:, ANGLES.index(field)]
-        elif field == "time":
-            values = self.batch.time
-        elif field in ("action", "prev_action", "contact_force"):
-            values = getattr(self, f"_{field}")
-        else:
-            values = getattr(self._kinematics, field)()
-        return values.astype(np.float32)
+        return self.batch.state.copy() if field == "sim_state" else self._field(field)
 
     def _carried(self) -> dict[str, np.ndarray]:
-        names = ("observation", "_angles", "_contact_force", "_touched", "_action", "_prev_action", "_travel")
-        return {"sim_state": self.batch.state} | {name.lstrip("_"): getattr(self, name) for name in names}
+        return {"sim_state": self.batch.state} | super()._carried()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         rng = json.dumps(self._env.np_random.bit_generator.state).encode()
@@ -221,4 +189,4 @@ class MujocoSimulator:
         for name, array in self._carried().items():
             array[:] = snapshot[name]
         self._env.np_random.bit_generator.state = json.loads(snapshot["rng"].tobytes())
-        self.batch.forward(stage=STAGE.mjSTAGE_VEL)
+        self._update_poses()

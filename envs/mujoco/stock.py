@@ -5,17 +5,19 @@ Derived fields are read as `mj_step` leaves them, because that is what Gymnasium
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
+
+from p2p.envs.arrays import Array, beside, copy_of, namespace
 
 START_FIELDS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat")
 """What an episode starts from: all of a keyframe but its time."""
 QUICK_TIMESTEP = 0.008
 """In seconds: the longest substep of the cheaper physics."""
-Outcome = tuple[dict[str, np.ndarray], np.ndarray]
+Outcome = tuple[dict[str, Array], Array]
 
 
 def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
@@ -24,11 +26,11 @@ def lengthen_substeps(model: mujoco.MjModel, substeps: int, fewer: int) -> None:
         model.opt.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
 
-def _squares(values: np.ndarray) -> np.ndarray:
-    return np.square(values).reshape(len(values), -1).sum(1)
+def _squares(values: Array) -> Array:
+    return (values * values).reshape(len(values), -1).sum(1)
 
 
-def _within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+def _within(values: Array, bounds: tuple[float, float]) -> Array:
     return (bounds[0] < values) & (values < bounds[1])
 
 
@@ -44,14 +46,17 @@ class MujocoTask:
     hidden = 1
     """Leading columns of qpos that the observation leaves out by default."""
 
-    def __init__(self, env: Any, batch: Batch) -> None:
+    def __init__(self, env: Any, batch: Any) -> None:
+        """`batch` is a `mujoco.batch.Batch`, or has the same arrays on a device."""
         self.env, self.batch = env, batch
         self.qpos, self.qvel = batch.bind("qpos"), batch.bind("qvel")
+        self.xp, self._ctrl = namespace(self.qpos), batch.bind("ctrl")
         for field in self.derived:
             batch.bind(field)
-        self.forces = np.zeros((batch.nsim, batch.model.nbody, 6))
-        self._scratch = mujoco.MjData(batch.model)
-        self._never = np.zeros(batch.nsim, bool)
+        self.forces = beside(self.qpos, np.zeros((batch.nsim, batch.model.nbody, 6)))
+        """`cfrc_ext`, which the simulator fills in if it `needs_forces`."""
+        self._never = beside(self.qpos, np.zeros(batch.nsim, bool))
+        self._shares = beside(self.qpos, batch.model.body_mass / batch.model.body_mass.sum())
 
     @classmethod
     def quicken(cls, env: Any, model: mujoco.MjModel, tumbling: bool) -> int:
@@ -79,53 +84,49 @@ class MujocoTask:
         """Called once, for training. Returns the model's fields that it varied."""
         return []
 
+    def shove(self, random: Callable[..., Array]) -> None:
+        """Called before each step of training. `random` gives numbers from 0 to 1 in a shape."""
+
     def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
         """The rest of the state, by field, for episodes of which only qpos and qvel are given."""
         return {}
 
-    def action(self) -> np.ndarray:
+    def action(self) -> Array:
         """The action that the present controls stand for."""
-        return self.batch.ctrl.copy()
+        return copy_of(self._ctrl)
 
-    def drive(self, action: np.ndarray) -> None:
-        self.batch.ctrl = action
+    def drive(self, action: Array) -> None:
+        self._ctrl[:] = action
 
-    def kinematic(self) -> np.ndarray:
+    def kinematic(self) -> Array:
         """The leading columns of the observation, which are all that a custom reward's policy needs."""
-        return np.concatenate([self._positions(), self.qvel], axis=1)
+        return self.xp.concatenate([self._positions(), self.qvel], axis=1)
 
-    def observe(self) -> np.ndarray:
+    def observe(self) -> Array:
         return self.kinematic()
 
-    def travel(self) -> np.ndarray:
+    def travel(self) -> Array:
         """The coordinate whose rate of change is the forward velocity."""
-        return self.qpos[:, 0].copy()
+        return copy_of(self.qpos[:, 0])
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         """The reward's terms and the termination."""
         return self._running(velocity, action), self._never
 
-    def measure_forces(self) -> None:
-        """Compute cfrc_ext after the step, as Gymnasium does. A sensor would give it a substep early."""
-        for sim in range(self.batch.nsim):
-            self.batch.get_data(sim, self._scratch)
-            mujoco.mj_rnePostConstraint(self.batch.model, self._scratch)
-            self.forces[sim] = self._scratch.cfrc_ext
-
-    def _positions(self) -> np.ndarray:
+    def _positions(self) -> Array:
         return self.qpos[:, self.hidden * self.env._exclude_current_positions_from_observation :]
 
-    def _running(self, velocity: np.ndarray, action: np.ndarray) -> dict[str, np.ndarray]:
+    def _running(self, velocity: Array, action: Array) -> dict[str, Array]:
         return {
             "forward": self.env._forward_reward_weight * velocity,
             "ctrl": -self.env._ctrl_cost_weight * _squares(action),
         }
 
-    def _surviving(self, terms: dict[str, np.ndarray], healthy: np.ndarray) -> Outcome:
+    def _surviving(self, terms: dict[str, Array], healthy: Array) -> Outcome:
         terms["survive"] = healthy * float(self.env._healthy_reward)
         return terms, ~healthy & bool(self.env._terminate_when_unhealthy)
 
-    def _body(self, name: str | int) -> np.ndarray:
+    def _body(self, name: str | int) -> Array:
         return self.batch.xpos[:, self.batch.model.body(name).id]
 
 
@@ -140,20 +141,20 @@ class Swimmer(MujocoTask):
 class Walker2d(MujocoTask):
     sees = HalfCheetah.sees
 
-    def kinematic(self) -> np.ndarray:
-        return np.concatenate([self._positions(), np.clip(self.qvel, -10, 10)], axis=1)
+    def kinematic(self) -> Array:
+        return self.xp.concatenate([self._positions(), self.xp.clip(self.qvel, -10, 10)], axis=1)
 
-    def healthy(self) -> np.ndarray:
+    def healthy(self) -> Array:
         height, angle = self.qpos[:, 1], self.qpos[:, 2]
         return _within(height, self.env._healthy_z_range) & _within(angle, self.env._healthy_angle_range)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         return self._surviving(self._running(velocity, action), self.healthy())
 
 
 class Hopper(Walker2d):
-    def healthy(self) -> np.ndarray:
-        state = np.concatenate([self.qpos[:, 2:], self.qvel], axis=1)
+    def healthy(self) -> Array:
+        state = self.xp.concatenate([self.qpos[:, 2:], self.qvel], axis=1)
         return super().healthy() & _within(state, self.env._healthy_state_range).all(1)
 
 
@@ -163,22 +164,24 @@ class Ant(MujocoTask):
     needs_forces = True
     hidden = 2
 
-    def observe(self) -> np.ndarray:
+    def observe(self) -> Array:
         if not self.env._include_cfrc_ext_in_observation:
             return self.kinematic()
-        return np.concatenate([self.kinematic(), self._clipped()[:, 1:].reshape(self.batch.nsim, -1)], axis=1)
+        return self.xp.concatenate(
+            [self.kinematic(), self._clipped()[:, 1:].reshape(self.batch.nsim, -1)], axis=1
+        )
 
-    def travel(self) -> np.ndarray:
-        return self._body(self.env._main_body)[:, 0].copy()
+    def travel(self) -> Array:
+        return copy_of(self._body(self.env._main_body)[:, 0])
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         terms = self._running(velocity, action)
         terms["contact"] = -self.env._contact_cost_weight * _squares(self._clipped())
         low, high = self.env._healthy_z_range
         return self._surviving(terms, (low <= self.qpos[:, 2]) & (self.qpos[:, 2] <= high))
 
-    def _clipped(self) -> np.ndarray:
-        return np.clip(self.forces, *self.env._contact_force_range)
+    def _clipped(self) -> Array:
+        return self.xp.clip(self.forces, *self.env._contact_force_range)
 
 
 class Humanoid(MujocoTask):
@@ -187,7 +190,7 @@ class Humanoid(MujocoTask):
     needs_forces = True
     hidden = 2
 
-    def observe(self) -> np.ndarray:
+    def observe(self) -> Array:
         blocks = {
             "cinert": self.batch.cinert[:, 1:],
             "cvel": self.batch.cvel[:, 1:],
@@ -195,29 +198,28 @@ class Humanoid(MujocoTask):
             "cfrc_ext": self.forces[:, 1:],
         }
         shown = [b for name, b in blocks.items() if getattr(self.env, f"_include_{name}_in_observation")]
-        return np.concatenate([self.kinematic(), *(b.reshape(len(b), -1) for b in shown)], axis=1)
+        return self.xp.concatenate([self.kinematic(), *(b.reshape(len(b), -1) for b in shown)], axis=1)
 
-    def travel(self) -> np.ndarray:
-        mass = self.batch.model.body_mass
-        return self.batch.xipos[:, :, 0] @ mass / mass.sum()
+    def travel(self) -> Array:
+        return self.batch.xipos[:, :, 0] @ self._shares
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         terms = self._running(velocity, action)
         cost = self.env._contact_cost_weight * _squares(self.forces)
-        terms["contact"] = -np.clip(cost, *self.env._contact_cost_range)
+        terms["contact"] = -self.xp.clip(cost, *self.env._contact_cost_range)
         return self._surviving(terms, _within(self.qpos[:, 2], self.env._healthy_z_range))
 
 
 class HumanoidStandup(Humanoid):
     upright = (0.5**0.5, 0.0, 0.5**0.5, 0.0)  # its model is drawn lying on its back
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         cost = self.env._impact_cost_weight * _squares(self.forces)
         terms = {
             "height": self.qpos[:, 2] / self.batch.model.opt.timestep,
             "ctrl": -self.env._ctrl_cost_weight * _squares(action),
-            "impact": -np.clip(cost, *self.env._impact_cost_range),
-            "survive": np.ones(len(action)),
+            "impact": -self.xp.clip(cost, *self.env._impact_cost_range),
+            "survive": 1.0 * ~self._never,
         }
         return terms, self._never
 
@@ -225,24 +227,30 @@ class HumanoidStandup(Humanoid):
 class InvertedPendulum(MujocoTask):
     sees = "the positions and velocities of the cart and of every pole"
 
-    def kinematic(self) -> np.ndarray:
-        return np.concatenate([self.qpos, self.qvel], axis=1)
+    def kinematic(self) -> Array:
+        return self.xp.concatenate([self.qpos, self.qvel], axis=1)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
-        fallen = np.abs(self.qpos[:, 1]) > 0.2
-        return {"survive": 1.0 - fallen}, fallen
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
+        fallen = self.xp.abs(self.qpos[:, 1]) > 0.2
+        return {"survive": 1.0 * ~fallen}, fallen
 
 
 class InvertedDoublePendulum(MujocoTask):
     sees = InvertedPendulum.sees
     derived = ("site_xpos", "qfrc_constraint")
 
-    def kinematic(self) -> np.ndarray:
-        angles, push = self.qpos[:, 1:], np.clip(self.batch.qfrc_constraint[:, :1], -10, 10)
-        columns = [self.qpos[:, :1], np.sin(angles), np.cos(angles), np.clip(self.qvel, -10, 10), push]
-        return np.concatenate(columns, axis=1)
+    def kinematic(self) -> Array:
+        angles, push = self.qpos[:, 1:], self.xp.clip(self.batch.qfrc_constraint[:, :1], -10, 10)
+        columns = [
+            self.qpos[:, :1],
+            self.xp.sin(angles),
+            self.xp.cos(angles),
+            self.xp.clip(self.qvel, -10, 10),
+            push,
+        ]
+        return self.xp.concatenate(columns, axis=1)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
         x, _, z = self.batch.site_xpos[:, 0].T
         terms = {
             "survive": (z > 1) * float(self.env._healthy_reward),
@@ -257,13 +265,19 @@ class Reacher(MujocoTask):
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("fingertip",), "target": ("target",)}
 
-    def kinematic(self) -> np.ndarray:
+    def kinematic(self) -> Array:
         angles, offset = self.qpos[:, :2], self._body("fingertip") - self._body("target")
-        columns = [np.cos(angles), np.sin(angles), self.qpos[:, 2:], self.qvel[:, :2], offset[:, :2]]
-        return np.concatenate(columns, axis=1)
+        columns = [
+            self.xp.cos(angles),
+            self.xp.sin(angles),
+            self.qpos[:, 2:],
+            self.qvel[:, :2],
+            offset[:, :2],
+        ]
+        return self.xp.concatenate(columns, axis=1)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
-        distance = np.linalg.norm(self._body("fingertip") - self._body("target"), axis=1)
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
+        distance = self.xp.linalg.norm(self._body("fingertip") - self._body("target"), axis=1)
         terms = {
             "distance": -self.env._reward_dist_weight * distance,
             "ctrl": -self.env._reward_control_weight * _squares(action),
@@ -276,13 +290,13 @@ class Pusher(MujocoTask):
     derived = ("xpos",)
     roles: ClassVar = {"tip": ("tips_arm",), "target": ("goal",), "load": ("object",)}
 
-    def kinematic(self) -> np.ndarray:
+    def kinematic(self) -> Array:
         places = [self._body(name) for name in ("tips_arm", "object", "goal")]
-        return np.concatenate([self.qpos[:, :7], self.qvel[:, :7], *places], axis=1)
+        return self.xp.concatenate([self.qpos[:, :7], self.qvel[:, :7], *places], axis=1)
 
-    def outcome(self, velocity: np.ndarray, action: np.ndarray) -> Outcome:
-        def gap(name: str) -> np.ndarray:
-            return np.linalg.norm(self._body("object") - self._body(name), axis=1)
+    def outcome(self, velocity: Array, action: Array) -> Outcome:
+        def gap(name: str) -> Array:
+            return self.xp.linalg.norm(self._body("object") - self._body(name), axis=1)
 
         terms = {
             "near": -self.env._reward_near_weight * gap("tips_arm"),

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from p2p.envs.arrays import Array, beside, moved, namespace
 from p2p.envs.mujoco.shapes import GEOM, Shapes
 
 UP = np.array([0.0, 0.0, 1.0])
-SKY = 1000.0
-"""How far above a point its ray starts, in m."""
+SKY = 100.0
+"""How far above a point its ray starts, in m. From much further, single precision would lose millimetres."""
+PAST_A_FACE = 1e-5
 STEEPEST = 0.5
 """The least z of a normal whose face counts as a slope. A steeper one is the side of a step."""
 MESH_DIRECTIONS = np.array([(0, 0, -1), *product((-1, 1), (-1, 1), (-2,))], float)
@@ -21,56 +24,87 @@ MESH_DIRECTIONS = np.array([(0, 0, -1), *product((-1, 1), (-1, 1), (-2,))], floa
 class Terrain:
     """Casts rays in a model that holds only the ground, so that none is stopped by the robot."""
 
-    def __init__(self, model: mujoco.MjModel, shapes: Shapes, ground: Sequence[int], count: int) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, shapes: Shapes, ground: Sequence[int], count: int, engine: Any = Batch
+    ) -> None:
         """`ground` are geoms of `model`, of which there are `count` simulations."""
-        self._shapes = shapes
-        self._bodies = [int(body) for body in np.unique(model.geom_bodyid[list(ground)]) if body]
-        self._batch = Batch(_ground_alone(model, ground, self._bodies), count, 1)
-        # Each geom's box has 1, 2 or 8 corners. Its centre is added, as a bump can lie between them.
-        signs = np.array([(0, 0, 0), *product((-1, 1), repeat=3)])
-        self._corners = [np.unique(signs * box, axis=0) for box in shapes.box]
+        bodies = [int(body) for body in np.unique(model.geom_bodyid[list(ground)]) if body]
+        self._shapes, self._batch = shapes, engine(_ground_alone(model, ground, bodies), count, 1)
+        self._like = like = self._batch.bind("time")
+        self._xp, self._bodies, self._up = (
+            namespace(like),
+            beside(like, np.array(bodies, int)),
+            beside(like, UP),
+        )
+        self._points: dict[tuple[int, ...], _Points] = {}
 
-    def place(self, xpos: np.ndarray, xquat: np.ndarray) -> None:
+    def place(self, xpos: Array, xquat: Array) -> None:
         """Moves the ground's bodies to where each simulation has them."""
-        if self._bodies:
-            self._batch.mocap_pos, self._batch.mocap_quat = xpos[:, self._bodies], xquat[:, self._bodies]
+        if len(self._bodies):
+            self._batch.bind("mocap_pos")[:] = xpos[:, self._bodies]
+            self._batch.bind("mocap_quat")[:] = xquat[:, self._bodies]
 
-    def surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def surface(self, points: Array) -> tuple[Array, Array]:
         """The z and the normal of the ground under (count, n, 3) points. Where there is none, z is 0."""
-        points = np.nan_to_num(points)
-        hit, z, normal = self._cast(points + SKY * UP, -UP)
-        if (covered := hit & (z > points[..., 2])).any():
+        xp, up = self._xp, self._up
+        points = xp.nan_to_num(points)
+        hit, z, normal = self._cast(points + SKY * up, -up)
+        covered = hit & (z > points[..., 2])
+        if xp is not np or covered.any():
             # The point is sunk in the ground, or has a roof over it. The next face above it tells which.
-            roofed, roof, facing = self._cast(points, UP)
-            origins = points + SKY * UP
-            origins[..., 2] = np.where(
-                covered & roofed, roof + 1e-6 * np.sign(facing[..., 2]), origins[..., 2]
-            )
-            hit, z, normal = self._cast(origins, -UP)
-        return z * hit, np.where(normal[..., 2:] > STEEPEST, normal, UP)
+            roofed, roof, facing = self._cast(points, up)
+            origins = points + SKY * up
+            past = roof + PAST_A_FACE * xp.sign(facing[..., 2])
+            origins[..., 2] = xp.where(covered & roofed, past, origins[..., 2])
+            hit, z, normal = self._cast(origins, -up)
+        return z * hit, xp.where(normal[..., 2:] > STEEPEST, normal, up)
 
-    def clearance(self, geoms: Sequence[int], geom_xpos: np.ndarray, geom_xmat: np.ndarray) -> np.ndarray:
+    def clearance(self, geoms: Sequence[int], geom_xpos: Array, geom_xmat: Array) -> Array:
         """(count, len(geoms)): how far each could drop before it met the ground."""
-        turns = geom_xmat.reshape(len(geom_xmat), -1, 3, 3)
-        offsets = [self._offsets(geom, turns[:, geom]) for geom in geoms]
-        sizes = [offset.shape[1] for offset in offsets]
-        owners = np.repeat(geoms, sizes)
-        points = geom_xpos[:, owners] + np.concatenate(offsets, axis=1)
+        if (key := tuple(geoms)) not in self._points:
+            self._points[key] = moved(_Points(self._shapes, key), self._like)
+        xp, at = self._xp, self._points[key]
+        turns = geom_xmat.reshape(len(geom_xmat), -1, 3, 3)[:, at.owners]
+        points = geom_xpos[:, at.owners] + xp.einsum("npij,npj->npi", turns, at.offsets(turns))
         z, normal = self.surface(points)
-        along = np.einsum("npi,npij->npj", normal, turns[:, owners])
-        swept = np.linalg.norm(along * self._shapes.round[owners], axis=2) / normal[..., 2]
-        return np.minimum.reduceat(points[..., 2] - z - swept, np.cumsum([0, *sizes[:-1]]), axis=1)
+        along = xp.einsum("npi,npij->npj", normal, turns)
+        swept = xp.linalg.norm(along * at.radii, axis=2) / normal[..., 2]
+        return xp.amin((points[..., 2] - z - swept).T[at.of_geoms], 0).T
 
-    def _offsets(self, geom: int, turn: np.ndarray) -> np.ndarray:
-        """(count, n, 3): the points at which a geom is measured, from its centre."""
-        if (vertices := self._shapes.vertices(geom)) is None:
-            return self._corners[geom] @ turn.mT
-        turned = vertices @ turn.mT
-        return np.take_along_axis(turned, (turned @ MESH_DIRECTIONS.T).argmax(1)[..., None], axis=1)
-
-    def _cast(self, origins: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _cast(self, origins: Array, direction: Array) -> tuple[Array, Array, Array]:
         distance, geom, normal = self._batch.ray(origins, direction, normal=True)
         return geom >= 0, origins[..., 2] + distance * direction[2], normal
+
+
+class _Points:
+    """Where geoms are measured: at their boxes' corners, and then the meshes at some of their vertices."""
+
+    def __init__(self, shapes: Shapes, geoms: Sequence[int]) -> None:
+        # Each box has 1, 2 or 8 corners. Its centre is added, as a bump can lie between them.
+        signs = np.array([(0, 0, 0), *product((-1, 1), repeat=3)])
+        boxes = [
+            (g, at)
+            for g in geoms
+            if g not in shapes.meshes
+            for at in np.unique(signs * shapes.box[g], axis=0)
+        ]
+        meshes = np.repeat([geom for geom in geoms if geom in shapes.meshes], len(MESH_DIRECTIONS)).astype(
+            int
+        )
+        self.corners = np.array([at for _, at in boxes]).reshape(-1, 3)
+        self.vertices = shapes.extremes[np.searchsorted(shapes.meshes, meshes)]
+        self.directions, self.rows = np.resize(MESH_DIRECTIONS, (len(meshes), 3)), np.arange(len(meshes))
+        self.owners = np.array([*(geom for geom, _ in boxes), *meshes])
+        self.radii = shapes.round[self.owners]
+        # Padded by repeating a point, which leaves the minimum alone.
+        self.of_geoms = np.array([np.resize(np.flatnonzero(self.owners == g), len(signs)) for g in geoms]).T
+
+    def offsets(self, turns: Array) -> Array:
+        """(count, points, 3), each in its geom's frame."""
+        xp, boxes = namespace(turns), len(self.corners)
+        down = xp.einsum("pi,npij->pnj", self.directions, turns[:, boxes:])
+        outermost = self.vertices[self.rows, (down @ self.vertices.mT).argmax(2).T]
+        return xp.concatenate([xp.broadcast_to(self.corners, (len(turns), boxes, 3)), outermost], axis=1)
 
 
 def _ground_alone(model: mujoco.MjModel, ground: Sequence[int], bodies: list[int]) -> mujoco.MjModel:

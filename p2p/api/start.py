@@ -25,7 +25,7 @@ from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.steering import RewardEdited
 from p2p.store.summary import Summary
-from p2p.training.presets import preset_for
+from p2p.training.presets import Sim, preset_for
 from p2p.training.results import DryRun
 from p2p.workers.client import JobClient
 from p2p.workers.errors import JobFailed
@@ -68,6 +68,7 @@ def run(
     planning: bool = True,
     starts: bool = True,
     chaining: bool = True,
+    sim: Sim = "auto",
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
@@ -77,7 +78,8 @@ def run(
     `review` pauses once the criteria are written. `detach` returns at once, and the session runs on alone.
     Without `lessons`, a model neither reads nor leaves notes on the robot. Without `planning`, a sketch is
     followed as it was drawn. Without `starts`, no training episode starts along a plan or just before a
-    failure. Without `chaining`, a reward with stages trains only as one policy.
+    failure. Without `chaining`, a reward with stages trains only as one policy. `sim` is what trains a MuJoCo
+    robot: "mujoco", "warp", or with "auto" MuJoCo Warp wherever a trial has a GPU.
     """
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         request = _run_request(
@@ -92,6 +94,7 @@ def run(
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
+            sim=sim,
             nodes=nodes,
             cluster=cluster,
             budget=Budget(iterations=iterations, minutes=minutes, steps=steps, max_cost=max_cost),
@@ -231,6 +234,7 @@ def train(
     nodes: Sequence[str] | None = None,
     cluster: str | None = None,
     on_event: Listener | None = None,
+    sim: Sim = "auto",
 ) -> Summary:
     """Train on a reward file, or on the environment's own reward with `reward="stock"`."""
     if seconds is not None and steps is not None:
@@ -246,6 +250,7 @@ def train(
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
+            sim=sim,
             nodes=nodes,
             cluster=cluster,
             reward=None if reward == "stock" else read_reward(reward),

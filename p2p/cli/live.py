@@ -68,6 +68,8 @@ class LiveView(Ticker):
                     f"  trial {made.trial} at {made.trained_steps:,} steps: {report.score:.2f}, {passes}",
                     "dim",
                 )
+            case ev.Trained(rung=1) if event.reached.ran_on:
+                self._say(f"  trial {event.trial} trains on {event.reached.ran_on}", "dim")
             case ev.TrialFailed():
                 self._say(f"  trial {event.trial} failed: {event.message}", "red")
             case ev.Diagnosed():

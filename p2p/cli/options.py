@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from p2p.errors import InputError
+from p2p.training.presets import Sim
 
 SessionId = Annotated[str, Argument(metavar="ID", help="A session's id, the start of one, or `last`.")]
 EnvId = Annotated[str, Option("--env", metavar="ID", help="One of `p2p envs`, or an MJCF file's path.")]
@@ -17,6 +18,12 @@ Set = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", help="Every other seed follows from it.")]
 Cores = Annotated[int | None, Option("--cores", help="Use at most this many cores.", show_default="all")]
+Simulator = Annotated[
+    Sim,
+    Option(
+        "--sim", case_sensitive=False, help="What trains a MuJoCo robot. auto: Warp where there is a GPU."
+    ),
+]
 Minutes = Annotated[float | None, Option("--minutes", help="Stop with the best result after this long.")]
 Steps = Annotated[int | None, Option("--steps", help="Stop with the best result after this many steps.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="Call no model past this cost.")]

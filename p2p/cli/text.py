@@ -97,6 +97,7 @@ def print_summary(summary: "Summary") -> None:
     elif summary.score is not None:
         rows.append(("return", f"{summary.score:.1f}, the mean of {len(summary.evaluation_seeds)} episodes"))
     rows.append(("route", summary.route))
+    rows.append(("trained on", "; ".join(dict.fromkeys(summary.ran_on.values()))))
     if word := summary.overruled:
         rows.append(("overruled", f"You ruled it a {'pass' if word.passed else 'fail'}. {word.note}"))
     rows += [

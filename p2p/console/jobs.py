@@ -6,7 +6,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 from multiprocessing.connection import Connection
@@ -20,7 +19,7 @@ from safetensors.numpy import load
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera, Shot, camera_path
-from p2p.envs.simulator import RobotNotVisible
+from p2p.envs.simulator import Follows, Renderer, RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import EPSILON, Checkpoint
@@ -102,16 +101,14 @@ def serve_pictures(job: JobContext) -> dict[str, Any]:
     """Answers each frame with its picture, as RGB bytes."""
 
     def prepare() -> Callable[[dict[str, np.ndarray]], bytes]:
-        from p2p.envs.mujoco.render import MujocoRenderer
-
         env = Env(**job.spec["env"])
-        robot, renderers = env.describe(), dict[tuple[int, int], MujocoRenderer]()
+        robot, renderers = env.describe(), dict[tuple[int, int], Follows]()
 
         def respond(frame: dict[str, np.ndarray]) -> bytes:
             view, width, height = frame.pop("shot").tolist()
             ep, shot = Episode(robot, frame), Shot(VIEWS[view], size=(width, height), for_policy=True)
             if shot.size not in renderers:
-                renderers[shot.size] = cast(MujocoRenderer, env.renderer(ep, shot))
+                renderers[shot.size] = cast(Follows, env.renderer(ep, shot))
             renderers[shot.size].follow(ep, camera_path(ep, shot))
             return renderers[shot.size].draw(0).tobytes()
 
@@ -125,15 +122,22 @@ def film_episodes(job: JobContext) -> dict[str, Any]:
     spec, env = job.spec, Env(**job.spec["env"])
     trajectory, drawn, reported = Trajectory.load(Path(spec["trajectory"])), 0, 0.0
 
+    renderers: dict[Shot, Renderer] = {}
+
     def pictures(ep: Episode, shot: Shot) -> Iterable[np.ndarray]:
         nonlocal drawn, reported
-        with closing(env.renderer(ep, shot)) as renderer:
-            for frame in range(len(ep) - 1):
-                yield renderer.draw(frame)
-                drawn += 1
-                if time.monotonic() - reported > REPORT_SECONDS:
-                    reported = time.monotonic()
-                    job.emit({"pictures": drawn})
+        if isinstance(renderer := renderers.get(shot), Follows):  # a new one costs as much as 100 pictures
+            renderer.follow(ep, camera_path(ep, shot))
+        else:
+            if renderer:
+                renderer.close()
+            renderer = renderers[shot] = env.renderer(ep, shot)
+        for frame in range(len(ep) - 1):
+            yield renderer.draw(frame)
+            drawn += 1
+            if time.monotonic() - reported > REPORT_SECONDS:
+                reported = time.monotonic()
+                job.emit({"pictures": drawn})
 
     for index in spec["episodes"]:
         for name, camera in spec["cameras"].items():
@@ -152,7 +156,7 @@ def step_rate(dt: float) -> Fraction:
 
 def _encode(path: Path, pictures: Iterable[np.ndarray], fps: Fraction, size: tuple[int, int]) -> None:
     """With frequent keyframes and none out of order, since training and scrubbing read single frames."""
-    options = {"preset": "veryfast", "crf": "21", "threads": "1", "g": str(KEYFRAME_STEPS), "bf": "0"}
+    options = {"preset": "superfast", "crf": "21", "threads": "1", "g": str(KEYFRAME_STEPS), "bf": "0"}
     options["tune"] = "zerolatency"  # no lookahead, so that not even a picture's noise depends on later ones
     with av.open(path, "w", options={"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", fps, options)

@@ -14,7 +14,7 @@ from torch.nn import Sequential
 from p2p.envs.rollout import action_bounds
 from p2p.exports.policy import BestPolicy
 from p2p.training.checkpoint import CLIP_OBS, Actor
-from p2p.training.ppo import sb3_arguments
+from p2p.training.presets import sb3_arguments
 from p2p.training.tensors import section
 
 NEAR_ZERO = 2.0**-13

@@ -41,6 +41,10 @@ def preflight(request: Request, env: Env | None = None, has_criteria: bool = Fal
     """`env` is the session's own, where it keeps a copy of the robot."""
     robot = (env or Env(request.env, request.env_kwargs)).describe()
     preset_for(robot).ppo.changed(request.ppo)
+    if request.sim != "auto" and Env(request.env).backend.external:
+        raise InputError(
+            f"{request.env} is an Isaac Lab task, which runs on its own simulator. Leave --sim out."
+        )
     check_placement(request)
     if request.kind == "train":
         return

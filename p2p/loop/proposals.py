@@ -1,6 +1,7 @@
 """Gets the next iteration's rewards from the author, vets them, and plans their trials."""
 
 import itertools
+import math
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -112,7 +113,7 @@ def _route(run: Run, candidate: Candidate) -> Route:
 
 
 def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialPlan]:
-    """Every route warm and cold, chained too if it can be, then further seeds until the slots are full."""
+    """Every route warm and cold, chained too if it can be. Further seeds get only cores left idle."""
     history, search, routes = run.history, run.history.request.search, _routes(run, candidates)
     best = _warm_source(history) if search.warm_start else None
     ways = [(*route, False) for route in routes]
@@ -124,7 +125,9 @@ def _entrants(run: Run, number: int, candidates: list[Candidate]) -> list[TrialP
     starts = [write_starts(run, f"{number}-{i + 1}", candidate) for i, candidate in enumerate(candidates)]
     quick = [candidate.preset(run.robot).quick_search for candidate in candidates]
     exact = any(start and quick[index] for start, index, *_ in kinds) and _needs_true_physics(run, best or "")
-    count = min(max(run.slots, len(kinds)), MOST_ENTRANTS) if search.racing else 1
+    count = (
+        min(max(math.ceil(run.slots / run.most_threads), len(kinds)), MOST_ENTRANTS) if search.racing else 1
+    )
     return [
         TrialPlan(
             id=f"{number}.{index + 1}",

@@ -17,13 +17,16 @@ from p2p.workers.errors import JobCancelled, JobFailed
 
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
-LEAST_RUNGS, MOST_RUNGS, PATIENCE = 4, 20, 2
+FIRST_RUNGS = (1 / 3, 1 / 3, 1 / 3, 1 / 2, 1 / 2)
+"""As shares of the preset's rung. An easy skill passes in these, and should not wait for a whole one."""
+LEAST_RUNGS, MOST_RUNGS, PATIENCE = 7, 23, 2
+HEATS = ((1, 2, 3), (4, 5), *((rung,) for rung in range(6, MOST_RUNGS + 1)))
+"""A whole rung's worth. A trial keeps its cores through one, so the likeliest need not take turns."""
 IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.03
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
-RUNGS_FOR_STYLE = 3
-MOST_THREADS = 4
+RUNGS_FOR_STYLE = 6
 LEVEL_LEAD = 0.1
-PREVIEW_RUNGS = (1, 3, 6, 9)
+PREVIEW_RUNGS = (5, 8, 11)
 
 
 class Race:
@@ -32,7 +35,10 @@ class Race:
     ) -> None:
         self._preview, self._passed_before = preview, run.history.passed
         self._run, self._iteration, self._history = run, iteration, run.history
-        self._over = threading.Event()
+        self._over, self._first_attempt = threading.Event(), threading.Lock()
+        ids = {trial.plan.id for trial in iteration.trials}
+        if any(e.made.attempt and e.made.trial in ids for e in self._history.evaluations.values()):
+            self._first_attempt.acquire()  # before a resume
         parent = iteration.proposed.parent and self._history.iterations[iteration.proposed.parent - 1].decided
         by_style = parent and parent.evaluation and self._history.evaluations[parent.evaluation].report.passed
         self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
@@ -40,10 +46,10 @@ class Race:
     def train(self) -> None:
         """Successive halving, for as long as any trial that is left gains."""
         run, live = self._run, self._iteration.trials
-        for rung in range(1, MOST_RUNGS + 1):
-            run.session.stage(f"Iteration {self._iteration.number}: training, round {rung}")
-            threads = min(max(run.slots // len(live), 1), MOST_THREADS)
-            run.in_parallel(partial(self._advance, rung=rung, threads=threads), live)
+        for heat in HEATS:
+            rung, threads = heat[-1], min(max(run.slots // len(live), 1), run.most_threads)
+            run.session.stage(f"Iteration {self._iteration.number}: training, up to round {rung}")
+            run.in_parallel(partial(self._run_heat, heat=heat, threads=threads), live)
             run.control.check()
             judged = [trial for trial in live if not trial.failure and len(self._series(trial)) >= rung]
             live = self._survivors(judged, rung)
@@ -60,7 +66,7 @@ class Race:
     @property
     def _fewest(self) -> int:
         """An early lead says little, so two go on to the end; and enough to keep the cores busy."""
-        return max(min(self._run.slots, 2), math.ceil(self._run.slots / MOST_THREADS))
+        return max(min(self._run.slots, 2), math.ceil(self._run.slots / self._run.most_threads))
 
     @property
     def _ending(self) -> bool:
@@ -78,6 +84,11 @@ class Race:
         self._over.set()
         self._run.jobs.stop_training()
 
+    def _run_heat(self, trial: Trial, heat: tuple[int, ...], threads: int) -> None:
+        for rung in heat:
+            if rung == 1 or rung - 1 in trial.rungs:
+                self._advance(trial, rung, threads)
+
     def _advance(self, trial: Trial, rung: int, threads: int = 1) -> None:
         """Train one more rung, judge it, and end the race if more episodes confirm that it is reliable."""
         run, id = self._run, trial.plan.id
@@ -87,20 +98,20 @@ class Race:
                     return
                 judged = self._history.rungs_of(trial)
                 failures = write_failure_starts(run, self._fullest(judged[-1])) if judged else None
-                reached = run.train(
-                    trial, rung * self._rung_steps(trial), None, threads, self._over, failures
-                )
+                before = trial.rungs[rung - 1].steps if rung > 1 else 0
+                goal = before + self._rung_steps(trial, rung)
+                reached = run.train(trial, goal, None, threads, self._over, failures, before)
                 if run.control.halted:
                     return
                 run.session.emit(Trained(trial=id, rung=rung, reached=reached))
             if self._over.is_set() or trial.failure:
                 return
-            evaluation = self._evaluate(trial, rung)
+            evaluation = self._evaluate(trial, rung, threads)
             promising = run.score(evaluation).pass_share >= WORTH_CONFIRMING and rung >= self._earliest_win
             if (
                 promising
                 and not self._over.is_set()
-                and self._confirm(evaluation).report.pass_share >= RELIABLE
+                and self._confirm(evaluation, threads).report.pass_share >= RELIABLE
             ):
                 self._end()
         except JobFailed as error:
@@ -115,19 +126,24 @@ class Race:
             raise error
         self._run.session.emit(TrialFailed(trial=trial.plan.id, fault=error.kind, message=str(error)))
 
-    def _evaluate(self, trial: Trial, rung: int) -> Evaluation:
+    def _evaluate(self, trial: Trial, rung: int, threads: int) -> Evaluation:
         """All the trials of a rung meet the same start states."""
         run, id, steps = self._run, trial.plan.id, trial.rungs[rung].steps
         seeds = run.seeds(f"rungs/{self._iteration.number}/{rung}", RUNG_EPISODES)
         made = Evaluated(id=evaluation_id(id, rung), trial=id, rung=rung, trained_steps=steps, seeds=seeds)
-        return run.evaluate(made, run.session.trial_folder(id) / CHECKPOINT, self._history.criteria.seconds)
+        return run.evaluate(
+            made, run.session.trial_folder(id) / CHECKPOINT, self._history.criteria.seconds, threads
+        )
 
-    def _rung_steps(self, trial: Trial) -> int:
-        per_update = trial.plan.ppo.steps_per_update
-        return math.ceil(trial.candidate.preset(self._run.robot).rung_steps / per_update) * per_update
+    def _rung_steps(self, trial: Trial, rung: int) -> int:
+        share = FIRST_RUNGS[rung - 1] if rung <= len(FIRST_RUNGS) else 1
+        return round(share * trial.candidate.preset(self._run.robot).rung_steps)
 
-    def _confirm(self, evaluation: Evaluation) -> Evaluation:
-        return new_episodes(self._run, evaluation, _confirmation_id(evaluation))
+    def _confirm(self, evaluation: Evaluation, threads: int) -> Evaluation:
+        """For the race's first policy to pass every episode, these are also its attempt at a pass."""
+        attempt = evaluation.report.pass_share == 1 and self._first_attempt.acquire(blocking=False)
+        number = self._history.attempts + 1 if attempt else 0
+        return new_episodes(self._run, evaluation, _confirmation_id(evaluation), number, threads)
 
     def _fullest(self, evaluation: Evaluation) -> Evaluation:
         """Its confirming episodes, if it has been scored on any."""
@@ -169,6 +185,8 @@ class Race:
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
         for evaluation in sorted(rungs, key=self._rank, reverse=True):
+            if self._history.attempt_of(confirmed := self._fullest(evaluation)):
+                return confirmed.id
             try:
                 return begin_attempt(self._run, evaluation, f"{evaluation.id}-verdict").id
             except JobFailed as error:

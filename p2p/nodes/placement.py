@@ -7,6 +7,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from p2p.envs.catalog import Env
+from p2p.envs.warp import INSTALL_WARP, WARP
 from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.commands import status
@@ -14,6 +15,7 @@ from p2p.nodes.registry import ISAAC_LAB, SOFTWARE, Node
 from p2p.scheduler.job import Scheduler
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.remote.host import LOCAL, ClusterSettings, Host, HostError, HostLog
+from p2p.scheduler.survey import installed
 from p2p.store.request import Request
 
 JOINING_SECONDS = 90.0
@@ -31,6 +33,8 @@ def check_placement(request: Request) -> None:
         problems = [node.problem or _missing_simulator(node, request) for node in status(request.nodes)]
         if all(problems):
             raise InputError(" ".join(filter(None, problems)))
+    elif request.sim == "warp" and not _hosts(request) and not installed(WARP):
+        raise InputError(f"--sim warp needs MuJoCo Warp. {INSTALL_WARP}")
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def scheduler_for(
     from p2p.scheduler.remote.cluster import ClusterScheduler
 
     confined = request.uses_models and not request.unconfined
-    needs = ISAAC_LAB if Env(request.env).backend.external else ""
+    needs = ISAAC_LAB if Env(request.env).backend.external else WARP * (request.sim == "warp")
     settings, host_log = ClusterSettings(SOFTWARE, confined=confined, needs=needs), HostLog(notice)
     if request.cluster:  # its workers may wait in a batch queue for hours
         settings = replace(settings, wait_seconds=None)
@@ -75,6 +79,8 @@ def scheduler_for(
 def _missing_simulator(node: Node, request: Request) -> str | None:
     if Env(request.env).backend.external and "isaaclab" not in node.simulators:
         return f"{node.name} has no Isaac Lab. Install it there, and add the node again with --isaac-python."
+    if request.sim == "warp" and WARP not in node.simulators:
+        return f"{node.name} has no MuJoCo Warp, which is installed only on a node with a GPU."
     return None
 
 

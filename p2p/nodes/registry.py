@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from p2p.envs.isaac.install import SETTING
+from p2p.envs.warp import WARP
 from p2p.errors import InputError, as_machine_errors, first_problem
 from p2p.scheduler.files import read_tail
 from p2p.scheduler.local.bookings import Booking
@@ -21,14 +22,14 @@ from p2p.settings import Settings
 from p2p.store.database import make_private
 
 FORMAT_VERSION = 1
-SIMULATORS = ("mujoco", "isaaclab")
+SIMULATORS = ("mujoco", WARP, "isaaclab")
 ISAAC_LAB = "p2p.envs.isaac.install:versions"
 # A host with an older p2p is asked for these too, so the name in ISAAC_LAB must not change.
 # torch may differ, so that each host can have the build for its driver.
 SOFTWARE = Software(
     packages=("scheduler", "workers", "training", "envs", "reward_templates", "judges"),
-    libraries=("dask", "distributed", "mujoco", "gymnasium", "stable-baselines3"),
-    reported=("mujoco", ISAAC_LAB, "torch", "tensorboard"),
+    libraries=("dask", "distributed", "mujoco", "gymnasium"),
+    reported=("mujoco", WARP, ISAAC_LAB, "torch", "tensorboard"),
 )
 _TRIAL_FOLDER = re.compile(r"/sessions/([^/]+)/trials/([^/]+)$")
 LOG_BYTES = 1 << 20

@@ -59,25 +59,29 @@ class Chain:
         shares = [EVEN_SHARE / len(names) + (1 - EVEN_SHARE) * n / (total or 1) for n in survey.failures]
         progress = _Progress(self.folder, files, on_update)
 
-        def train_stage(index: int) -> None:
+        def train_stage(index: int) -> Reached | None:
             stage = StageTraining(index, before, shares, survey.entries[index])
             threads, entered = max(training.threads // len(names), 1), trajectory if stage.entries else None
             job = replace(training, stage=stage, judged=entered, threads=threads)
             with suppress(JobCancelled):  # it was still waiting for a slot
                 if not stopping():
-                    self.jobs.train(
+                    return self.jobs.train(
                         files[index].parent, job, on_update and (lambda u: progress.add(index, u))
                     )
+            return None
 
         with ThreadPoolExecutor(training.threads) as pool:
-            list(pool.map(train_stage, sorted(range(len(names)), key=lambda index: -shares[index])))
+            trained = list(pool.map(train_stage, sorted(range(len(names)), key=lambda index: -shares[index])))
         if not all(file.exists() for file in files):
             raise JobCancelled
         parts = [
             (name, file.relative_to(self.folder).as_posix()) for name, file in zip(names, files, strict=True)
         ]
         spec = {"parts": parts, "reward": ""}  # a reward, for the workers that have torch loaded
-        return self.jobs.run(Reached, "p2p.workers.chain:join_stages", spec, self.folder, cores=0)
+        totals = self.jobs.run(Reached, "p2p.workers.chain:join_stages", spec, self.folder, cores=0)
+        return next(filter(None, trained), totals).model_copy(
+            update=totals.model_dump(include={"steps", "seconds"})
+        )
 
     def _restore(self, files: list[Path], judged: Evaluation | None) -> list[int]:
         """Each stage's steps when it was judged. A checkpoint that is lost, or older, is put back."""

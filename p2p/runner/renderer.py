@@ -8,7 +8,6 @@ from p2p.runner.episodes import write_terms
 from p2p.runner.run import Run
 from p2p.store.history import Evaluation
 from p2p.workers.errors import JobCancelled, JobFailed
-from p2p.workers.replay import step_rewards
 
 PREVIEW_SECONDS = 4.0
 
@@ -57,7 +56,7 @@ def render_with_terms(run: Run, evaluation: Evaluation) -> None:
     trajectory, episode = run.session.trajectory(evaluation.id), evaluation.rendered.episode
     # Training never met the states past its own episode length, so the reward may fail on them.
     with suppress(JobFailed, JobCancelled):
-        [paid] = step_rewards(run.jobs, reward, [trajectory])
+        [paid] = run.replay(reward, [evaluation])
         steps = paid.length[episode]
         terms = {name: values[episode, :steps] for name, values in paid.terms.items()}
         write_terms(trajectory.parent, run.robot.dt, terms, episode)

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,10 +25,12 @@ from p2p.training.results import CHECKPOINT, GUIDE, SKETCH_GUIDE, Reached, Rollo
 from p2p.workers.client import JobClient, Training
 from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, RenderClient, Take
-from p2p.workers.replay import step_rewards
+from p2p.workers.replay import StepRewards, step_rewards
 
 Item = TypeVar("Item")
 PROGRESS_SECONDS = 1.0
+MOST_THREADS = 8
+"""Only the physics and the update run side by side, so further cores do more for a second seed."""
 RETURN_EPISODES = 10
 """A policy with no criteria is measured by its mean return over so many."""
 
@@ -42,6 +44,8 @@ class Run:
     robot: Robot
     apply_fix: str = ""
     """See `Training`."""
+    _replayed: dict[tuple[str, str], StepRewards] = field(default_factory=dict, init=False)
+    _replaying: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @property
     def history(self) -> History:
@@ -50,6 +54,11 @@ class Run:
     @property
     def slots(self) -> int:
         return min(self.history.request.cores or self.jobs.scheduler.cores, self.jobs.scheduler.cores)
+
+    @property
+    def most_threads(self) -> int:
+        """That one of a race's trials gets."""
+        return min(self.slots, self.jobs.scheduler.widest, MOST_THREADS)
 
     def seeds(self, purpose: str, count: int) -> list[int]:
         """They follow from the session's seed, and differ for every purpose."""
@@ -79,6 +88,7 @@ class Run:
         threads: int = 1,
         until: threading.Event | None = None,
         failures: Path | None = None,
+        rung_from: int | None = None,
     ) -> Reached:
         plan, last = trial.plan, -PROGRESS_SECONDS
 
@@ -90,18 +100,22 @@ class Run:
                 last = time.monotonic()
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
-        training = replace(self.training(trial, steps, seconds, threads), failures=failures)
-        folder = self.session.trial_folder(plan.id)
-        if not plan.chained:
-            return self.jobs.train(folder, training, report)
-
         def stopping() -> bool:
             control, over = self.control, until and until.is_set()
             return bool(over or control.halted or control.budget_spent or self.history.has_new_direction)
 
-        return Chain(self.session, self.jobs, trial, folder).train(
-            training, self.judged(trial), report, stopping
+        training = replace(
+            self.training(trial, steps, seconds, threads), failures=failures, rung_from=rung_from
         )
+        folder = self.session.trial_folder(plan.id)
+        if plan.chained:
+            chain = Chain(self.session, self.jobs, trial, folder)
+            reached = chain.train(training, self.judged(trial), report, stopping)
+        else:
+            reached = self.jobs.train(folder, training, report)
+        if reached.gpu_unused:
+            self.session.notice(f"A trial had a GPU, but trained on the CPU. {reached.gpu_unused}")
+        return reached
 
     def judged(self, trial: Trial, before: float = math.inf) -> Evaluation | None:
         """The episodes that its training goes on from: its latest rung's, or those that confirmed them."""
@@ -151,6 +165,11 @@ class Run:
             self.apply_fix,
             self._guide(trial),
             self.history.request.search.starts,
+            sim=self.history.request.sim,
+            fixed=[
+                *self.history.request.ppo,
+                *(trial.candidate.dry_run.ppo if trial.candidate.dry_run else ()),
+            ],
         )
 
     def _guide(self, trial: Trial) -> Path | None:
@@ -186,8 +205,17 @@ class Run:
 
     def returns(self, reward: str, evaluations: Sequence[Evaluation]) -> list[dict[str, float]]:
         """What each term of the reward would have paid per episode of each."""
-        paths = [self.session.trajectory(evaluation.id) for evaluation in evaluations]
-        return [paid.returns() for paid in step_rewards(self.jobs, reward, paths)]
+        return [paid.returns() for paid in self.replay(reward, evaluations)]
+
+    def replay(self, reward: str, evaluations: Sequence[Evaluation]) -> list[StepRewards]:
+        """The last one is kept, because a verdict and its video both need the finalist's."""
+        keys = [(reward, evaluation.id) for evaluation in evaluations]
+        with self._replaying:
+            if not self._replayed.keys() >= set(keys):
+                paid = step_rewards(self.jobs, reward, [self.session.trajectory(e.id) for e in evaluations])
+                self._replayed.clear()
+                self._replayed.update(zip(keys, paid, strict=True))
+            return [self._replayed[key] for key in keys]
 
     def score(self, evaluation: Evaluation) -> CodeReport:
         """Under the current criteria."""

@@ -36,6 +36,13 @@ class Trial:
         furthest = max(marks, key=lambda mark: mark.steps)
         return Reached(steps=furthest.steps, seconds=furthest.seconds)
 
+    @property
+    def ran_on(self) -> str:
+        """Its simulators and devices, in the order that it met them."""
+        return ", then ".join(
+            dict.fromkeys(reached.ran_on for reached in self.rungs.values() if reached.ran_on)
+        )
+
     def level(self, rung: int) -> float:
         """The highest that its curriculum had reached by the end of that rung."""
         end = self.rungs[rung].steps if rung in self.rungs else 0

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from p2p.judges.criteria import Criteria
+from p2p.training.presets import Sim
 
 BUILTIN = "builtin"
 MAX_INTENT_CHARACTERS = 2000
@@ -60,6 +61,7 @@ class Request(BaseModel):
     seed: int = Field(0, ge=0, lt=2**32)
     ppo: dict[str, Any] = {}
     """Settings that override both the preset and the reward file."""
+    sim: Sim = "auto"
     cores: int | None = Field(None, ge=1)
     nodes: NodeNames | None = None
     """Where its trials run. None: every registered node. `local` is this machine."""

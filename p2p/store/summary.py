@@ -131,6 +131,8 @@ class Summary(BaseModel):
     """Of the newest iteration, or of the one that is being prepared."""
     route: str = ""
     """How the best policy was trained."""
+    ran_on: dict[str, str] = {}
+    """For each trial, the simulator and the device that trained it."""
 
     @property
     def passed(self) -> bool:
@@ -199,6 +201,7 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         plans=plans_of(history, len(history.iterations) + 1, folder)
         or plans_of(history, len(history.iterations), folder),
         route=_special_route(history.trial_of(evaluation.id).plan) if evaluation else "",
+        ran_on={id: trial.ran_on for id, trial in history.trials.items() if trial.ran_on},
     )
 
 

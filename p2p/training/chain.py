@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from p2p.envs.simulator import StepResult
 from p2p.envs.state import State
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.device import possibly
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.replay import state_at
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.joined import parts_of
-from p2p.training.starts import SHARE_ALONG, Moment, StartPool, Starts
+from p2p.training.start_pool import StartPool
+from p2p.training.starts import SHARE_ALONG, Moment, Starts
 from p2p.training.tensors import nest
 from p2p.training.trainer import Trainer
 from p2p.training.vec_env import BatchVecEnv, Paid
@@ -74,9 +75,9 @@ class StageEnv(BatchVecEnv):
         self._entries: StartPool | None = None
         self._reached = False
         """Its starts are in the stage. Any others have their stage machine set to it."""
-        self._outside = np.zeros(whole.num_envs, int)
+        self._outside = torch.zeros(whole.num_envs, dtype=torch.long, device=whole.device)
         """Steps since each episode was last in the stage."""
-        self._pay = np.zeros((2, 3))
+        self._pay = torch.zeros(2, 3, dtype=torch.float64, device=whole.device)
         """In the stage and outside it: the count, sum and sum of squares of the recent rewards."""
         super().__init__(whole.sim, whole.reward, seed, controller=whole.controller)
         self.curriculum = whole.curriculum
@@ -89,8 +90,7 @@ class StageEnv(BatchVecEnv):
             for episode, entry in at
             for frame in ((math.ceil(entry / self.repeat) + step) * self.repeat for step in steps)
         ]
-        starts = Starts.along(episodes, moments, self._seconds)
-        self._entries = StartPool(starts, starts.memories(self.reward, self.sim.robot, self.repeat), 1.0)
+        self._entries = self.pool_of(Starts.along(episodes, moments, self._seconds), 1.0)
         self._reached = True
 
     def follow(self, motion: Episode, along: bool, on_step: Callable[[], None]) -> None:
@@ -108,53 +108,50 @@ class StageEnv(BatchVecEnv):
 
     def pay(self, step: StepResult, state: State) -> Paid:
         paid = super().pay(step, state)
-        outside = self.reward.machine.index(self._reward_memory).numpy() != self.reward.index
+        outside = self.reward.machine.index(self._reward_memory) != self.reward.index
         self._outside = (self._outside + 1) * outside
-        self._steps_left[self._outside * self.robot.dt >= RUN_ON] = 1
-        rewards = np.sum(list(paid.terms.values()), axis=0, dtype=float)
-        return paid._replace(
-            terms=paid.terms | {"handed_over": outside * self._top_up(rewards, outside, paid)}
-        )
+        self._steps_left.masked_fill_(self._outside * self.robot.dt >= RUN_ON - 1e-6, 1)
+        top_up = self._top_up(paid.terms.sum(0).double(), outside, torch.as_tensor(step.diverged))
+        return paid.plus({"handed_over": outside * top_up})
 
-    def _top_up(self, rewards: np.ndarray, outside: np.ndarray, paid: Paid) -> float:
+    def _top_up(self, rewards: torch.Tensor, outside: torch.Tensor, diverged: torch.Tensor) -> torch.Tensor:
         """This network is poor at the next stage, and would put it off if that paid less than staying."""
-        self._pay *= 1 - 1 / PAY_MEMORY
-        for row, chosen in zip(self._pay, (~outside, outside), strict=True):
-            row += np.power.outer(rewards[chosen & ~paid.diverged], [0, 1, 2]).sum(0)
-        (_, within, squares), (_, after, _) = self._pay / np.maximum(self._pay[:, :1], 1e-9)
-        return max(within + math.sqrt(max(squares - within**2, 0)) - after, 0.0)
+        powers = torch.stack([torch.ones_like(rewards), rewards, rewards * rewards], dim=1)
+        chosen = torch.stack([~outside, outside]) & ~diverged
+        self._pay.addmm_(chosen.double(), powers, beta=1 - 1 / PAY_MEMORY)
+        _, within, squares, _, after, _ = (self._pay / self._pay[:, :1].clamp(min=1e-9)).flatten()
+        return (within + (squares - within * within).clamp(min=0).sqrt() - after).clamp(min=0)
 
-    def _restart(self, done: np.ndarray) -> None:
+    def _restart(self, done: torch.Tensor) -> None:
         super()._restart(done)
-        self._outside[done] = 0
-        ids, index = np.flatnonzero(done & self._whole), self.reward.index
-        if not (index and len(ids)):
+        self._outside.masked_fill_(done, 0)
+        own, index = done & self._whole, self.reward.index
+        if not (index and possibly(own)):
             return
-        if pool := self._entries:
-            rows = pool.place(self.sim, ids, self._rng())
-            self._steps_left[ids] = pool.starts.steps_left(self._seconds, self.robot.dt)[rows]
-            self._copy_memories(ids, pool.memories, rows)
+        if self._entries:
+            self._start_from(self._entries, own)
         if not self._reached:  # `observe` is handed the reward's machine
-            self.reward.machine.begin(self._reward_memory, ids, index)
+            self.reward.machine.begin(self._reward_memory, own, index)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return super().snapshot() | nest(stage={"outside": self._outside, "pay": self._pay})
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         super().restore(snapshot)
-        self._outside, self._pay = snapshot["stage/outside"], snapshot["stage/pay"]
+        self._outside.copy_(torch.from_numpy(snapshot["stage/outside"]))
+        self._pay.copy_(torch.from_numpy(snapshot["stage/pay"]))
 
 
 def confine_to_stage(trainer: Trainer, seed: int) -> StageEnv:
     """Of a new trainer whose reward is a `StageReward`."""
-    trainer.env = trainer.normaliser.venv = env = StageEnv(trainer.env, seed)
+    trainer.ppo.env = env = StageEnv(trainer.env, seed)
     return env
 
 
 def begin_stage(trainer: Trainer, parent: Checkpoint | None) -> None:
     """Once its starts are set. It takes over the parent's network of the same name, or its only one."""
-    reward, moments = trainer.env.reward, trainer.normaliser.obs_rms
-    assert isinstance(reward, StageReward) and isinstance(moments, RunningMeanStd)
+    reward, moments = trainer.env.reward, trainer.ppo.normaliser.obs_rms
+    assert isinstance(reward, StageReward)
     if parent and (parts := parts_of(parent)):
         parent = parts.get(reward.machine.names[reward.index])
         if parent and list(parts) != reward.machine.names:  # the one-hot's columns mean other stages
@@ -165,4 +162,4 @@ def begin_stage(trainer: Trainer, parent: Checkpoint | None) -> None:
         # One stage's inputs differ from a whole episode's: a light normaliser would drift under the actor.
         moments.count = max(moments.count, float(parent.arrays["obs_rms/count"]))
     else:
-        trainer.model._last_obs = trainer.normaliser.reset()
+        trainer.ppo.reset()

@@ -19,7 +19,7 @@ from p2p.training.tensors import section
 
 FORMAT_VERSION = 1
 # VecNormalize's defaults, which every consumer of a checkpoint must repeat.
-CLIP_OBS, EPSILON = 10.0, 1e-8
+CLIP_OBS, CLIP_REWARD, EPSILON = 10.0, 10.0, 1e-8
 
 
 class CheckpointHeader(BaseModel):
@@ -31,6 +31,8 @@ class CheckpointHeader(BaseModel):
     """How many leading columns of the environment's own observation the policy reads."""
     inputs: dict[str, int]
     """The names and widths of what `observe`, and then a controller, add after them."""
+    warp: str = ""
+    """The kind of device, if its episodes were running on MuJoCo Warp."""
 
     @property
     def observes(self) -> bool:

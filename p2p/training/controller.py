@@ -3,14 +3,16 @@
 It is part of the policy. It is stored in the checkpoint, and exports drive the stock environment with it.
 """
 
+import itertools
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from p2p.envs.arrays import HOST, Array, beside, moved, namespace
 from p2p.envs.robot import Robot
 from p2p.envs.rollout import action_bounds
-from p2p.envs.simulator import Law, Simulator
-from p2p.training.reference import Read, Reference
+from p2p.envs.simulator import Law, Read, Simulator
+from p2p.training.reference import Reference
 from p2p.training.tensors import nest, section
 
 INPUT_PREFIX = "controller/"
@@ -81,40 +83,9 @@ class Controller:
                 feedforward[:, column] = offset / np.where(offset * below < 0, below, actuator.scale)
         return feedforward
 
-    def rows(self, step: np.ndarray) -> np.ndarray:
-        return self.reference.rows(step) if self.reference else np.zeros_like(step)
-
-    def law(self, robot: Robot, step: np.ndarray, output: np.ndarray) -> Law:
-        """Holds the network's `output` from control step `step` on. Each call is for the next step."""
-        step, offset, (low, high) = step - 1, self.scale * output, action_bounds(robot)
-
-        def action(joint_pos: np.ndarray, joint_vel: np.ndarray) -> np.ndarray:
-            step[:] += 1
-            return np.clip(self._base(self.rows(step), joint_pos, joint_vel, low, high) + offset, low, high)
-
-        return action
-
-    def _base(
-        self,
-        rows: np.ndarray,
-        joint_pos: np.ndarray,
-        joint_vel: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-    ) -> np.ndarray:
-        feedback = self.stiffness * joint_pos[:, self.joints] + self.damping * joint_vel[:, self.joints]
-        return np.clip(self.feedforward[rows] - feedback, SATURATED * low, SATURATED * high)
-
-    def inputs(self, robot: Robot, read: Read) -> dict[str, np.ndarray]:
-        """The policy's last inputs, each (N, k)."""
-        rows, inputs = self.rows(steps_of(read("time"), robot)), {}
-        if reference := self.reference:
-            errors = reference.errors(read, rows, robot.on_terrain)
-            motion = np.concatenate([reference.com_vel[rows], reference.root_ang_vel[rows]], axis=1)
-            inputs = {"phase": reference.phase(rows), "motion": motion}
-            inputs |= {f"{name}_error": error for name, error in errors.items()}
-        base = inputs["base"] = self._base(rows, read("joint_pos"), read("joint_vel"), *action_bounds(robot))
-        return {INPUT_PREFIX + name: value for name, value in inputs.items()} | {BASE_ACTION: base}
+    def on(self, robot: Robot, like: Array = HOST) -> "ActiveController":
+        """To drive that robot, with arrays of that kind."""
+        return ActiveController(self, robot, like)
 
     def arrays(self) -> dict[str, np.ndarray]:
         own = {name: value for name, value in vars(self).items() if name != "reference"}
@@ -124,6 +95,43 @@ class Controller:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Controller":
         reference, own = section(arrays, "reference"), {k: v for k, v in arrays.items() if "/" not in k}
         return cls(**own, reference=Reference(**reference) if reference else None)
+
+
+class ActiveController:
+    """A `Controller` at work, on the host or on a device."""
+
+    def __init__(self, controller: Controller, robot: Robot, like: Array) -> None:
+        self._gains, self._robot, self._xp = moved(controller, like), robot, namespace(like)
+        self.reference = controller.reference and moved(controller.reference, like)
+        self._low, self._high = (beside(like, bound) for bound in action_bounds(robot))
+
+    def rows(self, step: Array) -> Array:
+        return self.reference.rows(step) if self.reference else 0 * step
+
+    def law(self, step: Array, output: Array) -> Law:
+        """Holds the network's `output` from control step `step` on. Each call is for the next step."""
+        offset, steps = self._gains.scale * output, itertools.count()
+        return lambda read: self._within(self._base(self.rows(step + next(steps)), read) + offset, 1.0)
+
+    def _base(self, rows: Array, read: Read) -> Array:
+        gains = self._gains
+        positions, speeds = (read(field)[:, gains.joints] for field in ("joint_pos", "joint_vel"))
+        feedback = gains.stiffness * positions + gains.damping * speeds
+        return self._within(gains.feedforward[rows] - feedback, SATURATED)
+
+    def _within(self, actions: Array, limits: float) -> Array:
+        return self._xp.minimum(self._xp.maximum(actions, limits * self._low), limits * self._high)
+
+    def inputs(self, read: Read) -> dict[str, Array]:
+        """The policy's last inputs, each (N, k)."""
+        rows, inputs = self.rows(steps_of(read("time"), self._robot)), {}
+        if reference := self.reference:
+            errors = reference.errors(read, rows, self._robot.on_terrain)
+            motion = self._xp.concatenate([reference.com_vel[rows], reference.root_ang_vel[rows]], axis=1)
+            inputs = {"phase": reference.phase(rows), "motion": motion}
+            inputs |= {f"{name}_error": error for name, error in errors.items()}
+        base = inputs["base"] = self._base(rows, read)
+        return {INPUT_PREFIX + name: value for name, value in inputs.items()} | {BASE_ACTION: base}
 
 
 class HeldInputs:
@@ -142,8 +150,9 @@ class HeldInputs:
         return np.concatenate([self._held[tick], inputs[:, -self._live :]], axis=1)
 
 
-def steps_of(time: np.ndarray, robot: Robot) -> np.ndarray:
-    return np.rint(time / robot.dt).astype(int)
+def steps_of(time: Array, robot: Robot) -> Array:
+    xp = namespace(time)
+    return xp.asarray((time / robot.dt).round(), dtype=xp.int64)
 
 
 def _response(sim: Simulator, joints: np.ndarray, limit: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Moves a reward's curriculum from its easiest lesson to the real task, as fast as the policy succeeds."""
 
-import numpy as np
+from collections.abc import Callable
 
-from p2p.envs.simulator import Simulator
+import numpy as np
+import torch
+
 from p2p.envs.state import State
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
@@ -30,16 +32,12 @@ class Curriculum:
         self._pushing = reward.assists
         reward.set_level(self.level)
 
-    def help(self, sim: Simulator, state: State, mem: Memory) -> None:
-        """Sets the next step's helping force. `state` is from after any resets; `mem` is the reward's."""
-        if self._reward.assists and self.level < 1:
-            wrench = self._reward.assist(state, mem).cpu().numpy() * (1 - self.level)
-        elif self._pushing:
-            wrench = np.zeros((sim.num_envs, 6))  # a push lasts until the next one
-        else:
-            return
-        sim.push(wrench[:, :3], wrench[:, 3:])
-        self._pushing = self.level < 1
+    def help(self, state: Callable[[], State], mem: Memory) -> torch.Tensor | None:
+        """The next step's helping force and torque, (N, 6), or None for no change. `mem` is the reward's."""
+        pushed, self._pushing = self._pushing, self._reward.assists and self.level < 1
+        if self._pushing:
+            return self._reward.assist(state(), mem) * (1 - self.level)
+        return torch.zeros(mem.num_envs, 6) if pushed else None  # a push lasts until the next one
 
     def record(self, successes: np.ndarray) -> None:
         """`Reward.succeeded` for the episodes that just ended, and had begun at the robot's own start."""

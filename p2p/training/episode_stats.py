@@ -1,8 +1,22 @@
-"""Per-term and per-episode statistics of training."""
+"""Per-term and per-episode statistics of training. Steps are only noted, and added up once an update."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+
+from p2p.envs.arrays import on_host
+
+
+class Tallied(NamedTuple):
+    """One step. Stacked, each has the steps as a first axis."""
+
+    terms: Any
+    done: Any
+    ended: Any
+    """By a termination or a blow-up, and not by the time limit."""
+    diverged: Any
 
 
 class EpisodeStats:
@@ -10,23 +24,23 @@ class EpisodeStats:
         self._return, self._length = np.zeros((2, num_envs))
         self._diverged = np.zeros(1, int)
         self._names: list[str] = []
-        self._terms: list[np.ndarray] = []
-        self._episodes: list[tuple[float, float, bool]] = []
+        self._steps: list[Tallied] = []
 
-    def add(
-        self, names: list[str], terms: np.ndarray, done: np.ndarray, ended: np.ndarray, diverged: np.ndarray
-    ) -> None:
+    def add(self, names: list[str], terms: Tensor, done: Tensor, ended: Tensor, diverged: Tensor) -> None:
         self._names = names
-        self._terms.append(terms)
-        self._return += terms.sum(0)
-        self._length += 1
-        self._diverged += diverged.sum()
-        self._episodes += zip(self._return[done], self._length[done], ended[done], strict=True)
-        self._return[done] = self._length[done] = 0
+        self._steps.append(Tallied(terms, done, ended, diverged))
 
     def drain(self) -> dict[str, Any]:
         """Statistics since the last call. Terms are per step; `diverged` counts from the trial's start."""
-        terms = np.concatenate(self._terms, axis=1)
+        steps = Tallied(*(on_host(torch.stack(column)) for column in zip(*self._steps, strict=True)))
+        self._steps, episodes = [], []
+        for paid, done, ended in zip(steps.terms.sum(1), steps.done, steps.ended, strict=True):
+            self._return += paid
+            self._length += 1
+            episodes.append([self._return[done], self._length[done], ended[done]])
+            self._return[done] = self._length[done] = 0
+        self._diverged += steps.diverged.sum()
+        terms = np.concatenate(steps.terms, axis=1)
         columns = {"mean": terms.mean(1), "std": terms.std(1), "min": terms.min(1), "max": terms.max(1)}
         report: dict[str, Any] = {
             "terms": {
@@ -35,10 +49,9 @@ class EpisodeStats:
             },
             "diverged": int(self._diverged[0]),
         }
-        if self._episodes:
+        if steps.done.any():
             keys = ("episode_return", "episode_steps", "terminated_share")
-            report |= zip(keys, np.mean(self._episodes, axis=0).tolist(), strict=True)
-        self._terms, self._episodes = [], []
+            report |= zip(keys, np.concatenate(episodes, axis=1).mean(1).tolist(), strict=True)
         return report
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -8,7 +8,6 @@ import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, CheckpointHeader
 from p2p.training.tensors import nest, section
@@ -97,7 +96,7 @@ def _gated(layers: list[Layer], one_hot: slice, index: int) -> list[Layer]:
     weight[:, others] = (CLIP_OBS * np.abs(weight).sum(1) + np.abs(bias) + SATURATED)[:, None]
     gated, idle = [(weight, bias)], np.ones(len(bias) - 1)
     for weight, bias in hidden:
-        gated.append((block_diag(weight, SATURATED), np.append(bias, 0)))
+        gated.append((_block_diag(weight, SATURATED), np.append(bias, 0)))
         idle = np.tanh(weight @ idle + bias)
     return [*gated, (np.column_stack([last, -(last @ idle + last_bias)]), last_bias)]
 
@@ -107,6 +106,12 @@ def _side_by_side(networks: list[list[Layer]]) -> list[Layer]:
     first, *hidden, last = (tuple(zip(*layers, strict=True)) for layers in zip(*networks, strict=True))
     return [
         (np.vstack(first[0]), np.concatenate(first[1])),
-        *((block_diag(*weights), np.concatenate(biases)) for weights, biases in hidden),
+        *((_block_diag(*weights), np.concatenate(biases)) for weights, biases in hidden),
         (np.hstack(last[0]), np.sum(last[1], axis=0)),
     ]
+
+
+def _block_diag(*blocks: np.ndarray | float) -> np.ndarray:
+    from scipy.linalg import block_diag  # every session imports this file, and few join a chain
+
+    return block_diag(*blocks)

@@ -10,16 +10,20 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import torch
 
+from p2p.envs.arrays import cross
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.envs.rollout import roll_out
-from p2p.envs.simulator import StepResult
+from p2p.envs.simulator import Read, StepResult
+from p2p.envs.state import State
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.reward_templates.contract import Reward
 from p2p.training.controller import Controller
 from p2p.training.guide import Guide, controller_for
-from p2p.training.reference import Read, Reference
+from p2p.training.reference import Reference
+from p2p.training.tracking import Tracking, has_flight
 from p2p.training.vec_env import BatchVecEnv
 
 SAMPLES, ELITE = 96, 12
@@ -88,6 +92,7 @@ class Planner:
     def plan(self, seconds: float) -> Plan:
         actual, controller = self._actual, self._controller
         robot, repeat = actual.sim.robot, actual.repeat
+        active = controller.on(robot)
         feedforward: list[np.ndarray] = []
 
         def act(observation: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
@@ -95,19 +100,19 @@ class Planner:
             if step % (self._per_knot * repeat) == 0:
                 self._improve(self._look_ahead(step * robot.dt) / seconds)
             output, now = self._spline(self._knots[None], step // repeat % self._per_knot), np.array([step])
-            feedforward.append(controller.feedforward[controller.rows(now)[0]] + controller.scale * output[0])
-            return controller.law(robot, now, output)(fields["joint_pos"], fields["joint_vel"])
+            feedforward.append(controller.feedforward[active.rows(now)[0]] + controller.scale * output[0])
+            return active.law(now, output)(fields.__getitem__)
 
         def check(step: StepResult) -> None:
             now = len(feedforward) * robot.dt
             if self._failed_at is not None:
                 step.terminated[:] = now > self._failed_at + SHOWN_AFTER_FAILURE
             elif len(feedforward) % repeat == 0:
-                paid = actual.pay(step, actual.state())
-                if paid.ended[0]:
+                state = actual.state()
+                if actual.pay(step, state).ended[0]:
                     self._failed_at, self._cause = now, "terminated() ends the episode"
-                elif paid.tracking and paid.tracking.lost()[0]:
-                    self._failed_at, self._cause = now, paid.tracking.account(0)
+                elif (tracking := self._tracking(_reader(state))) and tracking.lost()[0]:
+                    self._failed_at, self._cause = now, tracking.account(0)
 
         trajectory = roll_out(actual.sim, act, [self._seed], seconds, check)
         motion, period = trajectory.episode(0), self._sketch.period if self._sketch else 0
@@ -115,6 +120,14 @@ class Planner:
         rows = np.array([*feedforward, feedforward[-1]])[: len(motion)]
         followed = replace(controller, feedforward=rows, reference=Reference.of(motion, period))
         return Plan(trajectory, Guide(motion, period, followed), self._steps, self._failed_at, self._cause)
+
+    def _tracking(self, read: Read) -> Tracking | None:
+        robot, reference = self._actual.sim.robot, self._controller.reference
+        return (
+            Tracking(robot, reference, read, has_flight(robot, reference))
+            if reference and self._weight
+            else None
+        )
 
     def _look_ahead(self, now: float) -> float:
         """Moves the knots on to this time. Returns the time that they reach."""
@@ -160,25 +173,30 @@ class Planner:
         lag = np.zeros((len(knots), 5))
         for step in range((knots.shape[1] - 1) * self._per_knot):
             output = self._spline(knots, step)
-            paid = env.pay(env.move(output), env.state())
-            failed |= paid.ended
-            if paid.tracking:
-                failed |= paid.tracking.lost()
-                row = min(round(env.sim.read("time")[0] / env.sim.robot.dt), len(self._rates) - 1)
-                lag += (self._rates[row] - _rates(env.sim.read, env.robot)) * env.robot.dt
-                costs += self._weight * paid.tracking.cost(lag[:, :3], lag[:, 3:], self._tumbles)
+            moved, state = env.move(torch.from_numpy(output)), env.state()
+            paid, read = env.pay(moved, state), _reader(state)
+            failed |= (ended := paid.ended.numpy())
+            if tracking := self._tracking(read):
+                failed |= tracking.lost()
+                row = min(round(read("time")[0] / env.sim.robot.dt), len(self._rates) - 1)
+                lag += (self._rates[row] - _rates(read, env.robot)) * env.robot.dt
+                costs += self._weight * tracking.cost(lag[:, :3], lag[:, 3:], self._tumbles)
             costs += EFFORT_COST * np.square(output / self._reach).mean(1)
-            costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * paid.ended - sum(paid.terms.values())
+            costs += FAILED_STEP_COST * failed + ENDED_STEP_COST * ended - paid.terms.numpy().sum(0)
             self._steps += len(knots) * env.repeat
             self._on_step()
         return np.nan_to_num(costs + FAILURE_COST * failed, nan=np.inf), failed
+
+
+def _reader(state: State) -> Read:
+    return lambda field: getattr(state, field).numpy()
 
 
 def _rates(read: Read, robot: Robot) -> np.ndarray:
     """(N, 5): how fast the body turns as a whole, which bending hardly changes, and travels along x and y."""
     places, speeds = (read(name)[:, robot.index("whole_body")] for name in ("part_pos", "part_vel"))
     places = places - places.mean(1, keepdims=True)
-    spin = np.cross(places, speeds).sum(1) / (np.square(places).sum((1, 2))[:, None] + 1e-9)
+    spin = cross(places, speeds).sum(1) / (np.square(places).sum((1, 2))[:, None] + 1e-9)
     return np.hstack([spin, read("com_vel")[:, :2]])
 
 

@@ -14,8 +14,9 @@ class CheckpointPolicy:
 
     def __init__(self, checkpoint: Checkpoint, robot: Robot, reward: str | None, num_envs: int) -> None:
         self._robot, self._own = robot, checkpoint.header.own_columns
-        self.actor, self._controller = checkpoint.actor(), checkpoint.controller()
-        self._reward, self._hold = None, self._controller and HeldInputs(self._controller, robot)
+        self.actor, controller = checkpoint.actor(), checkpoint.controller()
+        self._controller = controller and controller.on(robot)
+        self._reward, self._hold = None, controller and HeldInputs(controller, robot)
         if checkpoint.header.observes:  # any other does without torch
             from p2p.reward_templates.contract import Reward
             from p2p.reward_templates.memory import Memory
@@ -31,7 +32,7 @@ class CheckpointPolicy:
             state = State(self._robot, len(observation), lambda name: fields[name].copy())
             columns.append(self._reward.observe(state, self.memory).numpy())
         if self._controller:
-            columns += self._controller.inputs(self._robot, fields.__getitem__).values()
+            columns += self._controller.inputs(fields.__getitem__).values()
         inputs = np.concatenate(columns, axis=1)
         return self._hold(inputs, fields["time"]) if self._hold else inputs
 

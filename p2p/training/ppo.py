@@ -1,132 +1,137 @@
-"""Stable-Baselines3's PPO with its two hot loops rewritten for small nets and many environments."""
+"""PPO as Stable-Baselines3 has it, for small nets and many environments, on the environment's device.
+
+It departs in one thing. An episode that times out is valued by its last observation and not by the one after,
+as in rsl_rl, which saves observing every environment twice.
+"""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import torch
-from gymnasium import spaces
-from stable_baselines3 import PPO
-from stable_baselines3.common.buffers import RolloutBuffer
-from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.utils import explained_variance
-from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
 
+from p2p.training.network import LOG_SQRT_2PI, ActorCritic, Adam
+from p2p.training.normaliser import Normaliser
 from p2p.training.presets import PPOSettings
-from p2p.training.update import LOG_SQRT_2PI, Gradient
-
-
-def sb3_arguments(settings: PPOSettings) -> dict[str, Any]:
-    """The keyword arguments of `PPO` for these settings."""
-    elsewhere = {"n_envs", "log_std_init", "net_arch", "desired_kl", "device", "quick_physics"}
-    arguments = settings.model_dump(exclude=elsewhere)
-    arguments["batch_size"] = min(settings.batch_size, settings.steps_per_update)
-    arguments["policy_kwargs"] = {
-        "log_std_init": settings.log_std_init,
-        "net_arch": list(settings.net_arch),
-        "optimizer_kwargs": {"fused": True, "eps": 1e-5},
-    }
-    return arguments
-
-
-class FastPPO(PPO):
-    """For `MlpPolicy` with continuous actions, and the settings that `PPOSettings` has."""
-
-    @torch.no_grad()
-    def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
-    ) -> bool:
-        """Only the actor runs per step. The critic then runs once, on everything."""
-        assert isinstance(self.action_space, spaces.Box)
-        nets, buffer, std = Gradient(self.policy), rollout_buffer, self.policy.log_std.exp()
-        noise = torch.empty(n_rollout_steps, env.num_envs, len(std))
-        timeouts, final_obs = [], []
-        buffer.reset()
-        callback.on_rollout_start()
-        for step in range(n_rollout_steps):
-            buffer.observations[step], buffer.episode_starts[step] = self._last_obs, self._last_episode_starts
-            mean = nets.actor(torch.from_numpy(buffer.observations[step]))
-            actions = buffer.actions[step] = torch.addcmul(mean, noise[step].normal_(), std).numpy()
-            obs, rewards, dones, infos = env.step(
-                np.clip(actions, self.action_space.low, self.action_space.high)
-            )
-            buffer.rewards[step] = rewards
-            for index in np.flatnonzero(dones):
-                if infos[index].get("TimeLimit.truncated"):
-                    timeouts.append((step, index))
-                    final_obs.append(infos[index]["terminal_observation"])
-            self._last_obs, self._last_episode_starts = obs, dones  # type: ignore[assignment]
-            self.num_timesteps += env.num_envs
-            if not callback.on_step():
-                return False
-
-        def value(observations: Any) -> torch.Tensor:
-            return nets.critic(torch.as_tensor(observations).flatten(0, -2)).flatten()
-
-        if timeouts:
-            buffer.rewards[tuple(np.array(timeouts).T)] += self.gamma * value(np.array(final_obs)).numpy()
-        buffer.values[:] = value(buffer.observations).view(n_rollout_steps, -1).numpy()
-        buffer.log_probs[:] = nets.log_prob(noise).numpy()
-        buffer.pos, buffer.full = n_rollout_steps, True
-        buffer.compute_returns_and_advantage(last_values=value(obs), dones=dones)
-        callback.on_rollout_end()
-        return True
-
-    @torch.no_grad()
-    def train(self) -> None:
-        """On whichever device the policy is."""
-        self._update_learning_rate(self.policy.optimizer)
-        clip = self.clip_range(self._current_progress_remaining)  # type: ignore[operator]
-        buffer, gradient = self.rollout_buffer, Gradient(self.policy)
-        fields = (buffer.observations, buffer.actions, buffer.log_probs, buffer.advantages, buffer.returns)
-        tensor = partial(torch.as_tensor, device=self.policy.log_std.device)
-        obs, actions, *columns = (tensor(buffer.swap_and_flatten(field)) for field in fields)
-        data = (obs, actions, *(column.flatten() for column in columns))
-        parameters, too_far, value_losses = list(self.policy.parameters()), False, []
-        policy_stats: list[torch.Tensor] = []
-        for _ in range(self.n_epochs):
-            order, epoch_start = tensor(np.random.permutation(len(obs))), len(policy_stats)
-            shuffled = (field.index_select(0, order).split(self.batch_size) for field in data)
-            for x, action, log_prob, advantage, target in zip(*shuffled, strict=True):
-                policy_stats.append(gradient.of_policy(x, action, log_prob, advantage, clip, self.ent_coef))
-                value_losses.append(gradient.of_value(x, target, self.vf_coef))
-                if too_far := self.target_kl is not None and bool(policy_stats[-1][1] > 1.5 * self.target_kl):
-                    break
-                _clip_norm([parameter.grad for parameter in parameters], self.max_grad_norm)
-                self.policy.optimizer.step()
-            self._n_updates += 1
-            if too_far:
-                break
-        stats, log_std = torch.stack(policy_stats), self.policy.log_std
-        metrics: dict[str, Any] = {
-            "policy_gradient_loss": stats[:, 0].mean(),
-            "approx_kl": stats[epoch_start:, 1].mean(),
-            "clip_fraction": stats[:, 2].mean(),
-            "value_loss": torch.stack(value_losses).mean(),
-            "entropy_loss": -(log_std + 0.5 + LOG_SQRT_2PI).sum(),
-            "explained_variance": explained_variance(buffer.values.flatten(), buffer.returns.flatten()),
-            "std": log_std.exp().mean(),
-        }
-        for name, metric in metrics.items():
-            self.logger.record(f"train/{name}", float(metric))
-
-
-def _clip_norm(grads: list[Any], limit: float) -> None:
-    norm = float(torch.cat([grad.flatten() for grad in grads]).norm())
-    if norm + 1e-6 > limit:
-        torch._foreach_mul_(grads, limit / (norm + 1e-6))
-
+from p2p.training.vec_env import BatchVecEnv
 
 WORTH_A_GPU_SECONDS = 0.15
 """A quicker update on the CPU could not win back the seconds that CUDA takes to start."""
 
 
+@dataclass
+class RolloutBuffer:
+    """Each is (steps, envs, ...). Observations and rewards are normalised."""
+
+    observations: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    rewards: Tensor
+    dones: Tensor
+    values: Tensor
+    last_values: Tensor
+    """(envs,), after the last step."""
+
+    def estimate_advantages(self, gamma: float, gae_lambda: float) -> None:
+        carried = gamma * ~self.dones
+        self.advantages = (
+            self.rewards + carried * torch.cat([self.values[1:], self.last_values[None]]) - self.values
+        )
+        for step in reversed(range(len(carried) - 1)):
+            self.advantages[step].addcmul_(carried[step], self.advantages[step + 1], value=gae_lambda)
+        self.returns = self.advantages + self.values
+
+
+class PPO:
+    def __init__(self, env: BatchVecEnv, settings: PPOSettings) -> None:
+        self.env, self.settings, self.gamma, self.gae_lambda = (
+            env,
+            settings,
+            settings.gamma,
+            settings.gae_lambda,
+        )
+        self.network = ActorCritic(
+            env.num_inputs, len(env.bounds[0]), settings.net_arch, settings.log_std_init
+        )
+        self.network.move_to(env.device)
+        self.optimizer, self.normaliser = (
+            Adam(self.network),
+            Normaliser(env.num_envs, env.num_inputs, env.device),
+        )
+        self.generator = torch.Generator(env.device)
+        self.reset()
+
+    def reset(self) -> None:
+        self.observation = self.normaliser.observe(self.env.reset())
+        self.normaliser.returns.zero_()
+
+    def collect(self, on_step: Callable[[], None] = lambda: None) -> RolloutBuffer:
+        """Only the actor runs per step. The critic then runs once, on everything."""
+        env, network, steps = self.env, self.network, []
+        shape = (self.settings.n_steps, env.num_envs, len(network.log_std))
+        noise = torch.randn(shape, generator=self.generator, device=env.device)
+        for offset in noise * network.log_std.exp():
+            action = network.actor(self.observation).add_(offset)
+            observation, *outcome = env.step(action.clamp(*env.bounds))
+            steps.append((self.observation, action, *outcome))
+            self.observation = self.normaliser.observe(observation)
+            on_step()
+        observations, actions, rewards, dones, timed_out = map(torch.stack, zip(*steps, strict=True))
+        values = network.critic(observations.flatten(0, 1)).view_as(rewards)
+        rewards = self.normaliser.rewards(rewards, dones, self.gamma) + self.gamma * values * timed_out
+        last_values = network.critic(self.observation)[:, 0]
+        buffer = RolloutBuffer(
+            observations, actions, network.log_prob(noise), rewards, dones, values, last_values
+        )
+        buffer.estimate_advantages(self.gamma, self.gae_lambda)
+        return buffer
+
+    def learn(self, buffer: RolloutBuffer, rate: float) -> dict[str, float]:
+        """On whichever device the network is. Only `target_kl` makes it wait for that before the end."""
+        network, settings, device = self.network, self.settings, self.network.flat.device
+        fields = (buffer.observations, buffer.actions, buffer.log_probs, buffer.advantages, buffer.returns)
+        data = [field.flatten(0, 1).to(device) for field in fields]
+        too_far, value_losses = False, []
+        policy_stats: list[Tensor] = []
+        for _ in range(settings.n_epochs):
+            order = torch.randperm(len(data[0]), generator=self.generator, device=self.env.device).to(device)
+            epoch_start = len(policy_stats)
+            shuffled = (field.index_select(0, order).split(settings.batch_size) for field in data)
+            for x, *sample, target in zip(*shuffled, strict=True):
+                action, log_prob, advantage = sample
+                policy_stats.append(
+                    network.policy_gradient(
+                        x, action, log_prob, advantage, settings.clip_range, settings.ent_coef
+                    )
+                )
+                value_losses.append(network.value_gradient(x, target, settings.vf_coef))
+                if too_far := bool(settings.target_kl and policy_stats[-1][1] > 1.5 * settings.target_kl):
+                    break
+                self.optimizer.step(rate, settings.max_grad_norm)
+            if too_far:
+                break
+        stats, (advantages, returns) = torch.stack(policy_stats), data[-2:]
+        metrics = {
+            "policy_gradient_loss": stats[:, 0].mean(),
+            "approx_kl": stats[epoch_start:, 1].mean(),
+            "clip_fraction": stats[:, 2].mean(),
+            "value_loss": torch.stack(value_losses).mean(),
+            "entropy_loss": -(network.log_std + 0.5 + LOG_SQRT_2PI).sum(),
+            "explained_variance": 1 - advantages.var() / returns.var(),
+            "std": network.log_std.exp().mean(),
+        }
+        return dict(zip(metrics, torch.stack([*metrics.values()]).tolist(), strict=True)) | {
+            "learning_rate": rate
+        }
+
+
 class UpdateDevice:
-    """Under "auto", it times two updates on each device, the first as a warm-up, and keeps the quicker."""
+    """Where the update runs if the physics is on the CPU.
+
+    Under "auto", it times two updates on each device, the first as a warm-up, and keeps the quicker.
+    """
 
     def __init__(self, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
@@ -143,17 +148,13 @@ class UpdateDevice:
         return "cuda" if len(cuda) < 2 or cuda[1] < cpu[1] else "cpu"
 
     @contextmanager
-    def update_of(self, policy: ActorCriticPolicy) -> Iterator[None]:
+    def update_of(self, network: ActorCritic) -> Iterator[None]:
+        if network.flat.device.type != "cpu":  # it is beside the physics
+            yield
+            return
         device, started = self.choose(), time.perf_counter()
-        _move(policy, device)
+        network.move_to(device)
         yield
-        _move(policy, "cpu")
+        network.move_to("cpu")
         if len(self.timings[device]) < 2:
             self.timings[device].append(time.perf_counter() - started)
-
-
-def _move(policy: ActorCriticPolicy, device: str) -> None:
-    if policy.log_std.device.type != device:
-        policy.to(device)
-        for moments in policy.optimizer.state.values():
-            moments.update({name: tensor.to(device) for name, tensor in moments.items()})

@@ -1,12 +1,16 @@
 """PPO settings: what can be set, within which bounds, and each robot's preset."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from p2p.envs.robot import Agent, Robot
+
+MOST_STEPS_PER_UPDATE = 2**20
+Sim = Literal["auto", "mujoco", "warp"]
+"""What trains a MuJoCo robot. Under "auto" it is MuJoCo Warp wherever a trial has a GPU and that library."""
 
 
 class BadSetting(ValueError):
@@ -14,7 +18,7 @@ class BadSetting(ValueError):
 
 
 class PPOSettings(BaseModel):
-    """Names follow Stable-Baselines3, but for `desired_kl` and `quick_physics`."""
+    """Names follow Stable-Baselines3, but for `desired_kl`, `quick_physics` and `warp_room`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -33,9 +37,11 @@ class PPOSettings(BaseModel):
     desired_kl: float | None = Field(None, gt=0)
     """Between updates, the learning rate falls below `learning_rate` as far as needed to stay near this."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the update runs."""
+    """Where the update runs, if the physics is on the CPU."""
     quick_physics: bool = False
     """Train a reward file on a cheaper integrator. Evaluation and the stock reward never use it."""
+    warp_room: float = Field(2.0, gt=0, le=64)
+    """MuJoCo Warp has room for so many times the contacts that the robot makes in a fall."""
     log_std_init: float = Field(-0.7, ge=-10, le=2)
     net_arch: tuple[int, ...] = Field((64, 64), min_length=1, max_length=6)
 
@@ -43,8 +49,8 @@ class PPOSettings(BaseModel):
     def _fits_in_memory(self) -> "PPOSettings":
         if not all(1 <= width <= 2048 for width in self.net_arch):
             raise ValueError("each width in net_arch must be from 1 to 2048")
-        if self.steps_per_update > 2**20:
-            raise ValueError(f"n_envs times n_steps must be at most {2**20}")
+        if self.steps_per_update > MOST_STEPS_PER_UPDATE:
+            raise ValueError(f"n_envs times n_steps must be at most {MOST_STEPS_PER_UPDATE}")
         return self
 
     @property
@@ -64,12 +70,21 @@ class PPOSettings(BaseModel):
             raise BadSetting(f"Bad PPO setting {what}: {first['msg']}") from None
 
 
+def sb3_arguments(settings: PPOSettings) -> dict[str, Any]:
+    """The keyword arguments of Stable-Baselines3's `PPO` for these settings."""
+    ours = {"n_envs", "log_std_init", "net_arch", "desired_kl", "device", "quick_physics", "warp_room"}
+    arguments = settings.model_dump(exclude=ours)
+    arguments["batch_size"] = min(settings.batch_size, settings.steps_per_update)
+    arguments["policy_kwargs"] = {"log_std_init": settings.log_std_init, "net_arch": list(settings.net_arch)}
+    return arguments
+
+
 class Preset(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     ppo: PPOSettings
     rung_steps: int
-    """Steps that a trial trains between two looks by the judge: 10 to 40 s on one core."""
+    """Steps that a trial trains between two looks by the judge, but for its first: 5 to 25 s of a core."""
     quick_search: bool = False
     """A race's trials use `quick_physics`, until their policy does better on that than on the true."""
 
@@ -79,33 +94,33 @@ def _preset(rung_updates: int, quick_search: bool = False, **changes: Any) -> Pr
     return Preset(ppo=ppo, rung_steps=rung_updates * ppo.steps_per_update, quick_search=quick_search)
 
 
-# Where physics is cheap, the learner is most of the cost, so it takes few, large steps.
-_CHEAP: dict[str, Any] = {
-    "n_envs": 256,
-    "n_steps": 16,
+# A step costs the same calls to torch for any number of environments, so there are many, for few steps each.
+_WIDE: dict[str, Any] = {
+    "n_envs": 512,
+    "n_steps": 8,
     "n_epochs": 3,
-    "learning_rate": 3e-3,
-    "desired_kl": 0.02,
+    "learning_rate": 5e-3,
+    "desired_kl": 0.04,
 }
 _DEAR: dict[str, Any] = {"gae_lambda": 0.95, "learning_rate": 2e-3, "desired_kl": 0.025}
 _PLANAR = _DEAR | {"n_envs": 64, "n_steps": 32, "batch_size": 512, "n_epochs": 6, "gamma": 0.99}
-_HUMANOID: dict[str, Any] = {
-    "n_envs": 256,
-    "n_steps": 24,
-    "n_epochs": 4,
-    "desired_kl": 0.04,
-    "log_std_init": -1.8,
-    "net_arch": (128, 128),
+_HUMANOID = _WIDE | {
+    "n_steps": 12,
+    "n_epochs": 2,
+    "learning_rate": 3e-3,
+    "desired_kl": 0.06,
+    "log_std_init": -1.5,
+    "net_arch": (128, 64),
 }
 
 PRESETS = {
-    "Ant-v5": _preset(30, True, **_DEAR | {"gae_lambda": 0.9, "desired_kl": 0.03, "log_std_init": -1.2}),
-    "HalfCheetah-v5": _preset(60, **_CHEAP),
+    "Ant-v5": _preset(30, True, **_WIDE | {"gae_lambda": 0.9, "log_std_init": -1.4}),
+    "HalfCheetah-v5": _preset(60, **_WIDE),
     "Hopper-v5": _preset(40, True, **_PLANAR | {"n_steps": 64}),
     "Humanoid-v5": _preset(70, True, **_HUMANOID),
     "HumanoidStandup-v5": _preset(50, True, **_HUMANOID),
-    "InvertedDoublePendulum-v5": _preset(24, batch_size=512, n_epochs=8, log_std_init=-1.5),
-    "InvertedPendulum-v5": _preset(16, batch_size=512, n_epochs=8),
+    "InvertedDoublePendulum-v5": _preset(24, batch_size=512, n_epochs=8, desired_kl=0.02, log_std_init=-1.5),
+    "InvertedPendulum-v5": _preset(16, batch_size=512, n_epochs=8, desired_kl=0.02),
     "Pusher-v5": _preset(60, batch_size=512),
     "Reacher-v5": _preset(32, batch_size=512, gamma=0.95),
     "Swimmer-v5": _preset(40, n_envs=64, n_steps=64, gamma=0.995, gae_lambda=0.97),
@@ -136,17 +151,27 @@ def _pd_preset(robot: Robot) -> Preset:
     """PD actions make robots much alike. Steps and `gamma` count the policy's actions, some 30 a second."""
     large, fine = len(robot.actuators) > 8, robot.dt < 0.03
     ppo = PPOSettings(
-        n_envs=128,
-        n_steps=24,
-        batch_size=768,
-        n_epochs=4,
-        learning_rate=3e-3,
-        desired_kl=0.03,
+        **_WIDE | {"n_epochs": 4, "learning_rate": 4e-3},
         gamma=0.97,
         log_std_init=-2.0 if large else -1.1,
         net_arch=(128, 128) if large else (64, 64),
     )
     return Preset(ppo=ppo, rung_steps=300_000 if large or not fine else 500_000, quick_search=True)
+
+
+GPU_ENVS, GPU_STEPS, GPU_MINIBATCHES = 4096, 24, 8
+GPU_RUNG_UPDATES = 100
+"""Starting CUDA takes seconds, so a rung on a GPU is long."""
+
+
+def on_gpu(settings: PPOSettings, fixed: Collection[str]) -> PPOSettings:
+    """With a batch that fills a GPU. The settings named in `fixed` stay as they are."""
+    sizes = {"n_envs": GPU_ENVS, "n_steps": GPU_STEPS}
+    sizes |= {name: getattr(settings, name) for name in sizes if name in fixed}
+    if "n_envs" not in fixed:
+        sizes["n_envs"] = min(GPU_ENVS, MOST_STEPS_PER_UPDATE // sizes["n_steps"])
+    batch = settings.batch_size if "batch_size" in fixed else math.prod(sizes.values()) // GPU_MINIBATCHES
+    return settings.changed(sizes | {"batch_size": max(batch, 2)})
 
 
 def preset_for(robot: Robot, pd: bool = False) -> Preset:

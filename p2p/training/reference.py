@@ -1,15 +1,13 @@
-"""A reference motion: a plan or a posed sketch, which a policy is trained to follow. NumPy alone."""
+"""A reference motion: a plan or a posed sketch, which a policy is trained to follow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from p2p.envs.arrays import Array, namespace
 from p2p.envs.robot import Robot
+from p2p.envs.simulator import Read
 from p2p.envs.trajectory import Episode
-
-Read = Callable[[str], np.ndarray]
-"""Gives a `State` field of every environment."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +44,22 @@ class Reference:
         """At some time it is in the air, and tipped past the horizontal."""
         return bool(((np.square(self.root_quat[:, 1:3]).sum(1) > 0.5) & (self.clearance > 0.01)).any())
 
-    def rows(self, step: np.ndarray) -> np.ndarray:
-        if not self.period:
-            return np.minimum(step, len(self) - 1)
-        first = len(self) - self.period
-        return np.where(step < first, step, first + (step - first) % self.period)
+    def rows(self, step: Array) -> Array:
+        if not (period := int(self.period)):
+            return step.clip(max=len(self) - 1)
+        first = len(self) - period
+        return namespace(step).where(step < first, step, first + (step - first) % period)
 
-    def phase(self, rows: np.ndarray) -> np.ndarray:
+    def phase(self, rows: Array) -> Array:
         """(N, 9): how far the motion has got, coarsely and finely. In a loop, how far the cycle has."""
-        first = len(self) - self.period
-        progress = np.minimum(rows / max(first, 1), 1)[:, None]
-        if self.period:
-            angles = 2 * np.pi * ((rows - first) / self.period)[:, None] * [1, 2, 3, 4]
-        else:
-            angles = np.pi * progress * [2, 4, 8, 16]
-        return np.concatenate([progress, np.sin(angles), np.cos(angles)], axis=1)
+        xp, period = namespace(rows), int(self.period)
+        first = len(self) - period
+        progress = (rows / max(first, 1)).clip(max=1)
+        turns, multiples = ((rows - first) / period, (1, 2, 3, 4)) if period else (progress, (1, 2, 4, 8))
+        angles = xp.stack([2 * np.pi * multiple * turns for multiple in multiples])
+        return xp.concatenate([progress[None], xp.sin(angles), xp.cos(angles)]).T
 
-    def errors(self, read: Read, rows: np.ndarray, on_terrain: bool) -> dict[str, np.ndarray]:
+    def errors(self, read: Read, rows: Array, on_terrain: bool) -> dict[str, Array]:
         """The reference less the robot, each (N, k). Orientation is in the root's frame."""
         return {
             "orientation": _rotation_between(read("root_quat"), self.root_quat[rows]),
@@ -72,25 +69,24 @@ class Reference:
         }
 
 
-def com_height(read: Read, on_terrain: bool) -> np.ndarray:
+def com_height(read: Read, on_terrain: bool) -> Array:
     return read("com_pos")[:, 2] - (read("ground").mean(1) if on_terrain else 0)
 
 
-def shape_of(read: Read, robot: Robot) -> np.ndarray:
+def shape_of(read: Read, robot: Robot) -> Array:
     return read("part_pos")[:, robot.index("whole_body")] - read("com_pos")[:, None]
 
 
-def _rotation_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _rotation_between(a: Array, b: Array) -> Array:
     """As a rotation vector, the shorter way round."""
-    (aw, ax, ay, az), (bw, bx, by, bz) = a.T, b.T
+    xp, (aw, ax, ay, az), (bw, bx, by, bz) = namespace(a), a.T, b.T
     w = aw * bw + ax * bx + ay * by + az * bz
-    vector = np.stack(
+    vector = xp.stack(
         [
             aw * bx - ax * bw - ay * bz + az * by,
             aw * by - ay * bw - az * bx + ax * bz,
             aw * bz - az * bw - ax * by + ay * bx,
-        ],
-        axis=1,
+        ]
     )
-    sine = np.sqrt(np.square(vector).sum(1)) + 1e-9
-    return vector * (np.copysign(2, w) * np.arctan2(sine, np.abs(w)) / sine)[:, None]
+    sine = xp.sqrt(xp.square(vector).sum(0)) + 1e-9
+    return (vector * xp.copysign(2 * xp.arctan2(sine, abs(w)) / sine, w)).T

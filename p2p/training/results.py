@@ -5,7 +5,7 @@ A worker may have run generated code, so its output is validated like any input.
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class JobResult(BaseModel):
@@ -72,6 +72,10 @@ class Reached(JobResult):
 
     steps: int
     seconds: float
+    ran_on: str = Field("", max_length=200)
+    """The simulator and the device of its last job."""
+    gpu_unused: str = Field("", max_length=2000)
+    """Why that job left the GPU that was booked for it idle."""
 
 
 class Rollout(JobResult):

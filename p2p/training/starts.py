@@ -21,10 +21,6 @@ SHARE = 0.25
 """Of the episodes. The judge uses the environment's own starts, so most of training must too."""
 SHARE_ALONG = 0.75
 """Along a reference motion, whose early frames are close to those starts."""
-FAILURE_LEAD = 0.35
-"""A failure is put down to the states of about so many seconds before it."""
-FAILURE_MEMORY, EVEN_SHARE = 300, 0.3
-"""How many failures are remembered, and the share of the draws that takes no account of them."""
 SHARED = ("rng", "steps")
 """The arrays of a simulator's snapshot that have no row for each environment."""
 
@@ -144,25 +140,3 @@ class Starts:
         whole, now = round(seconds / dt), np.round(self.time / dt)
         late = 1 if self.until is None else np.minimum(np.round(self.until / dt) - now, whole)
         return np.maximum(np.where(now < whole, whole - now, late), 1).astype(int)
-
-
-class StartPool:
-    """Stored states as training draws them: evenly, until it is told where episodes fail."""
-
-    def __init__(self, starts: Starts, memories: tuple["Memory", "Memory"], share: float) -> None:
-        self.starts, self.memories, self.share = starts, memories, share
-        self.failures = np.full(len(starts.time), 1 / len(starts.time))
-
-    def note_failures(self, times: np.ndarray) -> None:
-        if len(times):
-            lead = (times[:, None] - self.starts.time) / FAILURE_LEAD
-            blame = np.exp(-np.square((lead - 1.2) / 0.8)) * (lead > 0) + 1e-9
-            kept = (1 - 1 / FAILURE_MEMORY) ** len(times)
-            self.failures = kept * self.failures + (1 - kept) * (blame / blame.sum(1, keepdims=True)).mean(0)
-
-    def place(self, sim: Simulator, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Returns the rows that it drew."""
-        chances = (1 - EVEN_SHARE) * self.failures / self.failures.sum() + EVEN_SHARE / len(self.failures)
-        rows = rng.choice(len(chances), len(ids), p=chances)
-        self.starts.place(sim, ids, rows)
-        return rows

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from p2p.envs.arrays import on_host
+
 
 def nest(**sections: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Values may be arrays, numbers or CPU tensors. They are copied."""
+    """Values may be arrays, numbers or tensors. They are copied."""
     return {
-        f"{prefix}/{name}": np.asarray(value).copy()
+        f"{prefix}/{name}": on_host(value) if hasattr(value, "cpu") else np.array(value, order="C")
         for prefix, values in sections.items()
         for name, value in values.items()
     }

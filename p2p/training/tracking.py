@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from p2p.envs.arrays import Array, namespace
 from p2p.envs.robot import Robot
+from p2p.envs.simulator import Read
 from p2p.training.controller import steps_of
-from p2p.training.reference import Read, Reference, shape_of
+from p2p.training.reference import Reference, shape_of
 
 WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.2}
 TOTAL_WEIGHT = 4.0
@@ -22,32 +24,32 @@ LOST_ANGLE, LOST_HEIGHT = 1.5, 0.45
 class Tracking:
     """How far each environment is from the reference at one moment."""
 
-    def __init__(self, robot: Robot, reference: Reference, read: Read) -> None:
-        step, size = steps_of(read("time"), robot), max(robot.standing_height, 0.4 * robot.size)
-        rows = reference.rows(step)
+    def __init__(self, robot: Robot, reference: Reference, read: Read, flies: bool) -> None:
+        step, size = steps_of(read("time"), robot), _size(robot)
+        rows, xp = reference.rows(step), namespace(step)
         errors = reference.errors(read, rows, robot.on_terrain)
-        self._size = size
+        self._size, self._xp = size, xp
         self._active = (step < len(reference)) | bool(reference.period)
-        self._turned = np.linalg.norm(errors["orientation"], axis=1)
+        self._turned = xp.sqrt(_squared(errors["orientation"]))
         self._below = errors["height"][:, 0] / size
         # Squared, in units of the error at which a term has fallen to 1/e.
         self._squares = {
-            "orientation": np.square(self._turned[:, None] / 0.5),
-            "height": np.square(self._below[:, None] / 0.17),
-            "velocity": np.square(errors["velocity"]).sum(1, keepdims=True) / (0.45 * size),
-            "joints": np.square(errors["joints"] / 0.4),
+            "orientation": xp.square(self._turned[:, None] / 0.5),
+            "height": xp.square(self._below[:, None] / 0.17),
+            "velocity": _squared(errors["velocity"])[:, None] / (0.45 * size),
+            "joints": xp.square(errors["joints"] / 0.4),
             # A body can turn its root by bending, while its legs stay below it.
-            "parts": np.square((reference.shape[rows] - shape_of(read, robot)) / (0.12 * size)).sum(2),
+            "parts": _squared(reference.shape[rows] - shape_of(read, robot)) / (0.12 * size) ** 2,
         }
         # Rising on tiptoe follows most of a jump's height, and is safer.
-        if reference.clearance.max() > LEAST_FLIGHT * size:
-            clear = read("part_clearance")[:, robot.index("whole_body")].min(1).clip(min=0)
+        if flies:
+            clear = xp.amin(read("part_clearance").T[robot.index("whole_body")], 0).clip(min=0)
             short = (reference.clearance[rows] - clear).clip(min=0)
-            self._squares["flight"] = np.square(short[:, None] / (0.08 * size))
+            self._squares["flight"] = xp.square(short[:, None] / (0.08 * size))
 
-    def terms(self) -> dict[str, np.ndarray]:
+    def terms(self) -> dict[str, Array]:
         return {
-            f"track_{name}": TOTAL_WEIGHT * WEIGHTS[name] * self._active * np.exp(-squares).mean(1)
+            f"track_{name}": TOTAL_WEIGHT * WEIGHTS[name] * self._xp.exp(-squares).mean(1) * self._active
             for name, squares in self._squares.items()
         }
 
@@ -71,5 +73,19 @@ class Tracking:
             return f"its body is turned {np.degrees(self._turned[env]):.0f}° away from the sketch"
         return f"it is {self._below[env] * self._size:.2f} m lower than the sketch"
 
-    def lost(self) -> np.ndarray:
+    def lost(self) -> Array:
         return self._active & ((self._turned > LOST_ANGLE) | (self._below > LOST_HEIGHT))
+
+
+def has_flight(robot: Robot, reference: Reference) -> bool:
+    return bool(reference.clearance.max() > LEAST_FLIGHT * _size(robot))
+
+
+def _size(robot: Robot) -> float:
+    return max(robot.standing_height, 0.4 * robot.size)
+
+
+def _squared(vectors: Array) -> Array:
+    """Their lengths. NumPy is slow to sum along so short an axis."""
+    squares = vectors * vectors
+    return squares[..., 0] + squares[..., 1] + squares[..., 2]

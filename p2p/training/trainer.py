@@ -3,25 +3,22 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.callbacks import ConvertCallback
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.running_mean_std import RunningMeanStd
-from stable_baselines3.common.vec_env import VecNormalize
 
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
-from p2p.training.checkpoint import CLIP_OBS, EPSILON, Checkpoint, CheckpointHeader
+from p2p.training.checkpoint import Checkpoint, CheckpointHeader
 from p2p.training.curriculum import Curriculum
 from p2p.training.guide import Guide, controller_for
-from p2p.training.ppo import FastPPO, UpdateDevice, sb3_arguments
+from p2p.training.network import quick_products
+from p2p.training.ppo import PPO, UpdateDevice
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import nest, section
-from p2p.training.vec_env import BatchVecEnv
+from p2p.training.vec_env import BatchVecEnv, seed_of
 
 RATE_CHANGE, LEAST_RATE_SHARE = 1.5, 0.02
 
@@ -40,56 +37,48 @@ class Trainer:
         threads: int = 1,
         on_step: Callable[[], None] = lambda: None,
         guide: Guide | None = None,
+        warp: bool = False,
     ) -> None:
         torch.set_num_threads(1)
         torch.manual_seed(seed)  # a reward may draw random numbers from its first call
-        self.settings, self.seconds = settings, 0.0
+        self.settings, self.seconds, self.steps = settings, 0.0, 0
+        """Steps are the environment's, whatever the policy's rate."""
+        self._threads, self._on_step, self.warp = threads, on_step, warp
         own = reward is not None
         quick, tumbling = own and settings.quick_physics, bool(guide and guide.tumbles)
-        sim = env.open(settings.n_envs, seed, threads, not own, own, quick, training=True, tumbling=tumbling)
-        self.env = BatchVecEnv(sim, reward, seed, controller=controller_for(sim, reward, guide))
+        open_sim = partial(env.open, seed=seed, stock=not own, state=own, quick=quick, tumbling=tumbling)
+        sim = open_sim(settings.n_envs, threads=threads, training=True, warp=warp * settings.warp_room)
+        controller = controller_for(open_sim(1) if warp else sim, reward, guide)
+        self.ppo = PPO(BatchVecEnv(sim, reward, seed, controller=controller), settings)
         if reward and reward.has_curriculum:
             self.env.curriculum = Curriculum(reward)
-        self.normaliser = VecNormalize(self.env, gamma=settings.gamma, clip_obs=CLIP_OBS, epsilon=EPSILON)
-        self.model = FastPPO("MlpPolicy", self.normaliser, seed=seed, device="cpu", **sb3_arguments(settings))
-        if controller := self.env.controller:  # see `BASE_ACTION`
-            for name, weight in self.model.policy.state_dict().items():
+        if controller:  # see `BASE_ACTION`
+            for name, weight in self.ppo.network.weights.items():
                 if name.endswith("_net.0.weight"):
                     weight[:, -len(controller.scale) :] = 0
-        self.model.set_logger(Logger(None, []))
         self._placement, self._rate_share = UpdateDevice(settings.device), np.ones(1)
-        self.model.lr_schedule = self.learning_rate
-
-        def go_on(*_: object) -> bool:
-            on_step()
-            return True
-
-        _, self._callback = self.model._setup_learn(0, ConvertCallback(go_on))
 
     @property
-    def steps(self) -> int:
-        """Of the environment, whatever the policy's rate."""
-        return self.model.num_timesteps * self.env.repeat
+    def env(self) -> BatchVecEnv:
+        return self.ppo.env
 
     def update(self) -> dict[str, Any]:
         """Collect one rollout and learn from it. Returns its statistics."""
-        started, model = time.perf_counter(), self.model
-        model.collect_rollouts(self.normaliser, self._callback, model.rollout_buffer, model.n_steps)
-        with self._placement.update_of(model.policy):
-            model.train()
+        started, ppo = time.perf_counter(), self.ppo
+        ppo.generator.manual_seed(seed_of(self.env.seed, self.steps, 2))
+        buffer = ppo.collect(self._on_step)
+        self.steps += self.settings.steps_per_update * self.env.repeat
+        report = self.env.report()
+        with self._placement.update_of(ppo.network), quick_products(self._threads):
+            metrics = ppo.learn(buffer, self.learning_rate())
         self.seconds += time.perf_counter() - started
-        if not all(parameter.isfinite().all() for parameter in model.policy.parameters()):
+        if not ppo.network.flat.isfinite().all():
             raise LearnerDiverged(f"The network's weights stopped being finite at step {self.steps}.")
-        logged = model.logger.name_to_value.items()
-        ppo = {key.removeprefix("train/"): value for key, value in logged if math.isfinite(value)}
-        self._adapt_learning_rate(ppo.get("approx_kl"))
-        report = {"steps": self.steps, "seconds": self.seconds, "ppo": ppo, **self.env.tally.drain()}
-        if curriculum := self.env.curriculum:
-            curriculum.update()
-            report["lesson"] = curriculum.level
-        return report
+        metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self._adapt_learning_rate(metrics.get("approx_kl"))
+        return {"steps": self.steps, "seconds": self.seconds, "ppo": metrics, **report}
 
-    def learning_rate(self, _progress: float = 0.0) -> float:
+    def learning_rate(self) -> float:
         return self.settings.learning_rate * float(self._rate_share[0])
 
     def _adapt_learning_rate(self, kl: float | None) -> None:
@@ -100,8 +89,8 @@ class Trainer:
 
     def start_from(self, parent: Checkpoint) -> None:
         """Take over another trial's actor, to train it on this reward."""
-        inherit(parent, self._header(), self.model.policy, self.normaliser)
-        self.model._last_obs = self.normaliser.reset()
+        inherit(parent, self._header(), self.ppo)
+        self.ppo.reset()
         if self.settings.desired_kl:  # a fresh optimizer at the full rate undoes the policy in one update
             self._rate_share = np.full(1, LEAST_RATE_SHARE)
 
@@ -112,51 +101,47 @@ class Trainer:
             ppo=self.settings,
             own_columns=self.env.sim.observation.shape[1],
             inputs=self.env.input_sizes,
+            warp=self.env.device.type if self.warp else "",
         )
 
     def checkpoint(self) -> Checkpoint:
-        model, normaliser = self.model, self.normaliser
-        moments = model.policy.optimizer.state_dict()["state"]
-        _, keys, position, *_ = np.random.get_state()
+        ppo, normaliser, moments = self.ppo, self.ppo.normaliser, dict[str, torch.Tensor]()
+        for kind, values in ppo.optimizer.state.items():  # by the weight's place, as torch has them
+            parts = ppo.network.named(values).values() if values.ndim else [values] * len(ppo.network.weights)
+            moments |= {f"{index}/{kind}": part for index, part in enumerate(parts)}
         arrays = nest(
-            policy=model.policy.state_dict(),
-            optimizer={f"{index}/{name}": v for index, state in moments.items() for name, v in state.items()},
-            obs_rms=vars(normaliser.obs_rms),
-            ret_rms=vars(normaliser.ret_rms),
-            rollout={
-                "obs": model._last_obs,
-                "starts": model._last_episode_starts,
-                "returns": normaliser.returns,
-                "rate_share": self._rate_share,
-            },
-            rng={"torch": torch.get_rng_state(), "numpy_keys": keys, "numpy_position": position},
+            policy=ppo.network.weights,
+            optimizer=moments,
+            obs_rms=normaliser.obs_rms.arrays(),
+            ret_rms=normaliser.ret_rms.arrays(),
+            rollout={"obs": ppo.observation, "returns": normaliser.returns, "rate_share": self._rate_share},
+            rng={"torch": torch.get_rng_state()},
             env=self.env.snapshot(),
             controller=self.env.controller.arrays() if self.env.controller else {},
         )
         return Checkpoint(self._header(), arrays)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        model, normaliser = self.model, self.normaliser
+        """One from another simulator, or with another number of environments, goes on with new episodes."""
+        ppo, normaliser, header = self.ppo, self.ppo.normaliser, checkpoint.header
         arrays = {name: array.copy() for name, array in checkpoint.arrays.items()}  # training writes to them
-
-        def tensors(prefix: str) -> dict[str, torch.Tensor]:
-            return {name: torch.from_numpy(array) for name, array in section(arrays, prefix).items()}
-
-        model.policy.load_state_dict(tensors("policy"))
-        optimizer = model.policy.optimizer.state_dict()
-        moments = {index: tensors(f"optimizer/{index}") for index in optimizer["param_groups"][0]["params"]}
-        model.policy.optimizer.load_state_dict(optimizer | {"state": {i: m for i, m in moments.items() if m}})
-        vars(normaliser.obs_rms).update(section(arrays, "obs_rms"))
-        vars(normaliser.ret_rms).update(section(arrays, "ret_rms"))
-        model._last_obs, model._last_episode_starts = arrays["rollout/obs"], arrays["rollout/starts"]
-        normaliser.returns = arrays["rollout/returns"]
+        for name, weight in ppo.network.weights.items():
+            weight.copy_(torch.from_numpy(arrays[f"policy/{name}"]))
+        for kind, values in ppo.optimizer.state.items():
+            for index, part in enumerate(ppo.network.named(values).values() if values.ndim else [values]):
+                part.copy_(torch.as_tensor(arrays.get(f"optimizer/{index}/{kind}", 0)))
+        normaliser.obs_rms.restore(section(arrays, "obs_rms"))
+        normaliser.ret_rms.restore(section(arrays, "ret_rms"))
         self._rate_share = arrays.get("rollout/rate_share", self._rate_share)
-        torch.set_rng_state(tensors("rng")["torch"])
-        np.random.set_state(("MT19937", arrays["rng/numpy_keys"], int(arrays["rng/numpy_position"]), 0, 0.0))
+        self.steps, self.seconds, self.env.controller = header.steps, header.seconds, checkpoint.controller()
+        torch.set_rng_state(torch.from_numpy(arrays["rng/torch"]))
+        if (header.warp, header.ppo.n_envs) != (self._header().warp, self.settings.n_envs):
+            self.env.restore_progress(section(arrays, "env"))
+            ppo.reset()
+            return
         self.env.restore(section(arrays, "env"))
-        self.env.controller = checkpoint.controller()
-        model.num_timesteps = checkpoint.header.steps // self.env.repeat
-        self.seconds = checkpoint.header.seconds
+        ppo.observation.copy_(torch.from_numpy(arrays["rollout/obs"]))
+        normaliser.returns.copy_(torch.from_numpy(arrays["rollout/returns"]))
 
 
 # A converged policy hardly explores. It restarts no further than this below the preset's log std.
@@ -171,9 +156,7 @@ def columns(header: CheckpointHeader) -> list[tuple[str, int]]:
     return [(name, index) for name, width in groups for index in range(width)]
 
 
-def inherit(
-    parent: Checkpoint, header: CheckpointHeader, policy: ActorCriticPolicy, normaliser: VecNormalize
-) -> None:
+def inherit(parent: Checkpoint, header: CheckpointHeader, ppo: PPO) -> None:
     """Inputs are matched by name: a new one starts with no weight, and a dropped one reads as its mean.
 
     The critic's last layer stays fresh, because it predicted the returns of another reward.
@@ -181,18 +164,18 @@ def inherit(
     old = {column: index for index, column in enumerate(columns(parent.header))}
     pairs = [(index, old[column]) for index, column in enumerate(columns(header)) if column in old]
     here, there = (list(side) for side in zip(*pairs, strict=True))
-    weights = policy.state_dict()
+
+    def matched(values: np.ndarray, fill: float) -> np.ndarray:
+        ours = np.full((*values.shape[:-1], ppo.env.num_inputs), fill, values.dtype)
+        ours[..., here] = values[..., there]
+        return ours
+
     for name, array in section(parent.arrays, "policy").items():
         if name.endswith("_net.0.weight"):
-            weights[name].zero_()[:, here] = torch.from_numpy(array[:, there])
+            array = matched(array, 0)
         elif name == "log_std":
-            weights[name].copy_(
-                torch.from_numpy(np.maximum(array, header.ppo.log_std_init - LEAST_EXPLORATION))
-            )
-        elif not name.startswith("value_net"):
-            weights[name].copy_(torch.from_numpy(array))
-    moments = normaliser.obs_rms
-    assert isinstance(moments, RunningMeanStd)
-    moments.mean[:], moments.var[:], moments.count = 0.0, 1.0, NORMALISER_COUNT
-    moments.mean[here] = parent.arrays["obs_rms/mean"][there]
-    moments.var[here] = parent.arrays["obs_rms/var"][there]
+            array = np.maximum(array, header.ppo.log_std_init - LEAST_EXPLORATION)
+        if not name.startswith("value_net"):
+            ppo.network.weights[name].copy_(torch.from_numpy(array))
+    mean, var = matched(parent.arrays["obs_rms/mean"], 0), matched(parent.arrays["obs_rms/var"], 1)
+    ppo.normaliser.obs_rms.restore({"mean": mean, "var": var, "count": np.array(NORMALISER_COUNT)})

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 
+from p2p.envs.arrays import on_host
 from p2p.envs.catalog import Env
 from p2p.envs.simulator import Simulator
 from p2p.envs.trajectory import Trajectory
@@ -23,11 +23,12 @@ from p2p.reward_templates.replay import replay
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.guide import Guide
+from p2p.training.ppo import RolloutBuffer
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import section
 from p2p.training.trainer import LearnerDiverged, Trainer
 from p2p.triage_agent.probes import PROBES
-from p2p.triage_agent.probes.registry import not_measured
+from p2p.triage_agent.probes.registry import after, not_measured
 from p2p.triage_agent.records import ProbeInput
 from p2p.workers.train import assemble
 
@@ -87,6 +88,7 @@ class RecordedUpdate:
     """One update. Arrays are (steps, envs, ...), and the policy is the one that acted."""
 
     trainer: Trainer
+    buffer: RolloutBuffer
     optimizer_steps: int
     actor: NetworkChange
     critic: NetworkChange
@@ -130,49 +132,59 @@ def _record_steps(trainer: Trainer) -> list[tuple[dict[str, np.ndarray], np.ndar
     """A list that gains each step's terms, and which environments were done, terminated and blown up."""
     steps, add = [], trainer.env.tally.add
 
-    def keep(names: list[str], terms: np.ndarray, done: Any, ended: Any, diverged: Any) -> None:
+    def keep(names: list[str], *columns: torch.Tensor) -> None:
+        terms, done, ended, diverged = map(on_host, columns)
         steps.append((dict(zip(names, terms.astype(float), strict=True)), done, ended, diverged))
-        add(names, terms, done, ended, diverged)
+        add(names, *columns)
 
-    trainer.env.tally.add = keep  # type: ignore[method-assign]
+    trainer.env.tally.add = keep  # type: ignore[method-assign, assignment]
     return steps
 
 
 def record_update(trainer: Trainer) -> RecordedUpdate:
-    policy, buffer, steps = trainer.model.policy, trainer.model.rollout_buffer, _record_steps(trainer)
-    named = dict(policy.named_parameters())
-    critic = [name for name in named if "value_net" in name]
-    actor = [name for name in named if name not in critic and name != "log_std"]
+    network, optimizer, steps = trainer.ppo.network, trainer.ppo.optimizer, _record_steps(trainer)
+    critic = [name for name in network.weights if "value_net" in name]
+    actor = [name for name in network.weights if name not in critic and name != "log_std"]
     norms: list[list[float]] = []
+    buffers: list[RolloutBuffer] = []
 
-    def norm(names: list[str]) -> float:
-        return math.hypot(*(float(g.norm()) for name in names if (g := named[name].grad) is not None))
+    def note_norms(_: None) -> None:
+        norms.append(
+            [math.hypot(*(float(network.grads[n].norm()) for n in names)) for names in (actor, critic)]
+        )
 
-    policy.optimizer.register_step_pre_hook(lambda *_: norms.append([norm(actor), norm(critic)]))
-    before = {name: value.clone() for name, value in policy.state_dict().items()}
+    def note_buffer(buffer: RolloutBuffer) -> RolloutBuffer:
+        buffers.append(buffer)
+        return buffer
+
+    after(optimizer, "apply", note_norms)
+    after(trainer.ppo, "collect", note_buffer)
+    before = network.flat.clone()
     trainer.update()
-    moved = {name: float((value.detach() - before[name]).abs().max()) for name, value in named.items()}
-    observations, actions = (torch.as_tensor(a).flatten(0, 1) for a in (buffer.observations, buffer.actions))
+    moved = {
+        name: float(change.max()) for name, change in network.named((network.flat - before).abs()).items()
+    }
+    [buffer] = buffers
 
     def normal() -> torch.distributions.Normal:
-        mean = policy.action_net(policy.mlp_extractor.policy_net(observations))
-        return torch.distributions.Normal(mean, policy.log_std.exp(), validate_args=False)
+        mean = network.actor(buffer.observations.flatten(0, 1)).view_as(buffer.actions)
+        return torch.distributions.Normal(mean, network.log_std.exp(), validate_args=False)
 
-    with torch.no_grad():
-        new = normal()
-        policy.load_state_dict(before)
-        old = normal()
+    new = normal()
+    network.flat.copy_(before)
+    old = normal()
     gradients = np.mean(norms, axis=0).tolist() if norms else [None, None]
     terms, done, _, diverged = zip(*steps, strict=True)
     return RecordedUpdate(
         trainer,
+        buffer,
         len(norms),
         NetworkChange(gradients[0], max(moved[name] for name in actor)),
         NetworkChange(gradients[1], max(moved[name] for name in critic)),
-        float(torch.distributions.kl_divergence(old, new).sum(1).mean().nan_to_num(1e9, 1e9)),
-        old.scale[0].numpy(),
-        ((actions - old.loc) / old.scale).numpy().reshape(buffer.actions.shape),
-        old.log_prob(actions).sum(1).numpy().reshape(buffer.log_probs.shape) - buffer.log_probs,
+        float(torch.distributions.kl_divergence(old, new).sum(2).mean().nan_to_num(1e9, 1e9)),
+        old.scale[0, 0].numpy(),
+        ((buffer.actions - old.loc) / old.scale).numpy(),
+        (old.log_prob(buffer.actions).sum(2) - buffer.log_probs).numpy(),
         np.array([sum(step.values()) for step in terms]),
         np.array(done),
         np.array(diverged),
@@ -184,8 +196,7 @@ def play(
 ) -> dict[str, Play]:
     """A third of the environments each. With no checkpoint, the policy is the noise."""
     env, steps, rng = trainer.env, _record_steps(trainer), np.random.default_rng(0)
-    assert isinstance(env.action_space, Box)
-    third, low, high = env.num_envs // 3, env.action_space.low, env.action_space.high
+    third, (low, high) = env.num_envs // 3, map(on_host, env.bounds)
     groups = {name: slice(i * third, (i + 1) * third) for i, name in enumerate(("idle", "noise", "policy"))}
     actor = checkpoint.actor() if checkpoint else None
     if checkpoint and env.curriculum:
@@ -202,13 +213,13 @@ def play(
         action = rng.normal(0, math.exp(log_std), (env.num_envs, len(low)))
         action[groups["idle"]] = 0
         if actor:
-            action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]]))
+            action[groups["policy"]] = np.nan_to_num(actor(observation[groups["policy"]].numpy()))
         action = np.clip(action, low, high).astype(np.float32)
         clock = (env.sim.read("time") if env.reward else age * env.robot.dt) + env.robot.dt
-        observation, _, done, _ = env.step(action)  # type: ignore[assignment]
+        observation, _, done, _ = env.step(torch.from_numpy(action))
         effort = np.square(env.sim.read("action") if env.controller else action).sum(1)
         rows.append((age + 1, clock, env.sim.read(speeds)[:, 0], effort))
-        age = (age + 1) * ~done
+        age = (age + 1) * ~done.numpy()
         beat()
     terms, done, ended, _ = zip(*steps, strict=True)
     columns = [np.array(column) for column in (done, ended, *zip(*rows, strict=True))]

@@ -16,28 +16,29 @@ from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync_results
 from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
 from p2p.settings import Settings
-from p2p.training.presets import PPOSettings
+from p2p.training.presets import PPOSettings, Sim
 from p2p.training.results import CHECKPOINT, DryRun, Fix, PlanResult, Reached, Rollout, Update
 from p2p.workers.errors import JobCancelled, JobFailed, WorkerLost, explain, require_intact
 from p2p.workers.isaac import in_isaac_lab
 
-# Workers are forked from a process that has imported these. Adam imports torch._dynamo on first use.
+# Workers are forked from a process that has imported these.
 WITHOUT_TORCH = (
     "p2p.workers.evaluate",
     "p2p.workers.judge",
     "p2p.envs.mujoco.simulator",
     "gymnasium.envs.mujoco",
+    "p2p.workers.render",
+    "p2p.envs.mujoco.render",
 )
 WITH_TORCH = (
     *WITHOUT_TORCH,
     "p2p.workers.train",
     "p2p.workers.reward",
-    "p2p.workers.plan",
     "p2p.workers.chain",
-    "torch._dynamo",
 )
 TRAINING_GPU_MB = 2048
-PLAN = "p2p.workers.plan:main"
+PREPARE_WARP = "p2p.workers.gpu:prepare"
+PLAN, TRAIN = "p2p.workers.plan:main", "p2p.workers.train:main"
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -88,6 +89,11 @@ class Training:
     """It trains that stage's network alone."""
     judged: Path | None = None
     """The trajectory of the trial's latest judged episodes."""
+    sim: Sim = "mujoco"
+    fixed: Sequence[str] = ()
+    """The settings that the person or the reward chose. A GPU may have others in place of the rest."""
+    rung_from: int | None = None
+    """If it is a rung of a race, the steps before it. On a GPU it trains for longer than `steps`."""
 
     @property
     def files(self) -> list[Path]:
@@ -113,7 +119,7 @@ class JobClient:
     def train(self, folder: Path, training: Training, on_update: Callable[[Update], None] | None) -> Reached:
         """Without `on_update` it runs on this machine, and `stop_training` does not stop it."""
         spec, files, cores = training.spec(), training.files, training.threads
-        return self.run(Reached, "p2p.workers.train:main", spec, folder, files, cores, on_update, learns=True)
+        return self.run(Reached, TRAIN, spec, folder, files, cores, on_update, learns=True)
 
     def plan(self, folder: Path, reward: str, seed: int, search: bool, threads: int = 1) -> PlanResult:
         """Without `search`, it only poses the sketch."""
@@ -226,6 +232,8 @@ class JobClient:
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}
             job = Job(folder or Path(scratch), entry, spec, profile, cores, preload, portable)
+            if entry == TRAIN and spec["sim"] != "mujoco":
+                job = replace(job, prepare=PREPARE_WARP)
             if on_update:  # only training is worth a GPU
                 profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
                 job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))

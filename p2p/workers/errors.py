@@ -39,7 +39,14 @@ def explain(outcome: Outcome, sources: Mapping[str, str]) -> Exception:
         return JobFailed("code", outcome.message)
     if outcome.error_type == "LearnerDiverged":
         return JobFailed("learner", outcome.message)
-    if outcome.error_type in ("HostLost", "NoRuntime", "NoIsaacLab", "RobotNotVisible"):
+    if outcome.error_type in (
+        "HostLost",
+        "NoRuntime",
+        "NoIsaacLab",
+        "RobotNotVisible",
+        "Unsupported",
+        "ContactOverflow",
+    ):
         return JobFailed("setup", outcome.message)
     if own := [frame for frame in outcome.stack if frame.file in sources]:
         where = quote_line(sources[own[-1].file], own[-1].file, own[-1].line)

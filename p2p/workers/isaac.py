@@ -16,7 +16,6 @@ PRELOAD = (
     "p2p.workers.evaluate",
     "p2p.workers.reward",
     "p2p.workers.render",
-    "torch._dynamo",
 )
 # These read only stored episodes.
 WITHOUT_SIMULATOR = ("p2p.workers.judge:main", "p2p.workers.reward:step_rewards")

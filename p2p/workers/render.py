@@ -22,12 +22,15 @@ def probe(job: JobContext) -> dict[str, Any]:
     """Fails unless the GL back end in MUJOCO_GL can draw."""
     import mujoco
 
+    from p2p.envs.mujoco.canvas import Canvas
+
     model = mujoco.MjModel.from_xml_string('<mujoco><worldbody><geom size="1"/></worldbody></mujoco>')
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
-    with mujoco.Renderer(model, 32, 32) as renderer:
-        renderer.update_scene(data)
-        if not renderer.render().any():
+    with closing(Canvas(model, (32, 32))) as canvas:
+        mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())
+        canvas.show(data, camera)
+        if not canvas.picture().any():
             raise RuntimeError("it drew an empty picture")
     return {}
 

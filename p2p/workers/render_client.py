@@ -10,7 +10,7 @@ from pathlib import Path
 
 from p2p.envs.shot import Camera, Shot
 from p2p.scheduler.job import Job, Profile, Scheduler
-from p2p.workers.client import JobClient
+from p2p.workers.client import WITHOUT_TORCH, JobClient
 
 BACK_ENDS = ("cgl", "glfw") if sys.platform == "darwin" else ("egl", "osmesa", "glfw")
 INSTALL = (
@@ -19,6 +19,8 @@ INSTALL = (
     "mesa-dri-drivers`. If MUJOCO_GL is set to `disable`, unset it."
 )
 RENDER_SECONDS = 600
+PRELOAD = () if sys.platform == "darwin" else WITHOUT_TORCH
+"""On macOS, a process that was forked after MuJoCo loaded the window system cannot be trusted to draw."""
 
 
 class NoRenderer(Exception):
@@ -42,7 +44,7 @@ def find_back_end(scheduler: Scheduler) -> str | None:
         return None
     for back_end in dict.fromkeys(filter(None, (chosen, *BACK_ENDS))):
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
-            job = Job(Path(scratch), "p2p.workers.render:probe", {}, _profile(back_end), cores=0)
+            job = Job(Path(scratch), "p2p.workers.render:probe", {}, _profile(back_end), 0, PRELOAD)
             if scheduler.submit(job).result().status == "done":
                 return back_end
     return None
@@ -91,5 +93,5 @@ class RenderClient:
         env = self._jobs.env
         spec = {"env": asdict(env), "takes": [asdict(take) for take in takes], "shot": asdict(shot), **what}
         profile = _profile(self.back_end, *(take.trajectory for take in takes), *env.files)
-        result = self._jobs.complete(Job(folder, "p2p.workers.render:main", spec, profile, cores=0))
+        result = self._jobs.complete(Job(folder, "p2p.workers.render:main", spec, profile, 0, PRELOAD))
         return [folder / name for name in result["files"]]

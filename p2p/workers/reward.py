@@ -73,15 +73,16 @@ def dry_run(job: JobContext) -> dict[str, Any]:
     vigour, (low, high) = np.linspace(0, 1, DRY_ENVS)[:, None], action_bounds(sim.robot)
     reward.record(State(sim.robot, DRY_ENVS, sim.read))
     for _ in range(DRY_STEPS):
-        _, _, done, _ = env.step((vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).astype(np.float32))
-        reward.frames[-1].done = torch.from_numpy(done)
+        action = torch.from_numpy(vigour * rng.uniform(low, high, (DRY_ENVS, len(low)))).float()
+        done = env.step(action).done
+        reward.frames[-1].done = done
         job.beat()
     if reward.has_curriculum:
         _try_first_lesson(reward.source, sim.robot, reward.frames, job.beat)
     check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     motion = reward.sketch, reward.plan, reward.actions, reward.action_rate
     return {
-        "terms": env.tally.drain()["terms"],
+        "terms": env.report()["terms"],
         "params": {
             str(name): v for name, v in params.items() if isinstance(v, int | float) and np.isfinite(v)
         },
@@ -120,11 +121,13 @@ def _try_first_lesson(source: str, robot: Robot, frames: list[Frame], on_step: C
 
 def step_rewards(job: JobContext) -> dict[str, Any]:
     """Writes a file for each trajectory, with every term at every step."""
-    names: list[str] = []
-    for index, path in enumerate(job.spec["trajectories"]):
-        torch.manual_seed(0)
-        replayed = replay(Reward(job.spec["reward"]), Trajectory.load(Path(path)), job.beat)
-        names = names or list(replayed.terms)
-        terms = np.stack([replayed.terms[name] for name in names])
-        save_file({"terms": terms, "counted": replayed.counted}, job.folder / f"{index}.safetensors")
-    return {"names": names}
+    trajectories = [Trajectory.load(Path(path)) for path in job.spec["trajectories"]]
+    torch.manual_seed(0)
+    # As one batch, since a step costs the same for any number of episodes.
+    replayed, first = replay(Reward(job.spec["reward"]), Trajectory.joined(trajectories), job.beat), 0
+    terms = np.stack(list(replayed.terms.values()))
+    for index, trajectory in enumerate(trajectories):
+        own = slice(first, first := first + len(trajectory)), slice(max(int(trajectory.length.max()), 1))
+        arrays = {"terms": terms[:, *own].copy(), "counted": replayed.counted[own].copy()}
+        save_file(arrays, job.folder / f"{index}.safetensors")
+    return {"names": list(replayed.terms)}

@@ -8,17 +8,21 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+import torch
+
 from p2p.envs.catalog import Env
 from p2p.envs.trajectory import Trajectory
+from p2p.envs.warp import Unsupported
 from p2p.reward_templates.contract import Reward
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.chain import StageReward, begin_stage, confine_to_stage
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.guide import Guide
-from p2p.training.presets import PPOSettings
+from p2p.training.presets import GPU_RUNG_UPDATES, PPOSettings, on_gpu
 from p2p.training.results import CHECKPOINT, TENSORBOARD, Fix
 from p2p.training.starts import Starts
 from p2p.training.trainer import Trainer
+from p2p.workers import gpu
 from p2p.workers.client import StageTraining
 
 CHECKPOINT_SECONDS = 5.0
@@ -26,16 +30,18 @@ CHECKPOINT_SECONDS = 5.0
 
 def main(job: JobContext) -> dict[str, Any]:
     spec, path = job.spec, job.folder / CHECKPOINT
-    trial = assemble(job, PPOSettings(**spec["ppo"]))
+    trial, gpu_unused = _on_its_simulator(job)
     if path.exists():
         trial.restore(Checkpoint.load(path))
     elif spec["stage"]:
         begin_stage(trial, Checkpoint.load(Path(spec["parent"])) if spec["parent"] else None)
     elif spec["parent"]:
         trial.start_from(Checkpoint.load(Path(spec["parent"])))
-    steps = spec["steps"]
+    steps, per_update = spec["steps"], trial.settings.steps_per_update * trial.env.repeat
+    if spec["rung_from"] is not None and trial.env.device.type == "cuda" and trial.warp:
+        steps = spec["rung_from"] + GPU_RUNG_UPDATES * per_update
     if spec["stage"]:
-        steps = StageTraining(**spec["stage"]).goal(steps, trial.settings.steps_per_update * trial.env.repeat)
+        steps = StageTraining(**spec["stage"]).goal(steps, per_update)
     board, saved = Board(job.folder / TENSORBOARD, trial.steps), time.monotonic()
     while trial.steps < (steps or math.inf) and trial.seconds < (spec["seconds"] or math.inf):
         report = trial.update()
@@ -48,7 +54,29 @@ def main(job: JobContext) -> dict[str, Any]:
             saved = time.monotonic()
     trial.checkpoint().save(path)
     board.close()
-    return {"steps": trial.steps, "seconds": trial.seconds}
+    device = trial.env.device
+    title = "MuJoCo Warp" if trial.warp else Env(**spec["env"]).backend.title
+    ran_on = f"{title} on {torch.cuda.get_device_name(device) if device.type == 'cuda' else 'the CPU'}"
+    return {"steps": trial.steps, "seconds": trial.seconds, "ran_on": ran_on, "gpu_unused": gpu_unused}
+
+
+def _on_its_simulator(job: JobContext) -> tuple[Trainer, str]:
+    """The trainer, and why it leaves a GPU that was booked for it idle."""
+    settings, sim, has_gpu = PPOSettings(**job.spec["ppo"]), job.spec["sim"], job.has_gpu
+    if sim == "mujoco" or not (has_gpu or sim == "warp"):
+        return assemble(job, settings), ""
+    if Env(**job.spec["env"]).backend.external:
+        return assemble(job, settings), gpu.cuda_problem()
+    problem = gpu.warp_problem() if has_gpu else ""
+    if problem and sim == "auto":
+        return assemble(job, settings), problem
+    try:
+        scaled = on_gpu(settings, job.spec["fixed"]) if has_gpu and not problem else settings
+        return assemble(job, scaled, warp=True), problem
+    except Unsupported as error:
+        if sim == "warp":
+            raise
+        return assemble(job, settings), str(error)
 
 
 class Board:
@@ -78,7 +106,7 @@ class Board:
             self._writer.close()
 
 
-def assemble(job: JobContext, settings: PPOSettings) -> Trainer:
+def assemble(job: JobContext, settings: PPOSettings, warp: bool = False) -> Trainer:
     """Untrained. The person's plug-ins act on it first, then the fixes of its plan."""
     spec, stage = job.spec, job.spec["stage"]
     reward: Reward | None = None
@@ -86,7 +114,9 @@ def assemble(job: JobContext, settings: PPOSettings) -> Trainer:
         reward = StageReward(spec["reward"], stage["index"]) if stage else Reward(spec["reward"])
     env = Env(**spec["env"])
     guide = Guide.load(Path(spec["guide"]), env.describe()) if spec["guide"] else None
-    trial = Trainer(env, reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat, guide)
+    trial = Trainer(
+        env, reward, settings, spec["seed"], min(spec["threads"], job.cores), job.beat, guide, warp
+    )
     alone = confine_to_stage(trial, spec["seed"]) if stage else None
     if alone and spec["judged"]:
         alone.enter_from(Trajectory.load(Path(spec["judged"])).episodes(), stage["entries"])

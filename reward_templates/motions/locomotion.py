@@ -135,6 +135,7 @@ def _advance(
         r.doing.append(f"{verb} {distance:g} m {direction}{pace}")
         return aim
     r.lasts((4.0 if r.brief else 10.0) if r.robot.feet else 20.0)
+    r.pays_at_once()
     r.doing.append(f"{verb} {direction}{pace}")
     if most:
         r.term("speed", weight, lambda s: terms.toward(terms.speed(s, direction, own), target))

@@ -69,7 +69,7 @@ def rotate(r: Recipe, each: float, usual: float | None) -> None:
     r.observe("own_frame", lambda s: terms.own_frame(s))
     r.course.turned = True
     if not travelling:
-        stay_in_place(r)
+        stay_in_place(r, weight=1.5 if r.steady else 0.7)
     keep_stance(r)
 
 
@@ -93,6 +93,7 @@ def _spin(r: Recipe, sign: int, rate: float, pace: str | None) -> None:
     )
     bounds = bounds if sign > 0 else bounds.mirrored()
     r.lasts(4.0 if r.brief else 10.0)
+    r.pays_at_once()
     r.doing.append(f"keep turning {side} at {bounds}")
     target = r.param("target_rate", sign * bounds.aim(rate))
     r.term("spin", 1.5, lambda s: terms.toward(s.root_ang_vel[:, 2], target))

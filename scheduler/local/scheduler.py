@@ -18,6 +18,7 @@ from p2p.scheduler.sandbox.launcher import Launcher
 from p2p.scheduler.sandbox.supervisor import CANCEL, STOP
 
 _POLL_SECONDS, _GPU_POLL_SECONDS = 0.1, 0.5
+_CUDA_LIBRARIES_MB = 3072
 NO_RUNTIME = "NoRuntime"
 """The `error_type` of a job whose interpreter this machine lacks."""
 
@@ -154,6 +155,10 @@ class LocalScheduler:
     def cores(self) -> int:
         return self._slots.count
 
+    @property
+    def widest(self) -> int:
+        return self.cores
+
     def running(self) -> list[bookings.Booking]:
         """The jobs that hold slots here, those of other processes included."""
         return bookings.running(self._slots.folder)
@@ -228,7 +233,8 @@ def _as_booked(job: Job, booking: bookings.Booking) -> Job:
         return job
     # By UUID, because CUDA and nvidia-smi may count the GPUs in different orders.
     env = {**job.profile.env, "CUDA_VISIBLE_DEVICES": booking.gpu or ""}
-    return replace(job, profile=replace(job.profile, gpu_mb=booking.gpu_mb, env=env))
+    memory_mb = job.profile.memory_mb + _CUDA_LIBRARIES_MB * bool(booking.gpu)
+    return replace(job, profile=replace(job.profile, gpu_mb=booking.gpu_mb, env=env, memory_mb=memory_mb))
 
 
 def _send(channel: Connection, request: bytes) -> None:

@@ -76,6 +76,10 @@ class ClusterScheduler:
     def cores(self) -> int:
         return max(sum(self.hosts.values()), 1)
 
+    @property
+    def widest(self) -> int:
+        return max(self.hosts.values(), default=1)
+
     def wait_for_hosts(self, seconds: float, grace_seconds: float = 5.0) -> None:
         """Until each has joined or failed, but for at most `grace_seconds` once one has joined."""
         deadline = time.monotonic() + seconds

@@ -70,13 +70,21 @@ def requirements(software: Software) -> list[Requirement]:
     return needed + [Requirement(name) for name in (*software.libraries, *used)]
 
 
+def for_gpus() -> list[Requirement]:
+    """What a host gets as well if it has a GPU."""
+    declared = map(Requirement, importlib.metadata.requires(DISTRIBUTION) or ())
+    return [requirement for requirement in declared if str(requirement.marker) == 'extra == "gpu"']
+
+
 def _optional() -> list[str]:
     return importlib.metadata.metadata(DISTRIBUTION).get_all("Provides-Extra") or []
 
 
 def pins(software: Software) -> list[str]:
     """Without local tags such as `+cpu`, so that a host gets the build that suits it."""
-    found = {requirement.name: version(requirement.name) for requirement in requirements(software)}
+    found = {
+        requirement.name: version(requirement.name) for requirement in requirements(software) + for_gpus()
+    }
     return [f"{name}=={number.partition('+')[0]}" for name, number in found.items() if number != MISSING]
 
 
@@ -91,7 +99,8 @@ def build_wheel(software: Software) -> tuple[str, bytes]:
     number = version(DISTRIBUTION)
     stem = f"{DISTRIBUTION.replace('-', '_')}-{number}"
     metadata = ["Metadata-Version: 2.1", f"Name: {DISTRIBUTION}", f"Version: {number}"]
-    metadata += [f"Requires-Dist: {requirement}" for requirement in requirements(software)]
+    metadata += ["Provides-Extra: gpu"]
+    metadata += [f"Requires-Dist: {requirement}" for requirement in requirements(software) + for_gpus()]
     scripts = importlib.metadata.distribution(DISTRIBUTION).entry_points.select(group="console_scripts")
     for name, lines in {
         "METADATA": metadata,

@@ -154,6 +154,8 @@ class WorkerPool:
             theirs = await self._run(worker, service.read_installed, self.settings.needs)
             if different := differences(self.settings.needed, theirs):
                 raise HostLost(different)
+            if not theirs:
+                raise HostLost(f"{self.settings.needs} is missing there")
         for protection in (protection for protection in info.protections if not protection.enforced):
             if protection.name == "files" and self.settings.confined:
                 raise HostLost(

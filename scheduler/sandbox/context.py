@@ -63,6 +63,8 @@ class JobContext:
         self.spec = spec
         self.cores = max(cores, 1)
         """How many threads it should run. On a cluster this can be fewer than it asked for."""
+        self.has_gpu = profile.gpu_mb > 0
+        """One was booked for it."""
         self._profile = profile
         self._heartbeat = heartbeat
 

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+import platformdirs
+
 from p2p.scheduler import PACKAGE
 from p2p.scheduler.job import Profile
 
+CACHE_VARIABLE = "P2P_USER_CACHE"
+"""For a job's `prepare`, whose HOME is already the job's own folder. The job is granted nothing there."""
 _VARIABLES = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ"),
     *("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONUTF8", "PYTHONHASHSEED"),
@@ -31,7 +35,10 @@ _SYSTEM = (
     *("/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat"),
     *("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
 )
-_GPU_SYSTEM = ("/sys", "/proc/driver/nvidia", "/proc/modules", "/proc/devices", "/proc/sys/vm/mmap_min_addr")
+_GPU_SYSTEM = (
+    *("/sys", "/proc/modules", "/proc/devices", "/proc/sys/vm/mmap_min_addr"),
+    *(f"/proc/driver/nvidia{part}" for part in ("", "-uvm", "-caps", "-nvswitch", "-nvlink")),
+)
 # CUDA maps /dev/zero, and fails to start unless it can name its threads.
 _CUDA_WRITES = ("/dev/zero", "/proc/self/task")
 _GL_SYSTEM = (
@@ -49,6 +56,7 @@ def launcher_environment() -> dict[str, str]:
             env[name] = os.pathsep.join(map(str, folders))
     env |= dict.fromkeys(_THREAD_COUNTS, "1")
     env["PYTHONUSERBASE"] = site.getuserbase()  # finds `pip install --user` packages without HOME
+    env[CACHE_VARIABLE] = str(platformdirs.user_cache_path("p2p"))
     env["USER"] = "p2p"  # torch asks for a user name, and /etc/passwd is closed
     if sys.platform == "darwin":
         env["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"

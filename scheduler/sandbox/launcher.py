@@ -82,12 +82,14 @@ def serve(descriptor: int, controller: int, preload: list[str]) -> NoReturn:
     process.set_limit(resource.RLIMIT_NOFILE, _MAX_DESCRIPTORS)
     confinement.support()  # both are cached here for every job
     grants.libraries()
+    gc.disable()  # imports make little garbage, and looking for it takes a fifth of their time
     for name in preload:
         try:
             importlib.import_module(name)
         except Exception:  # noqa: BLE001 - each job repeats the import and reports the error as its own
             traceback.print_exc()
     gc.freeze()  # or each job's collector would touch, and so copy, all of these pages
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the supervisors
 
     launcher = os.getpid()

@@ -183,7 +183,7 @@ def _run_entry(job: Job, heartbeat: Heartbeat) -> dict[str, Any]:
 
     if job.prepare:
         (scratch := job.folder / files.SCRATCH).mkdir()
-        granted = resolve_name(job.prepare)(scratch, heartbeat.beat)
+        granted = resolve_name(job.prepare)(scratch, spec, heartbeat.beat)
         job = replace(job, profile=replace(job.profile, read=(*job.profile.read, *granted)))
 
     confine(job.profile, job.folder)

@@ -33,6 +33,7 @@ _IGNORED = ("chmod", "fchmod", "fchmodat", _FCHMODAT2, "setsid", "setpgid")
 
 # A display needs them. Shared memory would also escape the memory limit.
 _GL_ONLY = ("connect", "bind", "memfd_create", "memfd_secret", "shmget", "shmat", "shmctl")
+_CUDA = ("bind", "memfd_create")
 
 _FS_IOC_SETFLAGS, _FS_IOC_FSSETXATTR = 0x40086602, 0x401C5820
 _FIOSETOWN, _SIOCSPGRP, _F_SETOWN_EX = 0x8901, 0x8902, 15
@@ -60,7 +61,7 @@ def restrict(*, gl: bool, guard_signals: bool, guard_truncation: bool, cuda: boo
     calls = _Filter()
     call: str | int
     for call in _REFUSED + _REFUSED_NUMBERS + (() if gl else _GL_ONLY):
-        if not (cuda and call == "bind"):
+        if not (cuda and call in _CUDA):
             calls.refuse(call)
     for call in _IGNORED:
         calls.answer(0, call)

@@ -25,6 +25,7 @@ from p2p.training.starts import Starts
 from p2p.training.vec_env import BatchVecEnv
 from p2p.triage_agent.report import triage_text
 from tests.console.helpers import SHOVE, STEPS, measured, run_of, saved
+from tests.envs.helpers import step_env
 from tests.loop.conftest import Cast, history_of, rewards, serve, short_rungs  # noqa: F401
 
 UPRIGHT = 'def reward(s, p, mem):\n    return {"upright": s.joint("hinge").cos()}\n'
@@ -137,11 +138,11 @@ def test_a_takeover_starts_with_its_memory_and_its_clock_even_past_the_end_of_tr
     env = BatchVecEnv(ctx.jobs.env.open(64), Reward(COUNTING), stagger=False)
     env.add_starts("takeovers", starts_for(ctx, COUNTING))
 
-    calls, actions, time = env.reset()[:, -3:].T
+    calls, actions, time = env.reset().numpy()[:, -3:].T
     frames = np.round(time / ctx.robot.dt).astype(int)
     assert set(frames) == {0, 10, 40} and (calls == frames + 1).all()
     assert (actions == Recording.load(ctx.session.episode_folder(number)).column("action")[frames, 0]).all()
-    steps = [env.step(np.zeros((64, 1), np.float32)) for _ in range(25)]
+    steps = [step_env(env) for _ in range(25)]
     assert (steps[0][1] == frames + 1).all()
     ends = frames + 1 + np.argmax([done for _, _, done, _ in steps], axis=0)
     assert (ends == np.where(frames < 25, 25, STEPS)).all()

@@ -8,6 +8,7 @@ import numpy as np
 from p2p.envs.mujoco.model import load
 from p2p.envs.mujoco.simulator import MujocoSimulator
 from p2p.envs.rollout import do_nothing, random_actions, roll_out
+from p2p.envs.simulator import SimOptions
 from p2p.envs.state import State
 
 loaded = cache(lambda env_id: load(env_id, {}))
@@ -18,7 +19,7 @@ def robot(env_id):
 
 
 def simulator(env_id, num_envs=1, stock=False, threads=1):
-    return MujocoSimulator(loaded(env_id), num_envs, 0, threads, stock, state=True)
+    return MujocoSimulator(loaded(env_id), SimOptions(num_envs, 0, threads, stock, True, False, False))
 
 
 def state_of(sim):
@@ -65,3 +66,12 @@ def flailing(env_id, seconds=1.0, episodes=2):
     """A trajectory of random actions. It is shared, so leave it unchanged."""
     sim = simulator(env_id, episodes)
     return roll_out(sim, random_actions(sim.robot, 0), range(episodes), seconds)
+
+
+def step_env(env, actions=0.0):
+    """Steps a `BatchVecEnv` by anything that broadcasts to its actions, and gives arrays."""
+    import torch
+
+    actions = np.broadcast_to(actions, (env.num_envs, len(env.bounds[0])))
+    step = env.step(torch.tensor(actions, dtype=torch.float32))
+    return type(step)(*(column.numpy() for column in step))

@@ -10,11 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import p2p
-from p2p.envs import rotation
+from p2p.envs import quaternions, rotation
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.isaac import install
-from p2p.envs.isaac import rotation as torch_rotation
 from p2p.envs.robot import Agent, Command, Robot
 from p2p.envs.state import State
 from p2p.errors import InputError
@@ -89,14 +88,14 @@ def test_rotations_in_torch_agree_with_those_in_numpy(seed):
         for _ in "ab"
     )
     np.testing.assert_allclose(
-        torch_rotation.multiply(a, b[0]), rotation.multiply(a.numpy(), b[0].numpy()), atol=1e-5
+        quaternions.multiply(a, b[0]), rotation.multiply(a.numpy(), b[0].numpy()), atol=1e-5
     )
     vector = torch.cat([torch.zeros(8, 1), b[:, 1:]], dim=1)
-    turned = torch_rotation.multiply(torch_rotation.multiply(a, vector), torch_rotation.inverse(a))[:, 1:]
-    np.testing.assert_allclose(torch_rotation.rotate(a, b[:, 1:]), turned, atol=1e-5)
-    inputs = [9 * b[:, 1:], torch_rotation.matrix(a), 5 * a[:, 1:]]
+    turned = quaternions.multiply(quaternions.multiply(a, vector), quaternions.inverse(a))[:, 1:]
+    np.testing.assert_allclose(quaternions.rotate(a, b[:, 1:]), turned, atol=1e-5)
+    inputs = [9 * b[:, 1:], quaternions.matrix(a), 5 * a[:, 1:]]
     expected = rotation.unwrap(*(each.numpy() for each in inputs), 0.02)
-    np.testing.assert_allclose(torch_rotation.unwrap(*inputs, 0.02), expected, atol=1e-3)
+    np.testing.assert_allclose(rotation.unwrap(*inputs, 0.02), expected, atol=1e-3)
 
 
 def test_a_setup_result_is_kept_until_a_file_that_it_was_made_from_changes(monkeypatch, tmp_path):

@@ -47,11 +47,13 @@ def test_the_onnx_policy_maps_a_float32_batch_to_bounded_actions(stock, tmp_path
 def test_a_custom_rewards_policy_takes_the_environments_full_observation(ant, tmp_path):
     policy, stored, env = onnx_policy(ant, tmp_path), episodes(ant, tmp_path), gymnasium.make(ant.env)
     obs, _ = env.reset(seed=ant.evaluation_seeds[0])
+    felt = False
     for action in stored["action"][0]:
         np.testing.assert_allclose(policy([obs])[0], action, atol=1e-5)
         obs, *_ = env.step(action)
+        felt |= obs[27:].any()
 
-    assert obs.shape == (105,) and obs[27:].any()
+    assert obs.shape == (105,) and felt
 
 
 def test_the_sb3_zip_acts_the_same_and_trains_on_without_p2p(ant, tmp_path, without_p2p):

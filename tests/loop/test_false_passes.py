@@ -54,6 +54,8 @@ class CoinFlips(Run):
         for item in items:
             work(item)
 
+    most_threads = 1
+
     def train(self, trial, steps, *options):
         return ev.Reached(steps=steps, seconds=1)
 

@@ -70,30 +70,42 @@ def stuck_at(score):
 
 
 def late_bloomer(level=lambda rung: None):
-    return lambda rung: (1.0, 1, level(rung)) if rung >= 3 else (0.1, 0, level(rung))
+    return lambda rung: (1.0, 1, level(rung)) if rung >= 6 else (0.1, 0, level(rung))
 
 
 def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
-    assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 1], "1.0")
+    assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 3], "1.0")
+
+
+def test_on_one_core_the_first_trial_can_pass_before_the_second_trains_and_on_one_batch_of_new_episodes():
+    run = raced(lambda rung: (1.0, rung >= 3, None), stuck_at(0.1))
+    [iteration] = run.history.iterations
+    Judges(run, None, None).decide(iteration)
+
+    assert [len(trial.rungs) for trial in iteration.trials] == [3, 0]
+    assert iteration.verdict.passed and run.history.attempts == 1
+    assert [e.id for e in run.history.evaluations.values() if len(e.made.seeds) == 32] == [
+        iteration.raced.finalist
+    ]
 
 
 def test_a_trial_along_a_plan_outlasts_a_poor_start():
-    assert race(stuck_at(0.9), late_bloomer(), route="plan") == ([3, 3], "1.1")
+    assert race(stuck_at(0.9), late_bloomer(), route="plan") == ([6, 6], "1.1")
 
 
 def test_a_trial_that_rises_through_its_curriculum_is_not_dropped():
-    assert race(stuck_at(0.9), late_bloomer(lambda rung: rung / 3)) == ([3, 3], "1.1")
+    assert race(stuck_at(0.9), late_bloomer(lambda rung: rung / 6)) == ([6, 6], "1.1")
 
 
-@pytest.mark.parametrize(("same_file", "rungs"), [(False, 3), (True, 1)])
+@pytest.mark.parametrize(("same_file", "rungs"), [(False, 6), (True, 3)])
 def test_levels_compare_only_within_one_curriculum(same_file, rungs):
-    leader = lambda rung: (0.5, 0, min(rung / 3, 1))  # noqa: E731
-    assert race(leader, late_bloomer(lambda rung: rung / 3), same_file=same_file)[0][1] == rungs
+    leader = lambda rung: (0.5, 0, min(rung / 6, 1))  # noqa: E731
+    assert race(leader, late_bloomer(lambda rung: rung / 6), same_file=same_file)[0][1] == rungs
 
 
-@pytest.mark.parametrize(("score", "source"), [(0.4, "1.0-rung5"), (0.9, "1.0-rung1-verdict")])
+@pytest.mark.parametrize(("score", "source"), [(0.4, "1.0-rung8"), (0.9, "1.0-rung1-verdict")])
 def test_far_from_a_pass_a_warm_start_keeps_the_progress_through_a_curriculum(score, source):
-    run = raced(lambda rung: (score - rung / 100, 0, min(rung, 3) / 5))
+    run = raced(lambda rung: (score - rung / 100, 0, min(rung, 6) / 10))
     Judges(run, None, None).decide(run.history.iterations[0])
     assert _warm_source(run.history) == source
 

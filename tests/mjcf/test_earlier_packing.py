@@ -45,7 +45,7 @@ def test_its_starts_actions_and_readings_are_those_that_its_policy_knows(tmp_pat
     angles, speeds = 0.05 * rng.uniform(-1, 1, (2, 4))
     assert sim.observation[0] == pytest.approx([*HOME[2:7], *angles, *[0] * 6, *speeds, *[0] * 4])
     foot = sim.robot.index("FL_foot")[0]
-    assert sim.read("part_pos")[0, foot] == pytest.approx(sim.batch.xipos[0, 3])
+    assert sim.read("part_pos")[0, foot] == pytest.approx(sim._poses.xipos[0, 3])
     assert sim.read("part_clearance")[0, foot] == pytest.approx(0, abs=1e-3)
     sim.step(np.array([[1, -1, 0, 0.5]]))
     assert sim.batch.ctrl[0] == pytest.approx([1.5, 0.5, 1, 1.25])

@@ -7,7 +7,7 @@ from p2p.envs.trajectory import Trajectory
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.replay import replay
 from p2p.training.vec_env import BatchVecEnv
-from tests.envs.helpers import flailing, simulator
+from tests.envs.helpers import flailing, simulator, step_env
 
 WITH_MEMORY = """
 from p2p.reward_templates import terms
@@ -38,7 +38,7 @@ def test_a_replay_gives_the_rewards_and_the_ending_that_training_saw(env_id, tmp
         env.sim.reset(np.arange(1), [trajectory.seeds[index]])
         seen = []
         for action in ep.action[1:]:
-            _, rewards, done, _ = env.step(action[None])
+            _, rewards, done, _ = step_env(env, action)
             seen.append(rewards[0])
             if done[0]:
                 break

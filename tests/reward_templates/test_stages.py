@@ -10,6 +10,7 @@ from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.replay import memories_at, state_at
 from p2p.training.vec_env import BatchVecEnv
+from tests.envs.helpers import step_env
 from tests.envs.scripted import Script, trajectory_of
 from tests.reward_templates.test_independence import run
 
@@ -127,11 +128,9 @@ def test_the_policy_sees_the_stage_that_it_is_paid_for_through_resets(handed_ove
     env, visits = BatchVecEnv(Env("HalfCheetah-v5").open(8), reward), 0
     assert reward.input_sizes == {"stage": 3, "stage_time": 1, "stage_repeats": 1}
     for _ in range(120):
-        seen, _, done, infos = env.step(rng.uniform(-1, 1, (8, 6)).astype(np.float32))
+        seen, _, done, _ = step_env(env, rng.uniform(-1, 1, (8, 6)))
         assert (seen[done, -5:] == [1, 0, 0, 0, 0]).all()
-        for row in np.flatnonzero(done):
-            seen[row] = infos[row]["terminal_observation"]
-        np.testing.assert_array_equal(seen[:, -5:], torch.column_stack([*reward.paid.values()]))
+        np.testing.assert_array_equal(seen[~done, -5:], torch.column_stack([*reward.paid.values()])[~done])
         visits += seen[:, -5:-2].sum(0)
     assert visits.min() > 50
 
@@ -159,7 +158,7 @@ def test_episodes_can_begin_at_any_stage():
     reward, paying, observing = Reward(FILE.format(stages)), Memory(3), Memory(3)
     episodes = trajectory_of([cheetah(9)] * 3)
     for memory in (paying, observing):
-        reward.stages.begin(memory, np.array([1, 2]), np.array([1, 2]))
+        reward.stages.begin(memory, torch.tensor([False, True, True]), torch.arange(3))
     reward.observe(state_at(episodes, 5), observing)
     for frame, expected in ((6, [0, 1, 2]), (7, [0, 2, 2])):
         reward.terms(state_at(episodes, frame), paying)

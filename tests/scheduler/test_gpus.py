@@ -12,21 +12,8 @@ from p2p.scheduler.local import bookings
 from p2p.scheduler.local.gpus import Gpu, find_gpus, parse, visible
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox import grants
+from tests.conftest import TWO_GPUS, A, B
 from tests.scheduler.conftest import PATIENCE, make_job, needs, start
-
-# The CSV of `nvidia-smi --query-gpu`, with no header and no units.
-A, B = "GPU-0a1b2c3d-1111-2222-3333-444455556666", "GPU-9f8e7d6c-1111-2222-3333-444455556666"
-TWO_GPUS = f"0, {A}, NVIDIA GeForce RTX 4090, 24564, 5000, 87\n1, {B}, NVIDIA RTX A4000, 16376, 7000, 0\n"
-
-
-@pytest.fixture
-def two_gpus(tmp_path, monkeypatch):
-    program = tmp_path / "bin" / "nvidia-smi"
-    program.parent.mkdir()
-    program.write_text(f"#!/bin/sh\nprintf '%s' '{TWO_GPUS}'\n")
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 def test_the_documented_format_is_read_with_its_gaps_and_warnings():
@@ -107,6 +94,7 @@ def test_a_gpu_job_can_do_what_cuda_needs_and_still_reaches_nobody(two_gpus, run
     name = f"\\0p2p-test-{os.getpid()}"
     cuda = {
         "name a thread": "Path(f'/proc/self/task/{os.getpid()}/comm').write_text('cuda')",
+        "share memory": "os.memfd_create('cuda')",
         "listen": f"socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).bind('{name}-own')",
     }
     others = {

@@ -4,8 +4,8 @@ import os
 import sys
 from dataclasses import replace
 
+from tests.conftest import A, B
 from tests.scheduler.conftest import PATIENCE, make_job, needs, start
-from tests.scheduler.test_gpus import A, B, two_gpus  # noqa: F401 - a fixture
 
 
 def this_python():
@@ -31,7 +31,7 @@ def test_a_job_reads_what_its_preparation_grants_and_its_scratch_folder_goes(sch
     for name in ("granted", "other"):
         (tmp_path / name).write_text(name)
     (code / "preparing.py").write_text(
-        "from pathlib import Path\ndef prepare(scratch, beat):\n"
+        "from pathlib import Path\ndef prepare(scratch, spec, beat):\n"
         f"    (scratch / 'copy').write_text(Path('{tmp_path}/other').read_text())\n"
         f"    return [Path('{tmp_path}/granted')]\n"
     )
@@ -44,7 +44,7 @@ def test_a_job_reads_what_its_preparation_grants_and_its_scratch_folder_goes(sch
     assert not (job.folder / ".scratch").exists()
 
 
-def test_a_job_that_needs_a_gpu_waits_for_one_that_another_holds(two_gpus, scheduler, tmp_path):  # noqa: F811
+def test_a_job_that_needs_a_gpu_waits_for_one_that_another_holds(two_gpus, scheduler, tmp_path):
     holder, _ = start(scheduler, make_job(tmp_path / "holder", "until_stopped", gpu_mb=6000))
     waiting = scheduler.submit(make_job(tmp_path / "next", "echo", gpu_mb=6000, waits_for_gpu=True))
     small = scheduler.submit(make_job(tmp_path / "small", "echo", gpu_mb=4000, waits_for_gpu=True))

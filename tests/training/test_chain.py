@@ -11,6 +11,7 @@ from p2p.training.joined import join, parts_of
 from p2p.training.presets import PPOSettings
 from p2p.training.trainer import Trainer
 from p2p.workers.client import StageTraining
+from tests.envs.helpers import step_env
 from tests.training.trials import SMALL, advance
 
 ENV = Env("InvertedPendulum-v5")
@@ -50,7 +51,7 @@ def test_the_joined_policy_acts_as_the_network_of_the_present_stage(actions, net
     assert joined.header.steps == sum(trial.steps for trial in trials)
     for index, (trial, part) in enumerate(zip(trials, parts_of(joined).values(), strict=True)):
         np.testing.assert_equal(part.arrays, trial.checkpoint().arrays)
-        seen = np.concatenate([trial.env.step(np.ones((4, 1)) * 0.1)[0] for _ in range(20)])
+        seen = np.concatenate([step_env(trial.env, 0.1)[0] for _ in range(20)])
         seen = seen[stage_of(seen) == index]
         assert len(seen) > 5
         np.testing.assert_allclose(joined.actor()(seen), part.actor()(seen), atol=1e-5)
@@ -60,11 +61,11 @@ def test_an_episode_times_out_soon_after_its_stage_and_ending_it_pays_no_less():
     env = stage_trial(0).env
     env._stagger = False
     env.reset()
-    steps = [env.step(np.zeros((4, 1))) for _ in range(round((0.4 + RUN_ON) / env.robot.dt))]
+    steps = [step_env(env) for _ in range(round((0.4 + RUN_ON) / env.robot.dt))]
 
     end = next(step for step, (_, _, done, _) in enumerate(steps, 1) if done.any())
     assert end * env.robot.dt == pytest.approx(0.4 + RUN_ON, abs=0.05)
-    assert all(info["TimeLimit.truncated"] for info in steps[end - 1][3])
+    assert steps[end - 1].timed_out.all()
     assert min(rewards.min() for _, rewards, _, _ in steps) > 2.99
 
 

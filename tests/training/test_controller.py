@@ -57,7 +57,7 @@ def test_a_warm_start_between_pd_trials_acts_as_its_parent_did():
         CheckpointPolicy(t.checkpoint(), sim.robot, t.env.reward.source, 4)(frame["observation"], frame)
         for t in (parent, child)
     )
-    base = parent.env.controller.inputs(sim.robot, sim.read)["controller/action"]
+    base = parent.env.controller.on(sim.robot).inputs(sim.read)["controller/action"]
 
     assert np.abs(before - base).max() > 0.05
     np.testing.assert_allclose(after, before, atol=0.01)
@@ -80,9 +80,9 @@ def test_training_and_the_stored_policy_send_the_same_action_at_every_control_st
     env._pools.clear()
     seen, scale = env.reset(), env.controller.scale
     for _ in range(3):
-        output, _ = trial.model.predict(trial.normaliser.normalize_obs(seen), deterministic=True)
+        output = trial.ppo.network.actor(trial.ppo.normaliser.normalised(seen))
         env._steps_left[:] = 9
-        before, seen = seen, env.step(output)[0]
+        before, seen, output = seen.numpy(), env.step(output).observation, output.numpy()
         inputs, action = sent[-env.repeat]
         np.testing.assert_allclose(inputs[:, 12:-3], before[:, 12:-3], atol=1e-5)  # `lean` sees more steps
         for inputs, action in sent[-env.repeat :]:
@@ -108,7 +108,7 @@ def settle(env, share):
     sim.start_from(
         ids, sim.qpos_of(np.array([[0, 0, 2.0]]), np.zeros((1, 3)), home[None]), 0 * sim.read("qvel")
     )
-    law, rows = controller.law(robot, np.zeros(1, int), np.zeros((1, len(robot.actuators)))), []
+    law, rows = controller.on(robot).law(np.zeros(1, int), np.zeros((1, len(robot.actuators)))), []
     for _ in range(round(3 / robot.dt)):
         assert not sim.follow(law, 1).diverged.any()
         rows.append((sim.read("joint_pos")[0, controller.joints], sim.read("action")[0]))

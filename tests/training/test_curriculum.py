@@ -76,7 +76,8 @@ def test_the_helping_force_is_in_body_weights_and_fades_to_nothing():
     sim.start_from(np.arange(1), qpos, 0 * sim.read("qvel"))
     for gravity_left in (0, 0.5, 1):
         before = sim.read("com_vel")[0, 2]
-        curriculum.help(sim, State(sim.robot, 1, sim.read), Memory(1))
+        wrench = curriculum.help(lambda: State(sim.robot, 1, sim.read), Memory(1)).numpy()
+        sim.push(wrench[:, :3], wrench[:, 3:])
         sim.step(np.zeros((1, 3)))
         assert (before - sim.read("com_vel")[0, 2]) / sim.robot.dt / 9.81 == pytest.approx(
             gravity_left, abs=0.01

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from p2p.envs.catalog import Env
 from p2p.reward_templates.contract import Reward
@@ -82,5 +83,5 @@ def test_a_policy_that_adds_nothing_to_a_stored_plan_makes_its_motion(jump, tmp_
     env = BatchVecEnv(sim, Reward(JUMP), stagger=False, controller=guide.controller)
     sim.start_from(np.arange(1), guide.motion.arrays["qpos"][:1], guide.motion.arrays["qvel"][:1])
     for _ in range(24):
-        env.move(np.zeros((1, 3)))
+        env.move(torch.zeros(1, 3))
     np.testing.assert_allclose(sim.read("qpos")[0], guide.motion.arrays["qpos"][24 * env.repeat], atol=0.02)

@@ -1,105 +1,154 @@
-import copy
+"""The learner against Stable-Baselines3's, on the same numbers."""
 
 import gymnasium
 import numpy as np
 import pytest
+import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from p2p.envs.catalog import Env
-from p2p.training.ppo import FastPPO, sb3_arguments
-from p2p.training.presets import PPOSettings
+from p2p.training.network import quick_products
+from p2p.training.ppo import PPO
+from p2p.training.presets import PPOSettings, sb3_arguments
 from p2p.training.vec_env import BatchVecEnv
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
+HOPPERS = Env("Hopper-v5", {"max_episode_steps": 20})
+"""Within 32 steps, some fall and some time out."""
 
 
-def collected(kind, env, **settings):
-    """A model that has filled its buffer once."""
-    model = kind("MlpPolicy", env, seed=0, device="cpu", **sb3_arguments(PPOSettings(**settings)))
-    model.set_logger(Logger(None, []))
-    _, callback = model._setup_learn(0)
-    assert model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
-    return model
+class Replayed(gymnasium.Env):
+    """One environment's column of a rollout. It calls no ending a time-out, which we value otherwise."""
+
+    def __init__(self, column, first, steps, bounds):
+        self.observation_space = spaces.Box(-np.inf, np.inf, first.shape[1:])
+        self.action_space = spaces.Box(*(bound.numpy() for bound in bounds))
+        self._seen, self._steps = first[column].numpy(), ([part[column].numpy() for part in s] for s in steps)
+
+    def reset(self, *, seed=None, options=None):
+        return self._seen, {}
+
+    def step(self, action):
+        observation, reward, done, _ = next(self._steps)
+        self._seen = observation
+        return observation, float(reward), bool(done), False, {}
 
 
-def hoppers(count):
-    """Within 32 steps, some fall and some time out."""
-    env = Env("Hopper-v5", {"max_episode_steps": 20})
-    return BatchVecEnv(env.open(count, stock=True), None)
+def both(env, settings, monkeypatch):
+    """Our learner with its rollout, and SB3's with the same weights, noise and steps."""
+    torch.manual_seed(0)
+    steps, firsts, step, reset = [], [], env.step, env.reset
+    env.step = lambda actions: steps.append(step(actions)) or steps[-1]
+    env.reset = lambda: firsts.append(reset()) or firsts[-1]
+    ours = PPO(env, settings)
+    ours.generator.manual_seed(1)
+    buffer = ours.collect()
+
+    replayed = DummyVecEnv(
+        [lambda i=i: Replayed(i, firsts[0], steps, env.bounds) for i in range(env.num_envs)]
+    )
+    theirs = sb3.PPO(
+        "MlpPolicy", VecNormalize(replayed, gamma=settings.gamma), device="cpu", **sb3_arguments(settings)
+    )
+    assert list(dict(theirs.policy.named_parameters())) == list(ours.network.weights)
+    theirs.policy.load_state_dict(ours.network.weights)
+    theirs.set_logger(Logger(None, []))
+    noise = iter(torch.randn(buffer.actions.shape, generator=torch.Generator().manual_seed(1)))
+    monkeypatch.setattr(
+        torch.distributions.Normal, "rsample", lambda self: self.loc + self.scale * next(noise)
+    )
+    _, callback = theirs._setup_learn(0)
+    theirs.collect_rollouts(theirs.env, callback, sb3s := theirs.rollout_buffer, theirs.n_steps)
+    sb3s.rewards += settings.gamma * sb3s.values * np.array([one.timed_out.numpy() for one in steps])
+    sb3s.compute_returns_and_advantage(
+        theirs.policy.predict_values(torch.tensor(theirs._last_obs)).detach(), theirs._last_episode_starts
+    )
+    return ours, buffer, theirs
+
+
+def assert_same_rollout(buffer, theirs):
+    sb3s = theirs.rollout_buffer
+    for field in ("observations", "actions", "log_probs", "values", "rewards", "advantages", "returns"):
+        np.testing.assert_allclose(getattr(buffer, field), getattr(sb3s, field), atol=1e-3, err_msg=field)
+    np.testing.assert_array_equal(buffer.dones[:-1], sb3s.episode_starts[1:])
+
+
+def assert_same_update(ours, buffer, theirs, monkeypatch):
+    steps, envs = buffer.rewards.shape
+    for field in ("observations", "actions", "log_probs", "values", "advantages", "returns"):
+        getattr(theirs.rollout_buffer, field)[:] = getattr(buffer, field)
+    orders = torch.Generator().set_state(ours.generator.get_state())
+
+    def same_order(count):  # SB3 flattens by environment, and we by step
+        order = torch.randperm(count, generator=orders).numpy()
+        return order % envs * steps + order // envs
+
+    monkeypatch.setattr(np.random, "permutation", same_order)
+    before = {name: weight.clone() for name, weight in ours.network.weights.items()}
+    theirs.train()
+    with quick_products(1):
+        logged = ours.learn(buffer, ours.settings.learning_rate)
+
+    torch.testing.assert_close(ours.network.weights, dict(theirs.policy.state_dict()), rtol=0, atol=2e-5)
+    assert all((before[name] - new).abs().max() > 1e-3 for name, new in ours.network.weights.items())
+    # Ours is the entropy once the update is over, and SB3's is its mean during the update.
+    entropy = torch.distributions.Normal(0, theirs.policy.log_std.detach().exp()).entropy().sum()
+    assert logged.pop("entropy_loss") == pytest.approx(-float(entropy), abs=1e-4)
+    expected = {name: theirs.logger.name_to_value[f"train/{name}"] for name in logged}
+    assert logged == pytest.approx(expected, rel=1e-3, abs=1e-5)
+
+
+def hoppers():
+    return BatchVecEnv(HOPPERS.open(4, stock=True), None)
 
 
 @pytest.mark.parametrize(
-    ("changes", "epochs"),
+    ("changes", "stops"),
     [
-        pytest.param({}, 5, id="plain"),
-        pytest.param({"ent_coef": 0.05, "vf_coef": 2.0}, 5, id="entropy bonus"),
-        pytest.param({"batch_size": 50}, 5, id="ragged last minibatch"),
-        pytest.param({"batch_size": 127}, 5, id="last minibatch of one"),
-        pytest.param({"max_grad_norm": 1e6, "net_arch": (8, 16, 8)}, 5, id="deeper and unclipped"),
-        pytest.param({"target_kl": 0.004}, None, id="stopped by target_kl"),
+        pytest.param({}, False, id="plain"),
+        pytest.param({"ent_coef": 0.05, "vf_coef": 2.0}, False, id="entropy bonus"),
+        pytest.param({"batch_size": 50}, False, id="ragged last minibatch"),
+        pytest.param({"batch_size": 127}, False, id="last minibatch of one"),
+        pytest.param({"max_grad_norm": 1e6, "net_arch": (8, 16, 8)}, False, id="deeper and unclipped"),
+        pytest.param({"batch_size": 128, "net_arch": (256, 256), "n_epochs": 2}, False, id="large products"),
+        pytest.param({"target_kl": 0.004}, True, id="stopped by target_kl"),
     ],
 )
-def test_an_update_matches_sb3s_own(changes, epochs):
-    settings = {"n_envs": 4, "n_steps": 32, "batch_size": 32, "learning_rate": 2e-3} | changes
-    ours, theirs = (collected(kind, hoppers(4), **settings) for kind in (FastPPO, PPO))
-    ours.rollout_buffer = copy.deepcopy(theirs.rollout_buffer)
-    before = copy.deepcopy(ours.policy.state_dict())
-    for model in (ours, theirs):
-        np.random.seed(1)
-        model.train()
+def test_an_update_matches_sb3s_own(changes, stops, monkeypatch):
+    settings = PPOSettings(n_envs=4, n_steps=32, batch_size=32, learning_rate=2e-3).changed(changes)
+    ours, buffer, theirs = both(hoppers(), settings, monkeypatch)
 
-    torch.testing.assert_close(ours.policy.state_dict(), theirs.policy.state_dict(), rtol=0, atol=2e-5)
-    assert all((before[name] - new).abs().max() > 1e-3 for name, new in ours.policy.state_dict().items())
-    assert ours._n_updates == theirs._n_updates
-    assert ours._n_updates == epochs if epochs else ours._n_updates < 5
-    logged, expected = dict(ours.logger.name_to_value), theirs.logger.name_to_value
-    # Ours is the entropy once the update is over, and SB3's is its mean during the update.
-    entropy = torch.distributions.Normal(0, theirs.policy.log_std.detach().exp()).entropy().sum()
-    assert logged.pop("train/entropy_loss") == pytest.approx(-float(entropy), abs=1e-4)
-    assert logged == pytest.approx({name: expected[name] for name in logged}, rel=1e-3, abs=1e-5)
-    assert {"train/approx_kl", "train/clip_fraction", "train/explained_variance"} <= set(logged)
+    assert_same_update(ours, buffer, theirs, monkeypatch)
+    assert (theirs._n_updates < settings.n_epochs) == stops
 
 
-def test_the_buffer_fills_as_sb3_fills_it():
-    settings = {"n_envs": 4, "n_steps": 32, "log_std_init": 0.0}
-    ours, theirs = (collected(kind, hoppers(4), **settings) for kind in (FastPPO, PPO))
+def test_the_buffer_and_the_normaliser_fill_as_sb3s_do(monkeypatch):
+    ours, buffer, theirs = both(hoppers(), PPOSettings(n_envs=4, n_steps=32, log_std_init=0.0), monkeypatch)
 
-    assert ours.num_timesteps == theirs.num_timesteps == 128
-    assert 0 < ours.env.tally.drain()["terminated_share"] < 1
-    assert np.abs(ours.rollout_buffer.actions).max() > 1, "actions are stored before they are clipped"
-    for field in ("observations", "actions", "episode_starts", "log_probs", "values", "rewards", "returns"):
-        mine, sb3s = (getattr(model.rollout_buffer, field) for model in (ours, theirs))
-        np.testing.assert_allclose(mine, sb3s, atol=2e-4, err_msg=field)
-
-
-class Counter(gymnasium.Env):
-    """Observes its step count and pays 1. Its second step is a time-out or a fall."""
-
-    observation_space, action_space = spaces.Box(0, 9, (1,)), spaces.Box(-1, 1, (1,))
-
-    def __init__(self, falls):
-        self.falls = falls
-
-    def reset(self, *, seed=None, options=None):
-        self.count = np.zeros(1, np.float32)
-        return self.count, {}
-
-    def step(self, action):
-        self.count = self.count + 1
-        over = self.count[0] == 2
-        return self.count, 1.0, over and self.falls, over and not self.falls, {}
+    assert 0 < ours.env.report()["terminated_share"] < 1
+    assert buffer.actions.abs().max() > 1, "actions are stored before they are clipped"
+    assert_same_rollout(buffer, theirs)
+    for name in ("obs_rms", "ret_rms"):
+        for moment, value in getattr(ours.normaliser, name).arrays().items():
+            np.testing.assert_allclose(
+                value, getattr(getattr(theirs.env, name), moment), rtol=1e-4, atol=1e-6
+            )
 
 
-def test_a_time_out_bootstraps_from_its_last_observation_and_a_fall_does_not():
-    env = DummyVecEnv([lambda: Counter(falls=False), lambda: Counter(falls=True)])
-    model = collected(FastPPO, env, n_envs=2, n_steps=3, gamma=0.5, gae_lambda=1.0)
-    _, one, two = model.policy.predict_values(torch.arange(3.0)[:, None]).flatten().tolist()
-    timed_out, fell = model.rollout_buffer.returns.T
+def test_a_time_out_is_valued_by_its_last_observation_and_a_fall_is_not():
+    env, paid = hoppers(), []
+    ppo = PPO(env, PPOSettings(n_envs=4, n_steps=64, gamma=0.5, log_std_init=0.0))
+    step, ppo.normaliser.rewards = env.step, lambda rewards, *_: rewards
+    env.step = lambda actions: paid.append(step(actions)) or paid[-1]
+    buffer = ppo.collect()
+    rewards, timed_out = (
+        torch.stack([getattr(one, name) for one in paid]) for name in ("reward", "timed_out")
+    )
+    fell = buffer.dones & ~timed_out
 
-    assert abs(two) > 0.05, "the value after the reset is 0, and this one must differ"
-    assert timed_out == pytest.approx([1 + 0.5 * (1 + 0.5 * two), 1 + 0.5 * two, 1 + 0.5 * one], abs=1e-5)
-    assert fell == pytest.approx([1.5, 1, 1 + 0.5 * one], abs=1e-5)
+    assert timed_out.any() and fell.any()
+    torch.testing.assert_close(buffer.returns[timed_out], (rewards + 0.5 * buffer.values)[timed_out])
+    torch.testing.assert_close(buffer.returns[fell], rewards[fell])

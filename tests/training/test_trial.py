@@ -1,6 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 from p2p.envs.catalog import Env
 from p2p.training.checkpoint import Checkpoint
@@ -68,8 +69,8 @@ def test_training_on_leaves_the_restored_checkpoint_as_it_was():
 def test_a_checkpoints_actor_is_the_policys_mean():
     trial = small_trial()
     advance(trial, 2)
-    obs = np.random.default_rng(0).normal(0, 3, (32, *trial.env.observation_space.shape))
-    expected, _ = trial.model.predict(trial.normaliser.normalize_obs(obs), deterministic=True)
+    obs = np.random.default_rng(0).normal(0, 3, (32, trial.env.num_inputs))
+    expected = trial.ppo.network.actor(trial.ppo.normaliser.normalised(torch.tensor(obs).float()))
 
     np.testing.assert_allclose(trial.checkpoint().actor()(obs), expected, atol=1e-6)
 
@@ -85,7 +86,7 @@ def test_a_checkpoint_from_a_newer_version_says_to_upgrade(tmp_path):
 
 def test_weights_that_are_not_finite_stop_the_trial():
     trial = small_trial()
-    trial.model.policy.value_net.bias.data.fill_(np.inf)
+    trial.ppo.network.weights["value_net.bias"].fill_(np.inf)
 
     with np.errstate(invalid="ignore"), pytest.raises(LearnerDiverged, match="step 64"):
         trial.update()

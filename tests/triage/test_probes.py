@@ -133,13 +133,11 @@ def test_a_crash_is_run_into_again_and_its_term_named(confirm_and_fix, measure):
 
 
 def reverse_advantages(trial):
-    buffer, compute = trial.model.rollout_buffer, trial.model.rollout_buffer.compute_returns_and_advantage
-
-    def reverse(**arguments):
-        compute(**arguments)
+    def reverse(buffer):
         buffer.advantages *= -1
+        return buffer
 
-    buffer.compute_returns_and_advantage = reverse
+    after(trial.ppo, "collect", reverse)
 
 
 def weaken_gravity(trial):
@@ -147,16 +145,16 @@ def weaken_gravity(trial):
 
 
 def shuffle_rewards(trial):
-    after(trial.env, "step_wait", lambda step: (step[0], step[1][::-1].copy(), *step[2:]))
+    after(trial.env, "step", lambda step: step._replace(reward=step.reward.flip(0)))
 
 
 def shuffle_observations(trial):
-    after(trial.env, "step_wait", lambda step: (step[0][:, ::-1].copy(), *step[1:]))
+    after(trial.env, "step", lambda step: step._replace(observation=step.observation.flip(1)))
 
 
 def shuffle_actions(trial):
-    send = trial.env.step_async
-    trial.env.step_async = lambda actions: send(actions[::-1])
+    send = trial.env.step
+    trial.env.step = lambda actions: send(actions.flip(0))
 
 
 @pytest.mark.parametrize(

@@ -122,8 +122,8 @@ def budget_text(history: History) -> str:
     trained = [trial for trial in history.trials.values() if trial.rungs and trial.reached.seconds]
     for pd, actions in ((False, "direct"), (True, "PD")):
         if alike := [trial for trial in trained if trial.candidate.pd == pd]:
-            seconds = sum(t.rungs[max(t.rungs)].seconds for t in alike) / sum(len(t.rungs) for t in alike)
-            lines.append(f"With {actions} actions, a round of one trial has taken about {seconds:.0f} s.")
+            rate = sum(t.reached.steps for t in alike) / sum(t.reached.seconds for t in alike)
+            lines.append(f"With {actions} actions, a trial has trained about {rate:,.0f} steps a second.")
     if not (plans := [plan.made.steps for plan in history.plans.values() if plan.searched]):
         lines.append("A plan takes up to a minute of one core, for each file that is new or changed.")
     else:

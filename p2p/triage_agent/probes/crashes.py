@@ -38,11 +38,11 @@ def zero_bad_observations(context: FixContext) -> Change:
 
 @zero_bad_observations.patch
 def _zero(trainer: "Trainer", _: float) -> None:
-    def finite(observation: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(observation, nan=0, posinf=0, neginf=0)
+    def finite(observation: Any) -> Any:
+        return observation.nan_to_num(0, 0, 0)
 
     after(trainer.env, "reset", finite)
-    after(trainer.env, "step_wait", lambda step: (finite(step[0]), *step[1:]))
+    after(trainer.env, "step", lambda step: step._replace(observation=finite(step.observation)))
 
 
 @fix_for("one reward term", restarts=True)
@@ -110,7 +110,7 @@ def _reward_failure(message: str) -> ProbeResult:
 
 
 def _watch(step: Any) -> Any:
-    if (bad := ~np.isfinite(step[0])).any():
+    if (bad := ~np.isfinite(step.observation.numpy())).any():
         raise BadObservation(int(bad.any(0).argmax()))
     return step
 
@@ -124,7 +124,7 @@ def finite_values(ctx: "ProbeContext") -> ProbeResult:
         return BLOW_UP.found(text, share=share) if share > BLOW_UP_SHARE else normal(text, share=share)
     try:
         trainer = ctx.resumed()
-        after(trainer.env, "step_wait", _watch)
+        after(trainer.env, "step", _watch)
         for _ in range(MOST_UPDATES):
             trainer.update()
             if trainer.steps > ctx.brief.steps:

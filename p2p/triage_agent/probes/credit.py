@@ -1,9 +1,10 @@
 """Whether the rollout buffer gets the reward, and turns it into the right advantages."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from p2p.training.checkpoint import CLIP_REWARD
 from p2p.triage_agent.probes.registry import (
     Cause,
     Change,
@@ -33,33 +34,22 @@ def restore_discount(context: FixContext) -> Change:
 
 @restore_discount.patch
 def _discount(trainer: "Trainer", _: float) -> None:
-    for part in (trainer.model, trainer.model.rollout_buffer):
-        part.gamma, part.gae_lambda = trainer.settings.gamma, trainer.settings.gae_lambda
-    trainer.normaliser.gamma = trainer.settings.gamma
+    trainer.ppo.gamma, trainer.ppo.gae_lambda = trainer.settings.gamma, trainer.settings.gae_lambda
 
 
 @fix_for("the advantages", restarts=True)
 def recompute_advantages(context: FixContext) -> Change:
-    """Compute each rollout's advantages again, with Stable-Baselines3's own routine."""
+    """Compute each rollout's advantages again, just before the update."""
     return Change("Recompute the advantages after each rollout.", value=1)
 
 
 @recompute_advantages.patch
 def _advantages(trainer: "Trainer", _: float) -> None:
-    import torch
-    from stable_baselines3.common.buffers import RolloutBuffer
+    def recompute(buffer: Any) -> Any:
+        buffer.estimate_advantages(trainer.ppo.gamma, trainer.ppo.gae_lambda)
+        return buffer
 
-    @torch.no_grad()
-    def recompute(result: bool) -> bool:
-        model = trainer.model
-        values, done = (
-            model.policy.predict_values(torch.as_tensor(model._last_obs)),
-            model._last_episode_starts,
-        )
-        RolloutBuffer.compute_returns_and_advantage(model.rollout_buffer, values, np.asarray(done))
-        return result
-
-    after(trainer.model, "collect_rollouts", recompute)
+    after(trainer.ppo, "collect", recompute)
 
 
 DISCOUNT = Cause(
@@ -91,15 +81,16 @@ DELIVERY = Cause(
 @probe(DISCOUNT, ADVANTAGES)
 def discount(ctx: "ProbeContext") -> ProbeResult:
     """Fits the gamma and lambda in effect to a rollout's advantages, and checks that they explain them."""
-    buffer, done = ctx.update.trainer.model.rollout_buffer, ctx.update.done[:-1]
-    advantages, values = buffer.advantages.astype(float), buffer.values.astype(float)
+    buffer, done = ctx.update.buffer, ctx.update.done[:-1]
+    columns = (buffer.advantages, buffer.values, buffer.rewards, buffer.returns)
+    advantages, values, rewards, returns = (column.double().numpy() for column in columns)
     # A + V - r = gamma V' + gamma lambda A' within an episode, and 0 at its end.
-    ahead = ((advantages + values - buffer.rewards)[:-1]).ravel()
+    ahead = ((advantages + values - rewards)[:-1]).ravel()
     parts = (np.stack([values[1:], advantages[1:]], axis=2) * ~done[..., None]).reshape(-1, 2)
     (gamma, decay), _, rank, _ = np.linalg.lstsq(parts, ahead, rcond=1e-4)
     if rank < 2 or len(ahead) < 8:
         return not_measured("The rollout's values and advantages vary too little to fit a discount.")
-    slips = np.abs(parts @ (gamma, decay) - ahead).max(), np.abs(advantages + values - buffer.returns).max()
+    slips = np.abs(parts @ (gamma, decay) - ahead).max(), np.abs(advantages + values - returns).max()
     error, settings = max(slips) / (np.abs(advantages).max() + np.abs(values).max()), ctx.settings
     if error > TOLERANCE:
         return ADVANTAGES.found(f"No discount explains the advantages: it errs by {error:.0%}.", error=error)
@@ -117,10 +108,8 @@ def discount(ctx: "ProbeContext") -> ProbeResult:
 def reward_delivery(ctx: "ProbeContext") -> ProbeResult:
     """Correlates the rewards in the rollout buffer with those that the environment paid, step by step."""
     update, agreements = ctx.update, []
-    for paid, got, done in zip(
-        update.paid, update.trainer.model.rollout_buffer.rewards, update.done, strict=True
-    ):
-        kept = ~done & (np.abs(got) < update.trainer.normaliser.clip_reward)
+    for paid, got, done in zip(update.paid, update.buffer.rewards.numpy(), update.done, strict=True):
+        kept = ~done & (np.abs(got) < CLIP_REWARD)
         paid, got = paid[kept], got[kept]
         if len(paid) > 3 and paid.std() > 1e-4 * np.abs(paid).max():
             agreements.append(np.corrcoef(paid, got)[0, 1] if got.std() else 0.0)

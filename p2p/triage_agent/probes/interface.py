@@ -7,7 +7,7 @@ import numpy as np
 
 from p2p.envs.rollout import action_bounds
 from p2p.training.checkpoint import CLIP_OBS, Checkpoint
-from p2p.training.tensors import nest
+from p2p.training.tensors import nest, section
 from p2p.triage_agent.probes.registry import (
     Cause,
     Change,
@@ -23,6 +23,7 @@ from p2p.triage_agent.records import ProbeResult
 
 if TYPE_CHECKING:
     from p2p.training.trainer import Trainer
+    from p2p.training.vec_env import Transition
     from p2p.triage_agent.job import ProbeContext
 
 STEPS, GENTLE, TOLERANCE = 12, 0.02, 0.05
@@ -38,11 +39,11 @@ def calibrate_actions(context: FixContext) -> Change:
 @calibrate_actions.patch
 def _calibrate(trainer: "Trainer", gain: float) -> None:
     env: Any = trainer.env
-    send, follow = env.step_async, env.sim.follow
+    send, follow = env.step, env.sim.follow
     if env.controller:  # its law makes the actions
-        env.sim.follow = lambda law, steps: follow(lambda *joints: law(*joints) / gain, steps)
+        env.sim.follow = lambda law, steps: follow(lambda read: law(read) / gain, steps)
     else:
-        env.step_async = lambda actions: send(actions / gain)
+        env.step = lambda actions: send(actions / gain)
 
 
 @fix_for("the saved normaliser", restarts=True)
@@ -54,7 +55,7 @@ def save_live_normaliser(context: FixContext) -> Change:
 @save_live_normaliser.patch
 def _save(trainer: "Trainer", _: float) -> None:
     def with_live(saved: Checkpoint) -> Checkpoint:
-        return Checkpoint(saved.header, saved.arrays | nest(obs_rms=vars(trainer.normaliser.obs_rms)))
+        return Checkpoint(saved.header, saved.arrays | nest(obs_rms=trainer.ppo.normaliser.obs_rms.arrays()))
 
     after(trainer, "checkpoint", with_live)
 
@@ -94,6 +95,10 @@ DRIFT = Cause(
 )
 
 
+def _step(trainer: "Trainer", action: np.ndarray) -> "Transition":
+    return trainer.env.step(trainer.env.bounds[0].new_tensor(action))
+
+
 @probe(SCALE, BAD_ACTIONS)
 def action_path(ctx: "ProbeContext") -> ProbeResult:
     """Sends known actions, gentle and full, and reads the gain and the saturation at the motors."""
@@ -107,7 +112,7 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
         pairs = []
         for _ in range(STEPS):
             action = (vigour * rng.uniform(low, high, (trainer.env.num_envs, len(low)))).astype(np.float32)
-            done = trainer.normaliser.step(action)[2]
+            done = _step(trainer, action).done.numpy()
             sim: Any = trainer.env.sim
             # In Isaac Lab, only as far as the task.
             arrived = sim.applied_action() if ctx.on_mujoco else sim.read("action")
@@ -136,10 +141,11 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
 def observation_path(ctx: "ProbeContext") -> ProbeResult:
     """Compares what the policy is given with the simulator's observation, normalised."""
     trainer, rng, errors = ctx.small(), np.random.default_rng(0), []
-    (low, high), moments = action_bounds(trainer.env.sim.robot), vars(trainer.normaliser.obs_rms)
+    (low, high), normaliser = action_bounds(trainer.env.sim.robot), trainer.ppo.normaliser
     for _ in range(STEPS):
-        given = trainer.normaliser.step(rng.uniform(low, high, (trainer.env.num_envs, len(low))))[0]
-        true, moments = trainer.env.sim.observation, vars(trainer.normaliser.obs_rms)
+        step = _step(trainer, rng.uniform(low, high, (trainer.env.num_envs, len(low))))
+        given = normaliser.observe(step.observation)
+        true, moments = trainer.env.sim.observation, section(nest(rms=normaliser.obs_rms.arrays()), "rms")
         own = slice(true.shape[1])
         due = np.clip(
             (true - moments["mean"][own]) / np.sqrt(moments["var"][own] + 1e-8), -CLIP_OBS, CLIP_OBS
@@ -159,8 +165,8 @@ def normaliser_round_trip(ctx: "ProbeContext") -> ProbeResult:
     trainer.update()
     trainer.checkpoint().save(path)
     loaded.restore(Checkpoint.load(path))
-    raw = trainer.normaliser.get_original_obs()
-    before, later = (np.asarray(t.normaliser.normalize_obs(raw)) for t in (trainer, loaded))
+    raw = _step(trainer, np.zeros((trainer.env.num_envs, len(trainer.env.bounds[0])))).observation
+    before, later = (t.ppo.normaliser.normalised(raw).numpy() for t in (trainer, loaded))
     drift = float(np.abs(before - later).mean())
     text = f"After a save and a load, normalised observations shift by {drift:.3g} standard deviations."
     return DRIFT.found(text, drift=drift) if drift > 0.01 else normal(text, drift=drift)

@@ -33,8 +33,9 @@ def rebuild_optimizer(context: FixContext) -> Change:
 
 @rebuild_optimizer.patch
 def _rebuild(trainer: "Trainer", _: float) -> None:
-    policy = trainer.model.policy  # each update sets the learning rate
-    policy.optimizer = policy.optimizer_class(policy.parameters(), **policy.optimizer_kwargs)
+    from p2p.training.network import Adam
+
+    trainer.ppo.optimizer = Adam(trainer.ppo.network)
 
 
 def _step_size(context: FixContext) -> Change:
@@ -64,7 +65,7 @@ def lower_step_size(context: FixContext) -> Change:
 @raise_step_size.patch
 @lower_step_size.patch
 def _pin_rate(trainer: "Trainer", _: float) -> None:
-    trainer.model.lr_schedule = trainer.learning_rate
+    vars(trainer).pop("learning_rate", None)  # whatever a plug-in has put in its place
 
 
 STILL = Sign("ppo.kl", 3, below=1e-5)

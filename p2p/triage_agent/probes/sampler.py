@@ -32,19 +32,13 @@ def recompute_log_probs(context: FixContext) -> Change:
 
 @recompute_log_probs.patch
 def _recompute(trainer: "Trainer", _: float) -> None:
-    import torch
+    def recompute(buffer: Any) -> Any:
+        network = trainer.ppo.network
+        mean = network.actor(buffer.observations.flatten(0, 1)).view_as(buffer.actions)
+        buffer.log_probs = network.log_prob((buffer.actions - mean) / network.log_std.exp())
+        return buffer
 
-    @torch.no_grad()
-    def recompute(result: bool) -> bool:
-        buffer, policy = trainer.model.rollout_buffer, trainer.model.policy
-        observations, actions = (
-            torch.as_tensor(a).flatten(0, 1) for a in (buffer.observations, buffer.actions)
-        )
-        log_probs = policy.get_distribution(observations).log_prob(actions)
-        buffer.log_probs[:] = log_probs.numpy().reshape(buffer.log_probs.shape)
-        return result
-
-    after(trainer.model, "collect_rollouts", recompute)
+    after(trainer.ppo, "collect", recompute)
 
 
 @fix_for("the sampler's noise", restarts=True)
@@ -56,15 +50,15 @@ def calibrate_noise(context: FixContext) -> Change | None:
 
 @calibrate_noise.patch
 def _calibrate(trainer: "Trainer", size: float) -> None:
-    collect, log_std = trainer.model.collect_rollouts, trainer.model.policy.log_std
+    collect, network = trainer.ppo.collect, trainer.ppo.network
 
-    def calibrated(*arguments: Any) -> bool:
-        log_std.data -= math.log(size)
-        result = collect(*arguments)
-        log_std.data += math.log(size)
-        return result
+    def calibrated(*arguments: Any) -> Any:
+        network.log_std.sub_(math.log(size))
+        buffer = collect(*arguments)
+        network.log_std.add_(math.log(size))
+        return buffer
 
-    trainer.model.collect_rollouts = calibrated  # type: ignore[method-assign, assignment]
+    trainer.ppo.collect = calibrated  # type: ignore[method-assign, assignment]
     _recompute(trainer, 1)
 
 
@@ -78,7 +72,7 @@ def reset_exploration(context: FixContext) -> Change:
 
 @reset_exploration.patch
 def _reset(trainer: "Trainer", _: float) -> None:
-    trainer.model.policy.log_std.data.fill_(trainer.settings.log_std_init)
+    trainer.ppo.network.log_std.fill_(trainer.settings.log_std_init)
 
 
 # However large the steps, an update's first minibatch should not be clipped.
@@ -153,7 +147,7 @@ def exploration(ctx: "ProbeContext") -> ProbeResult:
     trainer, usual = ctx.small(), math.exp(ctx.preset.log_std_init)
     low, high = action_bounds(trainer.env.sim.robot)
     reach = float(np.mean((high - low) / (trainer.env.controller.scale if trainer.env.controller else 1))) / 2
-    first = float(trainer.model.policy.log_std.detach().exp().mean())
+    first = float(trainer.ppo.network.log_std.exp().mean())
     now = float(np.exp(ctx.checkpoint.arrays["policy/log_std"]).mean()) if ctx.checkpoint else first
     text = (
         f"The policy's std began at {first:.3g} and is {now:.3g}, for actions within ±{reach:.3g}; "

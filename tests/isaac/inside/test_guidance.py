@@ -13,12 +13,12 @@ QUADRUPED, ALL = "Isaac-Velocity-Flat-UnitreeGo2", np.arange(4)
 def test_following_a_law_is_stepping_with_it():
     sim = Env("Isaac-Ant").open(len(ALL))
 
-    def law(joint_pos, joint_vel):
-        return (0.3 - 0.5 * joint_pos - 0.02 * joint_vel).astype(np.float32)
+    def law(read):
+        return 0.3 - 0.5 * read("joint_pos") - 0.02 * read("joint_vel")
 
     sim.reset(ALL, ALL)
     for _ in range(4):
-        sim.step(law(sim.read("joint_pos"), sim.read("joint_vel")))
+        sim.step(law(sim.read))
     stepped = {name: sim.read(name) for name in ("qpos", "time", "action", "pitch")}
     sim.reset(ALL, ALL)
     sim.follow(law, 4)

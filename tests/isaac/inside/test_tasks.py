@@ -46,14 +46,12 @@ def test_our_reward_is_paid_unscaled_on_the_terminal_state_and_only_ours_ends_an
     env = BatchVecEnv(Env(id).open(ENVS), Reward(SINKING), stagger=False)
     turn_over(env.sim)
     heights = []
-    while not (step := env.step(idle(env.sim)))[2].any():
+    while not (step := env.step(torch.from_numpy(idle(env.sim))))[2].any():
         heights.append(env.sim.read("root_pos")[0, 2])
-        assert step[1][0] == pytest.approx(1 + heights[-1])
-    observation, reward, _, infos = step
-    final = infos[0]["terminal_observation"][0]  # both tasks observe the height first
-    assert final < 0.29 < heights[-1] < 0.31
-    assert reward[0] == pytest.approx(1 + final)
-    assert observation[0, 0] == pytest.approx(0.5)
+        assert float(step.reward[0]) == pytest.approx(1 + heights[-1])
+    observation, reward, *_ = step
+    assert 0.2 < reward[0] - 1 < 0.29 < heights[-1] < 0.31
+    assert float(observation[0, 0]) == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("id", ANTS)

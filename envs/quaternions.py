@@ -1,12 +1,9 @@
-"""`p2p.envs.rotation` in torch, wxyz. Few large operations, since each small one slows every step."""
+"""Quaternions in torch, wxyz. Few large operations, since each small one slows every step."""
 
-import math
 from functools import cache
 
 import torch
 from torch import Tensor
-
-from p2p.envs.rotation import GIMBAL_ZONE, TURN
 
 WXYZ, XYZW = [3, 0, 1, 2], [1, 2, 3, 0]
 """The columns that take Isaac Lab's order to ours, and ours to Isaac Lab's."""
@@ -45,28 +42,3 @@ def rotate(quat: Tensor, vector: Tensor) -> Tensor:
 def about_z(angle: Tensor) -> Tensor:
     zero = torch.zeros_like(angle)
     return torch.stack([(angle / 2).cos(), zero, zero, (angle / 2).sin()], dim=-1)
-
-
-def euler(matrix: Tensor) -> Tensor:
-    """As `p2p.envs.rotation.euler`."""
-    roll = matrix[:, 2, 1].clamp(-1, 1).asin()
-    pitch, yaw = (
-        torch.atan2(-matrix[:, 2, 0], matrix[:, 2, 2]),
-        torch.atan2(-matrix[:, 0, 1], matrix[:, 1, 1]),
-    )
-    return torch.stack([roll, pitch, yaw], dim=1)
-
-
-def unwrap(previous: Tensor, matrix: Tensor, ang_vel: Tensor, dt: float) -> Tensor:
-    """As `p2p.envs.rotation.unwrap`."""
-    yaw, lean = previous[:, 2], matrix[:, 2, 1]
-    roll_rate = ang_vel[:, 0] * yaw.cos() + ang_vel[:, 1] * yaw.sin()
-    pitch_rate = (ang_vel[:, :2] * matrix[:, :2, 1]).sum(1)
-    guess = previous + dt * torch.stack([roll_rate, pitch_rate, ang_vel[:, 2] - pitch_rate * lean], dim=1)
-    principal = euler(matrix)
-    options = torch.stack([principal, principal + math.pi])
-    options[1, :, 0] = math.pi - principal[:, 0]
-    options += TURN * ((guess - options) / TURN).round()
-    options[:, :, 1:] = torch.where(lean.abs()[:, None] > GIMBAL_ZONE, guess[:, 1:], options[:, :, 1:])
-    misfit = (options - guess).abs().sum(2, keepdim=True)
-    return torch.where(misfit[0] <= misfit[1], options[0], options[1])
