@@ -102,9 +102,7 @@ def rewards(results: Results) -> None:
     for threads in dict.fromkeys((1, CORES)):
         calls = [(env, intent, threads, THROUGHPUT_SECONDS) for env, intent in INTENTS.items()]
         for env, (ours, bare) in zip(INTENTS, results.of(measurements.beside_physics, calls, 1), strict=True):
-            print(
-                f"{env}, {threads} cores: {ours:,.0f} steps/s, {ours / bare:.0%} of physics alone ({bare:,.0f})"
-            )
+            print(f"{env}, {threads} cores: {ours:,.0f} steps/s, {ours / bare:.0%} of physics ({bare:,.0f})")
 
 
 def memory(results: Results) -> None:

@@ -184,6 +184,8 @@ class Race:
         """The best checkpoint of any rung, on new episodes."""
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
+        # A wrong reward scores best before it has been learned, and that policy would not show its fault.
+        rungs = [e for e in rungs if e.made.rung >= HEATS[0][-1] or any(e.report.passes)] or rungs
         for evaluation in sorted(rungs, key=self._rank, reverse=True):
             if self._history.attempt_of(confirmed := self._fullest(evaluation)):
                 return confirmed.id

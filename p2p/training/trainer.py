@@ -66,7 +66,8 @@ class Trainer:
         """Collect one rollout and learn from it. Returns its statistics."""
         started, ppo = time.perf_counter(), self.ppo
         ppo.generator.manual_seed(seed_of(self.env.seed, self.steps, 2))
-        buffer = ppo.collect(self._on_step)
+        with quick_products(1):  # the other threads step the physics
+            buffer = ppo.collect(self._on_step)
         self.steps += self.settings.steps_per_update * self.env.repeat
         report = self.env.report()
         with self._placement.update_of(ppo.network), quick_products(self._threads):
@@ -83,7 +84,7 @@ class Trainer:
 
     def _adapt_learning_rate(self, kl: float | None) -> None:
         """How far one step moves the policy depends on the reward, and grows as the noise shrinks."""
-        if self.settings.desired_kl and kl:
+        if self.settings.desired_kl and kl and kl > 0:  # rounding can put a tiny one below 0
             change = np.clip((self.settings.desired_kl / kl) ** 0.5, 1 / RATE_CHANGE, RATE_CHANGE)
             self._rate_share = np.clip(self._rate_share * change, LEAST_RATE_SHARE, 1.0)
 

@@ -62,7 +62,7 @@ def test_faulty_criteria_and_rewards_go_back_to_the_model_before_any_training(ru
 def test_a_failed_iteration_is_revised_from_its_figures_and_a_regression_loses_nothing(run):
     timid = FORWARD.replace('s.joint("slider")', '-(s.joint("slider") - 0.3).abs()')
     cast = Cast(reward=[rewards(timid), *[rewards(BACKWARD, edit="term")] * 3, rewards(FORWARD, edit="term")])
-    paused = run(cast, pause=True, iterations=2, racing=False)
+    paused = run(cast, pause=True, iterations=2, racing=False, ppo={"desired_kl": None})
     assert (paused.status, paused.iterations) == ("paused", 1)
 
     regressed = p2p.resume(paused.id)
@@ -99,13 +99,14 @@ def test_the_race_drops_the_candidate_that_the_judge_likes_less_whatever_it_earn
     summary = run(Cast(criteria=[answer(out_of_reach)], reward=[rewards(lavish, FORWARD)]), iterations=1)
 
     loser, winner = history_of(summary).iterations[0].trials
-    assert (len(loser.rungs), len(winner.rungs) > 1) == (1, True)
+    assert (len(loser.rungs), len(winner.rungs) > 3) == (3, True)
     assert history_of(summary).trial_of(history_of(summary).best.evaluation).plan.id == winner.plan.id
 
 
 def test_a_reward_that_turns_nan_in_training_is_a_failure_and_not_a_score_of_zero(run):
-    late = "calls = []\n" + FORWARD.replace("    return", "    calls.append(1)\n    return")
-    late = late.replace('s.joint("slider")', 's.joint("slider") / (len(calls) < 100)')
+    late = FORWARD.replace(
+        's.joint("slider")', 's.joint("slider") / (s.num_envs != 32)'
+    )  # not in the dry run
     summary = run(Cast(reward=[rewards(late)]), iterations=1)
 
     assert (summary.status, summary.score) == ("failed", None)

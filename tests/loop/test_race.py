@@ -77,7 +77,7 @@ def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
     assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 3], "1.0")
 
 
-def test_on_one_core_the_first_trial_can_pass_before_the_second_trains_and_on_one_batch_of_new_episodes():
+def test_on_one_core_the_first_trial_can_pass_on_one_batch_before_the_second_trains():
     run = raced(lambda rung: (1.0, rung >= 3, None), stuck_at(0.1))
     [iteration] = run.history.iterations
     Judges(run, None, None).decide(iteration)
@@ -103,7 +103,7 @@ def test_levels_compare_only_within_one_curriculum(same_file, rungs):
     assert race(leader, late_bloomer(lambda rung: rung / 6), same_file=same_file)[0][1] == rungs
 
 
-@pytest.mark.parametrize(("score", "source"), [(0.4, "1.0-rung8"), (0.9, "1.0-rung1-verdict")])
+@pytest.mark.parametrize(("score", "source"), [(0.4, "1.0-rung8"), (0.9, "1.0-rung3-verdict")])
 def test_far_from_a_pass_a_warm_start_keeps_the_progress_through_a_curriculum(score, source):
     run = raced(lambda rung: (score - rung / 100, 0, min(rung, 6) / 10))
     Judges(run, None, None).decide(run.history.iterations[0])
