@@ -19,7 +19,8 @@ from p2p.reward_templates.reward_file import Route, route_of, routes, write_rewa
 from p2p.store.history import History
 from p2p.store.steering import Correction, Understanding
 
-ATTEMPTS = 3
+ATTEMPTS, SKETCH_ATTEMPTS = 5, 2
+"""The pre-screen can send drafts back too, and that is no reason to give up on a sketch."""
 EXPLORING = {"ent_coef": 0.01}
 
 
@@ -74,9 +75,11 @@ class BuiltinAuthor:
             composition.weights() if corrected and changed and changed.correction else self._last_weights()
         )
         shortfalls = {} if corrected else self._shortfalls()
+        failed_before = self._failed_plans()
         for attempts_left in reversed(range(ATTEMPTS)):
             failed = self._failed_plans()
-            drafts = self._drafts(self._routes(bool(attempts_left))[:count], weights, shortfalls, corrected)
+            chosen = self._routes(failed - failed_before < SKETCH_ATTEMPTS)[:count]
+            drafts = self._drafts(chosen, weights, shortfalls, corrected)
             if history.stalled and len(drafts) < count and not corrected:
                 drafts.append(self._exploring(drafts[0], weights, shortfalls))
             try:

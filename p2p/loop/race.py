@@ -1,5 +1,6 @@
 """Trains an iteration's trials in rungs. The judge's score, never the reward, says who goes on."""
 
+import itertools
 import math
 import threading
 from collections.abc import Callable
@@ -17,16 +18,17 @@ from p2p.workers.errors import JobCancelled, JobFailed
 
 RUNG_EPISODES = 8
 WORTH_CONFIRMING = 0.75
-FIRST_RUNGS = (1 / 3, 1 / 3, 1 / 3, 1 / 2, 1 / 2)
-"""As shares of the preset's rung. An easy skill passes in these, and should not wait for a whole one."""
-LEAST_RUNGS, MOST_RUNGS, PATIENCE = 7, 23, 2
-HEATS = ((1, 2, 3), (4, 5), *((rung,) for rung in range(6, MOST_RUNGS + 1)))
-"""A whole rung's worth. A trial keeps its cores through one, so the likeliest need not take turns."""
+LEAST_HEATS, MOST_HEATS, PATIENCE = 4, 20, 2
+"""A heat is the preset's `rung_steps`, after which trials are dropped. Most are a single rung."""
+FIRST_HEATS = (3, 2)
+"""These have so many rungs each. An easy skill passes in them, and should not wait for a whole heat."""
+LONG_EPISODE = 1000
+"""In steps. To judge longer ones takes as long as a short rung trains, so then no heat is divided."""
 IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.03
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
-RUNGS_FOR_STYLE = 6
+HEATS_FOR_STYLE = 3
 LEVEL_LEAD = 0.1
-PREVIEW_RUNGS = (5, 8, 11)
+PREVIEW_HEATS = (2, 5, 8)
 
 
 class Race:
@@ -41,12 +43,16 @@ class Race:
             self._first_attempt.acquire()  # before a resume
         parent = iteration.proposed.parent and self._history.iterations[iteration.proposed.parent - 1].decided
         by_style = parent and parent.evaluation and self._history.evaluations[parent.evaluation].report.passed
-        self._earliest_win = RUNGS_FOR_STYLE if by_style else 1
+        short = round(self._history.criteria.seconds / run.robot.dt) <= LONG_EPISODE
+        sizes, rungs = ([*FIRST_HEATS * short] + [1] * MOST_HEATS)[:MOST_HEATS], itertools.count(1)
+        self._heats = [list(itertools.islice(rungs, size)) for size in sizes]
+        self._least_rungs = self._heats[LEAST_HEATS - 1][-1]
+        self._earliest_win = self._heats[HEATS_FOR_STYLE - 1][-1] if by_style else 1
 
     def train(self) -> None:
         """Successive halving, for as long as any trial that is left gains."""
         run, live = self._run, self._iteration.trials
-        for heat in HEATS:
+        for number, heat in enumerate(self._heats, 1):
             rung, threads = heat[-1], min(max(run.slots // len(live), 1), run.most_threads)
             run.session.stage(f"Iteration {self._iteration.number}: training, up to round {rung}")
             run.in_parallel(partial(self._run_heat, heat=heat, threads=threads), live)
@@ -55,7 +61,7 @@ class Race:
             live = self._survivors(judged, rung)
             if self._ending or not any(self._gains(trial, rung) for trial in live):
                 break
-            if self._preview and rung in PREVIEW_RUNGS:
+            if self._preview and number in PREVIEW_HEATS:
                 self._preview(self._history.rungs_of(live[0])[-1])
         self.conclude()
 
@@ -84,7 +90,8 @@ class Race:
         self._over.set()
         self._run.jobs.stop_training()
 
-    def _run_heat(self, trial: Trial, heat: tuple[int, ...], threads: int) -> None:
+    def _run_heat(self, trial: Trial, heat: list[int], threads: int) -> None:
+        """A trial keeps its cores through a heat, so the likeliest to pass need not take turns."""
         for rung in heat:
             if rung == 1 or rung - 1 in trial.rungs:
                 self._advance(trial, rung, threads)
@@ -136,8 +143,8 @@ class Race:
         )
 
     def _rung_steps(self, trial: Trial, rung: int) -> int:
-        share = FIRST_RUNGS[rung - 1] if rung <= len(FIRST_RUNGS) else 1
-        return round(share * trial.candidate.preset(self._run.robot).rung_steps)
+        [heat] = (heat for heat in self._heats if rung in heat)
+        return trial.candidate.preset(self._run.robot).rung_steps // len(heat)
 
     def _confirm(self, evaluation: Evaluation, threads: int) -> Evaluation:
         """For the race's first policy to pass every episode, these are also its attempt at a pass."""
@@ -165,12 +172,12 @@ class Race:
             trial
             for trial in ranked
             if trial in kept
-            or (trial is planned and rung < LEAST_RUNGS)
+            or (trial is planned and rung < self._least_rungs)
             or (_learns_lessons(trial, rung) and not _outclassed(trial, ranked[0], rung))
         ]
 
     def _gains(self, trial: Trial, rung: int) -> bool:
-        if rung < LEAST_RUNGS or _learns_lessons(trial, rung):
+        if rung < self._least_rungs or _learns_lessons(trial, rung):
             return True
         return _improving(self._series(trial)[:rung]) or _lives_longer(trial, rung)
 
@@ -185,7 +192,7 @@ class Race:
         rungs = [e for trial in self._iteration.trials for e in self._history.rungs_of(trial)]
         rungs = [e for e in rungs if e.made.rung >= self._earliest_win] or rungs
         # A wrong reward scores best before it has been learned, and that policy would not show its fault.
-        rungs = [e for e in rungs if e.made.rung >= HEATS[0][-1] or any(e.report.passes)] or rungs
+        rungs = [e for e in rungs if e.made.rung >= self._heats[0][-1] or any(e.report.passes)] or rungs
         for evaluation in sorted(rungs, key=self._rank, reverse=True):
             if self._history.attempt_of(confirmed := self._fullest(evaluation)):
                 return confirmed.id

@@ -4,7 +4,7 @@ import pytest
 
 from p2p.judges.code_judge import CodeReport, Measured
 from p2p.loop.proposals import _warm_source
-from p2p.loop.race import LEAST_RUNGS, Race, _lives_longer
+from p2p.loop.race import Race, _lives_longer
 from p2p.loop.verdicts import Judges
 from p2p.store import events as ev
 from p2p.store.history import Trial
@@ -74,7 +74,7 @@ def late_bloomer(level=lambda rung: None):
 
 
 def test_a_race_whose_leader_is_stuck_ends_so_that_the_author_can_revise():
-    assert race(stuck_at(0.9), late_bloomer()) == ([LEAST_RUNGS, 3], "1.0")
+    assert race(stuck_at(0.9), late_bloomer()) == ([7, 3], "1.0")
 
 
 def test_on_one_core_the_first_trial_can_pass_on_one_batch_before_the_second_trains():
@@ -87,6 +87,15 @@ def test_on_one_core_the_first_trial_can_pass_on_one_batch_before_the_second_tra
     assert [e.id for e in run.history.evaluations.values() if len(e.made.seeds) == 32] == [
         iteration.raced.finalist
     ]
+
+
+def test_episodes_that_are_slow_to_judge_are_judged_only_after_whole_heats(monkeypatch):
+    divided = raced(stuck_at(0.9)).history.trials["1.0"].rungs
+    monkeypatch.setattr("p2p.loop.race.LONG_EPISODE", 1)
+    whole = raced(stuck_at(0.9)).history.trials["1.0"].rungs
+
+    assert (len(divided), len(whole)) == (7, 4)
+    assert divided[7].steps == pytest.approx(whole[4].steps, abs=3)
 
 
 def test_a_trial_along_a_plan_outlasts_a_poor_start():

@@ -40,7 +40,7 @@ def files(tmp_path_factory):
     (folder / "criteria.json").write_text(json.dumps(CRITERIA))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MUJOCO_GL", "disable")
-        patch.setattr("p2p.loop.race.LEAST_RUNGS", 3)
+        patch.setattr("p2p.loop.race.LEAST_HEATS", 3)
         yield folder
 
 

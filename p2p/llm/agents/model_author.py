@@ -178,7 +178,7 @@ class ModelAuthor:
 
 def _preset_text(preset: Preset) -> str:
     defaults = ", ".join(f"{name}={getattr(preset.ppo, name):g}" for name in AUTHOR_BOUNDS)
-    return f"{defaults}. A full round is {preset.rung_steps:,} steps."
+    return f"{defaults}. A round is {preset.rung_steps:,} steps."
 
 
 def _reward_instructions(revising: bool) -> str:
