@@ -22,8 +22,9 @@ LEAST_HEATS, MOST_HEATS, PATIENCE = 4, 20, 2
 """A heat is the preset's `rung_steps`, after which trials are dropped. Most are a single rung."""
 FIRST_HEATS = (3, 2)
 """These have so many rungs each. An easy skill passes in them, and should not wait for a whole heat."""
-LONG_EPISODE = 1000
-"""In steps. To judge longer ones takes as long as a short rung trains, so then no heat is divided."""
+LONG_EPISODE, FEW_ACTUATORS = 1000, 8
+"""In steps, of which a robot with more actuators gets fewer. To judge a longer episode takes as long as a
+short rung trains, so then no heat is divided."""
 IMPROVEMENT, PASSING_BONUS, LONGER_LIFE = 0.02, 0.5, 1.03
 # When the objection is not to anything measured, the first policy to pass has had no time to change.
 HEATS_FOR_STYLE = 3
@@ -43,7 +44,8 @@ class Race:
             self._first_attempt.acquire()  # before a resume
         parent = iteration.proposed.parent and self._history.iterations[iteration.proposed.parent - 1].decided
         by_style = parent and parent.evaluation and self._history.evaluations[parent.evaluation].report.passed
-        short = round(self._history.criteria.seconds / run.robot.dt) <= LONG_EPISODE
+        steps = round(self._history.criteria.seconds / run.robot.dt)
+        short = steps * max(len(run.robot.actuators) / FEW_ACTUATORS, 1) <= LONG_EPISODE
         sizes, rungs = ([*FIRST_HEATS * short] + [1] * MOST_HEATS)[:MOST_HEATS], itertools.count(1)
         self._heats = [list(itertools.islice(rungs, size)) for size in sizes]
         self._least_rungs = self._heats[LEAST_HEATS - 1][-1]

@@ -106,10 +106,11 @@ _DEAR: dict[str, Any] = {"gae_lambda": 0.95, "learning_rate": 2e-3, "desired_kl"
 _PLANAR = _DEAR | {"n_envs": 64, "n_steps": 32, "batch_size": 512, "n_epochs": 6, "gamma": 0.99}
 _HUMANOID = _WIDE | {
     "n_steps": 12,
-    "n_epochs": 2,
+    "n_epochs": 4,
     "learning_rate": 3e-3,
+    "gamma": 0.985,
     "desired_kl": 0.06,
-    "log_std_init": -1.5,
+    "log_std_init": -0.8,
     "net_arch": (128, 64),
 }
 
@@ -126,6 +127,10 @@ PRESETS = {
     "Swimmer-v5": _preset(40, n_envs=64, n_steps=64, gamma=0.995, gae_lambda=0.97),
     "Walker2d-v5": _preset(80, True, **_PLANAR),
 }
+# Noise that lets Humanoid's torques find a step would throw a robot with servos over.
+_BIPED = _preset(
+    70, True, n_envs=256, n_steps=24, n_epochs=4, desired_kl=0.04, log_std_init=-1.8, net_arch=(128, 128)
+)
 
 
 def _scaled(agent: Agent, action_range: float) -> Preset:
@@ -186,7 +191,7 @@ def preset_for(robot: Robot, pd: bool = False) -> Preset:
         return PRESETS["Swimmer-v5" if robot.freedoms else "Pusher-v5"]
     if "roll" not in robot.freedoms:
         return PRESETS["Walker2d-v5"]
-    return PRESETS["Humanoid-v5" if len(robot.feet) <= 2 else "Ant-v5"]
+    return _BIPED if len(robot.feet) <= 2 else PRESETS["Ant-v5"]
 
 
 AUTHOR_BOUNDS = {

@@ -59,10 +59,13 @@ def test_faulty_criteria_and_rewards_go_back_to_the_model_before_any_training(ru
     ]
 
 
-def test_a_failed_iteration_is_revised_from_its_figures_and_a_regression_loses_nothing(run):
+def test_a_failed_iteration_is_revised_from_its_figures_and_a_regression_loses_nothing(run, monkeypatch):
+    monkeypatch.setattr(
+        "p2p.loop.race.FIRST_HEATS", ()
+    )  # half way to the wrong end, it may do well by chance
     timid = FORWARD.replace('s.joint("slider")', '-(s.joint("slider") - 0.3).abs()')
     cast = Cast(reward=[rewards(timid), *[rewards(BACKWARD, edit="term")] * 3, rewards(FORWARD, edit="term")])
-    paused = run(cast, pause=True, iterations=2, racing=False, ppo={"desired_kl": None})
+    paused = run(cast, pause=True, iterations=2, racing=False)
     assert (paused.status, paused.iterations) == ("paused", 1)
 
     regressed = p2p.resume(paused.id)

@@ -11,10 +11,12 @@ from p2p.store.request import Request
 from p2p.training.results import PlanResult
 
 
-def routes(env, intent, failing_plans=0):
+def routes(env, intent, failing_plans=0, screened_out=0):
     """Those of its first answer to be accepted, when so many sketches in a row cannot be planned."""
     history, robot = History(), Env(env).describe()
     history.apply(ev.Started(request=Request(kind="run", env=env, intent=intent), versions={}), 0.0)
+
+    screenings = iter(range(screened_out, -1, -1))
 
     def check(drafts):
         if "SKETCH" in drafts[0].source and (count := len(history.plans)) < failing_plans:
@@ -22,6 +24,8 @@ def routes(env, intent, failing_plans=0):
             known = {"iteration": 1, "digest": "", "seed": 0, "sketched": True, "searched": True}
             history.apply(ev.Planned(id=f"1-{count + 1}", made=made, **known), 0.0)
             raise Rejected("Its plan fails.")
+        if next(screenings):
+            raise Rejected("It pays more for standing still.")
 
     drafts = BuiltinAuthor(history, robot).rewards(2, check)
     return [route_of(read(intent, robot).composition, draft.source) for draft in drafts]
@@ -33,6 +37,10 @@ def test_a_flip_races_a_sketch_against_shaped_terms():
 
 def test_a_failed_plan_brings_another_sketch():
     assert routes("HalfCheetah-v5", "do a backflip", failing_plans=1)[0] == Route(True, FLIGHTS[1])
+
+
+def test_a_sketch_is_kept_when_only_the_pre_screen_objects():
+    assert routes("HalfCheetah-v5", "do a backflip", screened_out=2)[0] == Route(True, FLIGHTS[0])
 
 
 def test_when_no_sketch_can_be_planned_it_trains_without_one():

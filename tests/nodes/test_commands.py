@@ -112,13 +112,16 @@ def test_p2p_is_installed_on_a_host_and_other_code_there_is_caught(tmp_path):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
         [packages] = venv.glob("lib/*/site-packages")
         (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        (tools := tmp_path / "tools").mkdir()
         host.variables |= {"PYTHONPATH": "", "PIP_NO_INDEX": "1", "PIP_NO_COMPILE": "0"}
+        host.variables |= {"PATH": f"{tools}:/usr/bin:/bin"}
         host.stop()
         host.start()
 
         output = []
         assert nodes.add("bare", on_output=output.append).slots
         assert any("Successfully installed p2p-rl" in line for line in output)
+        assert not any("mujoco-warp" in line for line in output)
         with (packages / "p2p/workers/train.py").open("a") as file:
             file.write("# edited\n")
         assert "Run `p2p nodes check bare`" in nodes.status()[0].problem
@@ -129,3 +132,8 @@ def test_p2p_is_installed_on_a_host_and_other_code_there_is_caught(tmp_path):
         slots.mkdir(parents=True)
         with bookings.book(slots, Job(tmp_path, "a:b", {})):
             assert "its jobs are running" in nodes.check()[0].problem
+
+        (tools / "nvidia-smi").write_text('#!/bin/sh\n[ "$1" = -L ] && echo "GPU 0: a card (UUID: GPU-0)"\n')
+        (tools / "nvidia-smi").chmod(0o755)
+        assert not nodes.check(on_output=output.append)[0].problem
+        assert any("mujoco-warp" in line for line in output)
