@@ -44,9 +44,9 @@ class MujocoRenderer:
         self._planes = np.flatnonzero(self._model.geom_type == GEOM.mjGEOM_PLANE.value)
         self._canvas = Canvas(self._model, shot.size)
         flags = self._canvas.scene.flags
-        for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE, FLAG.mjRND_SKYBOX):
+        for flag in (FLAG.mjRND_SHADOW, FLAG.mjRND_REFLECTION, FLAG.mjRND_HAZE):
             flags[flag] = False
-        flags[FLAG.mjRND_FOG] = True  # which makes the sky its colour, for less than a skybox costs
+        flags[FLAG.mjRND_FOG] = True
         self.follow(ep, camera_path(ep, shot))
 
     def follow(self, ep: Episode, path: CameraPath) -> None:
@@ -158,8 +158,10 @@ def _shadow_shapes(model: mujoco.MjModel, bodies: list[int]) -> dict[int, int]:
 def _staged(loaded: LoadedModel, shot: Shot) -> mujoco.MjModel:
     """The model under a plain sky, on a floor of half-metre squares that fades into it."""
     spec, texture = loaded.appearance(), mujoco.mjtTexture
-    for sky in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:
-        spec.delete(sky)
+    for own in [t for t in spec.textures if t.type == texture.mjTEXTURE_SKYBOX]:
+        spec.delete(own)
+    sky = {"builtin": mujoco.mjtBuiltin.mjBUILTIN_FLAT, "rgb1": SKY, "rgb2": SKY, "width": 8, "height": 48}
+    spec.add_texture(name="p2p_sky", type=texture.mjTEXTURE_SKYBOX, **sky)
     checker, reach = mujoco.mjtBuiltin.mjBUILTIN_CHECKER, math.ceil(FLOOR_REACH * loaded.robot.size) + 1
     squares = {"rgb1": (0.62, 0.66, 0.7), "rgb2": (0.7, 0.73, 0.77), "width": 128, "height": 128}
     spec.add_texture(name="p2p_floor", type=texture.mjTEXTURE_2D, builtin=checker, **squares)

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from p2p.envs.catalog import ENV_IDS
-from p2p.envs.shot import ANGLES, FIELD_OF_VIEW, OVER_A_TABLE, Camera, Overlay, Shot, camera_path
+from p2p.envs.shot import ANGLES, FIELD_OF_VIEW, OVER_A_TABLE, SKY, Camera, Overlay, Shot, camera_path
 from p2p.envs.trajectory import Episode
 from p2p.envs.video import frame_rate, tile
 from p2p.scheduler.local.scheduler import LocalScheduler
@@ -52,6 +52,10 @@ def test_each_camera_and_overlay_changes_the_picture(pictures):
     for a, b in combinations([*ANGLES, *get_args(Overlay), "focus", "zoom"], 2):
         assert differ(a, b), (a, b)
     assert not differ("default", "side") and not differ("policy", "policy_start")
+
+
+def test_above_the_horizon_is_the_sky(pictures):
+    assert pictures["shot_side"][0, -1] == pytest.approx(255 * np.array(SKY), abs=2)
 
 
 def test_the_video_streams_in_a_browser_and_lasts_as_long_as_the_episode(drawn):
