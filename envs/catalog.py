@@ -30,7 +30,8 @@ ENV_IDS = (
     "Walker2d-v5",
 )
 
-MODEL_FILES = (".xml", ".mjcf", ".mjz")
+MODEL_FILES = (".xml", ".mjcf", ".mjz", ".urdf", ".xacro")
+MENAGERIE = "menagerie:"
 PACKED = "robot.mjz"
 """A session's copy of a person's own robot."""
 
@@ -45,6 +46,8 @@ class Env:
     @classmethod
     def named(cls, name: str, kwargs: dict[str, Any] | None = None) -> "Env":
         """The environment that a person means by `name`, in any letter case and with or without `-v5`."""
+        if name.strip().lower().startswith(MENAGERIE):
+            return cls._of_file(_from_menagerie(name.partition(":")[2].strip()), kwargs)
         if name.strip().lower().endswith(MODEL_FILES):
             return cls._of_file(Path(name.strip()), kwargs)
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
@@ -59,7 +62,7 @@ class Env:
             hint = f" Did you mean {known[close[0]]}?" if close else ""
             raise EnvError(
                 f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}, "
-                "an Isaac Lab task, or an MJCF file's path."
+                "an Isaac Lab task, menagerie:NAME, or the path of an MJCF or URDF file."
             )
         kwargs = dict(kwargs or {})
         # Workers run in another folder.
@@ -76,7 +79,7 @@ class Env:
                 f"--env-kwargs is for Gymnasium ids. Set up this robot in {file.with_suffix('.toml')}."
             )
         if not file.is_file():
-            raise EnvError(f"The robot {str(path)!r} is not a file. Give the path of its MJCF file.")
+            raise EnvError(f"The robot {str(path)!r} is not a file. Give the path of its MJCF or URDF file.")
         return cls(f"{file.parent.resolve().name}/{file.name}", {"xml_file": str(file)})
 
     @property
@@ -90,7 +93,7 @@ class Env:
 
     @property
     def is_own(self) -> bool:
-        """A person's MJCF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
+        """A person's MJCF or URDF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
         return self.id.lower().endswith(MODEL_FILES)
 
     def keep(self, folder: Path) -> "Env":
@@ -157,3 +160,27 @@ class Env:
         from p2p.envs.mujoco.model import load
 
         return load(self.id, self.kwargs)
+
+
+def _from_menagerie(name: str) -> Path:
+    """`unitree_go2`, `go2` or `unitree_g1/scene_mjx`. Its first use downloads it to the user's cache."""
+    import mujoco_menagerie as menagerie
+
+    wanted, _, scene = name.lower().removesuffix(".xml").partition("/")
+    names = list(menagerie.names())
+    found = [wanted] if wanted in names else [other for other in names if other.endswith(f"_{wanted}")]
+    if len(found) != 1:
+        close = (
+            found or [n for n in names if wanted in n] or difflib.get_close_matches(wanted, names) or names
+        )
+        raise EnvError(
+            f"MuJoCo Menagerie has no one robot named {wanted!r}. Name one of: {', '.join(close)}."
+        )
+    try:
+        robot = menagerie.get(found[0])
+        return Path(robot.xml(scene or None))
+    except (menagerie.MenagerieError, OSError) as error:
+        raise EnvError(
+            f"{MENAGERIE}{name} cannot be had: {error}. With no network, set MENAGERIE_ROOT to a clone of "
+            "mujoco_menagerie."
+        ) from error

@@ -10,6 +10,9 @@ import numpy as np
 from p2p.envs.errors import UnknownName
 from p2p.envs.skeleton import chain, twin_joints
 
+DOUBT = "Check this:"
+"""Begins a note about an inference that is likely to be wrong."""
+
 
 @dataclass(frozen=True)
 class Part:

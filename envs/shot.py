@@ -46,6 +46,8 @@ class Shot:
     """Also draw the robot's collision shapes, which Isaac Lab hides."""
     for_policy: bool = False
     """Frame each picture by the robot's description and that frame's state alone, with no focus or zoom."""
+    labelled: bool = False
+    """Name the parts that have a role."""
     close_up: tuple[float, float] | None = None
     """Come as near as shows the whole robot and the floor between these times, whatever it does at others."""
 
@@ -175,11 +177,23 @@ def _facing(points: np.ndarray, robot: Robot) -> tuple[int, int]:
     return ANGLES["top" if z else "side" if y else "front"] if x or y or z else OVER_A_TABLE
 
 
+def project(points: np.ndarray, path: CameraPath, frame: int, shot: Shot) -> np.ndarray:
+    """(points, 2): where they are in that frame's picture, in pixels from its top left corner."""
+    (right, ahead), offsets = _axes(path.azimuth, path.elevation), points - path.look_at[frame]
+    scale = shot.size[1] / 2 / np.tan(np.radians(FIELD_OF_VIEW / 2)) / (path.distance + offsets @ ahead)
+    return np.array(shot.size) / 2 + scale[:, None] * (offsets @ np.array([right, np.cross(ahead, right)]).T)
+
+
+def _axes(azimuth: float, elevation: float) -> tuple[np.ndarray, np.ndarray]:
+    """A camera's right, and the way that it looks."""
+    turn, tilt = np.radians([azimuth, elevation])
+    right = np.array([np.sin(turn), -np.cos(turn), 0])
+    return right, np.array([-right[1] * np.cos(tilt), right[0] * np.cos(tilt), np.sin(tilt)])
+
+
 def _distance_to_fit(offsets: np.ndarray, radius: float, angles: tuple[int, int], shot: Shot) -> float:
     """From how far a ball of `radius` at each offset from the point looked at is wholly in frame."""
-    azimuth, elevation = np.radians(angles)
-    right = np.array([np.sin(azimuth), -np.cos(azimuth), 0])
-    ahead = np.array([-right[1] * np.cos(elevation), right[0] * np.cos(elevation), np.sin(elevation)])
+    right, ahead = _axes(*angles)
     slope = np.tan(np.radians(FIELD_OF_VIEW / 2))
     edges = ((np.cross(right, ahead), slope), (right, slope * shot.size[0] / shot.size[1]))
     return max(

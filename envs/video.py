@@ -8,12 +8,16 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from p2p.envs.shot import Shot, camera_path
+from p2p.envs.shot import Shot, camera_path, project
 from p2p.envs.simulator import Renderer
 from p2p.envs.trajectory import Episode
 
 FPS = 25
-INK = (20, 24, 32)
+INK, POINTER = (20, 24, 32), (225, 40, 40)
+LABELS = {"torso": "root", "head": "head", "hands": "hand", "feet": "foot", "poles": "pole"} | {
+    role: role for role in ("tip", "target", "load")
+}
+SIDES = ("front", "back", "left", "right")
 FONT, SMALL_FONT = ImageFont.load_default(15), ImageFont.load_default(12)
 
 
@@ -22,7 +26,8 @@ class Film:
 
     def __init__(self, renderer: Renderer, ep: Episode, shot: Shot, title: str = "") -> None:
         self._renderer, self._ep, self._shot, self._title = renderer, ep, shot, title
-        azimuth = camera_path(ep, shot).azimuth
+        self._path = camera_path(ep, shot)
+        azimuth = self._path.azimuth
         self._forward = {0: "forward: away", 180: "forward: toward you"}.get(int(azimuth), "forward")
         self._rightward = np.sin(np.radians(azimuth))
 
@@ -42,7 +47,32 @@ class Film:
                 pen.polygon([(tip, height - 14), (back, height - 21), (back, height - 7)], INK)
         if "joint_angles" in self._shot.overlays:
             pen.multiline_text((8, 28), self._joint_angles(frame), INK, SMALL_FONT, spacing=1)
+        if self._shot.labelled:
+            self._label_roles(image, frame)
         return image
+
+    def _label_roles(self, image: Image.Image, frame: int) -> None:
+        """In two columns at the picture's sides, in the order of their parts' heights."""
+        robot, pen, (width, height) = self._ep.robot, ImageDraw.Draw(image), image.size
+        labels = {}
+        for role, text in LABELS.items():
+            for name in robot.roles.get(role, ()):
+                sides = [side for side in SIDES if name in robot.roles.get(f"{side}_feet", ())] * (
+                    role == "feet"
+                )
+                labels[name] = f"{' '.join([*sides, text])}: {name}"
+        places = project(self._ep.part_pos[frame, robot.index(*labels)], self._path, frame, self._shot)
+        for left in (True, False):
+            rows = sorted(
+                (y, x, text)
+                for (x, y), text in zip(places, labels.values(), strict=True)
+                if (x < width / 2) == left
+            )
+            for row, (y, x, text) in zip(np.linspace(0, height, len(rows) + 2)[1:], rows, strict=False):
+                edge, anchor = (8, "lm") if left else (width - 8, "rm")
+                pen.line([(edge + pen.textlength(text, FONT) * (1 if left else -1), row), (x, y)], POINTER, 2)
+                pen.circle((x, y), 4, POINTER)
+                stamp(image, (edge, round(row)), text, anchor)
 
     def _joint_angles(self, frame: int) -> str:
         return "\n".join(

@@ -13,7 +13,7 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from p2p.benchmarks import suite as bundled
-from p2p.envs.catalog import MODEL_FILES, Env
+from p2p.envs.catalog import MENAGERIE, MODEL_FILES, Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError
 from p2p.inputs.files import existing
@@ -93,12 +93,13 @@ def label(text: str) -> str:
 
 
 def _env(name: str, folder: Path) -> tuple[str, str]:
-    """What `--env` takes for it, and its id. The path of an MJCF file starts from the CSV's folder."""
-    if name.lower().endswith(MODEL_FILES):
+    """What `--env` takes for it, and its id. A model file's path starts from the CSV's folder."""
+    if name.lower().endswith(MODEL_FILES) and not name.lower().startswith(MENAGERIE):
         name = name.replace("\\", "/")
         env = Env.named(name if name.startswith("~") else str(folder / name))
         return os.path.normpath(env.kwargs["xml_file"]), env.id
-    return (id := Env.named(name).id), id
+    env = Env.named(name)
+    return name.lower() if env.is_own else env.id, env.id
 
 
 def _text(file: Path) -> str:

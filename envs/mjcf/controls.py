@@ -197,7 +197,7 @@ def _estimated_reach(
             "may go. Give it a ctrlrange, or an action_scale in the TOML file."
         )
     if kind == "torque":
-        needs = np.array([_effort(model, home, dof, root, legged) for dof in dofs])
+        needs = np.array([needed_effort(model, home, dof, root, legged) for dof in dofs])
         return float(arms @ needs / (arms @ arms)) / abs(_gain(model, actuator))
     travel = max(arm * _travel(model, dof) for dof, arm in zip(dofs, arms, strict=True))
     return travel * _per_unit(model, actuator) / (2 if kind == "position" else CROSSING_SECONDS)
@@ -217,7 +217,7 @@ def _travel(model: mujoco.MjModel, dof: int) -> float:
     return float(model.stat.extent) if _slides(model, dof) else 2 * np.pi
 
 
-def _effort(model: mujoco.MjModel, home: mujoco.MjData, dof: int, root: int, legged: bool) -> float:
+def needed_effort(model: mujoco.MjModel, home: mujoco.MjData, dof: int, root: int, legged: bool) -> float:
     """The force or torque to lift its limb stretched out, or the robot on it, and to move it briskly."""
     joint, top = model.dof_jntid[dof], int(model.dof_bodyid[dof])
     ends = {top: (home.xanchor[joint], 0.0)}  # for each body of the limb: where it hangs, and how far out

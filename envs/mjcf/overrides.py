@@ -20,6 +20,7 @@ from pydantic import (
 from p2p.envs.errors import EnvError
 
 MAX_BYTES = 100_000
+GIVEN = "from the TOML file"
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -30,6 +31,10 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
 
 def _axis(value: Any) -> Any:
     return ("+" + value.strip().lower())[-2:] if isinstance(value, str) and len(value.strip()) < 3 else value
+
+
+def _lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 Factors = Annotated[tuple[float, float], AfterValidator(_ordered)]
@@ -82,6 +87,10 @@ class Overrides(TomlTable):
     forward: Annotated[Literal["+x", "-x", "+y", "-y"] | None, BeforeValidator(_axis)] = None
     action_scale: Scale | dict[str, Scale] = {}
     """In the actuators' own units: for all of them, or by name."""
+    base: Annotated[Literal["floating", "fixed"] | None, BeforeValidator(_lowered)] = None
+    stiffness: Scale | dict[str, Scale] = {}
+    damping: Scale | dict[str, Scale] = {}
+    """These three are for a URDF file, which cannot state them."""
     step_seconds: float = Field(0.02, ge=0.001, le=0.2)
     episode_seconds: float | None = Field(None, ge=0.5, le=60)
     roles: dict[str, Names] = {}

@@ -9,7 +9,8 @@ from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.mjcf import scene
 from p2p.envs.mjcf.anatomy import GENERATED, MjcfAnatomy
 from p2p.envs.mjcf.controls import control_range, holding, infer_controls, servo_mask, steady_activations
-from p2p.envs.mjcf.overrides import HomeTable, Overrides, find_overrides, read_overrides
+from p2p.envs.mjcf.doubts import doubts
+from p2p.envs.mjcf.overrides import GIVEN, HomeTable, Overrides, find_overrides, read_overrides
 from p2p.envs.mjcf.scene import (
     SUPPORTING,
     GroundPlacer,
@@ -20,32 +21,33 @@ from p2p.envs.mjcf.scene import (
     words,
 )
 from p2p.envs.mjcf.setup import Keyframe, Randomisation, Setup, StartState, quick_substeps, without_visuals
+from p2p.envs.mjcf.urdf import is_urdf, read_urdf
 from p2p.envs.mujoco.anatomy import JOINT, within_limits
 from p2p.envs.mujoco.model import quiet
 from p2p.envs.mujoco.shapes import Shapes
 from p2p.envs.mujoco.stock import START_FIELDS
+from p2p.envs.robot import DOUBT
 
 MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
-GIVEN = "from the TOML file"
 
 
 def read(file: Path) -> mujoco.MjSpec:
     """The model in our conventions, with its `Setup` inside. One that is packed already stays as it is."""
     if not file.is_file():
-        raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF file.")
+        raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF or URDF file.")
     if file.stat().st_size > MAX_FILE_MB * 1e6:
         raise EnvError(f"The robot {file} is over the limit of {MAX_FILE_MB} MB. Simplify its meshes.")
     toml = None
     try:
         with quiet():
-            spec = _parse(file)
-            if Setup.stored_in(spec) is None:
-                toml = find_overrides(file)
+            spec = None if is_urdf(file) else _parse(file)
+            if spec is None or Setup.stored_in(spec) is None:
+                asked = read_overrides(toml := find_overrides(file))
+                spec, notes = _completed(spec, file, asked)
                 _name_everything(spec)
-                _check(
-                    spec.compile(), file
-                )  # first: `without_visuals` drops whatever names a thing that is not there
-                _infer_setup(spec, without_visuals(spec).compile(), read_overrides(toml)).write_into(spec)
+                # First, since `without_visuals` drops whatever names a thing that is not there.
+                _check(spec.compile(), file)
+                _infer_setup(spec, without_visuals(spec).compile(), asked, notes).write_into(spec)
     except EnvError:
         raise
     except UnknownName as error:
@@ -74,6 +76,21 @@ def _parse(file: Path) -> mujoco.MjSpec:
     # MuJoCo knows no other ending. In the same folder, the alias finds the same includes and meshes.
     alias = f"{file}.xml"
     return mujoco.MjSpec.from_file(alias, include={alias: file.read_bytes()})
+
+
+def _completed(spec: mujoco.MjSpec | None, file: Path, asked: Overrides) -> tuple[mujoco.MjSpec, list[str]]:
+    """An MJCF file's model as it is, or with None that of a URDF file, and notes on what was added."""
+    if spec is None:
+        from p2p.envs.mjcf.rigging import rig  # with SciPy's optimizers
+
+        spec, robot, notes = read_urdf(file)
+        _name_everything(spec)
+        return spec, notes + rig(spec, robot, asked)
+    for key in (key for key in ("base", "stiffness", "damping") if getattr(asked, key)):
+        raise EnvError(
+            f"`{key}` is for URDF files. {file} states that itself: change it there, and remove the key."
+        )
+    return spec, []
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:
@@ -105,7 +122,7 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
         )
 
 
-def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -> Setup:
+def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides, notes: list[str]) -> Setup:
     root = scene.find_root(model, asked.root)
     placing = _place(spec, model, root, asked)
     model = without_visuals(spec).compile()
@@ -131,6 +148,7 @@ def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -
     feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
     kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
     notes = [
+        *notes,
         f"Root: {model.body(root).name} ({GIVEN if asked.root else 'inferred'}).",
         f"Feet: {', '.join(feet) or 'none'} ({'inferred' if asked.feet is None else GIVEN}).",
         *placing,
@@ -146,11 +164,13 @@ def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides) -
         notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
     if varied := asked.randomise.model_dump(exclude_defaults=True):
         notes.append(f"Randomised in training only: {', '.join(f'{k} {v}' for k, v in varied.items())}.")
+    roles = anatomy.task_roles() | given
+    notes += [f"{DOUBT} {doubt}" for doubt in doubts(anatomy, roles, state)]
     return Setup(
         root=model.body(root).name,
         home=state,
         feet=list(anatomy.named_feet or ()),
-        roles=anatomy.task_roles() | given,
+        roles=roles,
         controls=controls,
         substeps=substeps,
         quick_substeps=quick_substeps(model, state, controls, substeps) if anatomy.feet else substeps,

@@ -1,5 +1,6 @@
 """Reading, stopping, naming, copying, exporting and removing sessions, from any process."""
 
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from p2p.envs.catalog import ENV_IDS, Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.formats import export_session
+from p2p.inputs.files import check_picture_name, save_picture
 from p2p.inputs.preflight import as_input_errors
 from p2p.loop.driver import reopening, resuming
 from p2p.store import lock
@@ -18,6 +20,10 @@ from p2p.store.fork import copy_up_to
 from p2p.store.request import Request
 from p2p.store.steering import Deleted, PauseSet, Renamed, Requested
 from p2p.store.summary import Summary
+from p2p.workers.client import JobClient
+from p2p.workers.errors import JobFailed
+from p2p.workers.render_client import NoRenderer, RenderClient
+from p2p.workers.sketch_client import draw_robot
 
 
 def show(session_id: str) -> Summary:
@@ -92,9 +98,21 @@ def robots() -> list[Robot]:
     return [Env(env_id).describe() for env_id in ENV_IDS]
 
 
-def robot(env: str, env_kwargs: Mapping[str, Any] | None = None) -> Robot:
+def robot(
+    env: str, env_kwargs: Mapping[str, Any] | None = None, *, picture: str | Path | None = None
+) -> Robot:
+    """With `picture`, it is drawn to that JPEG file too, with its roles labelled."""
+    check_picture_name(picture)
     with as_input_errors():
-        return Env.named(env, dict(env_kwargs or {})).describe()
+        chosen = Env.named(env, dict(env_kwargs or {}))
+        if picture:
+            with tempfile.TemporaryDirectory(prefix="p2p-") as staging, local_scheduler() as scheduler:
+                jobs = JobClient(scheduler, chosen.keep(Path(staging)))
+                try:
+                    save_picture(draw_robot(jobs, RenderClient(jobs), Path(staging, "robot")), picture)
+                except (JobFailed, NoRenderer) as error:
+                    raise InputError(str(error)) from error
+        return chosen.describe()
 
 
 STOPPING_SECONDS = 60.0

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from p2p.api.controller import control, dry_run, hand_over, local_scheduler, opened
 from p2p.envs.catalog import Env
+from p2p.envs.robot import DOUBT
 from p2p.errors import InputError
-from p2p.inputs.files import read_criteria, read_reward
+from p2p.inputs.files import check_picture_name, read_criteria, read_reward, save_picture
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.claims import reading_of
 from p2p.judges.criteria import Criteria
@@ -286,7 +287,10 @@ def _start(request: Request, on_event: Listener | None, files: Path, detach: boo
                 events.append(RewardEdited(source=request.reward, dry_run=checked))
             session.emit(*events)
             if env.is_own:
-                session.notice(" ".join(env.describe().notes))
+                notes = env.describe().notes
+                session.notice(" ".join(note for note in notes if not note.startswith(DOUBT)))
+                for doubt in (note for note in notes if note.startswith(DOUBT)):
+                    session.notice(doubt)
             if detach:
                 hand_over(session, held)
             else:
@@ -361,8 +365,7 @@ def check(
 
     Its sketch, if it has one, is drawn to the JPEG file `picture`: by default NAME.sketch.jpg, beside it.
     """
-    if picture and Path(picture).suffix.lower() not in (".jpg", ".jpeg"):
-        raise InputError(f"The picture is a JPEG, so end its name in .jpg, unlike {picture}.")
+    check_picture_name(picture)
     with (
         tempfile.TemporaryDirectory(prefix="p2p-") as staging,
         as_input_errors(),
@@ -381,12 +384,6 @@ def check(
         except JobFailed as error:
             raise InputError(str(error)) from error
         if sketch.picture:
-            target = Path(picture or Path(file).with_suffix(".sketch.jpg")).expanduser().absolute()
-            try:
-                shutil.copyfile(sketch.picture, target)
-            except OSError as error:
-                raise InputError(
-                    f"Cannot write {target}: {error.strerror}. Name another with --picture."
-                ) from error
+            target = save_picture(sketch.picture, picture or Path(file).with_suffix(".sketch.jpg"))
             sketch = sketch.model_copy(update={"picture": target})
         return CheckedReward(**vars(result), sketch=sketch)

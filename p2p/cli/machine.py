@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -11,21 +12,27 @@ import p2p
 from p2p.cli import options, text
 from p2p.cli.options import EnvKwargs, Json
 from p2p.envs.errors import EnvError
+from p2p.errors import InputError
 
 if TYPE_CHECKING:
     from p2p.envs.isaac.tasks import RegisteredTask
 
 
 def envs(
-    env: Annotated[str | None, Argument(metavar="ID", help="A robot's id, or an MJCF file's path.")] = None,
+    env: Annotated[str | None, Argument(metavar="ID", help="Anything that --env takes.")] = None,
+    picture: Annotated[
+        Path | None, Option(metavar="JPEG", help="Draw it there, with its roles labelled.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the robots, or describe one."""
     from p2p.envs.robot import describe
 
     if env:
-        robot = p2p.robot(env)
+        robot = p2p.robot(env, picture=picture)
         print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
+    elif picture:
+        raise InputError("--picture draws one robot. Name it: p2p envs ID --picture robot.jpg.")
     elif as_json:
         print(json.dumps([*map(asdict, p2p.robots()), *map(asdict, _isaac_tasks())], indent=2))
     else:

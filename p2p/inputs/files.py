@@ -1,5 +1,6 @@
-"""Reward and criteria files."""
+"""Files that a person names: rewards and criteria to read, and pictures to write."""
 
+import shutil
 import tokenize
 from pathlib import Path
 
@@ -52,3 +53,16 @@ def read_criteria(path: str | Path) -> Criteria:
         raise InputError(f"The criteria file {file} cannot be read: {error}. Save it as UTF-8.") from error
     except ValidationError as error:
         raise InputError(f"The criteria file {file} is not valid: {first_problem(error)}") from error
+
+
+def check_picture_name(path: str | Path | None) -> None:
+    if path and Path(path).suffix.lower() not in (".jpg", ".jpeg"):
+        raise InputError(f"The picture is a JPEG, so end its name in .jpg, unlike {path}.")
+
+
+def save_picture(drawn: Path, path: str | Path) -> Path:
+    target = Path(path).expanduser().absolute()
+    try:
+        return shutil.copyfile(drawn, target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}. Name another with --picture.") from error

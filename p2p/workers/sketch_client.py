@@ -1,6 +1,7 @@
 """Draws a reward file's sketch. One confined job runs the file, and another, which never sees it, draws."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -40,6 +41,17 @@ def draw_sketch(jobs: JobClient, renders: RenderClient, source: str, folder: Pat
         sheet = renders.poses(folder, Take(folder / TRAJECTORY, 0), *_views(jobs.env.describe()), stills)
         picture = sheet.replace(folder / PICTURE)
     return DrawnSketch(**vars(posed), picture=picture)
+
+
+def draw_robot(jobs: JobClient, renders: RenderClient, folder: Path) -> Path:
+    """A JPEG of it as an episode starts, from two sides, with its roles labelled."""
+    robot = jobs.env.describe()
+    jobs.evaluate(folder, "do-nothing", [0], robot.dt)
+    shot, front = (
+        Shot(size=(800, 500), overlays=(), labelled=True),
+        "front" if "y" in robot.freedoms else "top",
+    )
+    return renders.poses(folder, Take(folder / TRAJECTORY, 0), shot, ["angled", cast(Camera, front)], [0.0])
 
 
 def _views(robot: Robot) -> tuple[Shot, list[Camera]]:

@@ -7,12 +7,13 @@ import mujoco
 import numpy as np
 import pytest
 
+import p2p
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.shapes import Shapes, thin_meshes
-from p2p.envs.robot import describe
+from p2p.envs.robot import DOUBT, describe
 from p2p.envs.rollout import do_nothing, roll_out
-from tests.mjcf.models import FEET, MOTOR, write_dog
+from tests.mjcf.models import FEET, MOTOR, write_dog, write_model
 
 GYMNASIUM = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 
@@ -210,3 +211,36 @@ def test_a_link_to_a_toml_file_that_is_gone_is_not_taken_for_no_file(tmp_path):
     scene.with_suffix(".toml").symlink_to(tmp_path / "moved.toml")
     with pytest.raises(EnvError, match=r"scene\.toml must be a file"):
         Env.named(str(scene)).describe()
+
+
+def doubts(file):
+    return [note for note in Env.named(str(file)).describe().notes if note.startswith(DOUBT)]
+
+
+@pytest.mark.parametrize(("x", "doubted"), [(0.0, True), (0.4, False)])
+def test_a_target_inside_the_base_is_doubted(tmp_path, x, doubted):
+    text = f"""<worldbody><body name="base"><geom type="box" size="0.1 0.1 0.1"/>
+      <body name="arm" pos="0 0 0.2"><joint name="j" range="-90 90"/><geom size="0.02" pos="0.4 0 0"/></body>
+    </body><body name="target" mocap="true" pos="{x} 0 0"><geom size="0.01" contype="0" conaffinity="0"/>
+    </body></worldbody><actuator><position joint="j" kp="5"/></actuator>"""
+    assert ["target is inside base" in note for note in doubts(write_model(tmp_path, text))] == [
+        True
+    ] * doubted
+
+
+def test_a_floating_robot_with_no_feet_is_doubted(tmp_path):
+    text = """<worldbody><body name="base"><freejoint/><geom type="box" size="0.1 0.1 0.1"/>
+      <body name="mast" pos="0 0 0.4"><joint name="j" range="-90 90"/><geom size="0.02"/></body>
+    </body></worldbody><actuator><position joint="j" kp="5"/></actuator>"""
+    [note] = doubts(write_model(tmp_path, text))
+    assert "no feet were found" in note
+    assert not doubts(write_dog(tmp_path))
+
+
+def test_a_menagerie_robot_is_found_by_a_short_name_in_a_clone(tmp_path, monkeypatch):
+    write_dog(tmp_path).parent.rename(tmp_path / "unitree_go2")
+    monkeypatch.setenv("MENAGERIE_ROOT", str(tmp_path))
+    robot = p2p.robot("Menagerie:Go2")
+    assert (robot.id, robot.feet) == ("unitree_go2/scene.xml", tuple(FEET))
+    with pytest.raises(p2p.InputError, match="unitree_go1, unitree_go2"):
+        p2p.robot("menagerie:unitree_go")
