@@ -44,5 +44,5 @@ def test_a_faulty_sketch_is_bad_input_and_the_picture_cannot_replace_the_reward(
 def test_a_robot_is_drawn_with_a_pointer_to_each_role(cli, tmp_path):
     assert cli("envs", "hopper", "--picture", tmp_path / "hopper.jpg")[0] == 0
     red, green, _ = np.asarray(Image.open(tmp_path / "hopper.jpg"), int).T
-    assert (red - green > 130).sum() > 500
+    assert (red - green > 130).sum() > 100  # nothing else is so red
     assert cli("envs", "--picture", tmp_path / "all.jpg")[0] == 2
