@@ -427,7 +427,7 @@ def test_a_person_s_own_robot_is_driven_before_any_training_and_can_be_used_agai
     page.goto(f"/sessions/{session.id}")
     page.get_by_label("More actions").click()
     page.get_by_role("link", name="Start another like it").click()
-    expect(page.get_by_label("An MJCF file")).to_have_value(scene)
+    expect(page.get_by_label("An MJCF or URDF file")).to_have_value(scene)
     refusal = client.post("/api/sessions", json={"intent": "walk", "env": scene.replace("scene.", "gone.")})
     assert "is not a file" in refusal.text
 

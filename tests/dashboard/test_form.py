@@ -51,9 +51,9 @@ def test_a_session_starts_from_an_uploaded_image(page, client, store, serve, req
 def test_another_robot_is_named_by_its_path_and_read_at_once(page, tmp_path):
     page.goto("/new?intent=walk forward")
     page.get_by_text("Another robot").click()
-    page.get_by_label("An MJCF file").fill(str(tmp_path / "absent.xml"))
+    page.get_by_label("An MJCF or URDF file").fill(str(tmp_path / "absent.xml"))
     expect(page.locator("#reading")).to_contain_text("is not a file")
-    page.get_by_label("An MJCF file").fill(scene := str(write_dog(tmp_path)))
+    page.get_by_label("An MJCF or URDF file").fill(scene := str(write_dog(tmp_path)))
     expect(page.locator("#reading")).to_contain_text("Read as: walk forward at 0.28")
     assert page.locator("[name=env]:checked").input_value() == scene
 
