@@ -60,12 +60,11 @@ def test_faulty_criteria_and_rewards_go_back_to_the_model_before_any_training(ru
 
 
 def test_a_failed_iteration_is_revised_from_its_figures_and_a_regression_loses_nothing(run, monkeypatch):
-    monkeypatch.setattr(
-        "p2p.loop.race.FIRST_HEATS", ()
-    )  # half way to the wrong end, it may do well by chance
-    timid = FORWARD.replace('s.joint("slider")', '-(s.joint("slider") - 0.3).abs()')
+    # With whole rungs at the full learning rate, the wrong reward has been learned when it is first judged.
+    monkeypatch.setattr("p2p.loop.race.FIRST_HEATS", ())
+    timid = FORWARD.replace('s.joint("slider")', '-(s.joint("slider") - 0.2).abs()').replace("= 1.0", "= 3.0")
     cast = Cast(reward=[rewards(timid), *[rewards(BACKWARD, edit="term")] * 3, rewards(FORWARD, edit="term")])
-    paused = run(cast, pause=True, iterations=2, racing=False)
+    paused = run(cast, pause=True, iterations=2, racing=False, ppo={"desired_kl": None})
     assert (paused.status, paused.iterations) == ("paused", 1)
 
     regressed = p2p.resume(paused.id)
