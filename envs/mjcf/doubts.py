@@ -47,9 +47,7 @@ def _holder(anatomy: MjcfAnatomy, name: str) -> str | None:
     """The fixed body of the robot that has this part's centre within the box of one of its shapes."""
     model, home = anatomy.model, anatomy.home
     [piece] = (piece for piece in anatomy.pieces if piece.name == name)
-    centre = {"body": anatomy.home_centres, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind][
-        piece.id
-    ]
+    centre = anatomy.home_centre(piece)
     for body in (body for body in anatomy.bodies if not model.body_weldid[body]):
         for geom in anatomy.geoms_of(body):
             within = (centre - home.geom_xpos[geom]) @ home.geom_xmat[geom].reshape(3, 3)

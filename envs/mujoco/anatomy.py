@@ -93,6 +93,10 @@ class Anatomy:
             or geom in (*model.pair_geom1, *model.pair_geom2)
         )
 
+    def home_centre(self, piece: ModelPart) -> np.ndarray:
+        centres = {"body": self.home_centres, "geom": self.home.geom_xpos, "site": self.home.site_xpos}
+        return centres[piece.kind][piece.id]
+
     def body_name(self, body: int) -> str:
         if name := self.model.body(body).name:
             return name

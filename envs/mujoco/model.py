@@ -137,13 +137,16 @@ def _triple(values: np.ndarray) -> tuple[float, float, float]:
 
 
 def _part(piece: ModelPart, anatomy: Anatomy) -> Part:
-    home = anatomy.home
-    centres = {"body": anatomy.home_centres, "geom": home.geom_xpos, "site": home.site_xpos}[piece.kind]
     parent = int(anatomy.model.body_parentid[piece.id]) if piece.kind == "body" else piece.body
     collides = any(anatomy.collides(geom) for geom in piece.geoms)
     parent_name = anatomy.body_name(parent) if parent else ""
     return Part(
-        piece.name, piece.kind, parent_name, _triple(centres[piece.id]), collides, *_shape(piece, anatomy)
+        piece.name,
+        piece.kind,
+        parent_name,
+        _triple(anatomy.home_centre(piece)),
+        collides,
+        *_shape(piece, anatomy),
     )
 
 
