@@ -37,6 +37,7 @@ SENT_BACK = "The pre-screen sent back a reward for iteration {}: it paid more fo
 def propose(run: Run, author: Author) -> None:
     history = run.history
     candidates = _by_hand(run) or _draft_rewards(run, author)
+    run.session.catch_up()
     if any(correction.waiting for correction in history.corrections):
         return  # the drafts are out of date
     candidates = _by_hand(run) or candidates  # an edit may have come while these were drafted
