@@ -2,10 +2,12 @@
 
 import difflib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.backend import MujocoBackend
 from p2p.envs.robot import Robot
@@ -16,19 +18,20 @@ from p2p.envs.trajectory import Episode
 if TYPE_CHECKING:
     from p2p.envs.mujoco.model import LoadedModel
 
-ENV_IDS = (
-    "Ant-v5",
-    "HalfCheetah-v5",
-    "Hopper-v5",
-    "Humanoid-v5",
-    "HumanoidStandup-v5",
-    "InvertedDoublePendulum-v5",
-    "InvertedPendulum-v5",
-    "Pusher-v5",
-    "Reacher-v5",
-    "Swimmer-v5",
-    "Walker2d-v5",
-)
+MODEL_OF = {
+    "Ant-v5": "ant.xml",
+    "HalfCheetah-v5": "half_cheetah.xml",
+    "Hopper-v5": "hopper.xml",
+    "Humanoid-v5": "humanoid.xml",
+    "HumanoidStandup-v5": "humanoidstandup.xml",
+    "InvertedDoublePendulum-v5": "inverted_double_pendulum.xml",
+    "InvertedPendulum-v5": "inverted_pendulum.xml",
+    "Pusher-v5": "pusher_v5.xml",
+    "Reacher-v5": "reacher.xml",
+    "Swimmer-v5": "swimmer.xml",
+    "Walker2d-v5": "walker2d_v5.xml",
+}
+ENV_IDS = tuple(MODEL_OF)
 
 MODEL_FILES = (".xml", ".mjcf", ".mjz", ".urdf", ".xacro")
 MENAGERIE = "menagerie:"
@@ -42,6 +45,11 @@ class Env:
 
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.conditions, dict):  # from a job's spec
+            object.__setattr__(self, "conditions", Conditions(**self.conditions))
 
     @classmethod
     def named(cls, name: str, kwargs: dict[str, Any] | None = None) -> "Env":
@@ -82,6 +90,24 @@ class Env:
             raise EnvError(f"The robot {str(path)!r} is not a file. Give the path of its MJCF or URDF file.")
         return cls(f"{file.parent.resolve().name}/{file.name}", {"xml_file": str(file)})
 
+    def under(self, conditions: Conditions) -> "Env":
+        """To be deployable or on terrain, a Gymnasium robot is read from its file, as a person's own is."""
+        rebuilt = conditions.deployable or conditions.terrain
+        if conditions != Conditions() and self.backend.external:
+            raise EnvError(
+                f"{self.id} is an Isaac Lab task, which has its own terrain, commands and randomisation. "
+                "Leave out --deployable, --terrain, COMMANDS and RANDOMISE."
+            )
+        if not rebuilt or self.is_own:
+            return replace(self, conditions=conditions)
+        if self.kwargs or self.id not in ENV_IDS:
+            raise EnvError(
+                "--deployable and --terrain rebuild the robot from its model file, without its Gymnasium "
+                "code or --env-kwargs. Give --env that file."
+            )
+        file = Path(str(files("gymnasium.envs.mujoco") / "assets" / MODEL_OF[self.id]))
+        return Env(f"{self.id}/{file.name}", {"xml_file": str(file)}, conditions)
+
     @property
     def backend(self) -> Backend:
         """What describes, judges and draws it."""
@@ -101,11 +127,11 @@ class Env:
         if self.is_own:
             from p2p.envs.mjcf.pack import pack, read
 
-            pack(read(self.files[0]), folder / PACKED)
+            pack(read(self.files[0], self.conditions), folder / PACKED)
         return self.kept_in(folder)
 
     def kept_in(self, folder: Path) -> "Env":
-        return Env(self.id, {"xml_file": str(folder / PACKED)}) if self.is_own else self
+        return replace(self, kwargs={"xml_file": str(folder / PACKED)}) if self.is_own else self
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -135,9 +161,9 @@ class Env:
         With `quick`, a cheaper integrator is used. That changes the physics, so never judge with it.
         With `tumbling` too, a model's Runge-Kutta integrator stays: a cheaper one gains momentum in a fast
         tuck, and a flip would come to depend on that.
-        With `training`, the randomisation that a person's robot asks for applies, and a back end that can
-        use a GPU does. An `external` back end opens only in a job.
-        With `nominal`, every copy has the same body, even in a task that always randomises masses.
+        With `training`, the randomisation that a person's robot asks for applies, as it always does to a
+        deployable one, and a back end that can use a GPU does. An `external` back end opens only in a job.
+        With `nominal`, every copy has the same body, even in a task that always randomises it.
         With `warp`, a MuJoCo robot runs on MuJoCo Warp, which can only be trained on. It has room for so many
         times the contacts that the robot makes in a fall.
         """
@@ -156,10 +182,10 @@ class Env:
         if self.is_own:
             from p2p.envs.mjcf.env import load_mjcf
 
-            return load_mjcf(self.id, self.files[0])
+            return load_mjcf(self.id, self.files[0], self.conditions).under(self.conditions)
         from p2p.envs.mujoco.model import load
 
-        return load(self.id, self.kwargs)
+        return load(self.id, self.kwargs).under(self.conditions)
 
 
 def _from_menagerie(name: str) -> Path:

@@ -35,6 +35,16 @@ FIELDS = {
     "prev_action": "(N, actions) the one before it",
 }
 
+SCAN_AHEAD, SCAN_LEFT = (-0.5, -0.25, 0, 0.25, 0.5, 0.75, 1), (-0.3, 0, 0.3)
+"""The grid of a height scan, in robot sizes."""
+SOME_FIELDS = {
+    "joint_torque": "(N, joints) what the motors exert at the step's end, N·m or N; not on Isaac Lab",
+    "height_scan": f"(N, {len(SCAN_AHEAD) * len(SCAN_LEFT)}) on MuJoCo terrain only: the root's height above "
+    "the ground at points around it, back to front and right to left as it faces, m",
+    "base_ang_vel": "(N, 3) if deployable and free to move: the gyro, rad/s about the root's own axes",
+    "projected_gravity": "(N, 3) likewise: down, as a unit vector in the root's own frame",
+}
+
 METHODS = {
     "height(*names)": "(N,) the z of a part's centre, or of the root; on terrain, above the ground there",
     "pos(*names)": "(N, 3) the centre of a part; of several or a role, their mean",
@@ -53,12 +63,14 @@ METHODS = {
 
 def fields_of(robot: Robot) -> tuple[str, ...]:
     """Some have more: a task's `commands`, and on terrain the z of the `ground` under each part."""
-    return (*FIELDS, *["commands"] * bool(robot.commands), *["ground"] * robot.on_terrain)
+    return (*FIELDS, *["commands"] * bool(robot.commands), *["ground"] * robot.on_terrain, *robot.fields)
 
 
 def reference(variable: str) -> str:
     """Every field and method, a line each, as `variable.name: meaning`."""
-    return "\n".join(f"{variable}.{name}: {meaning}" for name, meaning in (FIELDS | METHODS).items())
+    return "\n".join(
+        f"{variable}.{name}: {meaning}" for name, meaning in (FIELDS | SOME_FIELDS | METHODS).items()
+    )
 
 
 class Readings(Generic[Array]):
@@ -80,7 +92,7 @@ class Readings(Generic[Array]):
         if field.startswith("_"):
             raise AttributeError(field)
         if field not in FIELDS and field not in fields_of(self.robot):
-            raise UnknownName("field", field, type(self).__name__, [*FIELDS, *METHODS])
+            raise UnknownName("field", field, type(self).__name__, [*fields_of(self.robot), *METHODS])
         value = vars(self)[field] = self._fetch(field)
         return value
 

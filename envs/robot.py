@@ -12,6 +12,8 @@ from p2p.envs.skeleton import chain, twin_joints
 
 DOUBT = "Check this:"
 """Begins a note about an inference that is likely to be wrong."""
+VELOCITY = "base_velocity"
+"""The command that a joystick gives, under the name that Isaac Lab's tasks have for it."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Joint:
     """Where it is in the standing pose, in m."""
     inertia: float = 0.0
     """Of all that it moves, in kg·m² or kg."""
+    max_torque: float = 0.0
+    max_speed: float = 0.0
+    """What its motor allows. Only a deployable robot's driven joints have these."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,9 @@ class Actuator:
     """The actuator is given `offset + scale * action`."""
     negative_scale: float | None = None
     """Takes the place of `scale` for an action below 0, where the two limits are not equally far."""
+    stiffness: float = 0.0
+    damping: float = 0.0
+    """Of a deployable robot's servo."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,22 @@ class Command:
     name: str
     size: int
     meaning: str
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    """For each of its numbers. An Isaac Lab task does not say."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """Some columns of a policy's input."""
+
+    name: str
+    unit: str
+    columns: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
 
 
 @dataclass(frozen=True)
@@ -147,6 +171,20 @@ class Robot:
     """The ground is not one level floor, so heights are measured from whatever is underneath."""
     gravity: float = field(default=9.81, compare=False)
     """Downward, in m/s²."""
+    fields: tuple[str, ...] = field(default=(), compare=False)
+    """Those of `readings.SOME_FIELDS` that it has."""
+    sensors: tuple[str, ...] = ()
+    """If it is deployable, the fields that its policy is shown. See `sensors.Sensors`."""
+    history: int = 1
+    """So many readings of them."""
+    push: float = 0.0
+    """The most that a push changes its velocity by in a judged episode, in m/s."""
+    terrain: str = ""
+    """The kind, if its ground is generated."""
+
+    @property
+    def deployable(self) -> bool:
+        return bool(self.sensors)
 
     @property
     def feet(self) -> tuple[str, ...]:
@@ -243,6 +281,16 @@ def _overview(robot: Robot) -> list[str]:
         lines.append("It moves through a viscous fluid and touches nothing.")
     if not robot.starts_upright:
         lines.append("Episodes start with it lying on the floor.")
+    if robot.push:
+        lines.append(
+            f"Every few seconds a push changes its velocity by up to {robot.push:g} m/s, in judging too."
+        )
+    if robot.deployable:
+        lines.append(
+            "It is deployable: observe() may read only these, with their noise: time, commands, "
+            f"prev_action, {', '.join(robot.sensors)}. The reward may read anything. It takes no SKETCH, "
+            "PLAN or ACTIONS."
+        )
     lines += [text for axis, text in SIGNS.items() if axis in robot.freedoms]
     return [*lines, f"The policy observes {robot.observation}.", *robot.notes]
 
@@ -339,7 +387,10 @@ def _actions(robot: Robot) -> list[str]:
 
 def _commands(robot: Robot) -> list[str]:
     lines = [f'  s.command("{c.name}"): (N, {c.size}). {c.meaning}' for c in robot.commands]
-    return ["The task's commands, which it draws at random:", *lines] if lines else []
+    heading = "Commands, drawn at random. Use them only if it is to follow them, and then in observe() too:"
+    return [heading if not robot.agent else "The task's commands, which it draws at random:", *lines] * bool(
+        lines
+    )
 
 
 def _vector(values: tuple[float, float, float]) -> str:

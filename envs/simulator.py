@@ -112,6 +112,12 @@ class LoadsStates(Protocol):
         """Those environments start from those rows. All three have an entry for each environment."""
 
 
+@runtime_checkable
+class EasesTerrain(Protocol):
+    def ease_terrain(self, mask: Array, level: float) -> None:
+        """Those environments, which have just started, get generated terrain of this share of its height."""
+
+
 class RobotNotVisible(Exception):
     """A renderer's pictures do not show the robot, so they must not be judged."""
 

@@ -75,14 +75,12 @@ class Trajectory:
         def padded(array: np.ndarray) -> np.ndarray:
             return np.pad(array, [(0, 0), (0, frames - array.shape[1]), *[(0, 0)] * (array.ndim - 2)])
 
-        arrays = {
-            name: np.concatenate([padded(p.arrays[name]) for p in parts])
-            for name in fields_of(parts[0].robot)
-        }
+        robot = min((part.robot for part in parts), key=lambda r: len(r.fields))  # older ones have fewer
+        arrays = {name: np.concatenate([padded(p.arrays[name]) for p in parts]) for name in fields_of(robot)}
         length, seeds = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("length", "seeds")
         )
-        return cls(parts[0].robot, arrays, length, seeds)
+        return cls(robot, arrays, length, seeds)
 
     def save(self, path: Path, on_array: Callable[[], None] = lambda: None) -> None:
         """As an npz, at the lightest compression: NumPy's own takes as long as the simulation did."""

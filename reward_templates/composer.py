@@ -4,12 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from p2p.envs.conditions import Conditions
 from p2p.envs.robot import Robot
 from p2p.reward_templates.goal import Action, Goal, Refusal, Step
-from p2p.reward_templates.modifiers import PACES, PHRASES, apply_modifiers
+from p2p.reward_templates.modifiers import PACES, PHRASES, apply_modifiers, set_the_scene
 from p2p.reward_templates.motions.stance import choose_support
 from p2p.reward_templates.recipe import Course, Recipe
 from p2p.reward_templates.running import term_for
@@ -19,6 +20,7 @@ MAX_SECONDS = 60.0
 # What `Criteria` and `Reward` accept.
 MAX_CRITERIA, MAX_TERMS = 47, 64
 EFFORT_WEIGHT, PROGRESS_WEIGHT = -0.1, 1.0
+PUSH_EVERY = 3.0
 ADVICE = {"count": ' A number needs a unit, such as "m/s" or "seconds", unless it counts a repeated move.'}
 
 
@@ -39,12 +41,27 @@ class Composition:
                 words[-block:] = [f"{times} times in all: [{'; then '.join(words[-block:])}]"]
         return "; then ".join(words)
 
+    def conditions(self, usual: Conditions) -> Conditions:
+        """With what its steps ask of the environment."""
+        course = self.recipes[0].course
+        if usual.terrain and course.terrain not in ("", usual.terrain):
+            raise Refusal(
+                f'The sentence asks for terrain "{course.terrain}", but --terrain is {usual.terrain}.'
+            )
+        pushes = {"push": course.push, "push_every": PUSH_EVERY} if course.push else {}
+        return replace(
+            usual,
+            commands=usual.commands | course.commands,
+            terrain=course.terrain or usual.terrain,
+            randomise=usual.randomise | pushes,
+        )
+
     def reading_of(self, recipe: Recipe) -> str:
         words = [", and at the same time ".join(recipe.doing), *recipe.manner]
         return f"{', '.join(words)} ({'within ' * self.ends_on_event(recipe)}{recipe.seconds:g} s)"
 
     def ends_on_event(self, recipe: Recipe) -> bool:
-        return bool(recipe.event) and not recipe.last and not self.goal.on_clock
+        return bool(recipe.event) and not recipe.last and not (self.goal.on_clock or recipe.robot.deployable)
 
     @property
     def staged(self) -> bool:
@@ -161,6 +178,11 @@ def compose(goal: Goal, robot: Robot) -> Composition:
         composition.recipes.append(recipe)
         on_clock = course.time is not None and not composition.ends_on_event(recipe)
         course.time = (course.time or 0.0) + recipe.seconds if on_clock else None
+    if robot.terrain and goal.steps and not any(map(_leaves_the_strip, composition.recipes)):
+        raise Refusal(
+            f"{robot.id} starts on a level strip, and would never meet the terrain. Ask it to travel forward "
+            "or backward, or leave --terrain out."
+        )
     if composition.seconds > MAX_SECONDS:
         raise Refusal(
             f"That may take {composition.seconds:g} s, and an episode lasts {MAX_SECONDS:g} s at most. "
@@ -172,6 +194,11 @@ def compose(goal: Goal, robot: Robot) -> Composition:
     ):
         raise Refusal(f"Those {len(steps)} steps are more than one episode can be judged on.")
     return composition
+
+
+def _leaves_the_strip(r: Recipe) -> bool:
+    sideways = any(_resolved(a).options.get("direction") in ("left", "right") for a in r.step.actions)
+    return "travel" in r.groups and (r.course.turned or not sideways)
 
 
 def _turns(step: Step) -> bool:
@@ -204,6 +231,7 @@ def _write(r: Recipe) -> None:
     if r.asked_seconds is not None and not 0.5 <= r.asked_seconds <= MAX_SECONDS:
         raise Refusal(f"{r.asked_seconds:g} s is outside 0.5 to {MAX_SECONDS:g} s, what a step may last.")
     choose_support(r)
+    set_the_scene(r)
     for action in actions:
         r.options = {
             name: value for name, value in action.options.items() if name in skills[action.skill].parameters

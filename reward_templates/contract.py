@@ -9,10 +9,12 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from p2p.envs.arrays import Array
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError, UserCode
 from p2p.reward_templates.device import on_device
 from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.sensed import SensedStates
 from p2p.reward_templates.stages import READINGS, Stage, StagedState, Stages
 from p2p.reward_templates.terms import GRAVITY
 
@@ -60,6 +62,7 @@ class Reward:
             self.functions.add("assist")
         if self.has_curriculum and callable(names.get("success")):
             self.functions.add("success")
+        self._sensed = SensedStates()
         self.term_names: list[str] = []
         self.input_sizes: dict[str, int] = {}
         self._unchecked: list[tuple[torch.Tensor, list[str], str, torch.Tensor]] = []
@@ -152,8 +155,12 @@ class Reward:
         self._require_finite(wrench.T, ["force"] * 3 + ["torque"] * 3, "assist()'s", s)
         return wrench
 
-    def observe(self, s: State, mem: Memory) -> torch.Tensor:
-        """(N, inputs): the extra policy inputs, in the order of `input_sizes`."""
+    def observe(self, s: State, mem: Memory, observation: Array | None = None) -> torch.Tensor:
+        """(N, inputs): the extra policy inputs, in the order of `input_sizes`.
+
+        A deployable robot's readings come from the simulator's `observation`, if that is given.
+        """
+        s = self._sensed.of(s, observation) if s.robot.deployable else s
         inputs: dict[Any, Any] = {}
         if "observe" in self.functions:
             given = self.call("observe", s, mem)

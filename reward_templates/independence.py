@@ -30,8 +30,8 @@ DRAWS = {
     *("choice", "choices", "sample", "rsample", "gauss", "randrange", "shuffle", "permutation", "urandom"),
 }
 INSTEAD_OF_RANDOM = (
-    "Make the value a function of the clock, such as torch.sin(s.time) or terms.during(s, 2, 4), and compute "
-    "it in both reward() and observe(); or fix it in PARAMS."
+    'Use a command, which both read alike as s.command("speed"): COMMANDS = {"speed": (0.5, 2.0)}. Or make '
+    "the value a function of the clock, such as terms.during(s, 2, 4), or fix it in PARAMS."
 )
 INSTEAD_OF_GLOBALS = (
     'Keep such values in mem: mem["name"] = mem.get("name", initial) + ... Globals, attributes and PARAMS '

@@ -1,8 +1,9 @@
 """What can be asked of any skill: softly, smoothly, upright, less wobble, and what must not happen."""
 
+from p2p.reward_templates.hardware import spare_the_motors
 from p2p.reward_templates.inline import terms
 from p2p.reward_templates.motions.stance import rests_on
-from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.recipe import Recipe, rough
 
 PACES = {"slow": "slowly", "moderate": "at a moderate pace", "fast": "fast", "flat out": "as fast as it can"}
 PHRASES = {
@@ -19,8 +20,27 @@ PHRASES = {
     "no_flips": "without flipping",
     "grounded": "without leaving the floor",
 }
+TERRAIN_WORDS = {"rough": "over rough ground", "slope": "up and down slopes", "stairs": "up and down stairs"}
 FAULTS = ("impact", "jerk", "wobble", "drift", "lean", "veer", "motion", "gap", "effort")
 """The axes along which only less can be asked."""
+
+
+def set_the_scene(r: Recipe) -> None:
+    """Before the step's skills, which allow for its pushes and its terrain. Both last the whole episode."""
+    if pushed := r.take("pushed"):
+        r.require(r.robot.feet and not r.robot.agent, "is not one that p2p can push about")
+        usual = (0.5 if len(r.robot.feet) > 2 else 0.18) * r.body.speed
+        r.course.push = rough(usual) if pushed is True else pushed
+        r.require(0 < r.course.push <= 4 * r.body.speed, f"cannot stand pushes of {r.course.push:g} m/s")
+        r.manner.append(f"under pushes of up to {r.course.push:g} m/s from any side")
+    if terrain := r.take("terrain"):
+        r.require(r.robot.feet, "has no legs to cross it on")
+        r.require("travel" in r.groups, "starts on level ground, so it has to travel to meet that")
+        if r.robot.terrain or not r.robot.on_terrain:  # or else its scene has its own
+            r.require(not r.robot.agent, "has level ground: choose a task with terrain")
+            r.require(r.course.terrain in ("", terrain), "can be given one kind of terrain in an episode")
+            r.course.terrain = terrain
+        r.manner.append(TERRAIN_WORDS[terrain])
 
 
 def apply_modifiers(r: Recipe) -> None:
@@ -54,6 +74,10 @@ def apply_modifiers(r: Recipe) -> None:
         }
         r.demand("heading", "Ends facing the same way, within 30°.", "turns", meets=["no_turning"], **fields)
         r.observe("veered", lambda s: terms.turned(s, s.stage_mem))
+    if r.robot.deployable:
+        spare_the_motors(r)
+    if r.on_terrain and not r.robot.agent:
+        r.observe("height_scan", lambda s: s.height_scan)
     most = 0.35 if r.take("thrifty") else None
     claim = "Uses {} of its full effort."
     if effort := r.demand("thrifty", claim, "effort", "thrift", at_most=most, axis="effort", usual=0.35):

@@ -1,9 +1,11 @@
 """What a skill fills in for one step of a goal: its criteria, its reward and when it ends."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from p2p.envs.conditions import Ranges
 from p2p.envs.robot import Robot
 from p2p.reward_templates.body import Body
 from p2p.reward_templates.goal import Options, Refusal, Step
@@ -11,6 +13,8 @@ from p2p.reward_templates.inline import Expression, Param, source_of
 from p2p.reward_templates.running import term_for
 
 Keyframes = list[dict[str, Any]]
+SENSED = {"time", "stage_time", "command", "clock", "cycle", "during"}
+"""What an input for a deployable robot may use, of the state and the terms."""
 TOLERANCE = 0.15
 """Either way, around a speed that the person states."""
 
@@ -91,6 +95,10 @@ class Course:
     """The root's roll, pitch and yaw in degrees, with whole turns."""
     reach: float = 0.0
     """How far from its start it may be, in m."""
+    commands: dict[str, Ranges] = field(default_factory=dict)
+    push: float = 0.0
+    terrain: str = ""
+    """These three are what the steps ask of the environment."""
 
 
 class Recipe:
@@ -151,6 +159,14 @@ class Recipe:
         """No other skill is done at the same time."""
         return len(self.step.actions) == 1
 
+    @property
+    def push(self) -> float:
+        return self.course.push or self.robot.push
+
+    @property
+    def on_terrain(self) -> bool:
+        return self.robot.on_terrain or bool(self.course.terrain)
+
     def has(self, *options: str) -> bool:
         return any(option in self.options or option in self.modifiers for option in options)
 
@@ -195,7 +211,16 @@ class Recipe:
             self.terms[name] = round(weight, 3), self.code(expression)
 
     def observe(self, name: str, expression: Expression) -> None:
-        self.inputs[name] = self.code(expression)
+        """A deployable robot is not given what it cannot sense."""
+        code = self.code(expression)
+        if not self.robot.deployable or set(re.findall(r"\b(?:s|terms)\.(\w+)", code)) <= SENSED:
+            self.inputs[name] = code
+
+    def only_while(self, condition: Expression, *names: str) -> None:
+        """Those terms are 0 at other times."""
+        for name in names & self.terms.keys():
+            weight, code = self.terms[name]
+            self.terms[name] = weight, f"{self.code(condition)} * ({code})"
 
     def fails(self, expression: Expression) -> None:
         """What ends a training episode."""

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from p2p.envs.conditions import Conditions
 from p2p.reward_templates.composer import Composition
 from p2p.reward_templates.inline import quoted
 from p2p.reward_templates.recipe import Keyframes, Recipe
@@ -36,6 +37,8 @@ class Route:
 def routes(composition: Composition) -> list[Route]:
     """The likeliest to succeed first."""
     robot, found = composition.recipes[0].robot, [Route()]
+    if robot.deployable:
+        return found
     if robot.feet and robot.dt < FINE_STEP and any(a.kind == "torque" for a in robot.actuators):
         found.insert(len(robot.actuators) > FEW_MOTORS, Route(pd=True))
     elif robot.swims:
@@ -92,6 +95,9 @@ def write_reward(
     title = f"{recipes[0].robot.id}: {composition.reading}.".replace("\\", "/").replace('"', "'")
     lines = [f'"""{title}"""', "", "from p2p.reward_templates import terms", ""]
     lines += ["PARAMS = " + json.dumps(params, indent=4), *_timing(composition, sketched)]
+    asked_for = composition.conditions(Conditions())
+    lines += [f"COMMANDS = {json.dumps(asked_for.commands)}"] * bool(asked_for.commands)
+    lines += [f"RANDOMISE = {json.dumps(asked_for.randomise)}"] * bool(asked_for.randomise)
     lines += _route_lines(composition, route) + [f"PPO = {json.dumps(ppo)}"] * bool(ppo)
     lines += ["STAGES = [", *(f"    {_stage(composition, r)}," for r in recipes), "]"] * several
     lines += _function("reward", terms) + _function("terminated", " | ".join(failures))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from p2p.envs.errors import UnknownName
+from p2p.envs.robot import VELOCITY
 from p2p.envs.state import State
 from p2p.reward_templates.device import possibly
 from p2p.reward_templates.directions import DIRECTIONS, FLIPS, TROT
@@ -72,6 +73,16 @@ def speed(s: State, direction: str = "forward", own_heading: bool = False) -> Te
     """m/s of the centre of mass: forward, backward, left or right, as it first faced or as it faces now."""
     angle = s.yaw * own_heading + DIRECTIONS[direction]
     return s.com_vel[:, 0] * angle.cos() + s.com_vel[:, 1] * angle.sin()
+
+
+def velocity(s: State) -> Tensor:
+    """(num_envs, 3): m/s forward and left as it faces, and rad/s of turn, like the command base_velocity."""
+    return torch.cat([_as_it_faces(s, s.com_vel[:, 0], s.com_vel[:, 1]), s.root_ang_vel[:, 2:]], dim=1)
+
+
+def commanded(s: State) -> Tensor:
+    """Bool: the command base_velocity asks it to move."""
+    return s.command(VELOCITY).abs().sum(1) > 0.05
 
 
 def drift(s: State) -> Tensor:
@@ -282,6 +293,29 @@ def effort(s: State) -> Tensor:
 def jerk(s: State) -> Tensor:
     """A cost: the mean squared change of action in one step, as a share of the limits: (2 action_change)²."""
     return ((s.action - s.prev_action) / _limits(s)).square().mean(1)
+
+
+def chatter(s: State, mem: Memory) -> Tensor:
+    """A cost: the mean squared change of the actions' change, as the judge's `action_jitter` squared."""
+    change = (s.action - s.prev_action) * torch.tensor([abs(a.scale) for a in s.robot.actuators])
+    before, mem["chatter"] = mem.get("chatter", change), change
+    return (change - before).square().mean(1)
+
+
+def load(s: State) -> Tensor:
+    """(num_envs, joints): each torque as a share of its motor's limit. Only for a deployable robot."""
+    return s.joint_torque.abs() / torch.tensor([joint.max_torque or math.inf for joint in s.robot.joints])
+
+
+def overspeed(s: State, share: float = 0.8) -> Tensor:
+    """A cost: how far its joints go past this share of their speed limits, summed. Likewise."""
+    limits = torch.tensor([joint.max_speed or math.inf for joint in s.robot.joints])
+    return (s.joint_vel.abs() / limits - share).clamp(min=0).sum(1)
+
+
+def power(s: State) -> Tensor:
+    """A cost: the motors' mechanical power in W, with braking counted too. Not on Isaac Lab."""
+    return (s.joint_torque * s.joint_vel).abs().sum(1)
 
 
 def impact(s: State, allowed: float = 2.0) -> Tensor:

@@ -151,7 +151,7 @@ class MjcfAnatomy(Anatomy):
 
         def wanted(name: str, body: int) -> bool:
             fresh = bool(name) and name not in taken and not name.startswith(GENERATED)
-            return fresh and bool(body or TARGET_WORDS & set(words(name)))
+            return fresh and bool(body in bodies or TARGET_WORDS & set(words(name)))
 
         for geom, body in enumerate(map(int, model.geom_bodyid)):
             if geom not in soles and wanted(name := model.geom(geom).name, body):

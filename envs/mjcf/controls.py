@@ -1,5 +1,7 @@
 """Maps actions from -1 to 1 onto a model's actuators, so that 0 holds the home pose and none is wasted."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 
@@ -14,6 +16,7 @@ UNLIMITED: Span = (-np.inf, np.inf)
 
 STRIDE = 0.5
 """rad either side of the home pose, for the servos of a robot that must keep its balance."""
+WIDEST_STRIDE = 1.0
 AT_LIMIT = 0.05
 """With less room on one side of home than this share of the other side's, home is at the limit."""
 CROSSING_SECONDS = 0.5
@@ -32,7 +35,7 @@ def infer_controls(
         raise UnknownName("actuator", min(unknown), "The model", names)
     controls, estimated = [], []
     for actuator, name in enumerate(names):
-        kind, (low, high) = _kind(model, actuator), useful_range(model, actuator)
+        kind, (low, high) = kind_of(model, actuator), useful_range(model, actuator)
         # Only a thruster or a muscle rests at the keyframe's control. Torques and speeds rest at 0.
         rest = float(home.ctrl[actuator]) if kind == "position" or not low < 0 < high else 0.0
         if kind == "position":
@@ -60,6 +63,41 @@ def infer_controls(
     return controls, estimated
 
 
+def linear_controls(
+    model: mujoco.MjModel, controls: list[ActionScale], legged: bool, scales: float | dict[str, float]
+) -> list[ActionScale]:
+    """With one scale each, as deployment stacks have it, and bounds that keep a target inside its stops."""
+    linear = []
+    for actuator, control in enumerate(controls):
+        scale, limit = max(control.scale, control.negative_scale or 0), force_limit(model, actuator)
+        room, stiffness = (
+            np.array(useful_range(model, actuator)) - control.offset,
+            servo_gains(model, actuator)[0],
+        )
+        if legged and control.kind == "position" and isinstance(scales, dict) and control.name not in scales:
+            # A soft servo has to aim far past its joint to bear a load.
+            scale = round(max(scale, min(limit / stiffness, WIDEST_STRIDE, float(abs(room).max()))), 3)
+        low, high = (room / scale).clip(-1, 1).tolist()
+        changes = {"low": min(low, 0), "high": max(high, 0)}
+        strength = min(stiffness * scale, limit) or control.strength
+        linear.append(replace(control, scale=scale, negative_scale=None, strength=strength, **changes))
+    return linear
+
+
+def servo_gains(model: mujoco.MjModel, actuator: int) -> tuple[float, float]:
+    """Its stiffness and damping, at its joint."""
+    _, stiffness, damping = -_bias(model, actuator) * _gear(model, actuator) ** 2
+    return max(float(stiffness), 0.0), max(float(damping), 0.0)
+
+
+def force_limit(model: mujoco.MjModel, actuator: int) -> float:
+    """The most that it exerts on its joint. Infinite if the model does not say."""
+    most = np.abs(_force_range(model, actuator)).max()
+    if kind_of(model, actuator) == "torque":
+        most = min(most, abs(_gain(model, actuator)) * np.abs(control_range(model, actuator)).max())
+    return float(most) * _gear(model, actuator)
+
+
 def holding(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
     """Per actuator: the target at which a servo exerts no force in this pose, and 0 for any other."""
     for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_tendon, mujoco.mj_transmission):
@@ -81,7 +119,7 @@ def steady_activations(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray
 
 def servo_mask(model: mujoco.MjModel) -> np.ndarray:
     """Per actuator: its control is a position."""
-    return np.array([_kind(model, actuator) == "position" for actuator in range(model.nu)])
+    return np.array([kind_of(model, actuator) == "position" for actuator in range(model.nu)])
 
 
 def control_range(model: mujoco.MjModel, actuator: int) -> Span:
@@ -97,7 +135,7 @@ def control_range(model: mujoco.MjModel, actuator: int) -> Span:
 
 def useful_range(model: mujoco.MjModel, actuator: int) -> Span:
     """The controls that differ in effect: none aims past a joint's stop or beyond the force limit."""
-    spans, kind = [control_range(model, actuator)], _kind(model, actuator)
+    spans, kind = [control_range(model, actuator)], kind_of(model, actuator)
     gain = model.actuator_gainprm[actuator, 0]
     plain = model.actuator_gaintype[actuator] == GAIN.mjGAIN_FIXED and gain
     if kind == "position":
@@ -136,7 +174,7 @@ def _integrates(model: mujoco.MjModel, actuator: int) -> bool:
     return bool(model.actuator_dyntype[actuator] == DYNAMICS.mjDYN_INTEGRATOR)
 
 
-def _kind(model: mujoco.MjModel, actuator: int) -> str:
+def kind_of(model: mujoco.MjModel, actuator: int) -> str:
     _, stiffness, damping = _bias(model, actuator)
     if _integrates(model, actuator):
         return "velocity"

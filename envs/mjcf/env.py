@@ -1,6 +1,5 @@
 """Loads a person's robot as an environment: start states, observation, actions and randomisation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,18 @@ import mujoco
 import numpy as np
 
 from p2p.envs.arrays import Array, beside, moved
+from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.anatomy import MjcfAnatomy
-from p2p.envs.mjcf.controls import steady_activations
+from p2p.envs.mjcf.controls import force_limit, servo_gains, steady_activations
 from p2p.envs.mjcf.scene import GroundPlacer, driven_joints, lowest_point
 from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, restore, without_visuals
 from p2p.envs.mujoco.anatomy import JOINT
 from p2p.envs.mujoco.model import LoadedModel, describe_body, quiet
 from p2p.envs.mujoco.stock import MujocoTask, Outcome
+from p2p.envs.mujoco.terrain import GENERATED_GROUND, LANES
 from p2p.envs.robot import Actuator, Robot
+from p2p.envs.sensors import IMU
 
 NOISE_SHARES = (1.0, 0.5, 0.25, 0.0)
 """Noise that would put a limb into a wall or a ceiling is tried smaller."""
@@ -39,6 +41,7 @@ class MjcfEnv:
         restore(self.data, setup.home)
         self._placer = GroundPlacer(model, self.data, anatomy.root, anatomy.carrying)
         self._settles = self._placer.falls and setup.format_version > 1
+        self._spread = LANES.spread * anatomy.size()
         self._overlaps = [self._overlap(start) for start in setup.starts]
 
     def reset(self, seed: int | None = None) -> None:
@@ -54,6 +57,8 @@ class MjcfEnv:
             if not self._settles or self._settle(start, self._overlaps[drawn]):
                 break
         data.qvel[self._qvel] += setup.velocity_noise * speeds
+        if setup.terrain_kind:
+            data.mocap_pos[self.model.body(GENERATED_GROUND).mocapid, 1] = self._spread * rng.uniform(-1, 1)
 
     def _overlap(self, start: StartState) -> float:
         """How far the start itself is in a wall. Noise may add nothing to that."""
@@ -78,23 +83,14 @@ class MjcfTask(MujocoTask):
         super().__init__(env, batch)
         anatomy, model = env.anatomy, env.model
         self._actions = moved(ActionMap(env.setup.controls), self.qpos)
-        self._horizontal = [
-            (int(model.jnt_qposadr[joint]) + axis, int(model.jnt_dofadr[joint]) + axis)
-            for joint in anatomy.carrying
-            for axis in self._level_axes(joint)
-        ]
         hinges = [joint for joint in anatomy.joints if model.jnt_type[joint] == JOINT.mjJNT_HINGE]
         turning = np.array([model.jnt_qposadr[j] for j in hinges if not model.jnt_limited[j]], int)
-        shown = np.setdiff1d(range(model.nq), [*(at for at, _ in self._horizontal), *turning])
+        shown = np.setdiff1d(range(model.nq), [*(at for at, _ in anatomy.level_freedoms()), *turning])
         self._turning, self._shown, self._act = (
             beside(self.qpos, turning),
             beside(self.qpos, shown),
             batch.bind("act"),
         )
-
-    def _level_axes(self, joint: int) -> range:
-        kind, axis = self.env.model.jnt_type[joint], self.env.anatomy.home.xaxis[joint]
-        return range(2 if kind == JOINT.mjJNT_FREE else int(kind == JOINT.mjJNT_SLIDE and abs(axis[2]) < 0.5))
 
     @staticmethod
     def quick_substeps(env: Any) -> int:
@@ -130,30 +126,6 @@ class MjcfTask(MujocoTask):
     def drive(self, action: Array) -> None:
         self._ctrl[:] = self._actions.ctrl(action)
 
-    def shove(self, random: Callable[..., Array]) -> None:
-        if (asked := self.env.setup.randomisation).push:
-            chance, turn, size = random((3, len(self.qvel)))
-            angle, size = 2 * np.pi * turn, asked.push * size * (chance < self.env.dt / asked.push_every)
-            for (_, dof), share in zip(
-                self._horizontal, (self.xp.cos(angle), self.xp.sin(angle)), strict=False
-            ):
-                self.qvel[:, dof] += size * share
-
-    def randomise(self) -> list[str]:
-        """Each simulation keeps its mass and friction, which the seed alone decides."""
-        asked, rng, batch = self.env.setup.randomisation, self.env.np_random, self.batch
-        if tuple(asked.mass) != (1, 1):
-            factors, bodies = rng.uniform(*asked.mass, (batch.nsim, 1)), self.env.anatomy.bodies
-            batch.expand("body_mass")[:, bodies] *= factors
-            batch.expand("body_inertia")[:, bodies] *= factors[..., None]
-            batch.set_const()
-        if tuple(asked.friction) != (1, 1):
-            factors = rng.uniform(*asked.friction, (batch.nsim, 1, 1))
-            batch.expand("geom_friction")[..., :1] *= factors
-            batch.expand("pair_friction")[..., :2] *= factors
-        fields = ("body_mass", "body_inertia", "geom_friction", "pair_friction")
-        return [name for name in fields if batch.expanded(name) is not None]
-
 
 @dataclass(frozen=True)
 class LoadedMjcf(LoadedModel):
@@ -166,18 +138,20 @@ class LoadedMjcf(LoadedModel):
         return self.source.copy()
 
 
-def load_mjcf(env_id: str, file: Path) -> LoadedMjcf:
+def load_mjcf(env_id: str, file: Path, conditions: Conditions) -> LoadedMjcf:
     with quiet():
-        spec = _read(file)
+        spec = _read(file, conditions)
         model, setup = without_visuals(spec).compile(), Setup.stored_in(spec)
     assert setup
     env = MjcfEnv(
         MjcfAnatomy(model, setup.root, setup.home, setup.feet, setup.terrain, setup.format_version), setup
     )
-    return LoadedMjcf(env, MjcfTask, env.anatomy, _describe(env_id, env), spec)
+    return LoadedMjcf(
+        env, MjcfTask, env.anatomy, _describe(env_id, env), spec, randomisation=setup.randomisation
+    )
 
 
-def _read(file: Path) -> mujoco.MjSpec:
+def _read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
     """A packed robot needs none of the inference, nor the libraries that it uses."""
     if file.suffix == ".mjz":
         try:
@@ -188,7 +162,7 @@ def _read(file: Path) -> mujoco.MjSpec:
             return spec
     from p2p.envs.mjcf.pack import read
 
-    return read(file)
+    return read(file, conditions)
 
 
 def _describe(env_id: str, env: MjcfEnv) -> Robot:
@@ -200,14 +174,40 @@ def _describe(env_id: str, env: MjcfEnv) -> Robot:
         joints = driven_joints(env.model, index)
         name = names.get(joints[0], control.name) if len(joints) == 1 else control.name
         mapping = control.offset, control.scale, control.negative_scale
-        actuators.append(Actuator(name, -1.0, 1.0, control.strength, control.kind, *mapping))
+        gains = servo_gains(env.model, index) if setup.sensors else ()
+        actuators.append(
+            Actuator(name, control.low, control.high, control.strength, control.kind, *mapping, *gains)
+        )
     roles = robot.roles | {role: tuple(parts) for role, parts in setup.roles.items()}
     return replace(
-        robot,
+        _with_hardware(robot, env) if setup.sensors else robot,
+        terrain=setup.terrain_kind,
         starts_upright=not robot.feet or all(_stands(env, robot, start) for start in setup.starts),
         actuators=tuple(actuators),
         roles={role: parts for role, parts in roles.items() if parts},
         notes=tuple(setup.notes),
+    )
+
+
+def _with_hardware(robot: Robot, env: MjcfEnv) -> Robot:
+    setup, model = env.setup, env.model
+    torques = {joint: force_limit(model, a) for a in range(model.nu) for joint in driven_joints(model, a)}
+    joints = (
+        replace(
+            joint,
+            max_torque=float(np.nan_to_num(torques.get(index, 0.0), posinf=0.0)),
+            max_speed=setup.max_speeds.get(joint.name, 0.0),
+        )
+        for index, joint in zip(env.anatomy.joints, robot.joints, strict=True)
+    )
+    return replace(
+        robot,
+        joints=tuple(joints),
+        observation=f"only its last {setup.history} noisy readings of {', '.join(setup.sensors)}",
+        fields=(*robot.fields, *(name for name in IMU if name in setup.sensors)),
+        sensors=tuple(setup.sensors),
+        history=setup.history,
+        push=setup.randomisation.push,
     )
 
 

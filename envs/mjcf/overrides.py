@@ -73,12 +73,24 @@ class StartTable(TomlTable):
 
 
 class RandomiseTable(TomlTable):
-    mass: Factors = (1.0, 1.0)
-    friction: Factors = (1.0, 1.0)
-    push: float = Field(0.0, ge=0, le=20)
-    """The most that a push changes the root's horizontal velocity by, m/s."""
-    push_every: float = Field(4.0, gt=0)
-    """Seconds, on average."""
+    """See `Randomisation`. A key that is left out has its default, which is wider for a deployable robot."""
+
+    mass: Factors | None = None
+    friction: Factors | None = None
+    gains: Factors | None = None
+    com: float | None = Field(None, ge=0, le=1)
+    delay: float | None = Field(None, ge=0, le=0.5)
+    noise: float | None = Field(None, ge=0, le=100)
+    push: float | None = Field(None, ge=0, le=20)
+    push_every: float | None = Field(None, gt=0)
+
+
+class DeployTable(TomlTable):
+    history: int = Field(3, ge=2, le=20)
+    """How many readings of its sensors the policy sees."""
+    height_scan: bool = False
+    max_speed: Scale | dict[str, Scale] = {}
+    """rad/s or m/s: for all joints, or by name."""
 
 
 class Overrides(TomlTable):
@@ -88,14 +100,18 @@ class Overrides(TomlTable):
     action_scale: Scale | dict[str, Scale] = {}
     """In the actuators' own units: for all of them, or by name."""
     base: Annotated[Literal["floating", "fixed"] | None, BeforeValidator(_lowered)] = None
+    """For a URDF file, which cannot state it."""
     stiffness: Scale | dict[str, Scale] = {}
     damping: Scale | dict[str, Scale] = {}
-    """These three are for a URDF file, which cannot state them."""
+    """For all joints, or by name. With either, motors become position servos."""
+    terrain_scale: float = Field(1.0, ge=0.05, le=4)
+    """A factor on the heights of generated terrain."""
     step_seconds: float = Field(0.02, ge=0.001, le=0.2)
     episode_seconds: float | None = Field(None, ge=0.5, le=60)
     roles: dict[str, Names] = {}
     home: HomeTable = HomeTable()
     start: StartTable = StartTable()
+    deploy: DeployTable = DeployTable()
     randomise: RandomiseTable = Field(
         RandomiseTable(), validation_alias=AliasChoices("randomise", "randomize")
     )

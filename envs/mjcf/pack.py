@@ -1,15 +1,19 @@
 """Reads a person's model, infers its `Setup` and start poses, and packs both as one MuJoCo archive."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
+from p2p.envs.conditions import Conditions, Randomisation
 from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.mjcf import scene
 from p2p.envs.mjcf.anatomy import GENERATED, MjcfAnatomy
 from p2p.envs.mjcf.controls import control_range, holding, infer_controls, servo_mask, steady_activations
+from p2p.envs.mjcf.deployable import made_deployable, usual_randomisation
 from p2p.envs.mjcf.doubts import doubts
+from p2p.envs.mjcf.ground import add_terrain
 from p2p.envs.mjcf.overrides import GIVEN, HomeTable, Overrides, find_overrides, read_overrides
 from p2p.envs.mjcf.scene import (
     SUPPORTING,
@@ -20,7 +24,8 @@ from p2p.envs.mjcf.scene import (
     room_below,
     words,
 )
-from p2p.envs.mjcf.setup import Keyframe, Randomisation, Setup, StartState, quick_substeps, without_visuals
+from p2p.envs.mjcf.servos import make_servos
+from p2p.envs.mjcf.setup import Keyframe, Setup, StartState, quick_substeps, without_visuals
 from p2p.envs.mjcf.urdf import is_urdf, read_urdf
 from p2p.envs.mujoco.anatomy import JOINT, within_limits
 from p2p.envs.mujoco.model import quiet
@@ -31,7 +36,7 @@ from p2p.envs.robot import DOUBT
 MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
 
 
-def read(file: Path) -> mujoco.MjSpec:
+def read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
     """The model in our conventions, with its `Setup` inside. One that is packed already stays as it is."""
     if not file.is_file():
         raise EnvError(f"The robot {str(file)!r} is not a file. Give the path of its MJCF or URDF file.")
@@ -40,14 +45,21 @@ def read(file: Path) -> mujoco.MjSpec:
     toml = None
     try:
         with quiet():
-            spec = None if is_urdf(file) else _parse(file)
-            if spec is None or Setup.stored_in(spec) is None:
+            if is_urdf(file):
                 asked = read_overrides(toml := find_overrides(file))
-                spec, notes = _completed(spec, file, asked)
-                _name_everything(spec)
-                # First, since `without_visuals` drops whatever names a thing that is not there.
-                _check(spec.compile(), file)
-                _infer_setup(spec, without_visuals(spec).compile(), asked, notes).write_into(spec)
+                spec, notes, speeds = _from_urdf(file, asked)
+            elif packed := Setup.stored_in(spec := _parse(file)):
+                _require_packed_for(packed, conditions, file)
+                return spec
+            else:
+                asked, notes, speeds = read_overrides(toml := find_overrides(file)), [], {}
+                if asked.base:
+                    raise EnvError(f"`base` is for URDF files. {file} states that itself: remove the key.")
+            _name_everything(spec)
+            # First, since `without_visuals` drops whatever names a thing that is not there.
+            _check(spec.compile(), file)
+            notes += _adapt(spec, asked, conditions, has_servos=is_urdf(file))
+            _infer_setup(spec, asked, conditions, notes, speeds).write_into(spec)
     except EnvError:
         raise
     except UnknownName as error:
@@ -78,19 +90,21 @@ def _parse(file: Path) -> mujoco.MjSpec:
     return mujoco.MjSpec.from_file(alias, include={alias: file.read_bytes()})
 
 
-def _completed(spec: mujoco.MjSpec | None, file: Path, asked: Overrides) -> tuple[mujoco.MjSpec, list[str]]:
-    """An MJCF file's model as it is, or with None that of a URDF file, and notes on what was added."""
-    if spec is None:
-        from p2p.envs.mjcf.rigging import rig  # with SciPy's optimizers
+def _from_urdf(file: Path, asked: Overrides) -> tuple[mujoco.MjSpec, list[str], dict[str, float]]:
+    """The model, notes on what was added to it, and its joints' speed limits."""
+    from p2p.envs.mjcf.rigging import rig, speed_limits  # with SciPy's optimizers
 
-        spec, robot, notes = read_urdf(file)
-        _name_everything(spec)
-        return spec, notes + rig(spec, robot, asked)
-    for key in (key for key in ("base", "stiffness", "damping") if getattr(asked, key)):
+    spec, robot, notes = read_urdf(file)
+    _name_everything(spec)
+    return spec, notes + rig(spec, robot, asked), speed_limits(robot)
+
+
+def _require_packed_for(setup: Setup, conditions: Conditions, file: Path) -> None:
+    if (conditions.deployable and not setup.sensors) or conditions.terrain not in ("", setup.terrain_kind):
         raise EnvError(
-            f"`{key}` is for URDF files. {file} states that itself: change it there, and remove the key."
+            f"{file} was packed for a session without this --deployable or --terrain, and stays as it is. "
+            "Give --env the file that it was packed from."
         )
-    return spec, []
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:
@@ -98,6 +112,7 @@ def _name_everything(spec: mujoco.MjSpec) -> None:
         ("body", spec.bodies),
         ("actuator", spec.actuators),
         (f"{GENERATED}geom", spec.geoms),
+        ("joint", spec.joints),
     ):
         for index, element in enumerate(elements):
             element.name = element.name or f"{kind}_{index}"
@@ -122,15 +137,44 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
         )
 
 
-def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides, notes: list[str]) -> Setup:
-    root = scene.find_root(model, asked.root)
-    placing = _place(spec, model, root, asked)
+def _adapt(spec: mujoco.MjSpec, asked: Overrides, conditions: Conditions, has_servos: bool) -> list[str]:
+    """Changes the model: its heading and floor, its motors and its terrain. Returns notes."""
     model = without_visuals(spec).compile()
-    home, pose_source = home_pose(model, asked.home)
+    notes = _place(spec, model, root := scene.find_root(model, asked.root), asked)
+    servos = not has_servos and (conditions.deployable or asked.stiffness or asked.damping)
+    if servos or conditions.terrain:
+        anatomy = _standing(spec, asked).anatomy
+    if servos:
+        notes.append(make_servos(spec, anatomy.home, root, bool(anatomy.feet), asked))
+    if conditions.terrain:
+        notes.append(add_terrain(spec, anatomy, conditions.terrain, anatomy.size(), asked.terrain_scale))
+    return notes
+
+
+class _Standing(NamedTuple):
+    anatomy: MjcfAnatomy
+    home: mujoco.MjData
+    pose_source: str
+    grounded: bool
+    terrain: list[str]
+
+
+def _standing(spec: mujoco.MjSpec, asked: Overrides) -> _Standing:
+    """The robot in its home pose, set down on the ground."""
+    model = without_visuals(spec).compile()
+    root, (home, pose_source) = scene.find_root(model, asked.root), home_pose(model, asked.home)
     placer = GroundPlacer(model, home, root, scene.carrying_joints(model, root))
     grounded = placer.set_down()
     terrain = _terrain(model, home, placer.ground()) if placer.rises else []
     anatomy = MjcfAnatomy(model, model.body(root).name, captured(home), asked.feet, terrain)
+    return _Standing(anatomy, home, pose_source, grounded, terrain)
+
+
+def _infer_setup(
+    spec: mujoco.MjSpec, asked: Overrides, conditions: Conditions, notes: list[str], speeds: dict[str, float]
+) -> Setup:
+    anatomy, home, pose_source, grounded, terrain = _standing(spec, asked)
+    model, root = anatomy.model, anatomy.root
     if asked.feet and not anatomy.feet:
         raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
     if asked.randomise.push and not anatomy.freedoms:
@@ -148,10 +192,9 @@ def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides, n
     feet = [anatomy.foot_name(foot) for foot in anatomy.feet]
     kinds = " and ".join(dict.fromkeys(control.kind for control in controls))
     notes = [
-        *notes,
         f"Root: {model.body(root).name} ({GIVEN if asked.root else 'inferred'}).",
         f"Feet: {', '.join(feet) or 'none'} ({'inferred' if asked.feet is None else GIVEN}).",
-        *placing,
+        *notes,
         f"Home pose: {pose_source}.",
         f"Actions: {len(controls)}, setting {kinds} (scales {GIVEN if asked.action_scale else 'inferred'}).",
     ]
@@ -162,11 +205,14 @@ def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides, n
         )
     if asked.start.keyframes:
         notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
-    if varied := asked.randomise.model_dump(exclude_defaults=True):
-        notes.append(f"Randomised in training only: {', '.join(f'{k} {v}' for k, v in varied.items())}.")
+    usual = usual_randomisation(anatomy) if conditions.deployable else Randomisation()
+    randomisation = usual.changed(asked.randomise.model_dump(exclude_none=True))
+    if varied := [f"{k} {v}" for k, v in vars(randomisation).items() if v != getattr(Randomisation, k)]:
+        when = "and judging" if conditions.deployable else "only"
+        notes.append(f"Randomised in training {when}: {', '.join(varied)}.")
     roles = anatomy.task_roles() | given
     notes += [f"{DOUBT} {doubt}" for doubt in doubts(anatomy, roles, state)]
-    return Setup(
+    setup = Setup(
         root=model.body(root).name,
         home=state,
         feet=list(anatomy.named_feet or ()),
@@ -178,10 +224,12 @@ def _infer_setup(spec: mujoco.MjSpec, model: mujoco.MjModel, asked: Overrides, n
         starts=starts or [StartState(state, grounded)],
         joint_noise=asked.start.joint_noise,
         velocity_noise=asked.start.velocity_noise,
-        randomisation=Randomisation(**asked.randomise.model_dump()),
+        randomisation=randomisation,
         notes=notes,
         terrain=terrain,
+        terrain_kind=conditions.terrain,
     )
+    return made_deployable(setup, anatomy, asked, speeds) if conditions.deployable else setup
 
 
 def _place(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, asked: Overrides) -> list[str]:

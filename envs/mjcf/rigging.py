@@ -6,23 +6,18 @@ import mujoco
 import numpy as np
 from scipy.optimize import least_squares
 
-from p2p.envs.errors import EnvError, UnknownName
+from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.controls import needed_effort
 from p2p.envs.mjcf.overrides import GIVEN, Overrides
 from p2p.envs.mjcf.scene import JOINT
+from p2p.envs.mjcf.servos import by_joint, usual_damping, usual_stiffness
 from p2p.envs.mjcf.setup import without_visuals
 from p2p.envs.mjcf.urdf import listed
 from p2p.envs.mujoco.anatomy import within_limits
 
 TIMESTEP = {True: 0.004, False: 0.002}
-FULL_EFFORT_ERROR = {True: 1.0, False: 0.1}
-"""In rad, with and without legs. At the first, Go2, G1 and ANYmal get about the gains that their labs use."""
 NATURAL_HZ = {True: 10.0, False: 25.0}
 """Of a servo on its rotor alone. URDF has no rotors, and without one a light limb would blow up."""
-DAMPING_SECONDS = 0.025
-"""A leg's damping over its stiffness. An arm's is critical."""
-SLIDE_UNIT = 0.1
-"""So many m count as a rad."""
 STANCE = {True: 0.96, False: 0.78}
 """The share of a leg's length at which a biped stands, and a robot with more legs."""
 
@@ -169,7 +164,7 @@ def _add_servos(
         j for j in spec.joints if j.type in (JOINT.mjJNT_HINGE, JOINT.mjJNT_SLIDE) and j.name not in followers
     ]
     stiffnesses, dampings = (
-        _by_joint(gains, [j.name for j in driven]) for gains in (asked.stiffness, asked.damping)
+        by_joint(gains, [j.name for j in driven]) for gains in (asked.stiffness, asked.damping)
     )
     rate = 2 * np.pi * NATURAL_HZ[floats]
     for joint in driven:
@@ -180,11 +175,12 @@ def _add_servos(
         if not effort:
             effort = needed_effort(model, data, dof, 1, floats)
             estimated.append(joint.name)
-        usual = effort / FULL_EFFORT_ERROR[floats] / (SLIDE_UNIT if joint.type == JOINT.mjJNT_SLIDE else 1)
+        usual = usual_stiffness(effort, joint.type == JOINT.mjJNT_SLIDE, floats)
         stiffness = stiffnesses.get(joint.name, usual)
         joint.armature = max(usual, stiffness) / rate**2
-        critical = 2 * np.sqrt(stiffness * (model.dof_M0[dof] + joint.armature))
-        damping = dampings.get(joint.name, DAMPING_SECONDS * stiffness if floats else critical)
+        damping = dampings.get(
+            joint.name, usual_damping(stiffness, model.dof_M0[dof] + joint.armature, floats)
+        )
         joint.actfrcrange, joint.actfrclimited = (-effort, effort), mujoco.mjtLimited.mjLIMITED_TRUE
         servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         if floats and not model.joint(joint.name).limited[0] and speed:  # a wheel
@@ -202,8 +198,8 @@ def _add_servos(
     )
 
 
-def _by_joint(gains: float | dict[str, float], names: list[str]) -> dict[str, float]:
-    given = gains if isinstance(gains, dict) else dict.fromkeys(names, gains)
-    for name in given.keys() - set(names):
-        raise UnknownName("joint", name, "The model", names)
-    return given
+def speed_limits(robot: Element) -> dict[str, float]:
+    """By joint, of those that state one."""
+    limits = ((joint.get("name", ""), joint.find("limit")) for joint in robot.findall("joint"))
+    speeds = {name: abs(float(limit.get("velocity", 0))) for name, limit in limits if limit is not None}
+    return {name: speed for name, speed in speeds.items() if speed}

@@ -6,17 +6,18 @@ A `Setup` is packed with the model, so later changes to the inference leave a st
 import copy
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from p2p.envs.arrays import Array, namespace
+from p2p.envs.conditions import Randomisation
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.stock import lengthen_substeps
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TEXT = "p2p_setup"
 """The name of the model's custom text that holds it."""
 
@@ -41,6 +42,9 @@ class ActionScale:
     """N·m or N at an action of 1."""
     negative_scale: float | None = None
     """Takes the place of `scale` for an action below 0."""
+    low: float = -1.0
+    high: float = 1.0
+    """With one scale for both ways, a joint's stop may come before an action of 1."""
 
 
 class ActionMap:
@@ -65,14 +69,6 @@ class StartState:
 
 
 @dataclass(frozen=True)
-class Randomisation:
-    mass: tuple[float, float] = (1.0, 1.0)
-    friction: tuple[float, float] = (1.0, 1.0)
-    push: float = 0.0
-    push_every: float = 4.0
-
-
-@dataclass(frozen=True)
 class Setup:
     root: str
     home: Keyframe
@@ -91,6 +87,12 @@ class Setup:
     """Where each choice came from, in words."""
     terrain: list[str]
     """The geoms of the ground, unless that is one level floor."""
+    terrain_kind: str = ""
+    """If that ground was generated."""
+    sensors: list[str] = field(default_factory=list)
+    history: int = 1
+    max_speeds: dict[str, float] = field(default_factory=dict)
+    """These three are for a deployable robot. The speeds are by joint."""
     format_version: int = FORMAT_VERSION
     """Policies were trained on what format 1 meant, so it keeps that: start states that may be in the ground,
     and a body without mass wherever MuJoCo's `xipos` has it."""
@@ -109,7 +111,7 @@ class Setup:
             data |= _from_format_1(data)
         data["controls"] = [ActionScale(**control) for control in data["controls"]]
         data["starts"] = [StartState(**start) for start in data["starts"]]
-        return cls(**data | {"randomisation": Randomisation(**data["randomisation"])})
+        return cls(**data | {"randomisation": Randomisation().changed(data["randomisation"])})
 
 
 def _from_format_1(data: dict[str, Any]) -> dict[str, Any]:

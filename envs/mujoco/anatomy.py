@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.mujoco.shapes import Shapes
+from p2p.envs.mujoco.terrain import GENERATED_GROUND
 
 JOINT = mujoco.mjtJoint
 
@@ -69,7 +70,8 @@ class Anatomy:
         self.driven = self._find_driven()
         self.root = self._find_root()
         self.bodies = [b for b in range(1, model.nbody) if model.body_rootid[b] == self.root]
-        self.objects = [b for b in range(1, model.nbody) if b not in self.bodies]
+        others = (b for b in range(1, model.nbody) if b not in self.bodies)
+        self.objects = [b for b in others if model.body(b).name != GENERATED_GROUND]
         self.carrying = self._find_carrying()
         own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in self.bodies and j not in self.carrying]
         self.joints = [j for j in own if model.jnt_type[j] != JOINT.mjJNT_BALL]
@@ -107,6 +109,22 @@ class Anatomy:
 
     def rise(self) -> np.ndarray:
         return rise(self.model, self.home, self.carrying)
+
+    def size(self) -> float:
+        """The longest side of the box around the standing robot."""
+        home, geoms = self.home, self.geoms_of(*self.bodies)
+        reach = np.stack([self.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
+        box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
+        return round(float(box.max()), 3)
+
+    def level_freedoms(self) -> list[tuple[int, int]]:
+        """The columns of qpos and of qvel that move the root horizontally."""
+        model, found = self.model, []
+        for joint in self.carrying:
+            slides = model.jnt_type[joint] == JOINT.mjJNT_SLIDE and abs(self.home.xaxis[joint, 2]) < 0.5
+            for axis in range(2 if model.jnt_type[joint] == JOINT.mjJNT_FREE else int(slides)):
+                found.append((int(model.jnt_qposadr[joint]) + axis, int(model.jnt_dofadr[joint]) + axis))
+        return found
 
     def forward_dof(self) -> int:
         """The column of qvel that moves the root most nearly along x; the first, for a fixed base."""

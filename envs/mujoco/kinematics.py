@@ -10,6 +10,7 @@ from p2p.envs import rotation
 from p2p.envs.arrays import Array, cross, moved, namespace
 from p2p.envs.mujoco.anatomy import Anatomy
 from p2p.envs.mujoco.terrain import Terrain
+from p2p.envs.readings import SCAN_AHEAD, SCAN_LEFT
 
 BOUND = ("xpos", "xquat", "xmat", "xipos", "geom_xpos", "geom_xmat", "site_xpos", "cvel", "subtree_com")
 
@@ -46,6 +47,7 @@ class Kinematics:
         )
         self._massless = np.flatnonzero((anatomy.centres != model.body_ipos).any(1))
         self._offsets = anatomy.centres[self._massless]
+        self._scan = anatomy.size() * np.array([(x, y) for x in SCAN_AHEAD for y in SCAN_LEFT]).T
         vars(self).update(vars(moved(self, like)))
         self._qpos, self._qvel = like, batch.bind("qvel")
 
@@ -69,6 +71,12 @@ class Kinematics:
 
     def root_ang_vel(self) -> Array:
         return self._data["cvel"][:, self._root, :3]
+
+    def base_ang_vel(self) -> Array:
+        return (self.root_ang_vel()[:, :, None] * self.root_matrix()).sum(1)
+
+    def projected_gravity(self) -> Array:
+        return -self.root_matrix()[:, 2]
 
     def com_pos(self) -> Array:
         return self._data["subtree_com"][:, self._root]
@@ -110,6 +118,14 @@ class Kinematics:
     def ground(self) -> Array:
         self._terrain.place(self._data["xpos"], self._data["xquat"])
         return self._terrain.surface(self.part_pos())[0]
+
+    def height_scan(self) -> Array:
+        xp, (ahead, left), (x, y, z) = self._xp, self._scan, self.root_pos().T[..., None]
+        yaw = rotation.euler(self.root_matrix())[:, 2:]
+        cos, sin = xp.cos(yaw), xp.sin(yaw)
+        points = xp.stack([x + cos * ahead - sin * left, y + sin * ahead + cos * left, z + 0 * ahead], -1)
+        self._terrain.place(self._data["xpos"], self._data["xquat"])
+        return z - self._terrain.surface(points)[0]
 
     def part_clearance(self) -> Array:
         xp, data, terrain = self._xp, self._data, self._anatomy.terrain

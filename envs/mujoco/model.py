@@ -3,17 +3,19 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import gymnasium
 import mujoco
 import numpy as np
 
+from p2p.envs.conditions import Conditions, Randomisation
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.anatomy import Anatomy, ModelPart
 from p2p.envs.mujoco.stock import TASKS, MujocoTask
 from p2p.envs.robot import Actuator, Joint, Part, Robot, capsule
+from p2p.envs.simulator import SimOptions
 
 OBJECT = mujoco.mjtObj
 FORCE_ONLY, NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
@@ -26,6 +28,16 @@ class LoadedModel:
     task: type[MujocoTask]
     anatomy: Anatomy
     robot: Robot
+    randomisation: Randomisation = field(default=Randomisation(), kw_only=True)
+    """The robot's own, for training. A deployable robot is judged under it too."""
+    conditions: Conditions = field(default_factory=Conditions, kw_only=True)
+
+    def under(self, conditions: Conditions) -> Self:
+        return replace(self, robot=conditions.applied_to(self.robot), conditions=conditions)
+
+    def randomised(self, options: SimOptions) -> Randomisation:
+        own = self.randomisation if options.training or self.robot.deployable else Randomisation()
+        return Randomisation() if options.nominal else own.changed(self.conditions.randomise)
 
     def spec(self) -> mujoco.MjSpec:
         with quiet():
@@ -105,17 +117,14 @@ def describe_body(
     env_id: str, anatomy: Anatomy, dt: float, episode_seconds: float, observation: str
 ) -> Robot:
     """All but the actuators, and what only a task can say."""
-    model, home = anatomy.model, anatomy.home
-    geoms = anatomy.geoms_of(*anatomy.bodies)
-    reach = np.stack([anatomy.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
-    box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
+    model = anatomy.model
     return Robot(
         id=env_id,
         dt=round(dt, 9),
         episode_seconds=round(episode_seconds, 9),
         mass=float(model.body_subtreemass[anatomy.root]),
         standing_height=round(anatomy.standing_height(), 3) if anatomy.feet else 0.0,
-        size=round(float(box.max()), 3),
+        size=anatomy.size(),
         freedoms=anatomy.freedoms,
         swims=bool(model.opt.density > 0 and not anatomy.feet),
         starts_upright=True,
@@ -128,6 +137,7 @@ def describe_body(
         observation=observation,
         on_terrain=bool(anatomy.terrain),
         gravity=0.0 - float(model.opt.gravity[2]),
+        fields=("joint_torque", *["height_scan"] * bool(anatomy.terrain)),
     )
 
 

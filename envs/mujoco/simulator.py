@@ -13,12 +13,15 @@ from mujoco.batch import Batch, SimulationError
 from p2p.envs import rotation
 from p2p.envs.mujoco.anatomy import JOINT
 from p2p.envs.mujoco.model import LoadedModel
+from p2p.envs.mujoco.randomisation import KEYS
 from p2p.envs.mujoco.stepping import BatchSimulator, Physics
 from p2p.envs.mujoco.stock import START_FIELDS
 from p2p.envs.simulator import Law, SimOptions, Simulator, States, StepResult
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
 BLOW_UPS = slice(int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQACC) + 1)
+LATER = ("joint_torque", "key", "sent")
+"""What older snapshots lack."""
 NOT_FOR_POSES = ("CONSTRAINT", "CONTACT", "SENSOR", "SPRING", "DAMPER", "ACTUATION", "ISLAND")
 
 
@@ -35,18 +38,16 @@ class MujocoSimulator(BatchSimulator):
         bare.opt.disableflags |= sum(int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{n}")) for n in NOT_FOR_POSES)
         self._poses, self._scratch = Batch(bare, count, options.threads), mujoco.MjData(physics.model)
         super().__init__(loaded, options, physics, batch, self._poses)
-        self.varied = self._task.randomise() if options.training and not options.nominal else []
-        """The model's fields that each environment has its own values of."""
-        self._drawn = {name: batch.expand(name).copy() for name in self.varied}
 
     def reset(self, ids: np.ndarray, seeds: Sequence[int] | None = None, clock: Any = 0.0) -> None:
         data = self._env.data
         fields: dict[str, list[np.ndarray]] = {name: [] for name in START_FIELDS if getattr(data, name).size}
-        for index in range(len(ids)):
+        for index, row in enumerate(ids):
             # Gymnasium draws the start state, so a seed gives the same episode here as there.
             self._env.reset(seed=None if seeds is None else int(seeds[index]))
             for name, rows in fields.items():
                 rows.append(getattr(data, name).copy())
+            self._draw_keys(row)
         self._begin(ids, fields, clock)
 
     def start_from(
@@ -57,7 +58,12 @@ class MujocoSimulator(BatchSimulator):
         clock: Any = 0.0,
         angles: np.ndarray | None = None,
     ) -> None:
+        self._draw_keys(ids)
         self._begin(ids, {"qpos": qpos, "qvel": qvel} | self._task.rest(qpos), clock, angles)
+
+    def _draw_keys(self, ids: Any) -> None:
+        if self._random:
+            self._key[ids] = self._env.np_random.integers(KEYS, size=np.shape(ids))
 
     def _begin(
         self, ids: np.ndarray, fields: dict[str, Any], clock: Any, angles: np.ndarray | None = None
@@ -66,11 +72,15 @@ class MujocoSimulator(BatchSimulator):
         batch.reset(ids, stage=STAGE.mjSTAGE_NONE)
         for name, values in (fields | {"time": clock}).items():
             batch.bind(name)[ids] = values
+        self._randomise(ids)
         batch.forward(ids)
         self._update_poses(ids)
         self._action[ids] = self._prev_action[ids] = self._task.forces[ids] = self._touched[ids] = 0
         self._angles[ids] = rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
-        self.observation[ids], self._travel[ids] = self._observe()[ids], self._task.travel()[ids]
+        self._joint_torque[ids] = self._sent[ids] = 0
+        sensors = self._robot_sensors
+        observation = sensors.first(self._sense(sensors)) if sensors else self._observe()
+        self.observation[ids], self._travel[ids] = observation[ids], self._task.travel()[ids]
         self._contact_force[ids] = self._forces_on_parts(self._sensors[ids])
 
     def spare(
@@ -78,7 +88,7 @@ class MujocoSimulator(BatchSimulator):
     ) -> "MujocoSimulator":
         """Another of the same physics, in the states of `place`."""
         rng = self._env.np_random  # the two share the environment that holds it
-        options = replace(self._options, num_envs=count, seed=seed, threads=1, training=False)
+        options = replace(self._options, num_envs=count, seed=seed, threads=1)
         spare = MujocoSimulator(self._loaded, options, self._physics)
         place(spare, np.arange(count))
         self._env.np_random = rng
@@ -94,6 +104,7 @@ class MujocoSimulator(BatchSimulator):
                 array[ids] = states[name][rows]
             if clock is not None:
                 self.batch.time[ids] = clock[ids]
+            self._randomise(ids)
             self._update_poses(ids)
 
     def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
@@ -170,8 +181,9 @@ class MujocoSimulator(BatchSimulator):
         for name in fields:
             if batch.expanded(name) is not None:
                 owner = batch.model.opt if name.startswith("opt.") else batch.model
-                batch.expand(name)[:] = self._drawn.get(name, getattr(owner, name.removeprefix("opt.")))
+                batch.expand(name)[:] = getattr(owner, name.removeprefix("opt."))
         batch.set_const()
+        self._randomise()
 
     def read(self, field: str) -> np.ndarray:
         return self.batch.state.copy() if field == "sim_state" else self._field(field)
@@ -187,6 +199,7 @@ class MujocoSimulator(BatchSimulator):
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         for name, array in self._carried().items():
-            array[:] = snapshot[name]
+            array[:] = snapshot.get(name, 0) if name in LATER else snapshot[name]
+        self._randomise()
         self._env.np_random.bit_generator.state = json.loads(snapshot["rng"].tobytes())
         self._update_poses()

@@ -9,12 +9,19 @@ import numpy as np
 
 from p2p.envs import rotation
 from p2p.envs.arrays import Array, beside, copy_of, float32_copy, namespace
+from p2p.envs.conditions import Randomisation
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel
+from p2p.envs.mujoco.randomisation import Randomiser, prepare
+from p2p.envs.mujoco.terrain import GENERATED_GROUND, LANES
+from p2p.envs.sensors import Sensors
 from p2p.envs.simulator import Law, SimOptions, StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
-CARRIED = ("observation", "_angles", "_contact_force", "_touched", "_action", "_prev_action", "_travel")
+CARRIED = (
+    *("observation", "_angles", "_contact_force", "_touched", "_action", "_prev_action", "_travel"),
+    *("_joint_torque", "_key", "_sent"),
+)
 """What a simulator keeps from step to step, besides the engine's own state."""
 
 
@@ -31,6 +38,7 @@ class Physics:
         env = loaded.env
         model, geoms = loaded.with_contact_sensors() if options.state else (copy.copy(env.model), [])
         substeps = loaded.task.quicken(env, model, options.tumbling) if options.quick else env.frame_skip
+        prepare(model, loaded.anatomy.root, loaded.randomised(options))
         return cls(model, substeps, np.asarray(geoms, int))
 
 
@@ -55,7 +63,25 @@ class BatchSimulator:
         self._contact_force = self._zeros(len(self.robot.parts))
         self._touched = self._contact_force > 0
         self._action, self._prev_action = self._zeros(physics.model.nu), self._zeros(physics.model.nu)
-        self.observation = self._xp.zeros_like(self._observe())
+        self._joint_torque, self._motors = self._zeros(len(self.robot.joints)), batch.bind("qfrc_actuator")
+        self._dofs = beside(batch.qpos, physics.model.jnt_dofadr[self.anatomy.joints].astype(int))
+        asked, self._level = loaded.randomised(options), self.anatomy.level_freedoms()
+        self._random = None
+        if asked != Randomisation() or self.robot.commands:
+            seconds = loaded.conditions.command_seconds
+            self._random = Randomiser(self.robot, self.anatomy, physics.model, asked, seconds, batch.qpos)
+        self._key = self._zeros()
+        """See `Randomiser`."""
+        self._sent = self._zeros(1 + self._random.delay_steps if self._random else 0, physics.model.nu)
+        """The last actions, for a delay."""
+        self.commands: Array = None
+        """(N, commands), if they are given and not drawn."""
+        self._robot_sensors = sensors = Sensors(self.robot, batch.qpos) if self.robot.deployable else None
+        self.observation = (
+            self._zeros(sensors.size * self.robot.history)
+            if sensors
+            else self._xp.zeros_like(self._observe())
+        )
 
     def _zeros(self, *shape: int) -> Array:
         like = self.batch.qpos
@@ -72,21 +98,48 @@ class BatchSimulator:
         """After a step, poses are a substep old. A `State` gives them as they are now."""
         raise NotImplementedError
 
-    def _random(self, shape: tuple[int, ...]) -> Array:
-        return self._loaded.env.np_random.random(shape)
+    def _key_and_step(self) -> tuple[Array, Array]:
+        xp, step = self._xp, (self.batch.bind("time") / self.robot.dt).round()
+        return xp.asarray(self._key, dtype=xp.int64), xp.asarray(step, dtype=xp.int64)
+
+    def _randomise(self, rows: Any = slice(None)) -> None:
+        """Gives those environments the bodies that their keys stand for."""
+        if self._random:
+            for name, values in self._random.model_fields(self._key_and_step()[0][rows]).items():
+                self.batch.expand(name)[rows] = values
 
     def _drive(self, law: Law) -> None:
-        self._action = law(lambda field: getattr(self._kinematics, field)())
-        self._task.drive(self._action)
-        if self._options.training and not self._options.nominal:
-            self._task.shove(self._random)
+        self._action = action = law(lambda field: getattr(self._kinematics, field)())
+        if random := self._random:
+            key, step = self._key_and_step()
+            if random.delay_steps:
+                self._sent = self._xp.concatenate([action[:, None], self._sent[:, :-1]], axis=1)
+                action = random.delayed(key, self._sent)
+            if random.asked.push:
+                for (_, dof), change in zip(self._level, random.push(key, step), strict=False):
+                    self._task.qvel[:, dof] += change
+        self._task.drive(action)
+
+    def _sense(self, sensors: Sensors) -> Array:
+        frame = sensors.frame(self._field)
+        return frame + self._random.noise(*self._key_and_step(), sensors.noise) if self._random else frame
+
+    def ease_terrain(self, mask: Array, level: float) -> None:
+        if level < 1:
+            lane = LANES.easiest + level * (LANES.full - LANES.easiest)
+            mocap = int(self._physics.model.body(GENERATED_GROUND).mocapid[0])
+            self.batch.bind("mocap_pos")[:, mocap, 1] -= mask * (lane * self.robot.size)
+            self._update_poses()
 
     def follow(self, law: Law, steps: int) -> StepResult:
         xp, seconds, before, previous = self._xp, steps * self.robot.dt, self._travel, self._action
         diverged, pressed = self._simulate(law, steps)
         self._prev_action, self._action = previous, xp.asarray(self._action, dtype=previous.dtype, copy=True)
         self._touched = pressed @ self._column_parts > 0
-        self.observation, self._contact_force = self._observe(), self._forces_on_parts(self._sensors)
+        self._contact_force, self._joint_torque = (
+            self._forces_on_parts(self._sensors),
+            self._motors[:, self._dofs],
+        )
         terms: dict[str, Array] = {}
         terminated = xp.zeros_like(diverged)
         if self._options.stock:
@@ -96,6 +149,10 @@ class BatchSimulator:
             self._update_poses()
             matrix, ang_vel = self._kinematics.root_matrix(), self._kinematics.root_ang_vel()
             self._angles = rotation.unwrap(self._angles, matrix, ang_vel, seconds)
+        sensors = self._robot_sensors
+        self.observation = (
+            sensors.after(self.observation, self._sense(sensors)) if sensors else self._observe()
+        )
         return StepResult(diverged, terms, terminated)
 
     def push(self, force: Array, torque: Array) -> None:
@@ -122,7 +179,10 @@ class BatchSimulator:
             values = self._angles[:, ANGLES.index(field)]
         elif field == "time":
             values = self.batch.bind("time")
-        elif field in ("action", "prev_action", "contact_force"):
+        elif field == "commands":
+            assert self._random
+            values = self._random.commands(*self._key_and_step()) if self.commands is None else self.commands
+        elif field in ("action", "prev_action", "contact_force", "joint_torque"):
             values = getattr(self, f"_{field}")
         else:
             values = getattr(self._kinematics, field)()

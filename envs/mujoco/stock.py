@@ -5,7 +5,6 @@ Derived fields are read as `mj_step` leaves them, because that is what Gymnasium
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import mujoco
@@ -79,13 +78,6 @@ class MujocoTask:
     def explicit_substeps(env: Any) -> int:
         """The fewest with which the Runge-Kutta integrator is known to be stable."""
         return min(math.ceil(env.dt / QUICK_TIMESTEP - 1e-6), env.frame_skip)
-
-    def randomise(self) -> list[str]:
-        """Called once, for training. Returns the model's fields that it varied."""
-        return []
-
-    def shove(self, random: Callable[..., Array]) -> None:
-        """Called before each step of training. `random` gives numbers from 0 to 1 in a shape."""
 
     def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
         """The rest of the state, by field, for episodes of which only qpos and qvel are given."""

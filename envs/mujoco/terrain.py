@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -19,6 +19,23 @@ STEEPEST = 0.5
 """The least z of a normal whose face counts as a slope. A steeper one is the side of a step."""
 MESH_DIRECTIONS = np.array([(0, 0, -1), *product((-1, 1), (-1, 1), (-2,))], float)
 """A mesh is measured at its outermost vertex in each of these world directions."""
+GENERATED_GROUND = "p2p_terrain"
+"""The name of the body that carries generated terrain."""
+
+
+class Lanes(NamedTuple):
+    """Places along y in generated terrain, in robot sizes from where the robot starts."""
+
+    extent: tuple[float, float] = (-34, 14)
+    easiest: float = -30
+    """It is level from here to the right."""
+    full: float = -14
+    """And at its full height from here to the left."""
+    spread: float = 3
+    """Each episode moves it by up to this much."""
+
+
+LANES = Lanes()
 
 
 class Terrain:
@@ -36,6 +53,8 @@ class Terrain:
             beside(like, np.array(bodies, int)),
             beside(like, UP),
         )
+        lone = len(ground) == 1 and _Heightfield.suits(model, ground[0])
+        self._field = moved(_Heightfield(model, ground[0]), like) if lone else None
         self._points: dict[tuple[int, ...], _Points] = {}
 
     def place(self, xpos: Array, xquat: Array) -> None:
@@ -48,6 +67,10 @@ class Terrain:
         """The z and the normal of the ground under (count, n, 3) points. Where there is none, z is 0."""
         xp, up = self._xp, self._up
         points = xp.nan_to_num(points)
+        if self._field:
+            shift = self._batch.bind("mocap_pos") if len(self._bodies) else 0 * up[None, None]
+            z, normal = self._field.surface(points, shift)
+            return z, xp.where(normal[..., 2:] > STEEPEST, normal, up)
         hit, z, normal = self._cast(points + SKY * up, -up)
         covered = hit & (z > points[..., 2])
         if xp is not np or covered.any():
@@ -74,6 +97,39 @@ class Terrain:
     def _cast(self, origins: Array, direction: Array) -> tuple[Array, Array, Array]:
         distance, geom, normal = self._batch.ray(origins, direction, normal=True)
         return geom >= 0, origins[..., 2] + distance * direction[2], normal
+
+
+class _Heightfield:
+    """Looks heights up, which is many times quicker than casting rays."""
+
+    @staticmethod
+    def suits(model: mujoco.MjModel, geom: int) -> bool:
+        """It is a heightfield that is never turned."""
+        still = model.body(model.geom_bodyid[geom]).name in ("world", GENERATED_GROUND)
+        return bool(still and model.geom_type[geom] == GEOM.mjGEOM_HFIELD and model.geom_quat[geom, 0] == 1)
+
+    def __init__(self, model: mujoco.MjModel, geom: int) -> None:
+        asset = model.geom_dataid[geom]
+        self.rows, self.columns = int(model.hfield_nrow[asset]), int(model.hfield_ncol[asset])
+        (*half, top, _), place = model.hfield_size[asset], model.geom_pos[geom]
+        data = model.hfield_data[model.hfield_adr[asset] :][: self.rows * self.columns]
+        self.heights, self.corner = place[2] + top * data.astype(float), place[:2] - half
+        self.cell = 2 * np.array(half) / [self.columns - 1, self.rows - 1]
+
+    def surface(self, points: Array, shift: Array) -> tuple[Array, Array]:
+        """Each cell is two triangles, as MuJoCo's rays have them."""
+        xp = namespace(points)
+        x, y = ((points[..., i] - shift[..., i] - self.corner[i]) / self.cell[i] for i in (0, 1))
+        inside = (x >= 0) & (x <= self.columns - 1) & (y >= 0) & (y <= self.rows - 1)
+        column, row = xp.floor(x).clip(0, self.columns - 2), xp.floor(y).clip(0, self.rows - 2)
+        first, x, y = xp.asarray(row * self.columns + column, dtype=xp.int64), x - column, y - row
+        lower = x > y
+        near, far = self.heights[first], self.heights[first + self.columns + 1]
+        side = self.heights[xp.where(lower, first + 1, first + self.columns)]
+        along_x, along_y = xp.where(lower, side - near, far - side), xp.where(lower, far - side, side - near)
+        a, b = -along_x * inside / self.cell[0], -along_y * inside / self.cell[1]
+        up = (a * a + b * b + 1) ** -0.5
+        return (near + along_x * x + along_y * y + shift[..., 2]) * inside, xp.stack([a * up, b * up, up], -1)
 
 
 class _Points:

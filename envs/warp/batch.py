@@ -2,12 +2,11 @@
 
 import copy
 import gc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import mujoco
 import mujoco_warp as mjw
-import numpy as np
 import torch
 import warp as wp
 from torch import Tensor
@@ -38,10 +37,10 @@ class WarpBatch:
         nsim: int,
         contacts: int = 1,
         constraints: int = 1,
-        expanded: Mapping[str, np.ndarray] | None = None,
+        expanded: Sequence[str] = (),
     ) -> None:
-        """It has room for so many in each simulation. `expanded` has model fields with a row for each."""
-        self.model, self.nsim, self.device, expanded = model, nsim, device(), expanded or {}
+        """It has room for so many in each simulation. Each has its own values of the `expanded` fields."""
+        self.model, self.nsim, self.device = model, nsim, device()
         model = copy.copy(model)
         if model.opt.solver == mujoco.mjtSolver.mjSOL_PGS:  # Warp has none. Newton's finds the same forces.
             model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
@@ -51,9 +50,11 @@ class WarpBatch:
         except (NotImplementedError, ValueError) as error:
             raise Unsupported(f"MuJoCo Warp cannot run this robot, but --sim mujoco can: {error}") from error
         self._model.opt.warn_overflow = 0  # the simulator raises instead
-        for name, values in expanded.items():
-            wp.to_torch(getattr(self._model, name)).copy_(torch.tensor(values))
+        self._expanded = {name: wp.to_torch(getattr(self._model, name)) for name in expanded}
         self._bound: dict[str, Tensor] = {}
+
+    def expand(self, name: str) -> Tensor:
+        return self._expanded[name]
 
     def bind(self, name: str) -> Tensor:
         """It shares Warp's memory, so write to it in place."""

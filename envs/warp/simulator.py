@@ -11,6 +11,7 @@ from torch import Tensor
 
 from p2p.envs.arrays import beside, on_host
 from p2p.envs.mujoco.model import LoadedModel
+from p2p.envs.mujoco.randomisation import varied_fields
 from p2p.envs.mujoco.simulator import MujocoSimulator
 from p2p.envs.mujoco.stepping import BatchSimulator, Physics
 from p2p.envs.mujoco.stock import START_FIELDS
@@ -20,8 +21,6 @@ from p2p.envs.warp import ContactOverflow
 from p2p.envs.warp.batch import WarpBatch
 
 STATE_FIELDS = (*START_FIELDS, "time", "history", "qacc_warmstart", "xfrc_applied")
-FOLLOWS_MASS = ("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0", "actuator_acc0")
-"""Constants of the model that change with its masses."""
 HARMLESS = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS | OverflowType.BADQACC
 """MuJoCo's own solver also stops at its limits, and a blow-up ends its episode."""
 FALLS, FALL_SECONDS = 32, 3.0
@@ -33,10 +32,9 @@ class WarpSimulator(BatchSimulator):
 
     def __init__(self, loaded: LoadedModel, options: SimOptions) -> None:
         physics = Physics.of(loaded, options)
-        self._host = host = MujocoSimulator(loaded, options, physics)
-        varied = {name: host.batch.expanded(name) for name in (*host.varied, *FOLLOWS_MASS)}
-        expanded = {name: values for name, values in varied.items() if values is not None and values.size}
-        batch = WarpBatch(physics.model, options.num_envs, *self._room(options.warp), expanded)
+        self._host = MujocoSimulator(loaded, options, physics)
+        varied = varied_fields(physics.model, loaded.randomised(options))
+        batch = WarpBatch(physics.model, options.num_envs, *self._room(options.warp), varied)
         self.device = batch.device
         super().__init__(loaded, options, physics, batch, batch)
         self._substep, self._poses = batch.graph("step"), batch.graph("kinematics", "com_pos", "com_vel")
@@ -45,7 +43,6 @@ class WarpSimulator(BatchSimulator):
         self._home = self.store(1, 0, lambda sim, ids: sim.reset(ids))
         self._overflow = torch.zeros_like(batch.overflow.zero_())
         self._first_row = torch.zeros_like(self._overflow, dtype=torch.long)
-        self._generator = torch.Generator(self.device).manual_seed(options.seed)
         self.load(self._first_row == 0, self._home, self._first_row)
 
     def _room(self, factor: float) -> tuple[int, int]:
@@ -67,6 +64,7 @@ class WarpSimulator(BatchSimulator):
         _overwrite(self._carried(), mask, states, rows)
         if clock is not None:
             self.batch.time.copy_(torch.where(mask, clock, self.batch.time))
+        self._randomise()
         self._update_poses()
 
     def _simulate(self, law: Law, steps: int) -> tuple[Tensor, Tensor]:
@@ -86,7 +84,13 @@ class WarpSimulator(BatchSimulator):
         batch.overflow.zero_()
         # A reward still runs on those that blew up, so they get finite states.
         _overwrite({name: batch.bind(name) for name in self._fields}, diverged, self._home, self._first_row)
-        for readings in (pressed, self._sensors, self._task.forces, *map(batch.bind, self._task.derived)):
+        for readings in (
+            pressed,
+            self._sensors,
+            self._motors,
+            self._task.forces,
+            *map(batch.bind, self._task.derived),
+        ):
             readings.masked_fill_(_by_row(diverged, readings), 0)
         batch.time.copy_(clock)
         return diverged, pressed
@@ -94,9 +98,6 @@ class WarpSimulator(BatchSimulator):
     def _update_poses(self) -> None:
         self._poses()
         self.batch.update_matrices()
-
-    def _random(self, shape: tuple[int, ...]) -> Tensor:
-        return torch.rand(shape, generator=self._generator, device=self.device)
 
     def tensor(self, field: str) -> Tensor:
         return self.observation.clone() if field == "observation" else self._field(field)
@@ -112,13 +113,12 @@ class WarpSimulator(BatchSimulator):
         return {name: self.batch.bind(name) for name in self._fields} | super()._carried()
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        carried = self._carried() | {"rng": self._generator.get_state()}
-        return {name: on_host(values) for name, values in carried.items()}
+        return {name: on_host(values) for name, values in self._carried().items()}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         for name, values in self._carried().items():
             values.copy_(torch.from_numpy(snapshot[name]))
-        self._generator.set_state(torch.from_numpy(snapshot["rng"]))
+        self._randomise()
         self._update_poses()
 
 

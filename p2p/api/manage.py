@@ -10,6 +10,7 @@ from p2p.envs.catalog import ENV_IDS, Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.exports.formats import export_session
+from p2p.inputs.environment import chosen_env
 from p2p.inputs.files import check_picture_name, save_picture
 from p2p.inputs.preflight import as_input_errors
 from p2p.loop.driver import reopening, resuming
@@ -99,20 +100,26 @@ def robots() -> list[Robot]:
 
 
 def robot(
-    env: str, env_kwargs: Mapping[str, Any] | None = None, *, picture: str | Path | None = None
+    env: str,
+    env_kwargs: Mapping[str, Any] | None = None,
+    *,
+    picture: str | Path | None = None,
+    deployable: bool = False,
+    terrain: str | None = None,
 ) -> Robot:
     """With `picture`, it is drawn to that JPEG file too, with its roles labelled."""
     check_picture_name(picture)
     with as_input_errors():
-        chosen = Env.named(env, dict(env_kwargs or {}))
-        if picture:
-            with tempfile.TemporaryDirectory(prefix="p2p-") as staging, local_scheduler() as scheduler:
-                jobs = JobClient(scheduler, chosen.keep(Path(staging)))
-                try:
-                    save_picture(draw_robot(jobs, RenderClient(jobs), Path(staging, "robot")), picture)
-                except (JobFailed, NoRenderer) as error:
-                    raise InputError(str(error)) from error
-        return chosen.describe()
+        chosen = chosen_env(env, env_kwargs, deployable, terrain)
+        if not picture:
+            return chosen.describe()
+        with tempfile.TemporaryDirectory(prefix="p2p-") as staging, local_scheduler() as scheduler:
+            jobs = JobClient(scheduler, kept := chosen.keep(Path(staging)))
+            try:
+                save_picture(draw_robot(jobs, RenderClient(jobs), Path(staging, "robot")), picture)
+            except (JobFailed, NoRenderer) as error:
+                raise InputError(str(error)) from error
+            return kept.describe()
 
 
 STOPPING_SECONDS = 60.0

@@ -10,6 +10,7 @@ from p2p.api.controller import control, dry_run, hand_over, local_scheduler, ope
 from p2p.envs.catalog import Env
 from p2p.envs.robot import DOUBT
 from p2p.errors import InputError
+from p2p.inputs.environment import chosen_env, for_reward, settle
 from p2p.inputs.files import check_picture_name, read_criteria, read_reward, save_picture
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.claims import reading_of
@@ -70,6 +71,8 @@ def run(
     starts: bool = True,
     chaining: bool = True,
     sim: Sim = "auto",
+    deployable: bool = False,
+    terrain: str | None = None,
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
@@ -81,12 +84,15 @@ def run(
     followed as it was drawn. Without `starts`, no training episode starts along a plan or just before a
     failure. Without `chaining`, a reward with stages trains only as one policy. `sim` is what trains a MuJoCo
     robot: "mujoco", "warp", or with "auto" MuJoCo Warp wherever a trial has a GPU.
+
+    A `deployable` policy reads only sensors, sets joint targets, and is trained and judged under
+    randomisation. `terrain` is "rough", "slope" or "stairs".
     """
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         request = _run_request(
             Path(staging),
             intent,
-            Env.named(env, dict(env_kwargs or {})),
+            chosen_env(env, env_kwargs, deployable, terrain),
             choose_models(model, vision_model),
             image=image,
             video=video,
@@ -143,6 +149,7 @@ def _run_request(
         kind="run",
         env=env.id,
         env_kwargs=env.kwargs,
+        conditions=env.conditions,
         intent=intent,
         model=models[0],
         vision_model=models[1],
@@ -178,6 +185,8 @@ def preview(
     env_kwargs: Mapping[str, Any] | None = None,
     cores: int | None = None,
     unconfined: bool = False,
+    deployable: bool = False,
+    terrain: str | None = None,
 ) -> Preview:
     """`p2p run --dry-run`: how `run` would read the intent. It trains nothing, and leaves no session.
 
@@ -192,7 +201,7 @@ def preview(
         request = _run_request(
             files,
             intent,
-            Env.named(env, dict(env_kwargs or {})),
+            chosen_env(env, env_kwargs, deployable, terrain),
             choose_models(model, vision_model),
             image=image,
             video=video,
@@ -206,7 +215,7 @@ def preview(
             review=True,
             unconfined=unconfined,
         )
-        kept, _ = _check_request(request, files, scheduler)
+        request, kept, _ = _check_request(request, files, scheduler)
         if request.model == BUILTIN and not (request.criteria or request.references):
             reading = read(request.intent, kept.describe())
             return Preview(**reading.composition.criteria(), restated=reading.restated)
@@ -236,18 +245,21 @@ def train(
     cluster: str | None = None,
     on_event: Listener | None = None,
     sim: Sim = "auto",
+    deployable: bool = False,
+    terrain: str | None = None,
 ) -> Summary:
     """Train on a reward file, or on the environment's own reward with `reward="stock"`."""
     if seconds is not None and steps is not None:
         raise InputError("Give --seconds or --steps, not both.")
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
-        chosen = Env.named(env, dict(env_kwargs or {}))
+        chosen = chosen_env(env, env_kwargs, deployable, terrain)
         if chosen.is_own and reward == "stock":
             raise InputError(f"{chosen.id} has no reward of its own. Give --reward a file, or use `p2p run`.")
         request = Request(
             kind="train",
             env=chosen.id,
             env_kwargs=chosen.kwargs,
+            conditions=chosen.conditions,
             seed=seed,
             ppo=dict(ppo or {}),
             cores=cores,
@@ -261,21 +273,23 @@ def train(
         return _start(request, on_event, Path(staging))
 
 
-def _check_request(request: Request, files: Path, scheduler: LocalScheduler) -> tuple[Env, DryRun | None]:
-    """Returns the environment, as kept in `files`, and the dry run of the person's reward."""
-    env = Env(request.env, request.env_kwargs).keep(files)
+def _check_request(
+    request: Request, files: Path, scheduler: LocalScheduler
+) -> tuple[Request, Env, DryRun | None]:
+    """Returns what `settle` does, and the dry run of the person's reward."""
+    request, env = settle(request, files)
     preflight(request, env)
     if request.reward is None:
-        return env, None
+        return request, env, None
     result = dry_run(scheduler, env, request.reward)
     preset_for(env.describe()).ppo.changed(result.ppo | request.ppo)
-    return env, result
+    return request, env, result
 
 
 def _start(request: Request, on_event: Listener | None, files: Path, detach: bool = False) -> Summary:
     """`files` become the session's folder, once nothing is known to be wrong."""
     with Store() as store, local_scheduler() as scheduler:
-        env, checked = _check_request(request, files, scheduler)
+        request, env, checked = _check_request(request, files, scheduler)
         session_id = store.new_id()
         with lock.hold(store.folder(session_id)) as held:
             shutil.copytree(
@@ -360,6 +374,8 @@ def check(
     env: str,
     env_kwargs: Mapping[str, Any] | None = None,
     picture: str | Path | None = None,
+    deployable: bool = False,
+    terrain: str | None = None,
 ) -> CheckedReward:
     """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term.
 
@@ -371,9 +387,10 @@ def check(
         as_input_errors(),
         local_scheduler() as scheduler,
     ):
-        chosen = Env.named(env, dict(env_kwargs or {})).keep(Path(staging))
+        source = read_reward(file)
+        chosen = for_reward(chosen_env(env, env_kwargs, deployable, terrain), source).keep(Path(staging))
         chosen.describe()
-        result = dry_run(scheduler, chosen, source := read_reward(file))
+        result = dry_run(scheduler, chosen, source)
         if not result.sketched:
             if picture:
                 raise InputError(f"{file} has no SKETCH, so there is no picture to write. Add one.")

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 import p2p
 from p2p.cli import options, text
-from p2p.cli.options import EnvKwargs, Json
+from p2p.cli.options import Deployable, EnvKwargs, Json, Terrain
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError
 
@@ -23,16 +23,20 @@ def envs(
     picture: Annotated[
         Path | None, Option(metavar="JPEG", help="Draw it there, with its roles labelled.")
     ] = None,
+    deployable: Deployable = False,
+    terrain: Terrain = None,
     as_json: Json = False,
 ) -> None:
     """List the robots, or describe one."""
     from p2p.envs.robot import describe
 
     if env:
-        robot = p2p.robot(env, picture=picture)
+        robot = p2p.robot(env, picture=picture, deployable=deployable, terrain=terrain)
         print(json.dumps(asdict(robot), indent=2) if as_json else describe(robot))
     elif picture:
         raise InputError("--picture draws one robot. Name it: p2p envs ID --picture robot.jpg.")
+    elif deployable or terrain:
+        raise InputError("--deployable and --terrain change one robot. Name it: p2p envs ID --deployable.")
     elif as_json:
         print(json.dumps([*map(asdict, p2p.robots()), *map(asdict, _isaac_tasks())], indent=2))
     else:

@@ -15,6 +15,10 @@ EnvId = Annotated[
 EnvKwargs = Annotated[
     str | None, Option("--env-kwargs", metavar="JSON", help="Arguments for the environment.")
 ]
+Deployable = Annotated[
+    bool, Option("--deployable", help="For a real robot: sensors only, PD targets, and randomised judging.")
+]
+Terrain = Annotated[str | None, Option("--terrain", metavar="NAME", help="rough, slope or stairs.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A PPO setting. May be repeated.")
 ]

@@ -14,6 +14,7 @@ from p2p.cli.follow import follow
 from p2p.cli.options import (
     Cluster,
     Cores,
+    Deployable,
     Detach,
     EnvId,
     EnvKwargs,
@@ -26,6 +27,7 @@ from p2p.cli.options import (
     Set,
     Simulator,
     Steps,
+    Terrain,
 )
 from p2p.errors import InputError
 
@@ -58,6 +60,8 @@ def run(
     pause: Annotated[bool, Option("--pause", help="Pause after every iteration.")] = False,
     set_: Set = None,
     env_kwargs: EnvKwargs = None,
+    deployable: Deployable = False,
+    terrain: Terrain = None,
     cores: Cores = None,
     sim: Simulator = "auto",
     racing: Annotated[bool, Option(help="Race several rewards and seeds.")] = True,
@@ -93,6 +97,8 @@ def run(
             "reward": reward,
             "ppo": options.ppo_settings(set_),
             "env_kwargs": options.env_kwargs(env_kwargs),
+            "deployable": deployable,
+            "terrain": terrain,
             "cores": cores,
             "unconfined": unconfined,
         }
@@ -151,6 +157,8 @@ def train(
     sim: Simulator = "auto",
     set_: Set = None,
     env_kwargs: EnvKwargs = None,
+    deployable: Deployable = False,
+    terrain: Terrain = None,
     nodes: Nodes = None,
     cluster: Cluster = None,
     as_json: Json = False,
@@ -168,6 +176,8 @@ def train(
             sim=sim,
             ppo=ppo,
             env_kwargs=kwargs,
+            deployable=deployable,
+            terrain=terrain,
             nodes=options.names(nodes),
             cluster=cluster,
             on_event=listener,
@@ -214,6 +224,8 @@ def check(
     file: Annotated[Path, Argument(metavar="FILE", help="A reward, in Python.")],
     env: EnvId,
     env_kwargs: EnvKwargs = None,
+    deployable: Deployable = False,
+    terrain: Terrain = None,
     picture: Annotated[
         Path | None,
         Option(metavar="JPEG", help="Where to draw its SKETCH. Default: NAME.sketch.jpg, beside it."),
@@ -221,7 +233,14 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Dry-run a reward file, confined, and draw its sketch."""
-    result = p2p.check(file, env=env, env_kwargs=options.env_kwargs(env_kwargs), picture=picture)
+    result = p2p.check(
+        file,
+        env=env,
+        env_kwargs=options.env_kwargs(env_kwargs),
+        picture=picture,
+        deployable=deployable,
+        terrain=terrain,
+    )
     if as_json:
         print(result.model_dump_json(indent=2))
         return

@@ -18,13 +18,13 @@ from safetensors.numpy import load
 
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
+from p2p.envs.sensors import privileged
 from p2p.envs.shot import Camera, Shot, camera_path
 from p2p.envs.simulator import Follows, Renderer, RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.checkpoint import EPSILON, Checkpoint
 from p2p.training.policy import CheckpointPolicy
-from p2p.training.tensors import section
 
 QUESTIONS, ANSWERS = "questions.fifo", "answers.fifo"
 BEAT_SECONDS = 0.5
@@ -58,16 +58,15 @@ class Networks:
 
     def __init__(self, checkpoint: Checkpoint, robot: Robot, reward: str | None = None) -> None:
         self.policy = CheckpointPolicy(checkpoint, robot, reward, 1)
-        weights = section(checkpoint.arrays, "policy")
-        names = [f"mlp_extractor.value_net.{2 * i}" for i in range(len(checkpoint.header.ppo.net_arch))]
-        layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, "value_net"]]
-        self._critic = replace(self.policy.actor, layers=layers, residual=False)
+        self._critic, self._robot = checkpoint.critic(), robot
         # The critic learned on rewards that the normaliser had divided by this.
         self._scale = float(np.sqrt(checkpoint.arrays["ret_rms/var"] + EPSILON).item())
 
     def __call__(self, frame: dict[str, np.ndarray]) -> np.ndarray:
         """The mean action, then the value in the reward's own units."""
         inputs = self.policy.inputs(frame["observation"], frame)
+        if self._robot.deployable:
+            inputs = np.hstack([inputs, privileged(self._robot, frame.__getitem__)])
         return np.append(self.policy.actor(inputs), self._critic(inputs) * self._scale).astype(np.float32)
 
 

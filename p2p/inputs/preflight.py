@@ -39,7 +39,7 @@ def choose_models(model: str | None, vision_model: str | None) -> tuple[str, str
 
 def preflight(request: Request, env: Env | None = None, has_criteria: bool = False) -> None:
     """`env` is the session's own, where it keeps a copy of the robot."""
-    robot = (env or Env(request.env, request.env_kwargs)).describe()
+    robot = (env or request.environment).describe()
     preset_for(robot).ppo.changed(request.ppo)
     if request.sim != "auto" and Env(request.env).backend.external:
         raise InputError(

@@ -47,6 +47,7 @@ class BuiltinAuthor:
             now = evidence.measure(Criteria(**before.criteria(probes=True))) if goal.steps else None
             measured = now.typical_values() if now else {}
             reading = correct(goal, robot, correction.text, measured)
+            _require_same_conditions(history, reading.composition)
             after = Criteria(**reading.composition.criteria())
             criteria = _merged(history.criteria, Criteria(**before.criteria()), after)
             evidence.check(criteria)
@@ -212,9 +213,16 @@ def check_correction(history: History, robot: Robot, text: str) -> None:
         with suppress(Refusal):
             goal = correct(goal, robot, waiting.text, {}).goal
     try:
-        correct(goal, robot, text, {})
+        _require_same_conditions(history, correct(goal, robot, text, {}).composition)
     except Refusal as error:
         raise InputError(str(error)) from error
+
+
+def _require_same_conditions(history: History, composition: Composition) -> None:
+    if composition.conditions(history.request.conditions) != history.request.conditions:
+        raise Refusal(
+            "Commands, pushes and terrain are fixed when a session begins. Start a new one with them."
+        )
 
 
 def _merged(current: Criteria, before: Criteria, after: Criteria) -> Criteria:

@@ -1,9 +1,11 @@
 """Tests criteria on robots that do nothing useful, and freezes them."""
 
+from p2p.envs.robot import Robot
 from p2p.errors import InputError
 from p2p.judges.criteria import Criteria
 from p2p.llm.agents.author import Author
 from p2p.llm.errors import Rejected
+from p2p.reward_templates.hardware import LIMITS
 from p2p.runner.episodes import judge_episode
 from p2p.runner.run import Run
 from p2p.store.events import CriteriaFrozen, Evaluated
@@ -25,7 +27,16 @@ def write_criteria(run: Run, author: Author) -> None:
             raise InputError(f"The criteria file cannot be used. {error}") from error
     else:
         criteria = author.criteria(lambda draft: check_criteria(run, draft))
-    run.session.emit(CriteriaFrozen(version=1, criteria=criteria))
+    run.session.emit(CriteriaFrozen(version=1, criteria=with_hardware_limits(run.robot, criteria)))
+
+
+def with_hardware_limits(robot: Robot, criteria: Criteria) -> Criteria:
+    """A deployable robot's verdict includes them. Criteria that require such a measure keep their own."""
+    measured = {criterion.measure for criterion in criteria.criteria if criterion.required}
+    if not (lacking := [limit for limit in LIMITS if robot.deployable and limit["measure"] not in measured]):
+        return criteria
+    kept = [c for c in criteria.criteria if c.name not in [limit["name"] for limit in lacking]]
+    return Criteria(**dict(criteria) | {"criteria": [*kept, *lacking]})
 
 
 def check_criteria(run: Run, criteria: Criteria) -> None:

@@ -168,6 +168,7 @@ def _can_chain(run: Run, candidate: Candidate) -> bool:
     """A stage starts from stored states, which the simulator must be able to restore."""
     stages = len(candidate.stages)
     wanted = stages > 1 and run.history.request.search.chaining and run.session.env.backend.exact
+    wanted = wanted and not run.robot.deployable  # joined networks have no critic of their own inputs
     return wanted and max(joined_widths(settings_for(run, candidate).net_arch, stages)) <= WIDEST_LAYER
 
 

@@ -9,7 +9,7 @@ from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.llm.agents.author import Author, Misunderstood
 from p2p.llm.errors import Rejected
-from p2p.loop.criteria import check_criteria
+from p2p.loop.criteria import check_criteria, with_hardware_limits
 from p2p.loop.race import Race
 from p2p.runner.run import Run
 from p2p.store.events import CorrectionRefused, CriteriaFrozen, EditRefused
@@ -25,6 +25,7 @@ def read_correction(run: Run, author: Author) -> None:
     watched = corrected_policy(run)
     try:
         criteria, understanding = author.amend(correction, StoredRollouts(run, watched))
+        criteria = with_hardware_limits(run.robot, criteria)
         edited = _with_later_edits(run, criteria, correction)
     except Misunderstood as error:
         run.session.emit(CorrectionRefused(number=correction.number, reason=str(error)))

@@ -11,7 +11,7 @@ from p2p.llm.agents.synthesizer import Synthesizer
 from p2p.llm.agents.video_judge import VideoJudgeRunner
 from p2p.llm.errors import BudgetSpent, ModelError
 from p2p.loop.attempts import reports_of, settle
-from p2p.loop.criteria import check_agreement, check_criteria
+from p2p.loop.criteria import check_agreement, check_criteria, with_hardware_limits
 from p2p.runner.episodes import score_episodes
 from p2p.runner.run import Run
 from p2p.store.events import CriteriaFrozen, Decided, Replayed, Watched
@@ -98,7 +98,9 @@ class Judges:
             if diagnosed.version == version and diagnosed.repaired:
                 session.emit(
                     CriteriaFrozen(
-                        version=version + 1, criteria=diagnosed.repaired, reason=diagnosed.diagnosis
+                        version=version + 1,
+                        criteria=with_hardware_limits(self._run.robot, diagnosed.repaired),
+                        reason=diagnosed.diagnosis,
                     )
                 )
 

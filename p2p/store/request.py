@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 from p2p.judges.criteria import Criteria
 from p2p.training.presets import Sim
 
@@ -58,6 +60,7 @@ class Request(BaseModel):
     kind: Literal["run", "train"]
     env: str
     env_kwargs: dict[str, Any] = {}
+    conditions: Conditions = Field(default_factory=Conditions)
     seed: int = Field(0, ge=0, lt=2**32)
     ppo: dict[str, Any] = {}
     """Settings that override both the preset and the reward file."""
@@ -87,6 +90,11 @@ class Request(BaseModel):
     """Source text. `train` takes None for the stock reward; `run` starts from it, if there is one."""
     steps: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)
+
+    @property
+    def environment(self) -> Env:
+        """As it was given. `Session.env` is the session's own copy."""
+        return Env(self.env, self.env_kwargs, self.conditions)
 
     @property
     def uses_models(self) -> bool:

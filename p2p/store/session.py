@@ -35,7 +35,7 @@ class Session:
     @property
     def env(self) -> Env:
         """Its environment. A person's own robot is the session's copy, whatever became of the original."""
-        return Env(self.history.request.env, self.history.request.env_kwargs).kept_in(self.folder)
+        return self.history.request.environment.kept_in(self.folder)
 
     def emit(self, *events: Event) -> None:
         """Stores the events, all or none, before anything acts on them."""

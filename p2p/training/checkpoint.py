@@ -22,6 +22,10 @@ FORMAT_VERSION = 1
 CLIP_OBS, CLIP_REWARD, EPSILON = 10.0, 10.0, 1e-8
 
 
+PRIVILEGED = "critic/state"
+"""A deployable policy's last input. Its actor has no weights for it."""
+
+
 class CheckpointHeader(BaseModel):
     format_version: int = FORMAT_VERSION
     steps: int
@@ -37,7 +41,7 @@ class CheckpointHeader(BaseModel):
     @property
     def observes(self) -> bool:
         """Some inputs come from the reward file."""
-        return any(not name.startswith(INPUT_PREFIX) for name in self.inputs)
+        return any(not name.startswith(INPUT_PREFIX) for name in self.inputs if name != PRIVILEGED)
 
 
 @contextmanager
@@ -79,15 +83,24 @@ class Checkpoint:
         arrays = section(self.arrays, "controller")
         return Controller.from_arrays(arrays) if arrays else None
 
-    def actor(self) -> "Actor":
+    def layers(self, hidden: str, head: str) -> list[tuple[np.ndarray, np.ndarray]]:
         weights = section(self.arrays, "policy")
-        names = [f"mlp_extractor.policy_net.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
-        layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, "action_net"]]
+        names = [f"mlp_extractor.{hidden}.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
+        return [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, head]]
+
+    def critic(self) -> "Actor":
+        """It takes any `PRIVILEGED` input too, and gives the normalised value."""
+        deviation = np.sqrt(self.arrays["obs_rms/var"] + EPSILON)
+        return Actor(self.arrays["obs_rms/mean"], deviation, self.layers("value_net", "value_net"))
+
+    def actor(self) -> "Actor":
+        whole, layers = self.critic(), self.layers("policy_net", "action_net")
+        seen = slice(len(whole.mean) - self.header.inputs.get(PRIVILEGED, 0))
+        layers[0] = layers[0][0][:, seen], layers[0][1]
         if residual := BASE_ACTION in self.header.inputs:
             (weight, bias), scale = layers[-1], self.arrays["controller/scale"].astype(np.float32)
             layers[-1] = scale[:, None] * weight, scale * bias
-        deviation = np.sqrt(self.arrays["obs_rms/var"] + EPSILON)
-        return Actor(self.arrays["obs_rms/mean"], deviation, layers, residual)
+        return Actor(whole.mean[seen], whole.scale[seen], layers, residual)
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,7 @@ class Actor:
     """The last inputs are a controller's action, which the network's output is added to."""
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
+        observation = observation[..., : len(self.mean)]
         x = np.clip((observation - self.mean) / self.scale, -CLIP_OBS, CLIP_OBS).astype(np.float32)
         for weight, bias in self.layers[:-1]:
             x = np.tanh(x @ weight.T + bias)

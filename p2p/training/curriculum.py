@@ -22,11 +22,11 @@ MOST_UPDATES = 4
 
 
 class Curriculum:
-    """It sets the values in `reward.params`. For a reward with no curriculum, the level is always 1."""
+    """It sets the values in `reward.params`. With no curriculum there, and no terrain, the level stays 1."""
 
-    def __init__(self, reward: Reward) -> None:
-        self._reward = reward
-        self.level = self._highest = 0.0 if reward.has_curriculum else 1.0
+    def __init__(self, reward: Reward, terrain: bool = False) -> None:
+        self._reward, self._moves = reward, reward.has_curriculum or terrain
+        self.level = self._highest = 0.0 if self._moves else 1.0
         self._results = np.zeros(0, bool)
         self._new_results = self._updates = 0
         self._pushing = reward.assists
@@ -48,7 +48,7 @@ class Curriculum:
         """Call it once for each PPO update."""
         self._updates = min(self._updates + 1, MOST_UPDATES)
         self._results = self._results[-max(WINDOW, self._new_results) :]
-        if not (self._reward.has_curriculum and self._new_results and len(self._results) >= FEWEST_EPISODES):
+        if not (self._moves and self._new_results and len(self._results) >= FEWEST_EPISODES):
             self._new_results = 0
             return
         rate, step = self._results.mean(), STEP * self._updates
@@ -67,7 +67,7 @@ class Curriculum:
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         """A checkpoint with no curriculum in it leaves the level at its start."""
-        if not (snapshot and self._reward.has_curriculum):
+        if not (snapshot and self._moves):
             return
         self.level, self._highest = snapshot["levels"].tolist()
         self._results = snapshot["results"].astype(bool)

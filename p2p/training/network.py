@@ -71,8 +71,11 @@ class Mlp:
 
 
 class ActorCritic:
-    def __init__(self, inputs: int, actions: int, widths: Sequence[int], log_std: float) -> None:
-        """It draws its weights from torch's generator."""
+    def __init__(
+        self, inputs: int, actions: int, widths: Sequence[int], log_std: float, privileged: int = 0
+    ) -> None:
+        """Weights come from torch's generator. The actor's stay 0 for the last `privileged` inputs."""
+        self._unseen = f"{HIDDEN['actor']}.0.weight", slice(inputs - privileged, None)
         self._names = {net: [f"{HIDDEN[net]}.{2 * i}" for i in range(len(widths))] for net in HIDDEN}
         sizes = {
             n: size
@@ -89,6 +92,11 @@ class ActorCritic:
                 torch.nn.init.orthogonal_(weight, GAINS.get(name, math.sqrt(2)))
         self.move_to(self.flat.device)
         self.log_std.fill_(log_std)
+        self._blind(self.weights)
+
+    def _blind(self, tensors: dict[str, Tensor]) -> None:
+        name, columns = self._unseen
+        tensors[name][:, columns].zero_()
 
     def move_to(self, device: torch.device | str) -> None:
         self.flat = self.flat.to(device)
@@ -130,6 +138,7 @@ class ActorCritic:
         by_log_prob = (plain * (plain <= clipped) / -len(obs)).unsqueeze(1)
         by_noise = by_log_prob * noise
         self.actor.backward(by_noise * inverse_std)
+        self._blind(self.grads)
         self.grads["log_std"].copy_((by_noise * noise).sum(0) - by_log_prob.sum() - ent_coef)
         change = ratio - 1
         return torch.stack([-torch.min(plain, clipped), change - log_ratio, change.abs() > clip]).mean(1)

@@ -30,7 +30,7 @@ class CheckpointPolicy:
             from p2p.envs.state import State
 
             state = State(self._robot, len(observation), lambda name: fields[name].copy())
-            columns.append(self._reward.observe(state, self.memory).numpy())
+            columns.append(self._reward.observe(state, self.memory, observation).numpy())
         if self._controller:
             columns += self._controller.inputs(fields.__getitem__).values()
         inputs = np.concatenate(columns, axis=1)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from p2p.training.checkpoint import PRIVILEGED
 from p2p.training.network import LOG_SQRT_2PI, ActorCritic, Adam
 from p2p.training.normaliser import Normaliser
 from p2p.training.presets import PPOSettings
@@ -53,7 +54,11 @@ class PPO:
             settings.gae_lambda,
         )
         self.network = ActorCritic(
-            env.num_inputs, len(env.bounds[0]), settings.net_arch, settings.log_std_init
+            env.num_inputs,
+            len(env.bounds[0]),
+            settings.net_arch,
+            settings.log_std_init,
+            env.input_sizes.get(PRIVILEGED, 0),
         )
         self.network.move_to(env.device)
         self.optimizer, self.normaliser = (

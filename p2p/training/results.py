@@ -33,6 +33,8 @@ class DryRun(JobResult):
     plans: bool = False
     stages: list[str] = []
     pd: bool = False
+    follows_commands: bool = False
+    """The policy is shown them."""
     motion: str = ""
     """A digest of the sketch and of how it is followed."""
 

@@ -58,6 +58,11 @@ class Starts:
         def column(name: str) -> np.ndarray:
             return np.stack([episodes[at.episode].arrays[name][at.frame] for at in moments])
 
+        if episodes[0].robot.terrain and "sim_state" in episodes[0].arrays:  # it says where the ground was
+            states = ({"sim_state": state[None]} for state in column("sim_state"))
+            moments = [
+                at._replace(snapshot=at.snapshot or own) for at, own in zip(moments, states, strict=True)
+            ]
         frames = np.arange(max(at.frame for at in moments) + 1)
         per_env = set.intersection(*(set(at.snapshot) for at in moments)) - {*SHARED}
         return cls(

@@ -50,8 +50,8 @@ class Trainer:
         sim = open_sim(settings.n_envs, threads=threads, training=True, warp=warp * settings.warp_room)
         controller = controller_for(open_sim(1) if warp else sim, reward, guide)
         self.ppo = PPO(BatchVecEnv(sim, reward, seed, controller=controller), settings)
-        if reward and reward.has_curriculum:
-            self.env.curriculum = Curriculum(reward)
+        if reward and (reward.has_curriculum or sim.robot.terrain):
+            self.env.curriculum = Curriculum(reward, bool(sim.robot.terrain))
         if controller:  # see `BASE_ACTION`
             for name, weight in self.ppo.network.weights.items():
                 if name.endswith("_net.0.weight"):

@@ -8,20 +8,23 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from p2p.envs.arrays import HOST, Array, on_host
+from p2p.envs.conditions import STRIP
 from p2p.envs.rollout import action_bounds
-from p2p.envs.simulator import LoadsStates, OnDevice, Read, Simulator, States, StepResult
+from p2p.envs.sensors import privileged
+from p2p.envs.simulator import EasesTerrain, LoadsStates, OnDevice, Read, Simulator, States, StepResult
 from p2p.envs.state import State
 from p2p.envs.trajectory import Episode
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.device import DeviceConstants, possibly
 from p2p.reward_templates.memory import Memory
+from p2p.training.checkpoint import PRIVILEGED
 from p2p.training.controller import BASE_ACTION, Controller, steps_of
 from p2p.training.curriculum import Curriculum
 from p2p.training.episode_stats import EpisodeStats
@@ -179,7 +182,10 @@ class BatchVecEnv:
             if possibly(done):
                 if self.curriculum and self.reward:
                     success = self.reward.succeeded(self._reward_memory, timed_out) & ~diverged
-                    self._outcomes.append(torch.stack([done & self._whole, success]))
+                    counted = done & self._whole
+                    if self.robot.terrain:  # one that stays on the level strip shows nothing
+                        counted &= ended | (state.root_pos[:, 0].abs() > 2 * STRIP * self.robot.size)
+                    self._outcomes.append(torch.stack([counted, success]))
                 if "along" in self._pools:
                     self._failures.append(state.time.masked_fill(~ended, torch.nan))
                 self._restart(done)
@@ -243,6 +249,8 @@ class BatchVecEnv:
             self._loader.load(
                 self._native(done), self._own_starts[1], self._native(rows), self._native(skipped) * dt
             )
+            if self.robot.terrain and self.curriculum:
+                cast(EasesTerrain, self.sim).ease_terrain(self._native(done), self.curriculum.level)
         elif len(ids := np.flatnonzero(on_host(done))):
             with self._off_device():
                 self.sim.reset(ids, clock=on_host(skipped)[ids] * dt)
@@ -291,13 +299,16 @@ class BatchVecEnv:
         if self.reward and self.reward.observes:
             if self.reward.stages:  # so that the machine runs once a step
                 self.reward.stages.hand_over(self._reward_memory, self._observe_memory)
-            columns.append(self._native(self.reward.observe(state, self._observe_memory)))
+            columns.append(self._native(self.reward.observe(state, self._observe_memory, columns[0])))
             self.input_sizes |= self.reward.input_sizes
         if self._active:
             inputs = self._active.inputs(self._reader(state))
             inputs[BASE_ACTION] = 0 * inputs[BASE_ACTION]
             self.input_sizes |= {name: value.shape[1] for name, value in inputs.items()}
             columns += inputs.values()
+        if self.robot.deployable:
+            columns.append(privileged(self.robot, self._reader(state)))
+            self.input_sizes[PRIVILEGED] = columns[-1].shape[1]
         if self._constants:
             return torch.cat(columns, dim=1)
         return torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32))

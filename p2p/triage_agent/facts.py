@@ -123,7 +123,7 @@ def _healthy_reference(session: Session, trial: Trial) -> tuple[str, Trial] | No
         if not (other.passed or any(isinstance(e, TriageConcluded) and e.outcome == "hold" for e in ends)):
             continue
         history = store.history(other.id)
-        twin = _healthy_trial(history) if history.request.env_kwargs == request.env_kwargs else None
+        twin = _healthy_trial(history) if history.request.environment == request.environment else None
         if twin and _how_trained(twin) == _how_trained(trial) and not twin.plan.warm_from:
             return other.id, twin
         if (read := read + 1) == MOST_HISTORIES:

@@ -160,7 +160,7 @@ def _env(folder: Path, logged: Env) -> Env:
     if logged.is_own:
         return logged.kept_in(folder)
     moved = {"xml_file": str(folder / ROBOT)} if logged.files else {}
-    return Env(Env.named(logged.id).id, logged.kwargs | moved)
+    return Env(Env.named(logged.id).id, logged.kwargs | moved, logged.conditions)
 
 
 def _replay(
@@ -171,7 +171,7 @@ def _replay(
         for text in (folder / LOG).read_bytes().splitlines():
             line = LogLine.model_validate_json(text)
             history.apply(line.event, line.time)
-        env, ids = _env(folder, Env(history.request.env, history.request.env_kwargs)), evaluations_in(history)
+        env, ids = _env(folder, history.request.environment), evaluations_in(history)
         robot = env.describe()
         if any(Path(name).name != name or name == ".." for name in (*ids, *history.trials)):
             raise ValueError("an id is a path")

@@ -9,7 +9,10 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
+from p2p.envs.arrays import Array
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
+from p2p.envs.errors import EnvError
 from p2p.envs.readings import fields_of
 from p2p.envs.robot import Robot
 from p2p.envs.rollout import action_bounds
@@ -17,6 +20,7 @@ from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory
 from p2p.envs.user_code import CodeError
 from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.declared import conditions_of
 from p2p.reward_templates.independence import Frame, check_independence
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.replay import replay
@@ -46,9 +50,9 @@ class RecordedReward(Reward):
         self.record(s)
         return terms
 
-    def observe(self, s: State, mem: Memory) -> torch.Tensor:
+    def observe(self, s: State, mem: Memory, observation: Array | None = None) -> torch.Tensor:
         self._visit_stages(mem)
-        return super().observe(s, mem)
+        return super().observe(s, mem, observation)
 
     def _visit_stages(self, mem: Memory) -> None:
         """Random actions would seldom get past the first stage."""
@@ -58,7 +62,9 @@ class RecordedReward(Reward):
 
 def dry_run(job: JobContext) -> dict[str, Any]:
     torch.manual_seed(0)
-    reward, sim = RecordedReward(job.spec["reward"]), Env(**job.spec["env"]).open(DRY_ENVS)
+    reward, chosen = RecordedReward(job.spec["reward"]), Env(**job.spec["env"])
+    sim = chosen.open(DRY_ENVS)
+    _check_declarations(reward, chosen.conditions, sim.robot)
     try:
         PPOSettings().changed(reward.ppo)
     except BadSetting as error:
@@ -79,6 +85,11 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         job.beat()
     if reward.has_curriculum:
         _try_first_lesson(reward.source, sim.robot, reward.frames, job.beat)
+    paid_on, observed = _fields_read(reward.source, sim.robot, reward.frames)
+    if "commands" in paid_on - observed and chosen.conditions.commands:
+        raise CodeError(
+            "The reward reads a command that the policy is not shown. Return s.command(NAME) from observe()."
+        )
     check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     motion = reward.sketch, reward.plan, reward.actions, reward.action_rate
     return {
@@ -87,6 +98,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
             str(name): v for name, v in params.items() if isinstance(v, int | float) and np.isfinite(v)
         },
         "inputs": reward.input_sizes,
+        "follows_commands": "commands" in observed,
         "episode_seconds": seconds,
         "ppo": reward.ppo,
         "pd": reward.actions == "pd",
@@ -95,6 +107,42 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         "motion": hashlib.sha256(repr(motion).encode()).hexdigest()[:16],
         "stages": reward.stages.names if reward.stages else [],
     }
+
+
+def _check_declarations(reward: Reward, conditions: Conditions, robot: Robot) -> None:
+    try:
+        declared = conditions_of(reward.source, conditions)
+    except EnvError as error:
+        raise CodeError(str(error)) from error
+    if declared != conditions:
+        raise CodeError(
+            "COMMANDS, COMMAND_SECONDS and RANDOMISE are part of the task, which is fixed when a session "
+            f"begins. Leave them out, or start a new session. Here the commands are {conditions.commands}, "
+            f"drawn every {conditions.command_seconds:g} s, and RANDOMISE is {conditions.randomise}."
+        )
+    if robot.deployable and (reward.sketch is not None or reward.plan or reward.actions == "pd"):
+        raise CodeError(
+            "A deployable robot's actions are joint targets already, and it cannot sense how far it is from "
+            "a sketch. Remove SKETCH, PLAN and ACTIONS."
+        )
+
+
+def _fields_read(source: str, robot: Robot, frames: list[Frame]) -> tuple[set[str], set[str]]:
+    """By the reward, and by `observe` when it runs alone, as it does in judging."""
+    reward, sides = Reward(source), (set[str](), set[str]())
+
+    def state(frame: Frame, read: set[str]) -> State:
+        def fetch(name: str) -> torch.Tensor:
+            read.add(name)
+            return frame.fields[name].clone()
+
+        return State(robot, DRY_ENVS, fetch)
+
+    reward.terms(state(frames[1], sides[0]), Memory(DRY_ENVS))
+    memory = Memory(DRY_ENVS)
+    for frame in frames[:2] * reward.observes:
+        reward.observe(state(frame, sides[1]), memory)
+    return sides
 
 
 def _try_first_lesson(source: str, robot: Robot, frames: list[Frame], on_step: Callable[[], None]) -> None:

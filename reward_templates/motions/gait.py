@@ -48,7 +48,7 @@ def keep_rhythm(
     body, tippiness = r.body, r.body.tippiness
     # Keeping from toppling sideways needs quick steps.
     period = r.param("step_period", (beats - max(beats - 1.8, 0) * tippiness) * body.beat)
-    height = r.param("step_lift", lift * body.height + 0.02)
+    height = r.param("step_lift", (lift * body.height + 0.02) * (1.6 if r.on_terrain else 1))
     r.observe("step_clock", lambda s: terms.clock(s, period))
     r.term(
         "stepping",

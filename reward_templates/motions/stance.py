@@ -78,6 +78,14 @@ def on_feet(r: Recipe, wanted: tuple[float, float] = (0.0, 0.0)) -> None:
     r.demand("stays_up", claim, "upright", "upright", "balance", "tall", at_least=1.0, weight=2)
 
 
+def keep_body_clear(r: Recipe) -> None:
+    """Or it might walk on its knees. On terrain, a shin may brush the ground."""
+    if parts := r.body.solid(*r.robot.feet, *(leg.lower for leg in r.body.legs if not r.body.erect)):
+        r.term("clear", -1.0, lambda s: s.touched(*parts))
+        fields = {"args": {"parts": parts}, "at_most": 0.02, "scale": 0.5}
+        r.demand("clear", "Keeps its body and thighs off the ground.", "touching", "clear", **fields)
+
+
 def keep_low(r: Recipe) -> None:
     r.require(r.robot.feet, "has no legs to crouch on")
     r.require(not r.support, "cannot keep low and balance on some legs at once")
@@ -163,7 +171,7 @@ def stay_in_place(r: Recipe, weight: float = 0.7, settle: float = 0.0, asked: bo
 
 
 def hold_still(r: Recipe, settle: float, slack: float = 1.0, weight: float = 1.0) -> None:
-    calm = rough(0.05 * r.body.speed * slack)
+    calm = rough(0.05 * r.body.speed * slack + 0.35 * r.push)
     fields = {"unit": "m/s", "axis": "motion", "scale": 8 * calm, "start": settle, "weight": 2}
     meets = ["still", "in_place", "steadily", "endless"]
     bounds = r.demand(

@@ -35,6 +35,8 @@ LIMB = r"(?:legs?|foot|feet|limbs?|arms?|hands?|knees?|elbows?|fists?|paws?)"
 LEGS = r"(?:legs?|foot|feet|limbs?|pair|ones?|paws?)"
 BODY = rf"(?:{LIMB}|head|hips?|chest|shoulders?|toes?|heels?)"
 STAYS = r"(?: (?:stay|remain|held|kept)\w*)?(?: nearly| roughly)?"
+ALONG = r"(?:on|over|across|through|up(?: and down)?) (?:the |an? |some )?"
+HOW_HARD = rf"(?: of(?: up to)? {NUMBER} ?m/s)?"
 WHOLE = (
     r"(?:it|them|(?:this|that|the)(?: whole| entire)?"
     r"(?: thing| sequence| routine| cycle| pair| combo| pattern| (?:round )?trip)?|all of that"
@@ -76,6 +78,12 @@ DIRECTIONS: dict[str, Meaning] = {
 }
 
 MANNER: dict[str, Meaning] = {
+    rf"{ALONG}(?:rough|uneven|bumpy|rocky) (?:terrain|ground|floor|surface)": {"terrain": "rough"},
+    rf"{ALONG}(?:slopes?|hills?|ramps?|inclines?)|uphill": {"terrain": "slope"},
+    rf"{ALONG}(?:flight of )?(?:stairs|staircase)|upstairs": {"terrain": "stairs"},
+    rf"(?:under|despite|against|with|amid) (?:random |external )?(?:pushes|shoves|kicks){HOW_HARD}"
+    rf"|(?:(?:while|when|if|despite) )?(?:being |getting |it is )?(?:pushed|shoved|kicked)(?: around| about)?"
+    rf"(?= *(?:[,.;!]|$))": lambda match: {"pushed": number(match) if match[1] else True},
     r"slow(?:ly)?|leisurely|lazy|lazily|unhurried(?:ly)?|tak\w+ (?:your|its|his) time|slow[ -]motion"
     r"|(?:low|gentle|easy) (?:speed|pace)": {"pace": "slow"},
     r"moderate(?:ly)?(?: fast)?|medium|(?:average|middling|modest) (?:speed|pace)": {"pace": "moderate"},

@@ -19,13 +19,14 @@ from p2p.reward_templates.skill import library, skill
     It slows down or has landed, and comes to rest.
     Never take a step, walk, move or shuffle its feet, sway, wobble, shift, fidget or collapse.
     """,
-    examples=["stand still", "walk forward, then stop"],
+    examples=["stand still", "walk forward, then stop", "stand up to pushes"],
     parameters=("idle",),
     redirect=lambda options: "balance" if options.keys() & {"limbs", "off_floor"} else None,
     passed_on=["Hopper-v5"],
 )
 def stand(r: Recipe) -> None:
-    """Its parts move at 0.05 V or less, within 25° of upright and above 0.75 H. It has 2 s to settle."""
+    """Its parts move at 0.05 V or less, within 25° of upright and above 0.75 H. It has 2 s to settle, and
+    may move more under pushes."""
     robot, skills = r.robot, library()
     r.require(
         not r.take("idle") or (robot.freedoms and not r.lying),
@@ -36,7 +37,7 @@ def stand(r: Recipe) -> None:
     r.require(robot.feet or (robot.swims and r.has("still", "in_place")), "has no legs to stand on")
     r.doing.append("stand still" if robot.feet else "hold still")
     r.idle_passes = True
-    r.lasts(6.0 if r.first else 3.0, stance.SETTLE)
+    r.lasts(10.0 if r.push else 6.0 if r.first else 3.0, stance.SETTLE)
     stance.hold_still(r, stance.SETTLE)
     if robot.feet:
         stance.stand_tall(r, stance.SETTLE)
