@@ -27,6 +27,16 @@ def on_device() -> bool:
     return _ON_DEVICE.get()
 
 
+@contextmanager
+def branchless() -> Iterator[None]:
+    """Terms, stages and memory take the same path whatever the values, as a device or a trace needs."""
+    token = _ON_DEVICE.set(True)
+    try:
+        yield
+    finally:
+        _ON_DEVICE.reset(token)
+
+
 class DeviceConstants(TorchFunctionMode):
     """Copies each constant to the device once."""
 
@@ -37,12 +47,8 @@ class DeviceConstants(TorchFunctionMode):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = _ON_DEVICE.set(True)
-        try:
-            with self:
-                yield
-        finally:
-            _ON_DEVICE.reset(token)
+        with branchless(), self:
+            yield
 
     @contextmanager
     def suspended(self) -> Iterator[None]:

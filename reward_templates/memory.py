@@ -130,6 +130,20 @@ class Memory:
         """Under each name: the values, and which environments have stored theirs this episode."""
         return {name: (values, ~self._fresh[name]) for name, values in self._values.items()}
 
+    def packed(self, like: "Memory") -> torch.Tensor:
+        """(N, k): under each of `like`'s names, whether it is stored and its values. Zeros are empty."""
+        pairs = ((~self._fresh[name], self._values[name]) for name in like._values)
+        return torch.cat([t.reshape(self.num_envs, -1).float() for pair in pairs for t in pair], dim=1)
+
+    def unpacked(self, packed: torch.Tensor) -> "Memory":
+        """The one that gave `packed`, with this one as its `like`."""
+        mem, start = Memory(self.num_envs), 0
+        for name, like in self._values.items():
+            first, start = start + 1, start + 1 + like[0].numel()
+            mem._values[name] = packed[:, first:start].reshape(like.shape).to(like.dtype)
+            mem._first[name], mem._fresh[name] = self._first[name], packed[:, first - 1] == 0
+        return mem
+
     def snapshot(self) -> dict[str, torch.Tensor]:
         tables = {"values": self._values, "first": self._first, "fresh": self._fresh}
         return {f"{kind}/{name}": t.clone() for kind, table in tables.items() for name, t in table.items()}

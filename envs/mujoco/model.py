@@ -47,29 +47,29 @@ class LoadedModel:
         """The model to draw. Its bodies and joints are those of `spec`, but its geoms may not be."""
         return self.spec()
 
-    def with_contact_sensors(self) -> tuple[mujoco.MjModel, np.ndarray]:
-        """The model plus a force sensor for each geom and each other thing that it could touch, and each
-        sensor's geom. A batch cannot read the contact list, and sensors leave the physics unchanged."""
-        spec, anatomy = self.spec(), self.anatomy
+    def add_contact_sensors(self, spec: mujoco.MjSpec) -> np.ndarray:
+        """A force sensor for each geom and each other thing that it could touch. Returns each sensor's geom.
+
+        A batch cannot read the contact list, and sensors leave the physics unchanged. `spec` is from `spec`
+        or `appearance`.
+        """
+        model = self.anatomy.model
         for kind, elements in (("geom", spec.geoms), ("body", spec.bodies)):
             for index, element in enumerate(elements):
                 element.name = element.name or f"p2p_{kind}_{index}"
-        with quiet():
-            named = spec.compile()
-        trees = named.body_rootid[named.geom_bodyid]
-        solid = [geom for geom in range(named.ngeom) if anatomy.collides(geom)]
+        trees = model.body_rootid[model.geom_bodyid]
+        solid = [geom for geom in range(model.ngeom) if self.anatomy.collides(geom)]
         pairs = [(g, tree) for g in solid if trees[g] for tree in sorted(set(trees[solid]) - {trees[g]})]
         for geom, tree in pairs:
             spec.add_sensor(
                 type=mujoco.mjtSensor.mjSENS_CONTACT,
                 objtype=OBJECT.mjOBJ_GEOM,
-                objname=named.geom(geom).name,
+                objname=model.geom(geom).name or f"p2p_geom_{geom}",
                 reftype=OBJECT.mjOBJ_XBODY if tree else OBJECT.mjOBJ_BODY,
-                refname=named.body(tree).name,
+                refname=model.body(tree).name or f"p2p_body_{tree}",
                 intprm=[FORCE_ONLY, NET_FORCE, 1],
             )
-        with quiet():
-            return spec.compile(), np.array([geom for geom, _ in pairs], int)
+        return np.array([geom for geom, _ in pairs], int)
 
 
 @contextmanager

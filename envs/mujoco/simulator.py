@@ -81,7 +81,7 @@ class MujocoSimulator(BatchSimulator):
         sensors = self._robot_sensors
         observation = sensors.first(self._sense(sensors)) if sensors else self._observe()
         self.observation[ids], self._travel[ids] = observation[ids], self._task.travel()[ids]
-        self._contact_force[ids] = self._forces_on_parts(self._sensors[ids])
+        self._contact_force[ids] = self._contacts.forces(self._sensors[ids])
 
     def spare(
         self, count: int, seed: int, place: Callable[[Simulator, np.ndarray], None]

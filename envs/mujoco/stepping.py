@@ -8,10 +8,11 @@ import mujoco
 import numpy as np
 
 from p2p.envs import rotation
-from p2p.envs.arrays import Array, beside, copy_of, float32_copy, namespace
+from p2p.envs.arrays import Array, beside, copy_of, float32_copy, moved, namespace
 from p2p.envs.conditions import Randomisation
+from p2p.envs.mujoco.anatomy import Anatomy
 from p2p.envs.mujoco.kinematics import Kinematics
-from p2p.envs.mujoco.model import LoadedModel
+from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.randomisation import Randomiser, prepare
 from p2p.envs.mujoco.terrain import GENERATED_GROUND, LANES
 from p2p.envs.sensors import Sensors
@@ -35,11 +36,32 @@ class Physics:
 
     @classmethod
     def of(cls, loaded: LoadedModel, options: SimOptions) -> "Physics":
-        env = loaded.env
-        model, geoms = loaded.with_contact_sensors() if options.state else (copy.copy(env.model), [])
+        env, geoms = loaded.env, np.zeros(0, int)
+        if options.state:
+            geoms = loaded.add_contact_sensors(spec := loaded.spec())
+            with quiet():
+                model = spec.compile()
+        else:
+            model = copy.copy(env.model)
         substeps = loaded.task.quicken(env, model, options.tumbling) if options.quick else env.frame_skip
         prepare(model, loaded.anatomy.root, loaded.randomised(options))
-        return cls(model, substeps, np.asarray(geoms, int))
+        return cls(model, substeps, geoms)
+
+
+class ContactSensors:
+    """Adds up, by part, the readings of `LoadedModel.add_contact_sensors`."""
+
+    def __init__(self, anatomy: Anatomy, geoms: np.ndarray) -> None:
+        self._owners = np.array([np.isin(geoms, piece.geoms) for piece in anatomy.pieces], float).T
+        self._column_owners = self._owners.repeat(3, 0)
+
+    def forces(self, readings: Array) -> Array:
+        squares = readings * readings
+        return namespace(readings).sqrt(squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]) @ self._owners
+
+    def touched(self, pressed: Array) -> Array:
+        """`pressed` is 0 in each column that read no force in any substep."""
+        return pressed @ self._column_owners > 0
 
 
 class BatchSimulator:
@@ -55,10 +77,7 @@ class BatchSimulator:
         self._kinematics = Kinematics(loaded.anatomy, batch, poses)
         self._ours = slice(loaded.env.model.nsensordata, None)
         self._sensors = batch.bind("sensordata")[:, self._ours]
-        owners = np.array([np.isin(physics.sensor_geoms, p.geoms) for p in loaded.anatomy.pieces], float).T
-        self._sensor_parts, self._column_parts = (
-            beside(batch.qpos, a) for a in (owners, owners.repeat(3, 0))
-        )
+        self._contacts = moved(ContactSensors(loaded.anatomy, physics.sensor_geoms), batch.qpos)
         self._angles, self._travel = self._zeros(3), self._zeros()
         self._contact_force = self._zeros(len(self.robot.parts))
         self._touched = self._contact_force > 0
@@ -135,9 +154,9 @@ class BatchSimulator:
         xp, seconds, before, previous = self._xp, steps * self.robot.dt, self._travel, self._action
         diverged, pressed = self._simulate(law, steps)
         self._prev_action, self._action = previous, xp.asarray(self._action, dtype=previous.dtype, copy=True)
-        self._touched = pressed @ self._column_parts > 0
+        self._touched = self._contacts.touched(pressed)
         self._contact_force, self._joint_torque = (
-            self._forces_on_parts(self._sensors),
+            self._contacts.forces(self._sensors),
             self._motors[:, self._dofs],
         )
         terms: dict[str, Array] = {}
@@ -160,10 +179,6 @@ class BatchSimulator:
 
     def _observe(self) -> Array:
         return self._task.observe() if self._options.stock else self._task.kinematic()
-
-    def _forces_on_parts(self, sensors: Array) -> Array:
-        squares = sensors * sensors
-        return self._xp.sqrt(squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]) @ self._sensor_parts
 
     def _field(self, field: str) -> Array:
         """A fresh copy."""

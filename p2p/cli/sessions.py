@@ -63,7 +63,7 @@ def cancel(session_id: SessionId, as_json: Json = False) -> None:
 def export(
     session_id: SessionId,
     format_: Annotated[str, Option("--format", help=f"One of: {', '.join(FORMATS)}.")],
-    out: Annotated[Path, Option(help="The file to write, or for lerobot the folder.")],
+    out: Annotated[Path, Option(help="The file to write, or for deploy and lerobot the folder.")],
     episodes: Annotated[
         str | None, Option(help="For lerobot: saved, evaluation or all. Default: saved, if any.")
     ] = None,

@@ -1,9 +1,12 @@
-"""Exports of a session. They are built from checkpoints and stored episodes, and run no generated code.
+"""Exports of a session. Any generated code that they need runs in a confined job.
 
 To add a format, list it here and give it a writer in `formats.py`. The CLI and the dashboard follow.
 """
 
 from typing import NamedTuple
+
+POLICY, CONFIG = "policy.onnx", "deploy.json"
+"""In a deploy folder."""
 
 
 class Format(NamedTuple):
@@ -16,6 +19,8 @@ class Format(NamedTuple):
 FORMATS = {
     "onnx": Format("policy.onnx", ("Policy", "ONNX")),
     "sb3": Format("policy.zip", ("Policy", "Stable-Baselines3")),
+    "deploy": Format("deploy", ("Policy to deploy", "ONNX, robot, play.py")),
+    "robustness": Format("robustness.md", ("Robustness report", "takes minutes")),
     "trajectory": Format("trajectory.npz", ("Episodes", "npz")),
     "reward": Format("reward.py"),
     "criteria": Format("criteria.json"),

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +9,10 @@ import numpy as np
 
 from p2p.envs.trajectory import Trajectory
 from p2p.errors import InputError, out_of_space
-from p2p.exports import FORMATS
-from p2p.exports.policy import BestPolicy
+from p2p.exports import FORMATS, POLICY
+from p2p.exports.deploy import require_deploy_folder, write_deploy, write_graph
+from p2p.exports.policy import BestPolicy, OpenScheduler
+from p2p.exports.robustness import write_robustness
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync
 from p2p.scheduler.local.scheduler import LocalScheduler
@@ -24,14 +25,19 @@ def _onnx(best: BestPolicy, out: Path) -> None:
     from p2p.exports.onnx_policy import write_onnx
 
     write_onnx(best, out)
-    best.write_companions(out)
+    full = out.with_name(f"{out.stem}_full.onnx")
+    if not best.needs_script:
+        return
+    problem = write_graph(best, {POLICY: full})
+    best.write_companions(out, {"no_full_graph": problem} if problem else {"full_graph": full.name})
 
 
 def _sb3(best: BestPolicy, out: Path) -> None:
     from p2p.exports.sb3_policy import write_sb3
 
     write_sb3(best, out)
-    best.write_companions(out)
+    if best.needs_script:
+        best.write_companions(out, {})
 
 
 def _trajectory(best: BestPolicy, out: Path) -> None:
@@ -74,6 +80,8 @@ EVIDENCE, LEROBOT = "evidence", "lerobot"
 WRITERS: dict[str, Callable[[BestPolicy, Path], None]] = {
     "onnx": _onnx,
     "sb3": _sb3,
+    "deploy": write_deploy,
+    "robustness": write_robustness,
     "trajectory": _trajectory,
     "reward": _reward,
     "criteria": _criteria,
@@ -85,10 +93,10 @@ def export_session(
     format: str,
     out: Path,
     episodes: str | None = None,
-    scheduler: Callable[[], AbstractContextManager[LocalScheduler]] = LocalScheduler,
+    scheduler: OpenScheduler = LocalScheduler,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
-    """The last three arguments are for a dataset, whose pictures take long to draw."""
+    """`episodes` and `on_progress` are for a dataset, whose pictures take long to draw."""
     try:
         if format.lower() == LEROBOT:
             from p2p.exports.lerobot.dataset import export_dataset
@@ -96,7 +104,10 @@ def export_session(
             return [export_dataset(session, out, episodes, scheduler, on_progress or (lambda *_: None))]
         if episodes is not None:
             raise InputError(f"--episodes is only for --format {LEROBOT}.")
-        return _export_files(session, format, out)
+        if format.lower() == "deploy":
+            require_deploy_folder(out)
+            return _export_files(session, format, out / POLICY, scheduler)
+        return _export_files(session, format, out, scheduler)
     except InputError:
         raise
     except Exception as error:
@@ -117,13 +128,13 @@ def _reads(session: Session, error: OSError, out: Path) -> bool:
     return file.is_relative_to(session.folder) and not out.absolute().is_relative_to(session.folder)
 
 
-def _export_files(session: Session, format: str, out: Path) -> list[Path]:
+def _export_files(session: Session, format: str, out: Path, scheduler: OpenScheduler) -> list[Path]:
     if format.lower() == EVIDENCE:  # a session that failed has evidence too, though no policy
         write = partial(write_evidence, session)
     elif format.lower() == "criteria" and session.history.version:  # they are reviewed before any training
         write = partial(_write_criteria, session.history.criteria)
     elif format.lower() in WRITERS:
-        write = partial(WRITERS[format.lower()], BestPolicy.of(session))
+        write = partial(WRITERS[format.lower()], BestPolicy.of(session, scheduler))
     else:
         raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
     _require_replaceable(out)

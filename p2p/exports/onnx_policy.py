@@ -1,5 +1,6 @@
 """The policy as an ONNX graph: `obs` to `action`, with normalisation and action bounds inside."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,6 @@ def write_onnx(best: BestPolicy, out: Path) -> None:
     model = helper.make_model(
         graph, producer_name="p2p", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
     )
-    helper.set_model_props(model, {"env": best.env.id})
+    helper.set_model_props(model, {"env": best.env.id, "inputs": json.dumps(best.inputs)})
     onnx.checker.check_model(model, full_check=True)
     out.write_bytes(model.SerializeToString())

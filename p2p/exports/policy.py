@@ -2,7 +2,9 @@
 
 import json
 import shutil
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,16 @@ from typing import Any
 import numpy as np
 
 from p2p.envs.catalog import PACKED, Env
-from p2p.envs.robot import Actuator
+from p2p.envs.robot import Actuator, Input
 from p2p.errors import DamagedFile, InputError
+from p2p.exports.inputs import added_inputs, own_inputs
 from p2p.exports.standalone import observation_script
 from p2p.judges.criteria import Criteria
+from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.session import Session
-from p2p.training.checkpoint import Actor, Checkpoint
+from p2p.training.checkpoint import PRIVILEGED, Actor, Checkpoint
+
+OpenScheduler = Callable[[], AbstractContextManager[LocalScheduler]]
 
 
 def _scales(actuator: Actuator) -> dict[str, float]:
@@ -44,9 +50,12 @@ class BestPolicy:
     criteria: Criteria | None
     seconds: float | None
     """How long its evaluation episodes lasted. None: as long as the environment's own."""
+    file: Path
+    """The checkpoint's."""
+    scheduler: OpenScheduler
 
     @classmethod
-    def of(cls, session: Session) -> "BestPolicy":
+    def of(cls, session: Session, scheduler: OpenScheduler = LocalScheduler) -> "BestPolicy":
         history = session.history
         if not (history.best and (evaluation := history.best.evaluation)):
             raise InputError(
@@ -62,6 +71,8 @@ class BestPolicy:
             candidate.source,
             criteria,
             criteria.seconds if criteria else seconds,
+            session.policy(evaluation),
+            scheduler,
         )
 
     @cached_property
@@ -82,25 +93,36 @@ class BestPolicy:
         return replace(actor, mean=self.widen(actor.mean), scale=self.widen(actor.scale, 1.0), layers=layers)
 
     @property
+    def added(self) -> dict[str, int]:
+        """The sizes of the inputs that follow the environment's observation."""
+        return {name: size for name, size in self.checkpoint.header.inputs.items() if name != PRIVILEGED}
+
+    @cached_property
+    def inputs(self) -> list[dict[str, Any]]:
+        """Every column of `obs`, in order, in groups with a name and a unit."""
+        groups: list[Input] = [*own_inputs(self.env, self.own_size), *added_inputs(self.added, self.reward)]
+        starts = np.cumsum([0, *(group.size for group in groups)]).tolist()
+        return [asdict(group) | {"start": start} for group, start in zip(groups, starts, strict=False)]
+
+    @property
     def needs_script(self) -> bool:
         """Gymnasium alone does not give its inputs."""
-        return bool(self.checkpoint.header.inputs or self.env.is_own)
+        return bool(self.reward and (self.added or self.env.is_own))
 
-    def write_companions(self, out: Path) -> None:
+    def write_companions(self, out: Path, more: dict[str, str]) -> None:
         """The layout of its inputs, a script that builds them, and the data that the script reads."""
-        if not (self.needs_script and self.reward):
-            return
+        assert self.reward
         layout, start = [], 0
         for name, size in [
             (f"{self.env.id} observation", self.own_size),
-            *self.checkpoint.header.inputs.items(),
+            *self.added.items(),
         ]:
             layout.append({"name": name, "start": start, "size": size})
             start += size
-        contents, env = {"size": start, "obs": layout}, self.env
+        contents, env = {"size": start, "obs": layout, "inputs": self.inputs, **more}, self.env
         if env.is_own:
             model = Path(shutil.copyfile(env.files[0], out.with_name(f"{out.stem}_{PACKED}")))
-            robot, env = env.describe(), Env(env.id, {"xml_file": model.name})
+            robot, env = env.describe(), replace(env, kwargs={"xml_file": model.name})
             controls = [{"name": a.joint, "offset": a.offset, **_scales(a)} for a in robot.actuators]
             contents |= {"dt": robot.dt, "ctrl": controls}
         controller_file = None

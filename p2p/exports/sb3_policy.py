@@ -32,7 +32,7 @@ def write_sb3(best: BestPolicy, out: Path) -> None:
     shell.action_space = spaces.Box(*bounds)
     weights = section(best.checkpoint.arrays, "policy")
     for first in ("mlp_extractor.policy_net.0.weight", "mlp_extractor.value_net.0.weight"):
-        weights[first] = best.widen(weights[first])
+        weights[first] = best.widen(weights[first])[:, :size]  # privileged inputs read as their means
     features = np.diag(1 / actor.scale), -actor.mean / actor.scale
     arguments = sb3_arguments(settings)
     arguments["n_steps"] = settings.steps_per_update  # for one environment

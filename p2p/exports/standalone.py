@@ -4,6 +4,7 @@ import ast
 import io
 import tokenize
 from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.resources import files
 from string import Template
 
@@ -20,7 +21,7 @@ def open_simulator():
     from p2p_copy.envs.catalog import Env
 
     model = Path(__file__).absolute().with_name(ENV_KWARGS["xml_file"])
-    return Env(ENV_ID, {"xml_file": str(model)}).open(1)
+    return Env(ENV_ID, {"xml_file": str(model)}, CONDITIONS).open(1)
 
 
 def copy_data(simulator):
@@ -47,8 +48,13 @@ def observation_script(
     env: Env, reward: str, seconds: float | None, policy_file: str, controller_file: str | None = None
 ) -> str:
     template = Template(_text("standalone.txt"))
-    values = {"env_id": env.id, "kwargs": env.kwargs, "seconds": seconds, "policy_file": policy_file}
-    values["controller_file"] = controller_file
+    values: dict[str, object] = {
+        "env_id": env.id,
+        "kwargs": env.kwargs,
+        "seconds": seconds,
+        "policy_file": policy_file,
+    }
+    values |= {"controller_file": controller_file, "conditions": asdict(env.conditions)}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
     shown["environment"], shown["install"] = _environment(env)
     modules = {PACKAGE: ""}
