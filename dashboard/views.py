@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlencode
 
-from p2p.dashboard.urls import file_url, poster_url
+from p2p.dashboard.urls import file_url, poster_url, stock_id
 from p2p.envs.catalog import Env
 from p2p.judges.verdict import Verdict
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
@@ -68,7 +69,17 @@ class SessionView:
     def env_name(self) -> str:
         """What to give `--env` for the same robot."""
         request = self.history.request
+        if (request.conditions.deployable or request.conditions.terrain) and (stock := stock_id(request.env)):
+            return stock
         return request.env_kwargs.get("xml_file", request.env) if Env(request.env).is_own else request.env
+
+    @property
+    def like_it_url(self) -> str:
+        """Of the form for a new session, filled in as this one was."""
+        conditions = self.history.request.conditions
+        fields = {"intent": self.summary.intent, "env": self.env_name, "terrain": conditions.terrain}
+        fields["deployable"] = "true" * conditions.deployable
+        return f"/new?{urlencode({name: value for name, value in fields.items() if value})}"
 
     @property
     def triage(self) -> TriageHistory:

@@ -19,6 +19,7 @@ from p2p.dashboard.routes.console import Consoles, Export, TheConsoles
 from p2p.dashboard.templating import render
 from p2p.dashboard.urls import file_url, poster_url
 from p2p.dashboard.views import SessionView
+from p2p.envs.robot import VELOCITY
 from p2p.errors import InputError
 from p2p.runner.episodes import actuator_names
 from p2p.store.episodes import EpisodeDeleted, EpisodeScored, SavedEpisode, StartsSet
@@ -60,13 +61,16 @@ class DatasetChoice(Body):
 @api.get("/episodes")
 def episodes(session: TheSession) -> list[EpisodeSummary]:
     """Those that are not deleted, oldest first."""
-    return [summarise_episode(episode, session.history.version) for episode in session.history.episodes.kept]
+    return [
+        summarise_episode(episode, session.history.version) for episode in session.history.episodes.listed
+    ]
 
 
 @api.get("/episodes/{number}")
 def timeline(consoles: TheConsoles, session_id: SessionId, episode: TheEpisode) -> Timeline:
     """Its actions, states and reward terms, step by step."""
-    return saved_episodes.timeline(consoles.session(session_id).episode_folder(episode.number))
+    folder = consoles.session(session_id).episode_folder(episode.number)
+    return saved_episodes.timeline(folder, on_robot=bool(episode.saved.robot))
 
 
 @api.post("/episodes/{number}/critic")
@@ -192,7 +196,7 @@ def rollout_page(
 ) -> Response:
     history, reason = session.history, why_no_takeover(consoles.session(session.id).env)
     robot = None if reason else consoles.context(session.id).robot
-    shown = page_of(history.episodes.kept[::-1], page, TILES_PER_PAGE)
+    shown = page_of(history.episodes.listed[::-1], page, TILES_PER_PAGE)
     return render(
         request,
         "rollout.html",
@@ -202,6 +206,8 @@ def rollout_page(
         actuators=list(zip(actuator_names(robot), robot.actuators, strict=True)) if robot else [],
         iterations=list(policy_evaluations(history))[::-1],
         default_iteration=default_iteration(history),
+        number_names=saved_episodes.number_names,
+        velocity=VELOCITY,
         views=VIEWS,
         size=LIVE_SIZE,
         most_seconds=MAX_SECONDS,

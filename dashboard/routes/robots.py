@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from p2p.dashboard.urls import portrait_url
-from p2p.envs.catalog import ENV_IDS, Env
+from p2p.envs.catalog import ENV_IDS
+from p2p.inputs.environment import chosen_env
 from p2p.inputs.preflight import as_input_errors
 from p2p.inputs.skill_list import UNITS, SkillSummary, skills
 from p2p.reward_templates.goal import Refusal
@@ -90,10 +91,15 @@ def list_skills(env: str) -> RobotSkills:
 
 
 @api.get("/{env:path}/reading")
-def reading(env: str, intent: Annotated[str, Query(max_length=MAX_INTENT_CHARACTERS)]) -> IntentReading:
+def reading(
+    env: str,
+    intent: Annotated[str, Query(max_length=MAX_INTENT_CHARACTERS)],
+    deployable: bool = False,
+    terrain: str | None = None,
+) -> IntentReading:
     """How `builtin` reads an intent, or why it cannot. Nothing is started."""
     with as_input_errors():
-        robot = Env.named(env).describe()
+        robot = chosen_env(env, None, deployable, terrain).describe()
     try:
         return IntentReading(understood=True, text=read(intent, robot).text)
     except Refusal as refusal:

@@ -23,6 +23,7 @@ from p2p.dashboard.common import (
 )
 from p2p.dashboard.routes.robots import cards
 from p2p.dashboard.templating import render
+from p2p.envs.conditions import TERRAINS
 from p2p.errors import InputError
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES, MAX_VIDEO_SECONDS
 from p2p.judges.criteria import Criteria
@@ -46,6 +47,10 @@ class NewSession(Body):
 
     intent: str = Field("", max_length=MAX_INTENT_CHARACTERS)
     env: str = Field(max_length=4096)
+    deployable: bool = False
+    """For a real robot: sensors only, PD targets, and randomised judging."""
+    terrain: str | None = Field(None, max_length=100)
+    """`rough`, `slope` or `stairs`."""
     model: str | None = Field(None, max_length=200)
     """`builtin` or `provider:name`. Null: by the key that the server has."""
     vision_model: str | None = Field(None, max_length=200)
@@ -227,7 +232,9 @@ def sessions_page(request: Request, feed: TheFeed, filters: Annotated[SessionFil
 
 
 @pages.get("/new")
-def new_session_page(request: Request, intent: str = "", env: str = "") -> Response:
+def new_session_page(
+    request: Request, intent: str = "", env: str = "", deployable: bool = False, terrain: str = ""
+) -> Response:
     robots = cards()
     listed = any(robot.id == env for robot in robots)
     return render(
@@ -238,6 +245,9 @@ def new_session_page(request: Request, intent: str = "", env: str = "") -> Respo
         robots=robots,
         chosen=env if listed else robots[0].id,
         other="" if listed else env,
+        deployable=deployable,
+        terrain=terrain,
+        terrains=TERRAINS,
         upload_limits=UPLOAD_LIMITS,
         most_video_seconds=MAX_VIDEO_SECONDS,
         most_characters=MAX_INTENT_CHARACTERS,

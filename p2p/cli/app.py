@@ -12,6 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from p2p.cli import bench, nodes, steering, text, triage
 from p2p.cli.machine import doctor, envs, skills
+from p2p.cli.robot import robot
 from p2p.cli.serve import serve
 from p2p.cli.sessions import cancel, export, list_, pause, show
 from p2p.cli.training import check, resume, run, train
@@ -23,7 +24,7 @@ PANELS: dict[str, Sequence[Callable[..., None]]] = {
     "Changing a session": steering.COMMANDS,
     "Triage": triage.COMMANDS,
     "Sweeps": (bench.bench,),
-    "Robots and machines": (envs, skills, doctor),
+    "Robots and machines": (envs, robot, skills, doctor),
 }
 
 # A pretty traceback could print local variables, and with them a key.

@@ -77,6 +77,10 @@ class ConsoleContext:
         """None for the stock reward."""
         return self.session.history.trial_of(evaluation).candidate.source if evaluation else None
 
+    def follows_commands(self, evaluation: str | None) -> bool:
+        dry_run = self.session.history.trial_of(evaluation).candidate.dry_run if evaluation else None
+        return bool(dry_run and dry_run.follows_commands)
+
     def renderer(self) -> FrameRenderer:
         return FrameRenderer(self.jobs, self.renders)
 

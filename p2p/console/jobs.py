@@ -65,9 +65,10 @@ class Networks:
     def __call__(self, frame: dict[str, np.ndarray]) -> np.ndarray:
         """The mean action, then the value in the reward's own units."""
         inputs = self.policy.inputs(frame["observation"], frame)
+        action = self.policy.actor(inputs)
         if self._robot.deployable:
             inputs = np.hstack([inputs, privileged(self._robot, frame.__getitem__)])
-        return np.append(self.policy.actor(inputs), self._critic(inputs) * self._scale).astype(np.float32)
+        return np.append(action, self._critic(inputs) * self._scale).astype(np.float32)
 
 
 def serve_policy(job: JobContext) -> dict[str, Any]:

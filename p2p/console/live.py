@@ -9,7 +9,17 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from p2p.console.context import ConsoleContext
-from p2p.console.messages import Begin, Command, ConsoleStatus, ConsoleUpdate, ManualInput, Move, Press, Seen
+from p2p.console.messages import (
+    Begin,
+    Command,
+    ConsoleStatus,
+    ConsoleUpdate,
+    Move,
+    Press,
+    RobotStatus,
+    Seen,
+    Steer,
+)
 from p2p.console.policies import SHOWN_ERRORS
 from p2p.console.takeover import Console, first_setup
 from p2p.workers.errors import JobCancelled
@@ -18,6 +28,9 @@ PICTURE_SECONDS, MOST_UNSEEN = 1 / 30, 2
 MOST_LAG_SECONDS = 0.25
 """Further behind the clock than this, it gives up the lost time rather than racing to make it up."""
 SILENCE_SECONDS, RELEASE_SECONDS = 3.0, 60.0
+ROBOT_SILENCE_SECONDS = 0.5
+POLL_SECONDS = {True: 0.002, False: 0.01}
+"""How often a robot's packets are looked for, while it moves and while it does not."""
 
 
 class Viewer(Protocol):
@@ -48,6 +61,7 @@ class LiveConsole:
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._watching: _ViewerState | None = None
         self._fault, self._changed, self._due, self._idle_since = "", False, 0.0, 0.0
+        self._robot_status: RobotStatus | None = None
         self._thread = threading.Thread(target=self._run, name=f"console {ctx.session.id}", daemon=True)
         self._thread.start()
 
@@ -80,6 +94,7 @@ class LiveConsole:
                     self._attempt(self._step_when_due)
                     self._show()
         finally:
+            self._console.pause("The server stopped.")
             if self._watching:
                 self._watching.viewer.dismiss(replaced=False)
             self._console.close()
@@ -98,6 +113,8 @@ class LiveConsole:
         return False
 
     def _idle_seconds(self) -> float:
+        if (robot := self._console.robot) and robot.connected:
+            return POLL_SECONDS[robot.moving]
         moments = [self._due] * self._console.playing
         if self._watching and self._changed and self._watching.unseen < MOST_UNSEEN:
             moments.append(self._watching.shown_at + PICTURE_SECONDS)
@@ -110,7 +127,8 @@ class LiveConsole:
             self._stop_for(str(error))
 
     def _stop_for(self, cause: str) -> None:
-        self._fault, self._console.playing, self._changed = cause, False, True
+        self._console.pause(cause)
+        self._fault, self._changed = cause, True
 
     def _is_current(self, viewer: Viewer) -> bool:
         return self._watching is not None and self._watching.viewer is viewer
@@ -126,9 +144,9 @@ class LiveConsole:
             self._handle(Begin(setup=setup))
 
     def _drop_viewer(self) -> None:
-        """A key that was down when the viewer left must not stay down."""
-        self._watching, self._console.playing, self._idle_since = None, False, time.monotonic()
-        self._console.hand = ManualInput(mode=self._console.hand.mode)
+        self._console.pause("The page was closed.")
+        self._console.let_go()
+        self._watching, self._idle_since = None, time.monotonic()
 
     def _handle(self, command: Command) -> None:
         watching, console = self._watching, self._console
@@ -136,7 +154,7 @@ class LiveConsole:
         if isinstance(command, Seen):
             watching.unseen = max(watching.unseen - 1, 0)
             return
-        if not isinstance(command, Move):
+        if not isinstance(command, Move | Steer):
             self._fault, self._changed = "", True
         if isinstance(command, Begin) or (
             isinstance(command, Press) and (command.do == "save" or console.new_setup(command))
@@ -157,15 +175,22 @@ class LiveConsole:
         """Takes the steps that are due. However slow they are, commands and pictures get their turn."""
         console, watching, began = self._console, self._watching, time.monotonic()
         # A dropped connection sends no close frame, so time it out.
-        silent = watching and watching.unseen >= MOST_UNSEEN and began - watching.shown_at > SILENCE_SECONDS
-        if console.playing and silent:
+        silence = began - watching.shown_at if watching and watching.unseen >= MOST_UNSEEN else 0
+        if robot := console.robot:
+            if robot.moving and silence > ROBOT_SILENCE_SECONDS:
+                console.pause("The page stopped answering.")
+                console.let_go()
+            stepped, status = robot.connected and robot.poll(console.hand, console.joystick), robot.status()
+            self._changed |= stepped or status != self._robot_status
+            console.playing, self._robot_status = robot.running, status
+            return
+        if console.playing and silence > SILENCE_SECONDS:
             self._stop_for("It paused, because the page had stopped answering.")
         self._due = max(self._due, began - MOST_LAG_SECONDS)
         while console.playing and console.episode and self._due <= began:
             self._changed = True
             self._due += self._ctx.robot.dt / console.speed
-            console.episode.step(console.hand)
-            console.playing = not console.episode.ended
+            console.step()
             if time.monotonic() - began > 2 * PICTURE_SECONDS:
                 break
 
@@ -186,14 +211,15 @@ class LiveConsole:
         episode = console.progress(watching.values if watching.serial == console.serial else 0)
         if episode:  # the last frame's value may yet change
             watching.serial, watching.values = episode.serial, episode.steps
-        warnings = [console.picture_fault, console.episode.critic_fault if console.episode else ""]
+        warnings = [console.view.fault, console.episode.critic_fault if console.episode else ""]
         status = ConsoleStatus(
             episode=episode,
             starting=starting,
             playing=console.playing,
             speed=console.speed,
-            view=console.view,
+            view=console.view.camera,
             hand=console.hand,
+            joystick=console.joystick,
             fault=self._fault,
             warnings=list(filter(None, warnings)),
             saved=console.saved[-1] if console.saved else None,

@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from p2p.console.context import ConsoleContext
+from p2p.console.episode import give_commands
 from p2p.console.policies import SHOWN_ERRORS, ActorCritic
 from p2p.envs.rollout import action_bounds
 from p2p.envs.simulator import Simulator
@@ -28,12 +29,19 @@ from p2p.workers.replay import step_rewards
 Terms = dict[str, np.ndarray]
 """(episodes, steps) each."""
 MOST_JOINTS = 4
+UNMEASURED = (
+    "A robot senses neither its contacts nor its speed over the ground, so this episode is not scored or "
+    "judged, and training does not use it."
+)
 
 
 def measure(ctx: ConsoleContext, saved: EpisodeSaved) -> EpisodeMeasured:
     """Also writes the episode's branches and reward terms into its folder."""
     folder, gaps = ctx.session.episode_folder(saved.number), []
     recording, unaided = Recording.load(folder), None
+    if saved.robot:
+        differences = _differences(recording, None, {}, {})
+        return EpisodeMeasured(number=saved.number, differences=differences, gaps=[UNMEASURED])
     try:
         unaided = _run_branches(ctx, saved, recording)
     except SHOWN_ERRORS as error:
@@ -98,7 +106,8 @@ def _differences(
 def branches(sim: Simulator, policy: ActorCritic, recording: Recording) -> list[list[Frame]]:
     """For each segment, the episode had the policy kept control through it.
 
-    The first runs to the episode's end, so it is the episode with no takeover at all.
+    The first runs to the episode's end, so it is the episode with no takeover at all. Each gets the
+    commands that the episode did.
     """
     bounds = action_bounds(sim.robot)
     found: list[list[Frame]] = []
@@ -110,6 +119,7 @@ def branches(sim: Simulator, policy: ActorCritic, recording: Recording) -> list[
             assert action is not None
             if sim.step(np.clip(action, *bounds).astype(np.float32)[None]).diverged[0]:
                 break
+            give_commands(sim, recording.frames[len(frames)].get("commands"))
             frames.append(read_frame(sim))
         found.append(frames)
     return found

@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from p2p.console.robot_protocol import Mode
+from p2p.envs.conditions import MOST_COMMANDS
+from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera
 from p2p.store.episodes import Segment
 
 MAX_SECONDS = 120.0
 Address = Annotated[str, Field(max_length=500)]
-Ending = Literal["time", "terminated", "diverged"]
+Ending = Literal["time", "terminated", "diverged", "stopped"]
 
 
 class ManualInput(BaseModel):
@@ -27,6 +31,22 @@ class ConsoleMessage(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class Joystick(ConsoleMessage):
+    """What a policy that follows commands is told to do."""
+
+    drawn: bool = False
+    """Leave the commands to chance, as in training. A robot gets `values` all the same."""
+    values: list[float] = Field([], max_length=MOST_COMMANDS)
+    """The numbers of all the robot's commands, in order. Empty: all zero."""
+
+    def commands(self, robot: Robot) -> np.ndarray | None:
+        """(1, numbers), each within its range. None if they are drawn."""
+        if self.drawn or not robot.commands:
+            return None
+        low, high = np.concatenate([(command.low, command.high) for command in robot.commands], axis=1)
+        return np.clip(self.values or 0.0, low, high)[None]
+
+
 class EpisodeSetup(ConsoleMessage):
     policy: int | Address
     """An iteration's number, or the address of an openpi server."""
@@ -35,6 +55,8 @@ class EpisodeSetup(ConsoleMessage):
     """Whether a server is sent the camera's picture."""
     seed: int = Field(0, ge=0, lt=2**31)
     seconds: float = Field(gt=0, le=MAX_SECONDS)
+    robot: Address | None = None
+    """The HOST:PORT of a robot to run on, in place of the simulator. It has no critic and no seed."""
 
 
 class Begin(ConsoleMessage):
@@ -45,7 +67,8 @@ class Begin(ConsoleMessage):
 
 
 class Press(ConsoleMessage):
-    do: Literal["play", "pause", "step", "intervene", "accept", "abandon", "save"]
+    do: Literal["play", "pause", "step", "intervene", "accept", "abandon", "save", "home"]
+    """`home` is for a robot, on which `pause` and `abandon` mean damping."""
     setup: EpisodeSetup | None = None
     """What `play`, `step` or `intervene` is meant for. An episode with another is replaced if it has not
     moved yet, and the press is refused if it has. Null: the live episode's, or else the last asked for."""
@@ -54,6 +77,11 @@ class Press(ConsoleMessage):
 class Move(ConsoleMessage):
     do: Literal["move"] = "move"
     hand: ManualInput
+
+
+class Steer(ConsoleMessage):
+    do: Literal["steer"] = "steer"
+    joystick: Joystick
 
 
 class Pace(ConsoleMessage):
@@ -72,8 +100,19 @@ class Seen(ConsoleMessage):
     do: Literal["seen"] = "seen"
 
 
-Command = Begin | Press | Move | Pace | SetView | Seen
+Command = Begin | Press | Move | Steer | Pace | SetView | Seen
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
+
+
+class RobotStatus(BaseModel):
+    mode: Mode | None
+    """As the robot reports it. Null while it does not."""
+    moving: bool
+    """It has been asked for home, and not stopped since."""
+    reason: str
+    """Why it was stopped."""
+    missed: int
+    """Steps that the console was too late for. The robot kept its targets, and the recording skips them."""
 
 
 class EpisodeStatus(BaseModel):
@@ -95,6 +134,11 @@ class EpisodeStatus(BaseModel):
     values_from: int
     values: list[float | None]
     """The critic's, which replace those that the viewer has from frame `values_from` on."""
+    commands: list[float] | None
+    """What the policy reads now. Null if it follows none."""
+    velocity: list[float] | None
+    """Forward, left and turning, as reached. Only a simulator knows it."""
+    robot: RobotStatus | None
 
 
 class ConsoleStatus(BaseModel):
@@ -104,6 +148,7 @@ class ConsoleStatus(BaseModel):
     speed: float
     view: Camera
     hand: ManualInput
+    joystick: Joystick
     fault: str
     """Why the last command did nothing, or why it stopped playing."""
     warnings: list[str]

@@ -50,9 +50,10 @@ def load_policy(jobs: JobClient, robot: Robot, policy: Path, reward: str | None)
 
 
 def _prediction(numbers: np.ndarray) -> Prediction:
-    if not np.isfinite(numbers).all():
-        raise JobFailed("code", "The policy's action or the critic's value is not finite.")
-    return Prediction(numbers[:-1], float(numbers[-1]))
+    """A frame from a robot lacks the true state, so the critic has no value for it."""
+    if not np.isfinite(numbers[:-1]).all():
+        raise JobFailed("code", "The policy's action is not finite.")
+    return Prediction(numbers[:-1], float(numbers[-1]) if np.isfinite(numbers[-1]) else None)
 
 
 class LocalPolicy:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from p2p.console.clients import film
 from p2p.console.context import ConsoleContext, PolicySource
 from p2p.console.measurements import measure
+from p2p.envs.robot import VELOCITY, Command
 from p2p.envs.trajectory import Episode
 from p2p.errors import InputError
 from p2p.runner.episodes import Recording, actuator_names, read_terms, score_episodes, write_terms
@@ -32,6 +33,7 @@ def save(
     evaluation: str | None,
     server: str | None,
     pictures: bool,
+    robot: str | None = None,
 ) -> int:
     """Store the frames, with each step's `terms`, and return the episode's number. `finish` does the rest."""
     folder = None
@@ -55,6 +57,7 @@ def save(
             evaluation=evaluation,
             server=server,
             pictures=bool(server and pictures),
+            robot=robot,
             seed=recording.seed,
             steps=recording.steps,
             dt=recording.robot.dt,
@@ -94,7 +97,7 @@ class UnknownEpisode(InputError):
 
 def saved_episode(history: History, number: int) -> SavedEpisode:
     if number not in history.episodes.by_number:
-        have = ", ".join(str(episode.number) for episode in history.episodes.kept) or "none"
+        have = ", ".join(str(episode.number) for episode in history.episodes.listed) or "none"
         raise UnknownEpisode(f"There is no saved episode {number}. The session has: {have}.")
     return history.episodes.by_number[number]
 
@@ -116,7 +119,7 @@ class Timeline(BaseModel):
     terms: dict[str, list[float]]
 
 
-def timeline(folder: Path) -> Timeline:
+def timeline(folder: Path, on_robot: bool = False) -> Timeline:
     recording = Recording.load(folder)
     ep = recording.episode()
     return Timeline(
@@ -126,15 +129,17 @@ def timeline(folder: Path) -> Timeline:
         actions=dict(zip(actuator_names(ep.robot), map(_rounded, ep.action[1:].T), strict=True)),
         states={
             title: {name: _rounded(values[:-1]) for name, values in lines.items()}
-            for title, lines in _states(ep).items()
+            for title, lines in _states(ep, on_robot).items()
             if lines
         },
         terms=read_terms(folder),
     )
 
 
-def _states(ep: Episode) -> dict[str, dict[str, np.ndarray]]:
+def _states(ep: Episode, on_robot: bool) -> dict[str, dict[str, np.ndarray]]:
     joints, freedoms = [joint.name for joint in ep.robot.joints], ep.robot.freedoms
+    freedoms = tuple(name for name in freedoms if len(name) > 1 or not on_robot)
+    commands = [name for command in ep.robot.commands for name in number_names(command)]
     axes = {name: "xyz".index(name) for name in freedoms if len(name) == 1}
     return {
         "Joint positions, rad or m": dict(zip(joints, ep.joint_pos.T, strict=True)),
@@ -143,7 +148,18 @@ def _states(ep: Episode) -> dict[str, dict[str, np.ndarray]]:
             name: ep.root_pos[:, axes[name]] if name in axes else ep.arrays[name] for name in freedoms
         },
         "Centre of mass velocity, m/s": {name: ep.com_vel[:, axis] for name, axis in axes.items()},
+        "Commands": {name: ep.commands[:, column] for column, name in enumerate(commands)},
     }
+
+
+def number_names(command: Command) -> list[str]:
+    if command.name == VELOCITY:
+        return ["forward, m/s", "left, m/s", "turn left, rad/s"]
+    return (
+        [f"{command.name} {index + 1}" for index in range(command.size)]
+        if command.size > 1
+        else [command.name]
+    )
 
 
 def _rounded(values: np.ndarray) -> list[float]:
@@ -155,7 +171,8 @@ def critic_values(
 ) -> list[float | None]:
     """A critic's value in the state before each step. A server is not asked about every one."""
     ctx.session.catch_up()
-    saved_episode(ctx.session.history, number)
+    if saved_episode(ctx.session.history, number).saved.robot:
+        raise InputError("A critic reads the true state, which an episode on a robot lacks.")
     frames, values = Recording.load(ctx.session.episode_folder(number)).frames, []
     with (
         closing(ctx.renderer()) as renderer,

@@ -66,6 +66,8 @@ class EpisodeSaved(EpisodeRecord):
     """The address of the outside policy that drove."""
     pictures: bool = False
     """Whether that was sent the camera's picture."""
+    robot: str | None = None
+    """The address of the robot that it ran on. Its frames then hold no true positions or contacts."""
     seed: int
     steps: int
     dt: float
@@ -184,9 +186,14 @@ class Episodes:
         self.as_starts = False
 
     @property
-    def kept(self) -> list[SavedEpisode]:
-        """Oldest first."""
+    def listed(self) -> list[SavedEpisode]:
+        """Those that are not deleted, oldest first."""
         return [episode for episode in self.by_number.values() if not episode.deleted]
+
+    @property
+    def kept(self) -> list[SavedEpisode]:
+        """Those that judges, rewards and training may use. A robot's lack the true state."""
+        return [episode for episode in self.listed if not episode.saved.robot]
 
     @property
     def taken_over(self) -> list[SavedEpisode]:

@@ -36,8 +36,14 @@ def unpack_balancer(home, format=2):
 
 
 def be_patient(monkeypatch):
-    """On a loaded machine, a page or a server that is merely slow must not count as gone."""
-    for limit in ("live.SILENCE_SECONDS", "openpi.CONNECT_SECONDS", "openpi.REPLY_SECONDS"):
+    """On a loaded machine, a page, a server or a robot that is merely slow must not count as gone."""
+    limits = (
+        "live.SILENCE_SECONDS",
+        "live.ROBOT_SILENCE_SECONDS",
+        "openpi.CONNECT_SECONDS",
+        "openpi.REPLY_SECONDS",
+    )
+    for limit in (*limits, "robot_link.CONNECT_SECONDS", "robot_link.SILENCE_SECONDS"):
         monkeypatch.setattr(f"p2p.console.{limit}", PATIENCE_SECONDS)
 
 

@@ -35,7 +35,8 @@ from tests.dashboard.conftest import BEARER, serving
 from tests.mjcf.models import write_dog
 
 GAMEPAD = """() => {
-    window.pad = { id: "made up", axes: [0, 0, 0, 0], buttons: Array.from({ length: 16 }, () => ({})) };
+    window.pad = { id: "made up", mapping: "standard", axes: [0, 0, 0, 0] };
+    pad.buttons = Array.from({ length: 16 }, () => ({}));
     navigator.getGamepads = () => [null, pad];
     dispatchEvent(new Event("gamepadconnected"));
 }"""
@@ -59,7 +60,11 @@ def filming(monkeypatch):
 @pytest.fixture
 def session(store, tmp_path):
     """A copy of the trained session in the server's store."""
-    with Store(unpack_balancer(tmp_path / "home")) as other:
+    return copied_into(store, unpack_balancer(tmp_path / "home"))
+
+
+def copied_into(store, home):
+    with Store(home) as other:
         source = Session(other, other.find("last"))
         source.folder.replace(store.folder(session_id := store.new_id()))
         for _, when, event in other.events(source.id):

@@ -70,3 +70,25 @@ def test_a_refusal_offers_a_sentence_and_the_robots_skills_are_clicked(page):
     expect(page.locator("#intent")).to_have_value("jump three times")
     page.get_by_text("Reacher", exact=True).click()
     expect(page.locator("#skills dt")).to_have_text(["reach"])
+
+
+def test_deployable_and_terrain_are_read_started_shown_and_offered_again(page, store, monkeypatch):
+    monkeypatch.setattr("p2p.api.start.hand_over", lambda *arguments, **options: None)
+    page.goto("/new?env=Reacher-v5&intent=reach the target")
+    expect(page.locator("#reading")).to_have_class("understood")
+    page.get_by_label("Terrain").select_option("rough")
+    expect(page.locator("#reading")).to_have_class("refused")
+    page.get_by_text("Ant", exact=True).click()
+    page.locator("#intent").fill("walk forward")
+    page.get_by_label("Deployable").check()
+    page.get_by_role("button", name="Start").click()
+    page.wait_for_url("**/sessions/*")
+    asked = store.history(urlsplit(page.url).path.split("/")[-1]).request
+    assert (asked.conditions.deployable, asked.conditions.terrain) == (True, "rough")
+    page.get_by_role("link", name="Details").click()
+    expect(page.locator("dt:text-is('Terrain') + dd")).to_have_text("Rough")
+
+    page.goto(page.locator("a", has_text="Start another like it").get_attribute("href"))
+    assert page.locator("[name=env]:checked").input_value() == "Ant-v5"
+    expect(page.get_by_label("Deployable")).to_be_checked()
+    expect(page.get_by_label("Terrain")).to_have_value("rough")

@@ -7,7 +7,7 @@ import { element, valuesOf } from "./dom.js";
 const form = document.querySelector("#new-session");
 const reading = form.querySelector("#reading");
 const [suggestion, featured, skills] = ["#suggestion", "#featured", "#skills > div"].map((id) => form.querySelector(id));
-const { intent, env, model } = form.elements;
+const { intent, env, model, deployable, terrain } = form.elements;
 const [otherChoice, other] = ["#other-choice", "#other-robot"].map((id) => form.querySelector(id));
 let typing;
 let latest = 0;
@@ -64,7 +64,7 @@ async function showReading() {
   const builtin = (model.value.trim() || model.placeholder).toLowerCase() === "builtin";
   let [text, className, instead] = ["", "", ""];
   if (builtin && intent.value.trim() && env.value) {
-    const query = new URLSearchParams({ intent: intent.value });
+    const query = new URLSearchParams({ intent: intent.value, deployable: deployable.checked, terrain: terrain.value });
     const url = `/api/robots/${encodeURIComponent(env.value)}/reading?${query}`;
     const answer = await callJson("GET", url).catch((error) => ({ text: error.message }));
     if (answer.understood) [text, className] = [`Read as: ${answer.text}`, "understood"];

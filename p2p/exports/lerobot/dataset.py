@@ -138,6 +138,8 @@ def _columns(item: DatasetEpisode, index: int, first: int) -> dict[str, np.ndarr
         "next.reward": item.reward,
         "timestamp": steps / float(step_rate(ep.dt)),
     }
+    if ep.robot.commands:
+        numbers["observation.commands"] = ep.commands[:-1]
     return {name: values.astype(np.float32) for name, values in numbers.items()} | {
         "next.done": steps == steps[-1],
         "intervention": human,

@@ -71,7 +71,7 @@ class Selection:
     def of(cls, session: Session, episodes: str | None) -> "Selection":
         """By default the saved episodes, or if there are none, those behind the best score."""
         history = session.history
-        saved, best = history.episodes.kept, history.best.evaluation if history.best else None
+        saved, best = history.episodes.listed, history.best.evaluation if history.best else None
         choice = episodes.strip().lower() if episodes else "saved" if saved else "evaluation"
         if choice not in CHOICES:
             raise InputError(f"Unknown episodes {episodes!r}. Known: {', '.join(CHOICES)}")
@@ -157,10 +157,11 @@ def gather(
 def _saved(ctx: ConsoleContext, number: int, videos: Path, verdicts: Verdicts) -> DatasetEpisode:
     folder = ctx.session.episode_folder(number)
     recording, terms = Recording.load(folder), read_terms(folder)
+    on_robot = ctx.session.history.episodes.by_number[number].saved.robot
     return DatasetEpisode(
-        origin=f"saved episode {number}",
+        origin=f"saved episode {number}" + ", on a robot" * bool(on_robot),
         seed=recording.seed,
-        episode=recording.episode(),
+        episode=_joints_only(ctx.jobs.env, recording.episode()) if on_robot else recording.episode(),
         state=recording.column("observation")[:-1],
         policy_action=np.array(recording.proposed),
         reward=np.sum(list(terms.values()), 0) if terms else np.full(recording.steps, np.nan),
@@ -168,6 +169,15 @@ def _saved(ctx: ConsoleContext, number: int, videos: Path, verdicts: Verdicts) -
         videos={camera: videos / film_name(0, camera) for camera in CAMERAS},
         verdicts=verdicts,
     )
+
+
+def _joints_only(env: Env, ep: Episode) -> Episode:
+    """The rest of a robot's `qpos` was made up for the pictures, so it becomes NaN."""
+    anatomy = env.load_model().anatomy
+    qpos, qvel = (np.full_like(ep.arrays[name], np.nan) for name in ("qpos", "qvel"))
+    qpos[:, anatomy.model.jnt_qposadr[anatomy.joints]] = ep.joint_pos
+    qvel[:, anatomy.model.jnt_dofadr[anatomy.joints]] = ep.joint_vel
+    return Episode(ep.robot, ep.arrays | {"qpos": qpos, "qvel": qvel})
 
 
 def _evaluated(

@@ -16,7 +16,7 @@ export function watchGamepad({ onName, onPush, onPress }) {
   let [polling, down] = [false, new Set()];
 
   function poll() {
-    const pad = navigator.getGamepads().find(Boolean);
+    const pad = navigator.getGamepads().find((found) => found?.mapping === "standard");
     polling = Boolean(pad);
     onName(pad?.id);
     onPush(pad ? pushes(pad) : []);

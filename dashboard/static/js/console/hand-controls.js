@@ -14,6 +14,8 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 class HandControls extends HTMLElement {
   #held = new Set();
   #pad = [];
+  #padIgnored = false;
+  #joystick = null;
   #group = 0;
   #told = null;
   #rows = [...this.querySelectorAll(".actuators li")].map((row) => (
@@ -26,12 +28,15 @@ class HandControls extends HTMLElement {
     this.querySelector(".centre").onclick = () => this.centre();
     addEventListener("keydown", (event) => this.#keyDown(event));
     addEventListener("keyup", ({ code }) => this.#held.delete(code) && this.tell());
-    addEventListener("blur", () => this.tell(this.#held.clear())); // the key's release goes to another window
+    addEventListener("blur", () => this.#letGo()); // the key's release goes to another window
     const hint = this.querySelector(".gamepad");
     const unplugged = hint.textContent;
     watchGamepad({
       onName: (name) => (hint.textContent = name ? "Gamepad: A intervenes or accepts, and B abandons." : unplugged),
-      onPush: (pushes) => this.tell((this.#pad = pushes)),
+      onPush: (pushes) => {
+        this.#padIgnored &&= pushes.some(Boolean);
+        this.tell((this.#pad = this.#padIgnored ? [] : pushes));
+      },
       onPress: (name) => (name === "group" ? this.#useGroup(this.#group + 1) : this.#press(name)),
     });
     this.#useGroup(0);
@@ -49,6 +54,20 @@ class HandControls extends HTMLElement {
     this.centre();
   }
 
+  /** The keys and sticks drive this joystick in place of the actuators, or with null, the actuators again. */
+  lendTo(joystick) {
+    if (joystick === this.#joystick) return;
+    this.#letGo();
+    this.#joystick = joystick;
+    this.toggleAttribute("data-lent", Boolean(joystick));
+  }
+
+  /** What is held now counts for nothing until it has been released. */
+  #letGo() {
+    [this.#pad, this.#padIgnored] = [[], true];
+    this.tell(this.#held.clear());
+  }
+
   centre() {
     for (const { slider, low, high } of this.#rows) {
       const [min, max] = this.#mode === "offset" ? [(low - high) / 2, (high - low) / 2] : [low, high];
@@ -59,10 +78,11 @@ class HandControls extends HTMLElement {
 
   tell() {
     const strength = this.querySelector("[name=strength]").valueAsNumber;
+    this.#joystick?.push(this.#held, this.#pad);
     const values = this.#rows.map(({ row, slider, low, high }, index) => {
       const place = index - this.#group * KEYS.length;
       const [up, down] = [...(KEYS[place] ?? "--")].map((letter) => this.#held.has(`Key${letter}`));
-      const push = clamp(up - down + (this.#pad[place] ?? 0), -1, 1);
+      const push = this.#joystick ? 0 : clamp(up - down + (this.#pad[place] ?? 0), -1, 1);
       row.dataset.push = Math.sign(push);
       return slider.valueAsNumber + (push * strength * (high - low)) / 2;
     });
@@ -91,7 +111,7 @@ class HandControls extends HTMLElement {
       if (!event.repeat || code === "Period") this.#press(PRESSES[code]);
     } else if (/^Digit[1-9]$/.test(code)) {
       this.#useGroup(code.at(-1) - 1);
-    } else if (code.startsWith("Key")) {
+    } else if (code.startsWith("Key") && !event.repeat) {
       this.tell(this.#held.add(code));
     }
   }

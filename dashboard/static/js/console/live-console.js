@@ -4,6 +4,7 @@ import { element } from "../dom.js";
 import { refresh } from "../live.js";
 import { bands } from "../time-plot.js";
 import "./hand-controls.js";
+import "./joystick.js";
 import { Link } from "./link.js";
 import { chooseSource, chosenSource, followIterations, indicate } from "./sources.js";
 
@@ -13,6 +14,7 @@ const PACE_MS = 2000;
 const FIRST_PLOT_SECONDS = 5;
 const MOVES = ["play", "step", "intervene"];
 const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
+const MODES = { limp: "Limp", homing: "Moving to the home pose", holding: "Holding the home pose", running: "Running", damping: "Damping" };
 
 class LiveConsole extends HTMLElement {
   static observedAttributes = ["hidden"];
@@ -22,6 +24,7 @@ class LiveConsole extends HTMLElement {
   #pace = null;
   #form = this.querySelector(".setup");
   #hand = this.querySelector("hand-controls");
+  #joystick = this.querySelector("command-joystick");
   #link = new Link(this.getAttribute("src"), {
     onUpdate: (status, picture) => this.#update(status, picture),
     onLost: (cause, waits) => this.#lose(cause, waits),
@@ -31,6 +34,9 @@ class LiveConsole extends HTMLElement {
     super();
     const send = (command) => this.#link.send(command);
     this.addEventListener("hand", ({ detail }) => send({ do: "move", hand: detail }));
+    this.addEventListener("steer", ({ detail }) => send({ do: "steer", joystick: detail }));
+    // Wherever the focus is.
+    addEventListener("keydown", ({ code }) => code === "Escape" && this.#robot && send({ do: "pause" }), true);
     this.addEventListener("press", ({ detail }) => this.#press(detail));
     this.addEventListener("click", ({ target, detail: clicks }) => {
       const button = target.closest("button");
@@ -60,6 +66,10 @@ class LiveConsole extends HTMLElement {
     return this.querySelector(selector);
   }
 
+  get #robot() {
+    return this.#status?.episode?.robot;
+  }
+
   /** Or Space and Enter would go to whatever was clicked last. */
   #takeKeys() {
     this.#find(".cockpit").focus({ preventScroll: true });
@@ -68,9 +78,12 @@ class LiveConsole extends HTMLElement {
   #press(name) {
     const { episode, playing } = this.#status ?? {};
     const human = episode && episode.takeover !== null;
-    const meant = { toggle: playing ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
+    const stops = playing || this.#robot?.mode === "homing";
+    const meant = { toggle: stops ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
+    // The server would refuse it, and any refusal puts a robot in damping.
+    if (this.#robot && meant !== "abandon" && !this.#find(`[data-press=${meant}]:enabled:not([hidden])`)) return;
     if (!MOVES.includes(meant)) {
-      if (episode && (human || meant !== "abandon")) this.#link.send({ do: meant });
+      if (episode && (human || this.#robot || meant !== "abandon")) this.#link.send({ do: meant });
     } else if (!this.#blocked && ((episode && !this.#changed) || this.#form.reportValidity())) {
       this.#link.send({ do: meant, setup: this.#setup });
     }
@@ -78,11 +91,11 @@ class LiveConsole extends HTMLElement {
 
   /** What the form says. */
   get #setup() {
-    const { seed, seconds, pictures } = this.#form.elements;
+    const { seed, seconds, pictures, robot } = this.#form.elements;
     const [policy, critic] = ["policy", "critic"].map((name) => chosenSource(this.#form, name));
     // With no server the checkbox is out of sight, and must not count as a change.
     const unseen = ![policy, critic].some((source) => typeof source === "string") && this.#status?.episode?.setup;
-    return { policy, critic, pictures: unseen ? unseen.pictures : pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber };
+    return { policy, critic, pictures: unseen ? unseen.pictures : pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber, robot: robot.value.trim() || null };
   }
 
   get #changed() {
@@ -126,6 +139,7 @@ class LiveConsole extends HTMLElement {
     this.#find(".phase").textContent = "Paused";
     for (const button of this.querySelectorAll("[data-press], [name=begin]")) button.disabled = true;
     this.#find(".changed").hidden = true;
+    this.#find(".robot-controls output").textContent = "";
   }
 
   #curtain(text, button = false) {
@@ -139,13 +153,17 @@ class LiveConsole extends HTMLElement {
     const human = Boolean(episode) && episode.takeover !== null;
     if (picture) this.#find("canvas").getContext("2d", { alpha: false }).drawImage(picture, 0, 0);
     picture?.close();
-    if (!before) this.#hand.restart(status.hand.mode);
-    else if (!human && before.episode && before.episode.takeover !== null) this.#hand.centre();
+    this.#joystick.show(episode ?? {});
+    this.#hand.lendTo(this.#joystick.drives && !human ? this.#joystick : null);
+    if (!before) {
+      this.#hand.restart(status.hand.mode);
+      this.#joystick.restart(status.joystick.drawn);
+    } else if (!human && before.episode && before.episode.takeover !== null) this.#hand.centre();
     if (before && status.saved !== before.saved) refresh().catch(() => {});
     for (const name of ["speed", "view"]) if (status[name] !== before?.[name]) this.#find(`[name=${name}]`).value = status[name];
     if (episode && episode.serial !== before?.episode?.serial) this.#showSetup(episode.setup);
     if (`${[status.fault, status.warnings]}` !== `${[before?.fault, before?.warnings]}`) this.#showFaults(status);
-    indicate(this.#find(".view"), human);
+    indicate(this.#find(".view"), human, Boolean(this.#robot) && !status.playing);
     if (!(status.playing && before?.playing && episode.takeover === before.episode.takeover)) {
       const idle = status.fault ? "The episode could not start. Play tries again." : "Choose a policy, and start an episode.";
       this.#curtain(status.starting ? "Starting the episode" : episode ? "" : idle);
@@ -153,7 +171,9 @@ class LiveConsole extends HTMLElement {
     }
     if (status.playing && !before?.playing) this.#edited(); // the form may have changed while it was starting
     const policy = episode?.setup.policy;
-    const phase = ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+    const phase = this.#robot ? MODES[this.#robot.mode] ?? "No link to the robot"
+      : ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+    if (this.#robot) this.#showRobot(episode);
     this.#find(".phase").textContent = [phase, typeof policy === "number" ? `Iteration ${policy}` : policy].filter(Boolean).join(" · ");
     if (!status.playing) this.#pace = null;
     if (episode) this.#showEpisode(episode, human, status.playing);
@@ -161,11 +181,19 @@ class LiveConsole extends HTMLElement {
     this.dispatchEvent(new CustomEvent("shown", { detail: status }));
   }
 
-  #showSetup({ policy, critic, pictures, seed, seconds }) {
+  #showRobot({ robot: { mode, moving, reason, missed }, ended }) {
+    const next = ended ? "Save the episode or start a new one." : !mode ? "Start a new episode to connect again."
+      : !moving ? "Stand clear, and press Home." : mode === "holding" ? "Play runs the policy." : "";
+    const text = [reason, next, missed && `The console was too late for ${missed} of its steps.`].filter(Boolean).join(" ");
+    const output = this.#find(".robot-controls output");
+    if (output.textContent !== text) output.textContent = text;
+  }
+
+  #showSetup({ policy, critic, pictures, seed, seconds, robot }) {
     chooseSource(this.#form, "policy", policy);
     chooseSource(this.#form, "critic", critic);
     const { elements } = this.#form;
-    [elements.pictures.checked, elements.seed.value, elements.seconds.value] = [pictures, seed, seconds];
+    [elements.pictures.checked, elements.seed.value, elements.seconds.value, elements.robot.value] = [pictures, seed, seconds, robot];
   }
 
   #showFaults({ fault, warnings }) {
@@ -179,15 +207,23 @@ class LiveConsole extends HTMLElement {
     const [human, ready, blocked] = [Boolean(episode) && episode.takeover !== null, Boolean(episode) && !starting, this.#blocked];
     const movable = !starting && !episode?.ended && !blocked;
     const enabled = { toggle: movable, step: movable, intervene: movable, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
-    const hidden = { intervene: human, accept: !human, abandon: !human };
+    const robot = episode?.robot;
+    const hidden = { intervene: human, accept: !human, abandon: !human || Boolean(robot), step: Boolean(robot), toggle: Boolean(robot) };
+    if (robot) {
+      const home = movable && !this.#changed && !robot.moving && ["limp", "damping"].includes(robot.mode);
+      const play = robot.moving && robot.mode === "holding" && !playing;
+      Object.assign(enabled, { home, play, pause: true, intervene: playing, save: enabled.save && !robot.moving });
+    }
+    this.#find(".robot-controls").hidden = !robot;
+    this.#find("[name=speed]").hidden = Boolean(robot);
     for (const button of this.querySelectorAll("[data-press]")) {
       Object.assign(button, { disabled: !enabled[button.dataset.press], hidden: hidden[button.dataset.press] ?? false });
     }
-    for (const field of this.#form.querySelectorAll("input, select")) field.disabled = human;
-    this.#form.elements.begin.disabled = starting || human;
+    for (const field of this.#form.querySelectorAll("input, select")) field.disabled = human || Boolean(robot?.moving);
+    this.#form.elements.begin.disabled = starting || human || Boolean(robot?.moving);
     this.#find(".changed").hidden = !blocked || starting;
     this.#find("[data-press=save]").classList.toggle("primary", Boolean(episode?.ended) && !human);
-    this.#find(".saving").classList.toggle("blocked", human);
+    this.#find(".saving").classList.toggle("blocked", human && !robot);
     this.#find(".play").ariaLabel = playing ? "Pause" : "Play";
     this.#find(".transport").toggleAttribute("data-playing", playing);
     this.#hand.className = human ? "by-human" : "by-policy";
@@ -218,7 +254,7 @@ class LiveConsole extends HTMLElement {
     if (playing && performance.now() - this.#plotted < PLOT_MS) return;
     this.#plotted = performance.now();
     this.#find(".strip").replaceChildren(...bands(segments, steps, total));
-    if ((this.#find(".critic").hidden = episode.setup.critic === null)) return;
+    if ((this.#find(".critic").hidden = episode.setup.critic === null || Boolean(episode.robot))) return;
     const plot = this.#find("time-plot");
     // The axis doubles as it fills, or the start of a long episode would be a sliver.
     let span = FIRST_PLOT_SECONDS / dt;

@@ -34,8 +34,8 @@ export function followIterations(form, name) {
 }
 
 /** Says who is in control, in words and in the colour of the frame round the picture. */
-export function indicate(view, human) {
+export function indicate(view, human, idle = false) {
   view.className = `view by-${human ? "human" : "policy"}`;
-  const [label, text] = [view.querySelector(".indicator b"), `${human ? "Human" : "Policy"} in control`];
+  const [label, text] = [view.querySelector(".indicator b"), idle ? "Policy off" : `${human ? "Human" : "Policy"} in control`];
   if (label.textContent !== text) label.textContent = text; // a screen reader would say it every time
 }
