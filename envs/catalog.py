@@ -2,6 +2,9 @@
 
 import difflib
 import os
+import re
+import shutil
+import tempfile
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
@@ -9,11 +12,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
+from p2p.envs.gym.backend import NO_WARP, GymBackend
+from p2p.envs.gym.code import Manifest, keep_code
 from p2p.envs.mujoco.backend import MujocoBackend
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import Backend, Renderer, SimOptions, Simulator
 from p2p.envs.trajectory import Episode
+from p2p.envs.warp import Unsupported
 
 if TYPE_CHECKING:
     from p2p.envs.mujoco.model import LoadedModel
@@ -37,6 +43,9 @@ MODEL_FILES = (".xml", ".mjcf", ".mjz", ".urdf", ".xacro")
 MENAGERIE = "menagerie:"
 PACKED = "robot.mjz"
 """A session's copy of a person's own robot."""
+CODE = "environment"
+"""Its copy of the code and data of a `module:Id`."""
+MODULE_ID = re.compile(r"[^\W\d]\w*(\.\w+)*:([\w.-]+/)?\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -46,10 +55,17 @@ class Env:
     id: str
     kwargs: dict[str, Any] = field(default_factory=dict)
     conditions: Conditions = field(default_factory=Conditions)
+    folder: str = ""
+    """Where a `module:Id` is kept. Without it, the code is found where the person has it."""
 
     def __post_init__(self) -> None:
         if isinstance(self.conditions, dict):  # from a job's spec
             object.__setattr__(self, "conditions", Conditions(**self.conditions))
+        if self.conditions.randomise and self.is_module:
+            raise EnvError(
+                f"{self.id} is stepped by its own code, so p2p cannot randomise or push it. Leave out "
+                "RANDOMISE, and randomise in its reset_model or step."
+            )
 
     @classmethod
     def named(cls, name: str, kwargs: dict[str, Any] | None = None) -> "Env":
@@ -60,7 +76,7 @@ class Env:
             return cls._of_file(Path(name.strip()), kwargs)
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
         wanted = name.strip().lower()
-        if wanted not in known:
+        if wanted not in known and not MODULE_ID.fullmatch(name.strip()):
             from p2p.envs.isaac.tasks import TaskOptions, resolve
 
             if task := resolve(name.strip()):
@@ -70,13 +86,14 @@ class Env:
             hint = f" Did you mean {known[close[0]]}?" if close else ""
             raise EnvError(
                 f"Unknown environment {name!r}.{hint} Known: {', '.join(ENV_IDS)}, "
-                "an Isaac Lab task, menagerie:NAME, or the path of an MJCF or URDF file."
+                "an Isaac Lab task, menagerie:NAME, the path of an MJCF or URDF file, or module:Id for your "
+                "own Gymnasium environment."
             )
         kwargs = dict(kwargs or {})
         # Workers run in another folder.
         if "xml_file" in kwargs and (file := Path(str(kwargs["xml_file"])).expanduser()).is_file():
             kwargs["xml_file"] = str(file.resolve())
-        return cls(known[wanted], kwargs)
+        return cls(known.get(wanted, name.strip()), kwargs)
 
     @classmethod
     def _of_file(cls, path: Path, kwargs: dict[str, Any] | None) -> "Env":
@@ -111,6 +128,8 @@ class Env:
     @property
     def backend(self) -> Backend:
         """What describes, judges and draws it."""
+        if self.is_module:
+            return GymBackend()
         if self.id in ENV_IDS or self.is_own:
             return MujocoBackend()
         from p2p.envs.isaac.backend import IsaacBackend
@@ -122,20 +141,43 @@ class Env:
         """A person's MJCF or URDF file, which `kwargs["xml_file"]` names, and not a Gymnasium task."""
         return self.id.lower().endswith(MODEL_FILES)
 
+    @property
+    def is_module(self) -> bool:
+        """A person's own Gymnasium environment. Unless it has been kept, describing it runs their code."""
+        return bool(MODULE_ID.fullmatch(self.id)) and not self.is_own
+
+    @property
+    def code(self) -> Path | None:
+        return Path(self.folder, CODE) if self.folder else None
+
+    @property
+    def packed(self) -> Path:
+        """The model of a person's robot or environment, once it has been kept."""
+        return Path(self.folder, PACKED) if self.is_module else self.files[0]
+
     def keep(self, folder: Path) -> "Env":
-        """Packs a person's robot, with its assets and overrides, into `folder`. Returns that copy."""
-        if self.is_own:
+        """Packs a person's robot, with its assets, overrides or code, into `folder`. Returns that copy."""
+        if self.code:
+            shutil.copytree(self.code, folder / CODE)
+            shutil.copyfile(self.packed, folder / PACKED)
+        elif self.is_module:
+            keep_code(self.id, self.kwargs, folder / CODE, folder / PACKED)
+        elif self.is_own:
             from p2p.envs.mjcf.pack import pack, read
 
             pack(read(self.files[0], self.conditions), folder / PACKED)
         return self.kept_in(folder)
 
     def kept_in(self, folder: Path) -> "Env":
+        if self.is_module:
+            return replace(self, folder=str(folder.absolute()))
         return replace(self, kwargs={"xml_file": str(folder / PACKED)}) if self.is_own else self
 
     @property
     def files(self) -> tuple[Path, ...]:
         """The user's files that a worker must be able to read to build it."""
+        if self.code:
+            return (self.packed, self.code, *map(Path, Manifest.of(self.code).in_place))
         file = Path(str(self.kwargs.get("xml_file", "")))
         return (file,) if file.is_absolute() else ()
 
@@ -168,6 +210,8 @@ class Env:
         times the contacts that the robot makes in a fall.
         """
         options = SimOptions(num_envs, seed, threads, stock, state, quick, training, nominal, tumbling, warp)
+        if warp and self.is_module:
+            raise Unsupported(f"{self.id} {NO_WARP}")
         if warp:
             from p2p.envs.warp.simulator import WarpSimulator
 
@@ -179,6 +223,13 @@ class Env:
 
     def load_model(self) -> "LoadedModel":
         """The MuJoCo model, task and description of a Gymnasium robot or an MJCF file."""
+        if self.is_module and not self.folder:
+            with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
+                return self.keep(Path(folder)).load_model()
+        if self.is_module:
+            from p2p.envs.gym.model import load_gym
+
+            return load_gym(self.packed).under(self.conditions)
         if self.is_own:
             from p2p.envs.mjcf.env import load_mjcf
 

@@ -47,8 +47,15 @@ class LoadedModel:
         """The model to draw. Its bodies and joints are those of `spec`, but its geoms may not be."""
         return self.spec()
 
+    def contact_pairs(self) -> list[tuple[int, int]]:
+        """Each geom that moves, with the top body of each other thing that it could touch."""
+        model = self.anatomy.model
+        trees = model.body_rootid[model.geom_bodyid]
+        solid = [geom for geom in range(model.ngeom) if self.anatomy.collides(geom)]
+        return [(g, tree) for g in solid if trees[g] for tree in sorted(set(trees[solid]) - {trees[g]})]
+
     def add_contact_sensors(self, spec: mujoco.MjSpec) -> np.ndarray:
-        """A force sensor for each geom and each other thing that it could touch. Returns each sensor's geom.
+        """A force sensor for each of `contact_pairs`. Returns each sensor's geom.
 
         A batch cannot read the contact list, and sensors leave the physics unchanged. `spec` is from `spec`
         or `appearance`.
@@ -57,9 +64,7 @@ class LoadedModel:
         for kind, elements in (("geom", spec.geoms), ("body", spec.bodies)):
             for index, element in enumerate(elements):
                 element.name = element.name or f"p2p_{kind}_{index}"
-        trees = model.body_rootid[model.geom_bodyid]
-        solid = [geom for geom in range(model.ngeom) if self.anatomy.collides(geom)]
-        pairs = [(g, tree) for g in solid if trees[g] for tree in sorted(set(trees[solid]) - {trees[g]})]
+        pairs = self.contact_pairs()
         for geom, tree in pairs:
             spec.add_sensor(
                 type=mujoco.mjtSensor.mjSENS_CONTACT,

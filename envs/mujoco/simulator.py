@@ -25,7 +25,41 @@ LATER = ("joint_torque", "key", "sent")
 NOT_FOR_POSES = ("CONSTRAINT", "CONTACT", "SENSOR", "SPRING", "DAMPER", "ACTUATION", "ISLAND")
 
 
-class MujocoSimulator(BatchSimulator):
+class HostSimulator(BatchSimulator):
+    """What holds for any `mujoco.batch.Batch`, whatever steps it."""
+
+    def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
+        anatomy, model, home = self.anatomy, self.anatomy.model, self.anatomy.home
+        qpos = np.tile(self.batch.qpos[0], (len(shift), 1))
+        qpos[:, model.jnt_qposadr[anatomy.joints]] = joint_pos
+        for joint in anatomy.carrying:
+            at, kind = model.jnt_qposadr[joint], model.jnt_type[joint]
+            if kind == JOINT.mjJNT_FREE:
+                qpos[:, at : at + 3] = home.qpos[at : at + 3] + shift
+                turn = rotation.from_euler(angles).as_quat(scalar_first=True)
+                qpos[:, at + 3 : at + 7] = rotation.multiply(turn, anatomy.upright)
+            elif kind != JOINT.mjJNT_BALL:
+                change = shift if kind == JOINT.mjJNT_SLIDE else angles
+                qpos[:, at] = home.qpos[at] + change @ home.xaxis[joint]
+        return qpos
+
+    def qvel_between(self, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
+        qvel = np.zeros((len(before), self.batch.model.nv))
+        for row, first, second in zip(qvel, before, after, strict=True):
+            mujoco.mj_differentiatePos(self.batch.model, row, seconds, first, second)
+        return qvel
+
+    def step(self, action: np.ndarray) -> StepResult:
+        return self.follow(lambda *_: action, 1)
+
+    def read(self, field: str) -> np.ndarray:
+        return self.batch.state.copy() if field == "sim_state" else self._field(field)
+
+    def _carried(self) -> dict[str, np.ndarray]:
+        return {"sim_state": self.batch.state} | super()._carried()
+
+
+class MujocoSimulator(HostSimulator):
     """See `p2p.envs.simulator.Simulator` and `LoadsStates`."""
 
     def __init__(self, loaded: LoadedModel, options: SimOptions, physics: Physics | None = None) -> None:
@@ -107,30 +141,6 @@ class MujocoSimulator(BatchSimulator):
             self._randomise(ids)
             self._update_poses(ids)
 
-    def qpos_of(self, shift: np.ndarray, angles: np.ndarray, joint_pos: np.ndarray) -> np.ndarray:
-        anatomy, model, home = self.anatomy, self.anatomy.model, self.anatomy.home
-        qpos = np.tile(self.batch.qpos[0], (len(shift), 1))
-        qpos[:, model.jnt_qposadr[anatomy.joints]] = joint_pos
-        for joint in anatomy.carrying:
-            at, kind = model.jnt_qposadr[joint], model.jnt_type[joint]
-            if kind == JOINT.mjJNT_FREE:
-                qpos[:, at : at + 3] = home.qpos[at : at + 3] + shift
-                turn = rotation.from_euler(angles).as_quat(scalar_first=True)
-                qpos[:, at + 3 : at + 7] = rotation.multiply(turn, anatomy.upright)
-            elif kind != JOINT.mjJNT_BALL:
-                change = shift if kind == JOINT.mjJNT_SLIDE else angles
-                qpos[:, at] = home.qpos[at] + change @ home.xaxis[joint]
-        return qpos
-
-    def qvel_between(self, before: np.ndarray, after: np.ndarray, seconds: float) -> np.ndarray:
-        qvel = np.zeros((len(before), self.batch.model.nv))
-        for row, first, second in zip(qvel, before, after, strict=True):
-            mujoco.mj_differentiatePos(self.batch.model, row, seconds, first, second)
-        return qvel
-
-    def step(self, action: np.ndarray) -> StepResult:
-        return self.follow(lambda *_: action, 1)
-
     def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray]:
         batch, substeps = self.batch, self._physics.substeps
         warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + steps * self.robot.dt
@@ -184,12 +194,6 @@ class MujocoSimulator(BatchSimulator):
                 batch.expand(name)[:] = getattr(owner, name.removeprefix("opt."))
         batch.set_const()
         self._randomise()
-
-    def read(self, field: str) -> np.ndarray:
-        return self.batch.state.copy() if field == "sim_state" else self._field(field)
-
-    def _carried(self) -> dict[str, np.ndarray]:
-        return {"sim_state": self.batch.state} | super()._carried()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         rng = json.dumps(self._env.np_random.bit_generator.state).encode()

@@ -300,8 +300,7 @@ def _start(request: Request, on_event: Listener | None, files: Path, detach: boo
             if request.kind == "run" and request.reward and checked:
                 events.append(RewardEdited(source=request.reward, dry_run=checked))
             session.emit(*events)
-            if env.is_own:
-                notes = env.describe().notes
+            if (env.is_own or env.is_module) and (notes := env.describe().notes):
                 session.notice(" ".join(note for note in notes if not note.startswith(DOUBT)))
                 for doubt in (note for note in notes if note.startswith(DOUBT)):
                     session.notice(doubt)

@@ -10,7 +10,10 @@ from p2p.training.presets import Sim
 
 SessionId = Annotated[str, Argument(metavar="ID", help="A session's id, the start of one, or `last`.")]
 EnvId = Annotated[
-    str, Option("--env", metavar="ID", help="One of `p2p envs`, menagerie:NAME, or an MJCF or URDF file.")
+    str,
+    Option(
+        "--env", metavar="ID", help="One of `p2p envs`, menagerie:NAME, module:Id, or an MJCF or URDF file."
+    ),
 ]
 EnvKwargs = Annotated[
     str | None, Option("--env-kwargs", metavar="JSON", help="Arguments for the environment.")

@@ -77,7 +77,7 @@ class BestPolicy:
 
     @cached_property
     def own_size(self) -> int:
-        if self.env.backend.external:  # it cannot be opened here, and its policies read all of it
+        if self.env.backend.external or self.env.is_module:  # only a job opens it, and policies read it all
             return self.checkpoint.header.own_columns
         return self.env.open(1, stock=True).observation.shape[1]
 
@@ -100,7 +100,12 @@ class BestPolicy:
     @cached_property
     def inputs(self) -> list[dict[str, Any]]:
         """Every column of `obs`, in order, in groups with a name and a unit."""
-        groups: list[Input] = [*own_inputs(self.env, self.own_size), *added_inputs(self.added, self.reward)]
+        if self.env.is_module:  # only its code knows what each column is
+            columns = tuple(map(str, range(self.own_size)))
+            own = [Input(f"{self.env.id} observation", self.env.describe().observation, columns)]
+        else:
+            own = own_inputs(self.env, self.own_size)
+        groups = [*own, *added_inputs(self.added, self.reward)]
         starts = np.cumsum([0, *(group.size for group in groups)]).tolist()
         return [asdict(group) | {"start": start} for group, start in zip(groups, starts, strict=False)]
 
@@ -120,8 +125,10 @@ class BestPolicy:
             layout.append({"name": name, "start": start, "size": size})
             start += size
         contents, env = {"size": start, "obs": layout, "inputs": self.inputs, **more}, self.env
+        model = out.with_name(f"{out.stem}_{PACKED}")
+        if env.is_own or env.is_module:
+            shutil.copyfile(env.packed, model)
         if env.is_own:
-            model = Path(shutil.copyfile(env.files[0], out.with_name(f"{out.stem}_{PACKED}")))
             robot, env = env.describe(), replace(env, kwargs={"xml_file": model.name})
             controls = [{"name": a.joint, "offset": a.offset, **_scales(a)} for a in robot.actuators]
             contents |= {"dt": robot.dt, "ctrl": controls}
@@ -131,5 +138,5 @@ class BestPolicy:
             np.savez(out.with_name(controller_file := f"{out.stem}_controller.npz"), **arrays)
             contents |= {"dt": self.env.describe().dt, "controller": controller_file}
         out.with_name(f"{out.stem}_layout.json").write_text(json.dumps(contents, indent=2) + "\n")
-        script = observation_script(env, self.reward, self.seconds, out.name, controller_file)
+        script = observation_script(env, self.reward, self.seconds, out.name, controller_file, model.name)
         out.with_name(f"{out.stem}_obs.py").write_text(script, "utf-8")

@@ -8,13 +8,13 @@ from dataclasses import asdict
 from importlib.resources import files
 from string import Template
 
-from p2p.envs.catalog import Env
+from p2p.envs.catalog import PACKED, Env
 from p2p.envs.isaac.tasks import TaskInfo, task_folder
 
 # Renamed, so that the copies never meet an installed p2p of another version.
 PACKAGE = "p2p_copy"
 
-# What standalone_simulator.txt calls, for each kind of robot that has no Gymnasium environment.
+# What standalone_simulator.txt calls, for each kind of robot but Gymnasium's own.
 _MJCF = '''\
 def open_simulator():
     """The robot packed beside this file."""
@@ -22,6 +22,24 @@ def open_simulator():
 
     model = Path(__file__).absolute().with_name(ENV_KWARGS["xml_file"])
     return Env(ENV_ID, {"xml_file": str(model)}, CONDITIONS).open(1)
+
+
+def copy_data(simulator):
+    """A copy of the simulation's MjData."""
+    return simulator.batch.get_data(0)
+'''
+_MODULE = '''\
+def open_simulator():
+    """Your own environment, imported from the current folder or PYTHONPATH. MODEL_FILE names its parts."""
+    from p2p_copy.envs.conditions import Conditions
+    from p2p_copy.envs.gym.code import make
+    from p2p_copy.envs.gym.model import load_gym
+    from p2p_copy.envs.gym.simulator import GymSimulator
+    from p2p_copy.envs.simulator import SimOptions
+
+    loaded = load_gym(Path(__file__).absolute().with_name(MODEL_FILE)).under(Conditions(**CONDITIONS))
+    options = SimOptions(1, seed=0, threads=1, stock=False, state=True, quick=False, training=False)
+    return GymSimulator(loaded, options, make(ENV_ID, ENV_KWARGS, None))
 
 
 def copy_data(simulator):
@@ -45,7 +63,12 @@ def copy_data(simulator):
 
 
 def observation_script(
-    env: Env, reward: str, seconds: float | None, policy_file: str, controller_file: str | None = None
+    env: Env,
+    reward: str,
+    seconds: float | None,
+    policy_file: str,
+    controller_file: str | None = None,
+    model_file: str = PACKED,
 ) -> str:
     template = Template(_text("standalone.txt"))
     values: dict[str, object] = {
@@ -56,7 +79,7 @@ def observation_script(
     }
     values |= {"controller_file": controller_file, "conditions": asdict(env.conditions)}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
-    shown["environment"], shown["install"] = _environment(env)
+    shown["environment"], shown["install"] = _environment(env, model_file)
     modules = {PACKAGE: ""}
     _gather(template.substitute(shown, modules=""), modules)
     _gather(_renamed(reward), modules)
@@ -64,15 +87,18 @@ def observation_script(
     return template.substitute(shown, modules=entries)
 
 
-def _environment(env: Env) -> tuple[str, str]:
+def _environment(env: Env, model_file: str) -> tuple[str, str]:
     """The code that defines `make_env`, and the command that installs what it needs."""
     if env.backend.name == "isaac":
         info = TaskInfo.load(task_folder(env.id, env.kwargs)).to_json()
         code = f"TASK_INFO = {info!r}\n\n\n{_ISAAC}\n\n{_text('standalone_simulator.txt')}"
         return code, "pip install platformdirs onnxruntime      in Isaac Lab 3's interpreter"
-    code = (
-        f"{_MJCF}\n\n{_text('standalone_simulator.txt')}" if env.is_own else _text("standalone_gymnasium.txt")
-    )
+    if env.is_module:
+        code = f"MODEL_FILE = {model_file!r}\n\n\n{_MODULE}\n\n{_text('standalone_simulator.txt')}"
+    elif env.is_own:
+        code = f"{_MJCF}\n\n{_text('standalone_simulator.txt')}"
+    else:
+        code = _text("standalone_gymnasium.txt")
     return code, 'pip install "gymnasium[mujoco]" "mujoco>=4.2" torch onnxruntime'
 
 

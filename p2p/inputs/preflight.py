@@ -7,6 +7,8 @@ from pydantic import ValidationError
 
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
+from p2p.envs.gym.backend import NO_WARP
+from p2p.envs.gym.code import Manifest
 from p2p.errors import InputError, first_problem
 from p2p.llm.errors import ModelSetupError
 from p2p.llm.settings import resolve_model
@@ -45,6 +47,10 @@ def preflight(request: Request, env: Env | None = None, has_criteria: bool = Fal
         raise InputError(
             f"{request.env} is an Isaac Lab task, which runs on its own simulator. Leave --sim out."
         )
+    if request.sim == "warp" and Env(request.env).is_module:
+        raise InputError(f"{request.env} {NO_WARP}")
+    if env and env.code:
+        Manifest.of(env.code).require_unchanged()
     check_placement(request)
     if request.kind == "train":
         return

@@ -27,6 +27,11 @@ def check_placement(request: Request) -> None:
     """Raises InputError if the request names nodes or a cluster, and none of that can be used."""
     if request.nodes is not None and request.cluster:
         raise InputError("Give --nodes or --cluster, not both.")
+    if Env(request.env).is_module and (request.cluster or set(request.nodes or ()) - {LOCAL}):
+        raise InputError(
+            f"{request.env} is your own code, which trains only on this machine. Leave out --nodes and "
+            "--cluster."
+        )
     if request.cluster:
         _check_reachable(request.cluster)
     elif _hosts(request) and request.nodes is not None:
@@ -86,6 +91,8 @@ def _missing_simulator(node: Node, request: Request) -> str | None:
 
 def _hosts(request: Request) -> list[Host]:
     """Empty if this machine does it all."""
+    if Env(request.env).is_module:
+        return []
     nodes = registry.named(request.nodes)
     if request.nodes is not None and not nodes:
         raise InputError("--nodes is empty. Give names from `p2p nodes list`, or `local` for this machine.")

@@ -157,7 +157,7 @@ def _unpack(path: Path, folder: Path) -> tuple[Manifest, list[str]]:
 
 def _env(folder: Path, logged: Env) -> Env:
     """With the bundle's copy of the robot's file, never the one that the log names."""
-    if logged.is_own:
+    if logged.is_own or logged.is_module:
         return logged.kept_in(folder)
     moved = {"xml_file": str(folder / ROBOT)} if logged.files else {}
     return Env(Env.named(logged.id).id, logged.kwargs | moved, logged.conditions)
@@ -182,6 +182,9 @@ def _replay(
         return [BundleCheck(name="replay", status="not_run", detail=str(error))]
     except (ValueError, LookupError, AttributeError, OSError) as error:
         return [BundleCheck(name="log", status="failed", detail=f"The log cannot be replayed: {error}")]
+    if env.is_module:
+        detail = f"They need the code of {env.id}, and code that a bundle names is never imported."
+        return [*checks, BundleCheck(name="evaluations", status="not_run", detail=detail)]
     if not all(p.enforced for p in protections() if p.name in ("files", "network")):
         detail = "This system cannot keep the bundle's code away from your files and the network."
         return [*checks, BundleCheck(name="evaluations", status="not_run", detail=detail)]

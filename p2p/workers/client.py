@@ -231,12 +231,15 @@ class JobClient:
         preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}
-            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload, portable)
+            travels = not self.env.is_module  # a node may lack the packages that its code imports
+            if entry == TRAIN and self.env.is_module:
+                spec["sim"] = "mujoco"
+            job = Job(folder or Path(scratch), entry, spec, profile, cores, preload, portable and travels)
             if entry == TRAIN and spec["sim"] != "mujoco":
                 job = replace(job, prepare=PREPARE_WARP)
             if on_update:  # only training is worth a GPU
                 profile = replace(profile, gpu_mb=TRAINING_GPU_MB)
-                job = replace(job, profile=profile, portable=True, checkpoints=(CHECKPOINT,))
+                job = replace(job, profile=profile, portable=travels, checkpoints=(CHECKPOINT,))
             try:
                 reported = result.model_validate(self.complete(job, on_update, sources=sources))
             except ValidationError as error:

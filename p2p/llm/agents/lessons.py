@@ -39,6 +39,8 @@ def _robot(env: Env) -> object:
 
 
 def _contents(file: Path) -> list[str]:
+    if file.is_dir():
+        return sorted(digest for each in file.rglob("*.py") for digest in _contents(each))
     if not zipfile.is_zipfile(file):
         return [hashlib.sha256(file.read_bytes()).hexdigest()]
     with zipfile.ZipFile(file) as archive:  # its own bytes hold the time when it was packed

@@ -114,7 +114,7 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
             action = (vigour * rng.uniform(low, high, (trainer.env.num_envs, len(low)))).astype(np.float32)
             done = _step(trainer, action).done.numpy()
             sim: Any = trainer.env.sim
-            # In Isaac Lab, only as far as the task.
+            # In Isaac Lab or a person's own environment, only as far as its code.
             arrived = sim.applied_action() if ctx.on_mujoco else sim.read("action")
             pairs.append((action[~done], arrived[~done].copy()))
         sent, got = (np.concatenate(side) for side in zip(*pairs, strict=True))

@@ -92,7 +92,7 @@ DYNAMICS = Cause(
 )
 
 
-ONLY_MUJOCO = "It compares MuJoCo models, and cannot be taken in Isaac Lab."
+ONLY_MUJOCO = "It compares MuJoCo models, and cannot be taken in Isaac Lab or a person's own environment."
 
 
 def _pair(ctx: "ProbeContext") -> tuple[Any, Any]:

@@ -1,0 +1,1 @@
+"""A person's own Gymnasium MuJoCo environment, named `module:Id`."""
