@@ -3,6 +3,7 @@
 `clients` starts them. The first two stay running, and answer one message at a time over named pipes.
 """
 
+import gc
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -92,6 +93,7 @@ def serve_policy(job: JobContext) -> dict[str, Any]:
             before.append(memory.snapshot())
             return networks(frame).tobytes()
 
+        gc.freeze()  # a full collection over torch's modules takes longer than a robot's watchdog allows
         return respond
 
     return answer(job, prepare)

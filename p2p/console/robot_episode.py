@@ -1,5 +1,7 @@
 """A live episode on a robot in another process, whose clock sets the pace."""
 
+import gc
+
 import mujoco
 import numpy as np
 
@@ -79,6 +81,7 @@ class RobotEpisode(LiveEpisode):
         for _ in range(WARM_UP_STEPS):
             policy.predict([self._shown])
         self._link = RobotLink(address, servos, robot.dt)
+        gc.freeze()  # a full collection over the server's modules takes longer than the watchdog allows
         self.running, self.connected, self._by_hand, self._missed = False, True, False, 0
         self._action: np.ndarray | None = None
         """The one that the robot is taking."""
@@ -156,5 +159,6 @@ class RobotEpisode(LiveEpisode):
         if self.connected:
             self.stop("The console left the robot.")
             self._link.close()
+            gc.unfreeze()
             self.connected, self.ended = False, self.ended or "stopped"
         super().close()
