@@ -63,8 +63,8 @@ class Env:
             object.__setattr__(self, "conditions", Conditions(**self.conditions))
         if self.conditions.randomise and self.is_module:
             raise EnvError(
-                f"{self.id} is stepped by its own code, so p2p cannot randomise or push it. Leave out "
-                "RANDOMISE, and randomise in its reset_model or step."
+                f"{self.id} is stepped by its own code, so p2p cannot randomise or push it, as RANDOMISE and "
+                "a robustness report would. Randomise it in its reset_model or step."
             )
 
     @classmethod

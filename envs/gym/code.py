@@ -12,9 +12,8 @@ import subprocess
 import sys
 import tempfile
 import traceback
-import warnings
 from contextlib import chdir, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,9 @@ class Manifest:
     cwd: str
     roots: list[str]
     """The entries of `sys.path` from which modules were copied."""
-    in_place: dict[str, str]
+    build_seconds: float = 0.0
+    """What one `gymnasium.make` took."""
+    in_place: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that is read where it is: an installed one, or one named by its full path."""
 
     @classmethod
@@ -94,6 +95,8 @@ def make(env_id: str, kwargs: dict[str, Any], code: Path | None, count: int = 1)
     """`gymnasium.make`, from the copy in `code`, or else from the current folder and `sys.path`."""
     import gymnasium
 
+    from p2p.envs.mujoco.model import quiet
+
     roots, folder = [Path.cwd()], None
     if code:
         (manifest := Manifest.of(code)).require_unchanged()
@@ -101,7 +104,7 @@ def make(env_id: str, kwargs: dict[str, Any], code: Path | None, count: int = 1)
         kwargs = {name: _in_copy(value, code) for name, value in kwargs.items()}
     sys.path[:0] = [str(root) for root in roots if str(root) not in sys.path]
     (module, _, name), before = env_id.partition(":"), set(gymnasium.registry)
-    with chdir(folder) if folder else nullcontext(), warnings.catch_warnings(action="ignore"):
+    with chdir(folder) if folder else nullcontext(), quiet():
         _import(module)
         try:
             return [gymnasium.make(name, **kwargs) for _ in range(count)]

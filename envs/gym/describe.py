@@ -48,7 +48,8 @@ def check(env_id: str, env: Any) -> None:
 def exercise(env_id: str, env: Any) -> tuple[np.ndarray, np.ndarray, float, list[str]]:
     """Random actions, the controls that they became, a step's seconds, and `Description.terms`."""
     space, rng, ended = env.action_space, np.random.default_rng(0), True
-    actions, controls, seconds, paid = [], [], [], []
+    actions, controls, seconds = [], [], []
+    paid: list[tuple[float, dict[str, Any]]] = []
     for step in range(STEPS):
         if ended or step % 20 == 0:
             env.reset(seed=step)

@@ -7,6 +7,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -24,7 +25,8 @@ from p2p.envs.mjcf.pack import pack
 from p2p.envs.mujoco.model import quiet
 
 MOST_MB = 500
-SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", sysconfig.get_path("stdlib"))
+SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share")
+LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), str(Path(__file__).parents[2]))
 
 
 def main(env_id: str, kwargs: dict[str, Any], code: Path, packed: Path) -> None:
@@ -38,17 +40,17 @@ def main(env_id: str, kwargs: dict[str, Any], code: Path, packed: Path) -> None:
         file = _model_file(env_id, env, copy_of(manifest.cwd, code))
         with quiet():
             spec = mujoco.MjSpec.from_file(str(file))
-        copied = sorted(path.name for path in originals)
-        listed = ", ".join(copied[:8]) + f" and {len(copied) - 8} more" * (len(copied) > 8)
-        notes = [f"A session keeps a copy of {listed}."] * bool(copied)
-        describe(env_id, env, spec, notes).store_in(spec)
+        describe(env_id, env, spec, _notes(originals, manifest.roots)).store_in(spec)
     pack(spec, packed)
     modules = _imported()
     used = {*read, *modules.values(), *_model_files(file)}
     packages = {name.partition(".")[0] for name in (env_id.partition(":")[0], type(env.unwrapped).__module__)}
     installed = {path for name, path in modules.items() if name.partition(".")[0] in packages - {"gymnasium"}}
     in_place = (used & originals) | {path for path in (*installed, *_model_files(file)) if _installed(path)}
-    replace(manifest, in_place={str(path): digest(path) for path in sorted(in_place)}).save(code)
+    started = time.monotonic()
+    make(env_id, kwargs, code)  # again, now that all is imported
+    seconds, digests = time.monotonic() - started, {str(path): digest(path) for path in sorted(in_place)}
+    replace(manifest, build_seconds=seconds, in_place=digests).save(code)
 
 
 def _copy_files(env_id: str, kwargs: dict[str, Any], code: Path) -> set[Path]:
@@ -66,7 +68,7 @@ def _copy_files(env_id: str, kwargs: dict[str, Any], code: Path) -> set[Path]:
             roots.add(str(path.parents[name.count(".") + is_package]))
         if is_package:  # a function may import more of it later
             files.update(_visible(path.parent.rglob("*.py"), path.parent))
-    outside = (*SYSTEM, tempfile.gettempdir(), Path(__file__).parents[2])
+    outside = (*SYSTEM, tempfile.gettempdir())
     data = (path for path in read if path.is_file() and not any(map(path.is_relative_to, outside)))
     files.update(path for path in _visible(data, cwd) if path.suffix not in (".env", ".pyc"))
     files = {path for path in files if not _installed(path)}
@@ -77,8 +79,19 @@ def _copy_files(env_id: str, kwargs: dict[str, Any], code: Path) -> set[Path]:
         copy_of(path, code).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy_of(path, code))
     order = {root: sys.path.index(root) if root in sys.path else len(sys.path) for root in sorted(roots)}
-    Manifest(str(cwd), sorted(order, key=order.__getitem__), {}).save(code)
+    Manifest(str(cwd), sorted(order, key=order.__getitem__)).save(code)
     return files
+
+
+def _notes(copied: set[Path], roots: list[str]) -> list[str]:
+    def shown(path: Path) -> str:
+        root = max(filter(path.is_relative_to, roots), key=len, default=path.parent)
+        first, *rest = path.relative_to(root).parts
+        return f"files of {first}/" if rest else first
+
+    names = sorted({*map(shown, copied)})
+    listed = ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12)
+    return [f"A session keeps a copy of {listed}."] if names else []
 
 
 @contextmanager
@@ -116,9 +129,8 @@ def _imported() -> dict[str, Path]:
 
 def _installed(path: Path) -> bool:
     """Workers can read it where it is."""
-    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), Path(__file__).parents[2])
     return bool({"site-packages", "dist-packages"} & {*path.parts}) or any(
-        map(path.is_relative_to, libraries)
+        map(path.is_relative_to, LIBRARIES)
     )
 
 

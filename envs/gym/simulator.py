@@ -157,7 +157,7 @@ class GymSimulator(HostSimulator):
             for _ in range(steps):
                 self._action = law(lambda field: getattr(self._kinematics, field)())
                 # An environment may refuse a step past its own end.
-                for row in np.flatnonzero(~(self._ended | diverged)):
+                for row in np.flatnonzero(~(self._ended | diverged)).tolist():
                     if not self._step(row, self._action[row]):
                         diverged[row] = True
                         self._reset(row, None)

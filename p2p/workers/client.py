@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from p2p.envs.catalog import Env
+from p2p.envs.gym.code import Manifest
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
 from p2p.scheduler.files import sync_results
@@ -37,6 +38,7 @@ WITH_TORCH = (
     "p2p.workers.chain",
 )
 TRAINING_GPU_MB = 2048
+MOST_JUDGED_ENVS, BUILD_SLACK = 64, 5
 PREPARE_WARP = "p2p.workers.gpu:prepare"
 PLAN, TRAIN = "p2p.workers.plan:main", "p2p.workers.train:main"
 
@@ -224,6 +226,9 @@ class JobClient:
             "judge.py": spec.get("criteria", {}).get("code", ""),
         }
         stall = self._settings.stall_seconds * (6 if learns else 1)  # a large PPO update does not beat
+        if self.env.code:  # nor does building a person's environments, one by one
+            count = max(spec.get("ppo", {}).get("n_envs", 0), MOST_JUDGED_ENVS)
+            stall += BUILD_SLACK * count * Manifest.of(self.env.code).build_seconds
         plugins = self._settings.worker_plugins
         variables = {"P2P_WORKER_PLUGINS": plugins} if learns and plugins else {}
         memory = self._settings.job_memory_mb
