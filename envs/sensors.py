@@ -19,6 +19,19 @@ NOISE = {
     "height_scan": 0.03,
 }
 """Either way, in each one's unit: what the field trains with."""
+SPREADS = {
+    "base_ang_vel": 0.5,
+    "projected_gravity": 0.7,
+    "joint_pos": 0.4,
+    "joint_vel": 0.15,
+    "action": 0.15,
+    "height_scan": 0.3,
+}
+OLDER = 0.4
+"""How large the network is shown each reading, and older ones against that. A command's spread is 1.
+
+At full size, the weights' own noise turns so many noisy inputs into jitter, and buries the few that matter.
+"""
 SLIDE_SHARE = 0.1
 """A slide's noise in m is this share of a hinge's in rad."""
 KNOWN = ("time", "commands", "prev_action")
@@ -63,6 +76,11 @@ class Sensors:
             "height_scan": ("m of the base above the ground, at points that turn with it", tuple(points)),
         }[name]
         return Input(name, unit, columns)
+
+    def spreads(self) -> np.ndarray:
+        """For each column of the observation. See `SPREADS`."""
+        newest = np.concatenate([np.full(each.size, SPREADS[each.name]) for each in self.inputs])
+        return np.concatenate([newest, *[OLDER * newest] * (self.robot.history - 1)])
 
     def frame(self, read: Read) -> Array:
         """Without noise."""

@@ -13,7 +13,7 @@ from p2p.reward_templates.inline import Expression, Param, source_of
 from p2p.reward_templates.running import term_for
 
 Keyframes = list[dict[str, Any]]
-SENSED = {"time", "stage_time", "command", "clock", "cycle", "during"}
+SENSED = {"time", "stage_time", "command", "clock", "command_clock", "cycle", "during"}
 """What an input for a deployable robot may use, of the state and the terms."""
 TOLERANCE = 0.15
 """Either way, around a speed that the person states."""

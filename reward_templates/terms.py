@@ -276,6 +276,24 @@ def misstep(s: State, period: float, stride: float) -> Tensor:
     return (lead / stride + clock(s, period)[:, 1]).abs()
 
 
+def placing(s: State, period: float) -> Tensor:
+    """1 with each foot swinging, in its turn of `stepping`, as far and the way that base_velocity needs."""
+    robot, (forward, left, turn) = s.robot, s.command(VELOCITY).T[..., None]
+    feet, root = robot.index("feet"), robot.parts[robot.index("torso")[0]].home
+    x, y = torch.tensor([[robot.parts[foot].home[axis] - root[axis] for foot in feet] for axis in (0, 1)])
+    lead = -period / 4 * _swing(s, period, TROT)[:, :, 1]
+    away, cos, sin = s.part_pos[:, feet] - s.pos("torso")[:, None], s.yaw.cos()[:, None], s.yaw.sin()[:, None]
+    ahead = away[..., 0] * cos + away[..., 1] * sin - x - (forward - turn * y) * lead
+    aside = away[..., 1] * cos - away[..., 0] * sin - y - (left + turn * x) * lead
+    return near((ahead.square() + aside.square()).sqrt(), 0, 0.2 * robot.standing_height).mean(1)
+
+
+def command_clock(s: State, period: float) -> Tensor:
+    """(num_envs, 8) for `observe`: `clock` times each of base_velocity and `commanded`, for `placing`."""
+    factors = torch.cat([s.command(VELOCITY), commanded(s)[:, None].float()], dim=1)
+    return (factors[:, :, None] * clock(s, period)[:, None]).flatten(1)
+
+
 def own_frame(s: State) -> Tensor:
     """(num_envs, 6) for `observe`: sin roll, sin pitch, then velocity and spin, each forward and left."""
     cos, sin = s.yaw.cos(), s.yaw.sin()

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from p2p.dashboard.urls import portrait_url
-from p2p.envs.catalog import ENV_IDS
+from p2p.envs.catalog import ENV_IDS, Env
+from p2p.errors import InputError
 from p2p.inputs.environment import chosen_env
 from p2p.inputs.preflight import as_input_errors
 from p2p.inputs.skill_list import UNITS, SkillSummary, skills
@@ -77,6 +78,13 @@ class IntentReading(BaseModel):
     """For a refusal: the nearest sentence that is accepted."""
 
 
+def _refuse_code(env: str) -> None:
+    """A link on any site can make a browser send a GET, with its cookie."""
+    with as_input_errors():
+        if Env.named(env).is_module:
+            raise InputError(f"Reading {env} would run its code, which only starting a session does.")
+
+
 @api.get("")
 def list_robots() -> list[RobotCard]:
     """Each with a picture and example intents."""
@@ -86,6 +94,7 @@ def list_robots() -> list[RobotCard]:
 @api.get("/{env:path}/skills")
 def list_skills(env: str) -> RobotSkills:
     """What `builtin` can be asked for this robot, as `p2p skills --env` lists it."""
+    _refuse_code(env)
     accepted = skills(env)
     return RobotSkills(examples=_featured(env, accepted), skills=accepted)
 
@@ -98,6 +107,7 @@ def reading(
     terrain: str | None = None,
 ) -> IntentReading:
     """How `builtin` reads an intent, or why it cannot. Nothing is started."""
+    _refuse_code(env)
     with as_input_errors():
         robot = chosen_env(env, None, deployable, terrain).describe()
     try:

@@ -158,7 +158,8 @@ def _read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
             spec = mujoco.MjSpec.from_file(str(file))
         except ValueError as error:
             raise EnvError(f"MuJoCo cannot load {file}: {error}") from error
-        if Setup.stored_in(spec):
+        if setup := Setup.stored_in(spec):
+            setup.require_made_for(conditions)
             return spec
     from p2p.envs.mjcf.pack import read
 

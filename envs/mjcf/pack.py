@@ -49,7 +49,7 @@ def read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
                 asked = read_overrides(toml := find_overrides(file))
                 spec, notes, speeds = _from_urdf(file, asked)
             elif packed := Setup.stored_in(spec := _parse(file)):
-                _require_packed_for(packed, conditions, file)
+                packed.require_made_for(conditions)
                 return spec
             else:
                 asked, notes, speeds = read_overrides(toml := find_overrides(file)), [], {}
@@ -97,14 +97,6 @@ def _from_urdf(file: Path, asked: Overrides) -> tuple[mujoco.MjSpec, list[str], 
     spec, robot, notes = read_urdf(file)
     _name_everything(spec)
     return spec, notes + rig(spec, robot, asked), speed_limits(robot)
-
-
-def _require_packed_for(setup: Setup, conditions: Conditions, file: Path) -> None:
-    if (conditions.deployable and not setup.sensors) or conditions.terrain not in ("", setup.terrain_kind):
-        raise EnvError(
-            f"{file} was packed for a session without this --deployable or --terrain, and stays as it is. "
-            "Give --env the file that it was packed from."
-        )
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.arrays import Array, namespace
-from p2p.envs.conditions import Randomisation
+from p2p.envs.conditions import Conditions, Randomisation
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.stock import lengthen_substeps
 
@@ -96,6 +96,13 @@ class Setup:
     format_version: int = FORMAT_VERSION
     """Policies were trained on what format 1 meant, so it keeps that: start states that may be in the ground,
     and a body without mass wherever MuJoCo's `xipos` has it."""
+
+    def require_made_for(self, conditions: Conditions) -> None:
+        if (conditions.deployable and not self.sensors) or conditions.terrain not in ("", self.terrain_kind):
+            raise EnvError(
+                "This robot was packed for a session without this --deployable or --terrain, and stays as it "
+                "is. Give --env the file that it was packed from."
+            )
 
     def write_into(self, spec: mujoco.MjSpec) -> None:
         spec.add_text(name=TEXT, data=json.dumps(asdict(self)))

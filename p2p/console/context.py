@@ -20,7 +20,7 @@ PolicySource = int | str
 
 def why_no_takeover(env: Env) -> str | None:
     """Why nobody can take over in this environment."""
-    if env.backend.exact:
+    if not env.backend.external:
         return None
     return (
         f"{env.id} runs in {env.backend.title}. Taking over needs a MuJoCo robot, "

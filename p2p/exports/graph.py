@@ -5,6 +5,7 @@ code, so it belongs in a confined job.
 """
 
 import io
+import math
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -165,6 +166,26 @@ class _WholePolicy(torch.nn.Module):
         return offset + torch.where(action < 0, below, above) * action
 
 
+def _copysign(graph: Any, size: Any, sign: Any) -> Any:
+    negative = graph.op("Less", sign, graph.op("Constant", value_t=torch.tensor(0.0)))
+    size = graph.op("Abs", size)
+    return graph.op("Where", negative, graph.op("Neg", size), size)
+
+
+MISSING_OPERATORS: dict[str, Callable[..., Any]] = {
+    "aten::__ior_": lambda graph, a, b: graph.op("Or", a, b),
+    "aten::__iand_": lambda graph, a, b: graph.op("And", a, b),
+    "aten::copysign": _copysign,
+    "aten::rad2deg": lambda graph, a: graph.op(
+        "Mul", a, graph.op("Constant", value_t=torch.tensor(180 / math.pi))
+    ),
+    "aten::deg2rad": lambda graph, a: graph.op(
+        "Mul", a, graph.op("Constant", value_t=torch.tensor(math.pi / 180))
+    ),
+}
+"""Common in rewards, and not in torch's exporter."""
+
+
 def trace(
     loaded: LoadedModel, checkpoint: Checkpoint, reward: str | None, sense: FromMjData | FromSensors
 ) -> tuple[onnx.ModelProto, int]:
@@ -182,6 +203,8 @@ def trace(
             policy.step(sense.examples, template)
         memory = torch.zeros_like(template.packed(template))
         vars(policy)["forward"] = forward
+        for name, operator in MISSING_OPERATORS.items():
+            torch.onnx.register_custom_op_symbolic(name, operator, OPSET)
         options: dict[str, Any] = {
             "input_names": ["memory", *names],
             "output_names": OUTPUTS,
@@ -192,5 +215,26 @@ def trace(
                 policy, (memory, *sense.examples.values()), file, opset_version=OPSET, **options
             )
         except RuntimeError as error:
-            raise Untraceable(f"ONNX cannot express its code: {str(error).splitlines()[0]}") from error
-    return onnx.load_from_string(file.getvalue()), memory.shape[1]
+            raise Untraceable(
+                f"ONNX cannot express its code: {str(error).splitlines()[0].rstrip('.')}."
+            ) from error
+    return _without_boolean_where(onnx.load_from_string(file.getvalue())), memory.shape[1]
+
+
+def _without_boolean_where(model: onnx.ModelProto) -> onnx.ModelProto:
+    """ONNX Runtime has no such kernel."""
+    typed, make = onnx.shape_inference.infer_shapes(model).graph.value_info, onnx.helper.make_node
+    bools, nodes = {v.name for v in typed if v.type.tensor_type.elem_type == onnx.TensorProto.BOOL}, []
+    for node in model.graph.node:
+        if node.op_type == "Where" and (out := node.output[0]) in bools:
+            when, yes, no = node.input
+            nodes += [make("And", [when, yes], [f"{out} yes"]), make("Not", [when], [f"{out} else"])]
+            nodes += [
+                make("And", [f"{out} else", no], [f"{out} no"]),
+                make("Or", [f"{out} yes", f"{out} no"], [out]),
+            ]
+        else:
+            nodes.append(node)
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model

@@ -197,7 +197,7 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         pause=request.pause,
         corrections=[_correction(correction, best) for correction in history.corrections],
         overruled=leader.overruled if leader else None,
-        saved_episodes=[summarise_episode(episode, history.version) for episode in history.episodes.kept],
+        saved_episodes=[summarise_episode(episode, history.version) for episode in history.episodes.listed],
         plans=plans_of(history, len(history.iterations) + 1, folder)
         or plans_of(history, len(history.iterations), folder),
         route=_special_route(history.trial_of(evaluation.id).plan) if evaluation else "",

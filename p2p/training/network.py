@@ -143,6 +143,18 @@ class ActorCritic:
         change = ratio - 1
         return torch.stack([-torch.min(plain, clipped), change - log_ratio, change.abs() > clip]).mean(1)
 
+    def add_smoothness_gradient(self, triples: Tensor, coef: float) -> None:
+        """Of `coef` times the mean action's squared second difference. `triples` is (3, N, inputs).
+
+        A reward for smoothness would mostly punish exploration, which this leaves alone.
+        """
+        before, now, after = self.actor(triples.flatten(0, 1)).chunk(3)
+        by_bend, others = (before - 2 * now + after) * (2 * coef / len(now)), self.grad.clone()
+        self.grad.zero_()
+        self.actor.backward(torch.cat([by_bend, -2 * by_bend, by_bend]))
+        self._blind(self.grads)
+        self.grad += others
+
     def value_gradient(self, obs: Tensor, returns: Tensor, vf_coef: float) -> Tensor:
         """Returns the loss."""
         error = self.critic(obs) - returns.unsqueeze(1)

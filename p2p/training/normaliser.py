@@ -22,8 +22,10 @@ class RunningMoments:
 
 
 class Normaliser:
-    def __init__(self, num_envs: int, inputs: int, device: torch.device) -> None:
-        self.obs_rms, self.ret_rms = RunningMoments((inputs,), device), RunningMoments((), device)
+    def __init__(self, num_envs: int, spreads: Tensor) -> None:
+        """Each input is brought to its spread, by way of the variance that is kept for it."""
+        device, self._inflation = spreads.device, spreads.double() ** -2
+        self.obs_rms, self.ret_rms = RunningMoments(spreads.shape, device), RunningMoments((), device)
         self.returns = torch.zeros(num_envs, dtype=torch.float64, device=device)
 
     def observe(self, observation: Tensor) -> Tensor:
@@ -31,8 +33,8 @@ class Normaliser:
         moments, offsets = self.obs_rms, observation.double() - self.obs_rms.mean
         moments.count += len(observation)
         shift = offsets.sum(0).div_(moments.count)
-        moments.var.lerp_((offsets * offsets).mean(0), len(observation) / moments.count)
-        moments.var.addcmul_(shift, shift, value=-1)
+        moments.var.lerp_((offsets * offsets).mean(0).mul_(self._inflation), len(observation) / moments.count)
+        moments.var.addcmul_(shift, shift * self._inflation, value=-1)
         moments.mean += shift
         return self.normalised(observation)
 

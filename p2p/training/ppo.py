@@ -63,7 +63,7 @@ class PPO:
         self.network.move_to(env.device)
         self.optimizer, self.normaliser = (
             Adam(self.network),
-            Normaliser(env.num_envs, env.num_inputs, env.device),
+            Normaliser(env.num_envs, env.input_spreads()),
         )
         self.generator = torch.Generator(env.device)
         self.reset()
@@ -93,6 +93,17 @@ class PPO:
         buffer.estimate_advantages(self.gamma, self.gae_lambda)
         return buffer
 
+    def _triples(self, buffer: RolloutBuffer, count: int) -> Tensor:
+        """Observations three steps in a row. Where an episode ended among them, all are the middle one."""
+        steps, envs = buffer.dones.shape
+        rows = torch.randint(
+            envs, envs * max(steps - 1, 2), (count,), generator=self.generator, device=self.env.device
+        )
+        dones = buffer.dones.flatten()
+        apart = envs * (~(dones[rows - envs] | dones[rows]) & (steps > 2))
+        picked = buffer.observations.flatten(0, 1)[torch.stack([rows - apart, rows, rows + apart])]
+        return picked.to(self.network.flat.device)
+
     def learn(self, buffer: RolloutBuffer, rate: float) -> dict[str, float]:
         """On whichever device the network is. Only `target_kl` makes it wait for that before the end."""
         network, settings, device = self.network, self.settings, self.network.flat.device
@@ -111,6 +122,10 @@ class PPO:
                         x, action, log_prob, advantage, settings.clip_range, settings.ent_coef
                     )
                 )
+                if settings.smoothness:
+                    network.add_smoothness_gradient(
+                        self._triples(buffer, len(x) // 4 + 1), settings.smoothness
+                    )
                 value_losses.append(network.value_gradient(x, target, settings.vf_coef))
                 if too_far := bool(settings.target_kl and policy_stats[-1][1] > 1.5 * settings.target_kl):
                     break

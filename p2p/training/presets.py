@@ -18,7 +18,7 @@ class BadSetting(ValueError):
 
 
 class PPOSettings(BaseModel):
-    """Names follow Stable-Baselines3, but for `desired_kl`, `quick_physics` and `warp_room`."""
+    """Names follow Stable-Baselines3, but for those with a docstring."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -36,6 +36,8 @@ class PPOSettings(BaseModel):
     target_kl: float | None = Field(None, gt=0)
     desired_kl: float | None = Field(None, gt=0)
     """Between updates, the learning rate falls below `learning_rate` as far as needed to stay near this."""
+    smoothness: float = Field(0.0, ge=0, le=1000)
+    """The weight of a loss on the second difference of the policy's mean action, from step to step."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the update runs, if the physics is on the CPU."""
     quick_physics: bool = False
@@ -73,7 +75,7 @@ class PPOSettings(BaseModel):
 def sb3_arguments(settings: PPOSettings) -> dict[str, Any]:
     """The keyword arguments of Stable-Baselines3's `PPO` for these settings."""
     ours = {"n_envs", "log_std_init", "net_arch", "desired_kl", "device", "quick_physics", "warp_room"}
-    arguments = settings.model_dump(exclude=ours)
+    arguments = settings.model_dump(exclude=ours | {"smoothness"})
     arguments["batch_size"] = min(settings.batch_size, settings.steps_per_update)
     arguments["policy_kwargs"] = {"log_std_init": settings.log_std_init, "net_arch": list(settings.net_arch)}
     return arguments
@@ -133,6 +135,26 @@ _BIPED = _preset(
 )
 
 
+# Noisy, late readings make each update less sure, so advantages look less far ahead.
+_DEPLOYABLE: dict[str, Any] = {
+    "n_envs": 256,
+    "learning_rate": 3e-3,
+    "batch_size": 512,
+    "gae_lambda": 0.8,
+    "smoothness": 0.5,
+}
+_DEPLOYABLE_QUADRUPED = _preset(60, True, **_DEPLOYABLE, n_steps=12, desired_kl=0.04, log_std_init=-1.6)
+_DEPLOYABLE_BIPED = _preset(
+    60,
+    True,
+    **_DEPLOYABLE | {"gae_lambda": 0.9, "batch_size": 1024},
+    n_steps=16,
+    n_epochs=4,
+    desired_kl=0.06,
+    log_std_init=-2.3,
+)
+
+
 def _scaled(agent: Agent, action_range: float) -> Preset:
     """An Isaac Lab task's own settings, for the number of envs that suits the device."""
     same = ("n_envs", "n_steps", "n_epochs", "gamma", "gae_lambda", "clip_range", "ent_coef", "vf_coef")
@@ -189,6 +211,10 @@ def preset_for(robot: Robot, pd: bool = False) -> Preset:
         return PRESETS[robot.id]
     if not robot.feet:
         return PRESETS["Swimmer-v5" if robot.freedoms else "Pusher-v5"]
+    if robot.deployable:
+        return (
+            _DEPLOYABLE_BIPED if len(robot.feet) <= 2 and "roll" in robot.freedoms else _DEPLOYABLE_QUADRUPED
+        )
     if "roll" not in robot.freedoms:
         return PRESETS["Walker2d-v5"]
     return _BIPED if len(robot.feet) <= 2 else PRESETS["Ant-v5"]

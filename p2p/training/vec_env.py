@@ -17,7 +17,7 @@ from torch import Tensor
 from p2p.envs.arrays import HOST, Array, on_host
 from p2p.envs.conditions import STRIP
 from p2p.envs.rollout import action_bounds
-from p2p.envs.sensors import privileged
+from p2p.envs.sensors import Sensors, privileged
 from p2p.envs.simulator import EasesTerrain, LoadsStates, OnDevice, Read, Simulator, States, StepResult
 from p2p.envs.state import State
 from p2p.envs.trajectory import Episode
@@ -118,6 +118,14 @@ class BatchVecEnv:
         robot, reference = self.sim.robot, controller and controller.reference
         self._controller, self._flies = controller, bool(reference and has_flight(robot, reference))
         self._active = controller and controller.on(robot, self._steps_left if self._constants else HOST)
+
+    def input_spreads(self) -> Tensor:
+        """The standard deviation at which the networks are shown each input."""
+        spreads = torch.ones(self.num_inputs, device=self.device)
+        if self.robot.deployable:
+            sensed = Sensors(self.robot).spreads()
+            spreads[: len(sensed)] = torch.from_numpy(sensed)
+        return spreads
 
     def pool_of(self, starts: Starts, share: float) -> StartPool:
         memories = starts.memories(self.reward, self.sim.robot, self.repeat)
@@ -297,7 +305,8 @@ class BatchVecEnv:
     def _observe(self, state: State) -> Tensor:
         columns: list[Array] = [self._fetch("observation") if self._constants else self.sim.observation]
         if self.reward and self.reward.observes:
-            if self.reward.stages:  # so that the machine runs once a step
+            # The machine runs once a step, unless the policy's must run on its noisy readings.
+            if self.reward.stages and not self.robot.deployable:
                 self.reward.stages.hand_over(self._reward_memory, self._observe_memory)
             columns.append(self._native(self.reward.observe(state, self._observe_memory, columns[0])))
             self.input_sizes |= self.reward.input_sizes

@@ -58,7 +58,7 @@ def follow(r: Recipe) -> None:
         {"unit": "m/s", "weight": 3, "scale": 5 * slack},
     )
     off = r.demand("tracks", claim, "velocity_error", "tracking", at_most=slack, **fields)
-    width = r.param("tracking_width", 1.25 * (off.most or slack))
+    width = r.param("tracking_width", 2 * (off.most or slack))
     r.term("tracking", 3.0, lambda s: terms.near(error(s)[:, :2].norm(dim=1), 0, width))
     if "yaw" in r.robot.freedoms:
         claim, fields = (
@@ -66,14 +66,18 @@ def follow(r: Recipe) -> None:
             {"unit": "rad/s", "weight": 2, "scale": 1.0},
         )
         off = r.demand("turns", claim, "turn_rate_error", "turning", at_most=0.25, **fields)
-        turning = r.param("turning_width", 1.6 * (off.most or 0.25))
+        turning = r.param("turning_width", 2.4 * (off.most or 0.25))
         r.term("turning", 1.5, lambda s: terms.near(error(s)[:, 2], 0, turning))
         if r.robot.agent is None:
             r.observe("own_frame", lambda s: terms.own_frame(s))
     r.observe(VELOCITY, lambda s: s.command(VELOCITY))
-    gait.keep_rhythm(r, locomotion.Travel(0, 0, {}), beats=2.6, firmness=1.0)
+    gait.keep_rhythm(r, locomotion.Travel(0, 0, {}), beats=2.6, firmness=1.25)
     r.only_while(lambda s: terms.commanded(s), "stepping", "lifting")
-    r.term("resting", 1.5, lambda s: ~terms.commanded(s) * terms.home_pose(s) * terms.still(s))
+    if "step_clock" in r.inputs:
+        period = r.param("step_period", r.params["step_period" + r.step.label])
+        r.observe("step_clock", lambda s: terms.command_clock(s, period))
+        r.term("placing", 3.0, lambda s: terms.placing(s, period))
+    r.term("resting", 1.0, lambda s: ~terms.commanded(s) * terms.home_pose(s) * terms.still(s))
     r.term("posture", 0.5, lambda s: terms.home_pose(s) * terms.near(terms.height(s), 1, 0.15))
     stance.keep_stance(r)
     stance.keep_body_clear(r)

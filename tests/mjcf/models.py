@@ -56,6 +56,24 @@ def write_dog(folder, heading=0.0, floor=None, actuator=SERVO, toml=None):
     return folder / "scene.xml"
 
 
+JOYSTICK = """
+from p2p.reward_templates import terms
+
+COMMANDS = {"base_velocity": [(-1, 1), (-0.5, 0.5), (-1, 1)]}
+EPISODE_SECONDS = 1.0
+STAGES = [{"name": "settle", "until": lambda s, p, mem: s.joint_vel.abs().mean(1) < 1.0}, {"name": "go"}]
+
+
+def reward(s, p, mem):
+    error = terms.velocity(s) - s.command("base_velocity")
+    return {"tracking": terms.near(error.norm(dim=1), 0, 0.5), "power": -0.001 * terms.power(s)}
+
+
+def observe(s, p, mem):
+    mem["heading"] = mem.get("heading") + s.base_ang_vel[:, 2] * s.dt
+    return {"command": s.command("base_velocity"), "clock": terms.clock(s, 0.5), "heading": mem["heading"]}
+"""
+
 STILT = """<body name="{name}_leg" pos="{x} {y} 0">
   <joint name="{name}_hip" axis="0 1 0" range="-60 60" damping="1" armature="0.02"/>
   <geom type="capsule" size="0.012" fromto="0 0 0 0 0 -0.2"/>

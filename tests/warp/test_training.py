@@ -10,8 +10,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 from p2p.envs.user_code import CodeError
 from p2p.reward_templates.contract import Reward
+from p2p.reward_templates.declared import conditions_of
 from p2p.reward_templates.reader import read
 from p2p.reward_templates.reward_file import write_reward
 from p2p.training.chain import StageReward, begin_stage, confine_to_stage
@@ -19,7 +21,7 @@ from p2p.training.presets import PPOSettings, on_gpu
 from p2p.training.trainer import Trainer
 from p2p.training.vec_env import BatchVecEnv
 from tests.envs.helpers import step_env
-from tests.mjcf.models import write_stool
+from tests.mjcf.models import JOYSTICK, write_dog, write_stool
 from tests.mjcf.test_ground import ASSETS, HEIGHTFIELD
 from tests.training.controlled import EVERYTHING, sketch_of
 from tests.training.test_ppo import assert_same_rollout, assert_same_update, both
@@ -79,7 +81,15 @@ def on_terrain(folder):
     return on_warp(Env.named(str(file)).keep(folder), Reward(AS_PEOPLE_WRITE))
 
 
+def deployable(folder):
+    conditions = conditions_of(JOYSTICK, Conditions(deployable=True, terrain="rough"))
+    trainer = on_warp(Env.named(str(write_dog(folder))).under(conditions).keep(folder), Reward(JOYSTICK))
+    trainer.env.curriculum.level = 0.5
+    return trainer
+
+
 TRAINERS = {
+    "deployable, with commands on generated terrain": deployable,
     "a sketch, stages and a curriculum": lambda folder: guided(),
     "one stage of a chain": lambda folder: one_stage(),
     "a built-in sequence": lambda folder: built_in("HalfCheetah-v5", "jump twice, then walk 2 m, then stop"),
