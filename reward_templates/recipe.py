@@ -186,10 +186,10 @@ class Recipe:
         self.require(self.robot.feet or self.robot.swims, "has no legs")
         self.require(not self.lying, "is on the floor by then: ask it to stand up first")
 
-    def pays_at_once(self) -> None:
-        """A stride earns its pay within a second. Looking further ahead halves the pace of learning."""
+    def pays_at_once(self, within: float = 1.0) -> None:
+        """A stride earns its pay within so many seconds. Looking further ahead halves the pace of learning."""
         if self.robot.feet and not self.body.erect:
-            self.ppo.setdefault("gamma", round(1 - self.robot.dt, 3))
+            self.ppo.setdefault("gamma", round(1 - self.robot.dt / within, 3))
 
     def lasts(self, seconds: float, settle: float = 0.0) -> None:
         """Last `seconds`, or as long as the person said, after `settle` seconds to get there."""

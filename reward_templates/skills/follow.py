@@ -46,7 +46,7 @@ def follow(r: Recipe) -> None:
     r.accept("steadily", "endless")
     r.lasts(16.0)
     r.training_seconds, r.course.turned = 12.0, "yaw" in r.robot.freedoms
-    r.pays_at_once()
+    r.pays_at_once(within=0.5)
 
     def error(s: StagedState) -> Tensor:
         return terms.velocity(s) - s.command(VELOCITY)
@@ -67,7 +67,7 @@ def follow(r: Recipe) -> None:
         )
         off = r.demand("turns", claim, "turn_rate_error", "turning", at_most=0.25, **fields)
         turning = r.param("turning_width", 2.4 * (off.most or 0.25))
-        r.term("turning", 1.5, lambda s: terms.near(error(s)[:, 2], 0, turning))
+        r.term("turning", 2.5, lambda s: terms.near(error(s)[:, 2], 0, turning))
         if r.robot.agent is None:
             r.observe("own_frame", lambda s: terms.own_frame(s))
     r.observe(VELOCITY, lambda s: s.command(VELOCITY))
