@@ -122,6 +122,8 @@ class Env:
                 "--deployable and --terrain rebuild the robot from its model file, without its Gymnasium "
                 "code or --env-kwargs. Give --env that file."
             )
+        if not self.describe().starts_upright:
+            raise EnvError(f"{self.id} is drawn lying down, so it cannot be rebuilt. Choose one that stands.")
         file = Path(str(files("gymnasium.envs.mujoco") / "assets" / MODEL_OF[self.id]))
         return Env(f"{self.id}/{file.name}", {"xml_file": str(file)}, conditions)
 

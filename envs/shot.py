@@ -10,7 +10,7 @@ from p2p.envs.robot import Joint, Robot
 from p2p.envs.trajectory import Episode
 
 Camera = Literal["default", "side", "other_side", "front", "behind", "top", "angled"]
-Overlay = Literal["facing", "trail", "metres", "start", "contacts", "joint_angles"]
+Overlay = Literal["facing", "trail", "metres", "start", "contacts", "joint_angles", "commands"]
 
 # Azimuth and elevation in degrees. From the side and from the top, forward points right.
 ANGLES = {

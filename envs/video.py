@@ -8,6 +8,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from p2p.envs.robot import VELOCITY
 from p2p.envs.shot import Shot, camera_path, project
 from p2p.envs.simulator import Renderer
 from p2p.envs.trajectory import Episode
@@ -47,6 +48,9 @@ class Film:
                 pen.polygon([(tip, height - 14), (back, height - 21), (back, height - 7)], INK)
         if "joint_angles" in self._shot.overlays:
             pen.multiline_text((8, 28), self._joint_angles(frame), INK, SMALL_FONT, spacing=1)
+        if "commands" in self._shot.overlays:
+            for row, command in enumerate(self._ep.robot.commands):
+                stamp(image, (8, height - 28 - 20 * row), self._asked(command.name, frame), "lb")
         if self._shot.labelled:
             self._label_roles(image, frame)
         return image
@@ -73,6 +77,12 @@ class Film:
                 pen.line([(edge + pen.textlength(text, FONT) * (1 if left else -1), row), (x, y)], POINTER, 2)
                 pen.circle((x, y), 4, POINTER)
                 stamp(image, (edge, round(row)), text, anchor)
+
+    def _asked(self, command: str, frame: int) -> str:
+        values = self._ep.command(command)[frame]
+        if command == VELOCITY and len(values) == 3:
+            return "asked: {:+.1f} forward, {:+.1f} left, {:+.1f} turn".format(*values)
+        return f"{command}: {', '.join(f'{value:.2f}' for value in values)}"
 
     def _joint_angles(self, frame: int) -> str:
         return "\n".join(

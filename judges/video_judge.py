@@ -131,7 +131,9 @@ class VideoJudge:
                 f"- {span.name}: {span.start:.2f} to {span.end:.2f} s{'' if span.done else ', not completed'}"
                 for span in self._stages
             ]
-        shot = Shot(overlays=DEFAULT_OVERLAYS, size=self._size)
+        tracked = any(c.measure in ("velocity_error", "turn_rate_error") for c in self._criteria.criteria)
+        asked: tuple[Overlay, ...] = ("commands",) if tracked or ".command(" in self._criteria.code else ()
+        shot = Shot(overlays=DEFAULT_OVERLAYS + asked, size=self._size)
         if self._views.takes_video:
             title, whole = "The episode:", ViewSpec(shot, 0, ep.seconds, rate=needed_fps(ep))
         else:
@@ -167,7 +169,8 @@ class VideoJudge:
             overlays: facing is the red arrow; trail the blue path; metres the floor marks; start the
                 orange ring; contacts puts a green ball in the middle of each part that touched the floor in
                 the last step; joint_angles prints each joint's angle from its parent, counting whole turns,
-                and a slide's position in metres, which is the way to tell where a cart is on its rail.
+                and a slide's position in metres, which is the way to tell where a cart is on its rail;
+                commands prints what it is being asked, if it is to follow any.
         """
         if not 0.3 <= zoom <= 4:
             raise self._reject("zoom must be from 0.3 to 4.")

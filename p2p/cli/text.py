@@ -121,7 +121,9 @@ def print_summary(summary: "Summary") -> None:
     if summary.video:
         OUT.print(plain(f"Video: {summary.video}"), soft_wrap=True)
     if summary.best_iteration:
-        OUT.print(plain(f"Export: p2p export {summary.id} --format onnx --out policy.onnx"), soft_wrap=True)
+        exports = ("deploy --out policy", "robustness --out robustness.md")
+        for export in exports if summary.deployable else ("onnx --out policy.onnx",):
+            OUT.print(plain(f"Export: p2p export {summary.id} --format {export}"), soft_wrap=True)
     if summary.status in ("interrupted", "paused"):
         OUT.print(plain(f"Go on: p2p resume {summary.id}"))
     if summary.verdict and summary.verdict.awaits_video:

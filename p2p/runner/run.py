@@ -233,8 +233,11 @@ class Run:
             return
         take = Take(self.session.trajectory(evaluation.id), episode)
         end = seconds if seconds and self.history.long_enough(evaluation, seconds) else None
+        trial = self.history.trials.get(evaluation.made.trial or "")
+        follows = trial and trial.candidate.dry_run and trial.candidate.dry_run.follows_commands
+        shot = Shot(overlays=("start", "commands")) if follows else Shot()
         try:
-            video = self.renders.video(take.trajectory.parent / f"episode-{episode}", [take], Shot(), end=end)
+            video = self.renders.video(take.trajectory.parent / f"episode-{episode}", [take], shot, end=end)
         except NoRenderer as error:
             self.session.notice(str(error))
         except JobFailed as error:

@@ -105,6 +105,7 @@ class Summary(BaseModel):
     intent: str
     reading: str
     env: str
+    deployable: bool = False
     model: str
     seed: int
     created: datetime
@@ -178,6 +179,7 @@ def summarise(session_id: str, history: History, folder: Path) -> Summary:
         intent=request.intent,
         reading=history.criteria.reading if history.version else "",
         env=request.env,
+        deployable=request.conditions.deployable,
         model=request.model,
         seed=request.seed,
         created=datetime.fromtimestamp(history.created, UTC),

@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from p2p.envs.catalog import Env
-from p2p.training.network import quick_products
+from p2p.training.network import ActorCritic, quick_products
 from p2p.training.ppo import PPO
 from p2p.training.presets import PPOSettings, sb3_arguments
 from p2p.training.vec_env import BatchVecEnv
@@ -152,3 +152,24 @@ def test_a_time_out_is_valued_by_its_last_observation_and_a_fall_is_not():
     assert timed_out.any() and fell.any()
     torch.testing.assert_close(buffer.returns[timed_out], (rewards + 0.5 * buffer.values)[timed_out])
     torch.testing.assert_close(buffer.returns[fell], rewards[fell])
+
+
+def test_the_smoothness_gradient_is_autograds_and_adds_to_what_is_there():
+    torch.manual_seed(0)
+    network, triples = ActorCritic(5, 2, (8, 8), 0.0, privileged=1), torch.randn(3, 16, 5)
+    network.weights["action_net.weight"].normal_()
+    weights = {name: weight.clone().requires_grad_() for name, weight in network.weights.items()}
+    x = triples
+    for name in ("mlp_extractor.policy_net.0", "mlp_extractor.policy_net.2", "action_net"):
+        x = torch.nn.functional.linear(
+            x if x is triples else x.tanh(), weights[f"{name}.weight"], weights[f"{name}.bias"]
+        )
+    (0.7 * x.diff(2, dim=0).square().sum(2).mean()).backward()
+    weights["mlp_extractor.policy_net.0.weight"].grad[:, -1] = 0
+
+    network.grad.fill_(1)
+    network.add_smoothness_gradient(triples, 0.7)
+    for name, weight in weights.items():
+        torch.testing.assert_close(
+            network.grads[name] - 1, 0 * weight if weight.grad is None else weight.grad, atol=1e-4, rtol=1e-4
+        )

@@ -221,7 +221,7 @@ def _observed(env: Env, stored: Trajectory) -> tuple[np.ndarray, np.ndarray]:
     rewards = np.full((len(stored), int(stored.length.max())), np.nan)
     if not env.backend.exact:
         return np.concatenate([qpos, qvel], axis=2), rewards
-    sim, rows = env.open(len(stored), stock=True, state=False), np.arange(len(stored))
+    sim, rows = env.open(len(stored), stock=True, state=stored.robot.deployable), np.arange(len(stored))
     sim.reset(rows, stored.seeds.tolist())
     states = [sim.observation.copy()]
     for step in range(rewards.shape[1]):
