@@ -187,7 +187,7 @@ class Recipe:
         self.require(not self.lying, "is on the floor by then: ask it to stand up first")
 
     def pays_at_once(self, within: float = 1.0) -> None:
-        """A stride earns its pay within so many seconds. Looking further ahead halves the pace of learning."""
+        """A stride earns its pay in so many seconds. Looking further ahead halves the pace of learning."""
         if self.robot.feet and not self.body.erect:
             self.ppo.setdefault("gamma", round(1 - self.robot.dt / within, 3))
 

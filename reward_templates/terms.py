@@ -264,6 +264,14 @@ def lifting(s: State, period: float, lift: float, late: Sequence[str] = TROT) ->
     return 2 * (raised * (2 * _swing(s, period, late)[:, :, 0]).clamp(-1, 1)).mean(1)
 
 
+def shifting(s: State, period: float) -> Tensor:
+    """From -1 to 1: its weight is on the feet that `stepping` has down. It pays before any foot is lifted."""
+    forces = s.contact_force[:, s.robot.index("feet")]
+    return -(forces * _swing(s, period, TROT)[:, :, 0]).sum(1) / (
+        forces.sum(1) + 0.1 * s.robot.mass * GRAVITY
+    )
+
+
 def striding(s: State, period: float, stride: float) -> Tensor:
     """Two legs take turns by `clock(s, period)` to lead by `stride` m, which is negative going backward."""
     return near(misstep(s, period, stride), 0, 0.5)

@@ -68,6 +68,8 @@ def keep_rhythm(
             else terms.lifting(s, period, 0.5 * height, late)
         ),
     )
+    if tippiness and late is TROT and (r.push or r.robot.deployable):  # noise alone never lifts a foot
+        r.term("shifting", 1.5, lambda s: terms.shifting(s, period))
     if body.erect and going.forward:
         stride = r.param(
             "stride", math.copysign(0.4 * min(abs(going.forward) * period, 1.4 * body.height), going.forward)

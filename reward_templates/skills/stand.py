@@ -1,6 +1,10 @@
-from p2p.reward_templates.motions import stance
-from p2p.reward_templates.recipe import Recipe
+from p2p.reward_templates.inline import terms
+from p2p.reward_templates.motions import gait, locomotion, stance
+from p2p.reward_templates.recipe import Recipe, rough
 from p2p.reward_templates.skill import library, skill
+
+STEPS_ABOVE = 0.135
+"""A biped needs a step to stand a push of more than about this share of its natural speed."""
 
 
 @skill(
@@ -26,7 +30,7 @@ from p2p.reward_templates.skill import library, skill
 )
 def stand(r: Recipe) -> None:
     """Its parts move at 0.05 V or less, within 25° of upright and above 0.75 H. It has 2 s to settle, and
-    may move more under pushes."""
+    may move more under pushes. A biped steps in place under those above 0.135 V."""
     robot, skills = r.robot, library()
     r.require(
         not r.take("idle") or (robot.freedoms and not r.lying),
@@ -35,6 +39,8 @@ def stand(r: Recipe) -> None:
     if "poles" in robot.roles or r.lying:
         return skills["get_up" if r.lying else "balance_poles"].write(r)
     r.require(robot.feet or (robot.swims and r.has("still", "in_place")), "has no legs to stand on")
+    if r.body.tippiness and len(robot.feet) == 2 and r.push > STEPS_ABOVE * r.body.speed:
+        return _keep_stepping(r)
     r.doing.append("stand still" if robot.feet else "hold still")
     r.idle_passes = True
     r.lasts(10.0 if r.push else 6.0 if r.first else 3.0, stance.SETTLE)
@@ -44,3 +50,29 @@ def stand(r: Recipe) -> None:
         stance.keep_stance(r)
         stance.stay_in_place(r, weight=0.5, settle=stance.SETTLE, asked=False)
     return None
+
+
+def _keep_stepping(r: Recipe) -> None:
+    """A policy that is already stepping learns to catch itself. One that stands never finds the step."""
+    r.require(not r.has("still"), f"has to step to stand pushes of {r.push:g} m/s, so it cannot keep still")
+    r.doing.append("stay on its feet, stepping in place")
+    r.accept("in_place", "steadily", "endless")
+    r.lasts(10.0, stance.SETTLE)
+    gait.keep_rhythm(r, locomotion.Travel(0, 0, {}), beats=2.9, firmness=1.7, lift=0.06)
+    stance.stand_tall(r, stance.SETTLE)
+    stance.keep_stance(r)
+    r.term("balance", 1.5, lambda s: terms.balanced(s))
+    r.term("in_place", 0.5, lambda s: terms.near(terms.drift(s), 0, 0.3))
+    r.term("facing", 1.0, lambda s: terms.near(s.root_ang_vel[:, 2], 0, 0.5))
+    fields = {"at_least": -0.15, "at_most": 0.15, "unit": "rad/s", "scale": 1.0}
+    r.demand("facing", "Turns at {} on average.", "turn_rate", "facing", **fields)
+    most = rough(1.5 * r.robot.size)
+    r.demand(
+        "in_place",
+        "Is carried {} from where it stood.",
+        "drift",
+        "in_place",
+        at_most=most,
+        unit="m",
+        scale=3 * most,
+    )

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.envs.state import State
 from p2p.judges.code_judge import CodeJudge
@@ -54,8 +55,12 @@ def robot(name):
 
 
 @cache
-def state(name):
-    sim = Env.named(name).open(2)
+def state(name, commands=False):
+    sim = (
+        Env.named(name)
+        .under(Conditions(commands={"base_velocity": [(-1, 1)] * 3} if commands else {}))
+        .open(2)
+    )
     sim.reset(np.arange(2), [0, 1])
     sim.step(np.full((2, len(sim.robot.actuators)), 0.1, np.float32))
     return State(sim.robot, 2, sim.read)
@@ -79,7 +84,10 @@ def criteria_of(name, intent):
 def assert_usable(name, plan):
     CodeJudge(Criteria(**plan.criteria()))
     for route in {route.pd + bool(route.flight): route for route in routes(plan)}.values():
-        reward, s = Reward(write_reward(plan, None, route)), state(name)
+        reward, s = (
+            Reward(write_reward(plan, None, route)),
+            state(name, bool(plan.conditions(Conditions()).commands)),
+        )
         assert reward.terms(s, Memory(2)).shape[1] == 2
         assert route.flight or {*reward.term_names} == {*plan.weights()}
         assert not reward.sketch or Sketch.parse(reward.sketch, s.robot)

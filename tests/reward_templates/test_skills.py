@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 from p2p.envs.rollout import do_nothing, roll_out
 from p2p.judges.code_judge import CodeJudge
 from p2p.judges.criteria import Criteria
@@ -32,7 +33,12 @@ def test_each_example_gives_a_reward_that_runs_and_criteria_that_idling_fails(na
     each = accepting[skill.examples[0]]
     plan = plan_of(each, skill.examples[0])
     criteria = Criteria(**plan.criteria())
-    idle = roll_out(Env.named(each).open(1), do_nothing(robot(each)), [0], plan.seconds)
+    idle = roll_out(
+        Env.named(each).under(plan.conditions(Conditions())).open(1),
+        do_nothing(robot(each)),
+        [0],
+        plan.seconds,
+    )
     assert criteria.idle_passes or not CodeJudge(criteria).judge(idle).passed
 
 

@@ -34,13 +34,14 @@ def reward_examples(session: Session, robot: Robot) -> list[str]:
 
 def _section(session: Session, robot: Robot, room: int, show: Callable[[Composition], str]) -> list[str]:
     wish, shown = session.history.request.intent, list[str]()
-    words = set(wish.lower().split())
+    words, conditions = set(wish.lower().split()), session.history.request.conditions
     try:
         for skill in reader.nearest(wish, MOST_CONSIDERED):
             if len(shown) < MOST_EXAMPLES and (accepted := reader.examples(skill, robot)):
                 sentence = max(accepted, key=lambda example: len(words & set(example.split())))
-                example = f'For "{sentence}":\n{show(reader.read(sentence, robot).composition)}'
-                if len(example) <= room:
+                composition = reader.read(sentence, robot).composition
+                example = f'For "{sentence}":\n{show(composition)}'
+                if len(example) <= room and composition.conditions(conditions) == conditions:
                     shown.append(example)
                     room -= len(example)
     except Refusal as refusal:  # a fault in a person's own skills need not stop a model
