@@ -31,9 +31,11 @@ def _scale_term(trainer: Trainer, name: str, factor: float, offset: float = 0.0)
 
 
 def _scale_model(trainer: Trainer, field: str, factor: float) -> None:
-    batch = trainer.env.sim.batch  # type: ignore[attr-defined]
-    batch.expand(field)[:] *= factor
-    batch.set_const()
+    sim: Any = trainer.env.sim
+    sim.batch.expand(field)[:] *= factor
+    if sim.randomiser and field in sim.randomiser.nominal:
+        sim.randomiser.nominal[field] *= factor
+    sim.batch.set_const()
 
 
 def _alter_actions(trainer: Trainer, alter: Callable[[np.ndarray], np.ndarray]) -> None:

@@ -89,7 +89,7 @@ class GymSimulator(HostSimulator):
         self.observation[row] = self._envs[row].reset(seed=seed)[0]
         self._inner[row].data.warning.number[BLOW_UPS] = 0
         self._steps[row], self._ended[row], self._begun[row] = 0, False, True
-        self._key[row] = np.random.default_rng(seed).integers(KEYS) if self._random else 0
+        self._key[row] = np.random.default_rng(seed).integers(KEYS) if self.randomiser else 0
         self._episodes[row] = None if self._options.training else [seed]
 
     def _begin(self, ids: np.ndarray, clock: Any, angles: np.ndarray | None = None) -> None:

@@ -69,8 +69,11 @@ class Randomiser:
             for side in ("low", "high")
         )
         self._velocity = beside(like, [c.name == VELOCITY for c in robot.commands for _ in c.low])
-        self._nominal = {name: beside(like, getattr(model, name)) for name in varied_fields(model, asked)}
-        self._acts_on = {name: beside(like, _acts_on(name, anatomy, model)) for name in self._nominal}
+        self.nominal = {
+            name: beside(like, getattr(model, name).copy()) for name in varied_fields(model, asked)
+        }
+        """The values that each episode's are drawn around."""
+        self._acts_on = {name: beside(like, _acts_on(name, anatomy, model)) for name in self.nominal}
 
     def _uniform(self, purpose: int, key: Array, step: Any, width: int) -> Array:
         first = (key * purpose + step * WIDEST) % KEYS
@@ -82,8 +85,8 @@ class Randomiser:
     def model_fields(self, key: Array) -> dict[str, Array]:
         """Each with a row for each key. Constants that only soften constraints stay as they were."""
         asked, xp, fields = self.asked, self._xp, {}
-        draws = self._uniform(BODY, key, 0, 4 + len(self._nominal.get("actuator_gainprm", ())))
-        for name, nominal in self._nominal.items():
+        draws = self._uniform(BODY, key, 0, 4 + len(self.nominal.get("actuator_gainprm", ())))
+        for name, nominal in self.nominal.items():
             if name == "body_ipos":
                 angle, size = math.tau * draws[:, 2], self._up_to(asked.com, draws[:, 3] ** 0.5)
                 shift = xp.stack([size * xp.cos(angle), size * xp.sin(angle)], axis=1)

@@ -96,7 +96,7 @@ class MujocoSimulator(HostSimulator):
         self._begin(ids, {"qpos": qpos, "qvel": qvel} | self._task.rest(qpos), clock, angles)
 
     def _draw_keys(self, ids: Any) -> None:
-        if self._random:
+        if self.randomiser:
             self._key[ids] = self._env.np_random.integers(KEYS, size=np.shape(ids))
 
     def _begin(
@@ -192,6 +192,8 @@ class MujocoSimulator(HostSimulator):
             if batch.expanded(name) is not None:
                 owner = batch.model.opt if name.startswith("opt.") else batch.model
                 batch.expand(name)[:] = getattr(owner, name.removeprefix("opt."))
+            if self.randomiser and name in self.randomiser.nominal:
+                self.randomiser.nominal[name][:] = getattr(batch.model, name)
         batch.set_const()
         self._randomise()
 

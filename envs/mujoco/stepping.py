@@ -85,13 +85,13 @@ class BatchSimulator:
         self._joint_torque, self._motors = self._zeros(len(self.robot.joints)), batch.bind("qfrc_actuator")
         self._dofs = beside(batch.qpos, physics.model.jnt_dofadr[self.anatomy.joints].astype(int))
         asked, self._level = loaded.randomised(options), self.anatomy.level_freedoms()
-        self._random = None
+        self.randomiser = None
         if asked != Randomisation() or self.robot.commands:
             seconds = loaded.conditions.command_seconds
-            self._random = Randomiser(self.robot, self.anatomy, physics.model, asked, seconds, batch.qpos)
+            self.randomiser = Randomiser(self.robot, self.anatomy, physics.model, asked, seconds, batch.qpos)
         self._key = self._zeros()
         """See `Randomiser`."""
-        self._sent = self._zeros(1 + self._random.delay_steps if self._random else 0, physics.model.nu)
+        self._sent = self._zeros(1 + self.randomiser.delay_steps if self.randomiser else 0, physics.model.nu)
         """The last actions, for a delay."""
         self.commands: Array = None
         """(N, commands), if they are given and not drawn."""
@@ -123,13 +123,13 @@ class BatchSimulator:
 
     def _randomise(self, rows: Any = slice(None)) -> None:
         """Gives those environments the bodies that their keys stand for."""
-        if self._random:
-            for name, values in self._random.model_fields(self._key_and_step()[0][rows]).items():
+        if self.randomiser:
+            for name, values in self.randomiser.model_fields(self._key_and_step()[0][rows]).items():
                 self.batch.expand(name)[rows] = values
 
     def _drive(self, law: Law) -> None:
         self._action = action = law(lambda field: getattr(self._kinematics, field)())
-        if random := self._random:
+        if random := self.randomiser:
             key, step = self._key_and_step()
             if random.delay_steps:
                 self._sent = self._xp.concatenate([action[:, None], self._sent[:, :-1]], axis=1)
@@ -141,7 +141,9 @@ class BatchSimulator:
 
     def _sense(self, sensors: Sensors) -> Array:
         frame = sensors.frame(self._field)
-        return frame + self._random.noise(*self._key_and_step(), sensors.noise) if self._random else frame
+        return (
+            frame + self.randomiser.noise(*self._key_and_step(), sensors.noise) if self.randomiser else frame
+        )
 
     def ease_terrain(self, mask: Array, level: float) -> None:
         if level < 1:
@@ -195,8 +197,10 @@ class BatchSimulator:
         elif field == "time":
             values = self.batch.bind("time")
         elif field == "commands":
-            assert self._random
-            values = self._random.commands(*self._key_and_step()) if self.commands is None else self.commands
+            assert self.randomiser
+            values = (
+                self.randomiser.commands(*self._key_and_step()) if self.commands is None else self.commands
+            )
         elif field in ("action", "prev_action", "contact_force", "joint_torque"):
             values = getattr(self, f"_{field}")
         else:

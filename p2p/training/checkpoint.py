@@ -83,24 +83,26 @@ class Checkpoint:
         arrays = section(self.arrays, "controller")
         return Controller.from_arrays(arrays) if arrays else None
 
-    def layers(self, hidden: str, head: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _layers(self, hidden: str, head: str) -> list[tuple[np.ndarray, np.ndarray]]:
         weights = section(self.arrays, "policy")
         names = [f"mlp_extractor.{hidden}.{2 * i}" for i in range(len(self.header.ppo.net_arch))]
         return [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in [*names, head]]
 
+    def _moments(self, columns: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        return self.arrays["obs_rms/mean"][columns], np.sqrt(self.arrays["obs_rms/var"][columns] + EPSILON)
+
     def critic(self) -> "Actor":
         """It takes any `PRIVILEGED` input too, and gives the normalised value."""
-        deviation = np.sqrt(self.arrays["obs_rms/var"] + EPSILON)
-        return Actor(self.arrays["obs_rms/mean"], deviation, self.layers("value_net", "value_net"))
+        return Actor(*self._moments(), self._layers("value_net", "value_net"))
 
     def actor(self) -> "Actor":
-        whole, layers = self.critic(), self.layers("policy_net", "action_net")
-        seen = slice(len(whole.mean) - self.header.inputs.get(PRIVILEGED, 0))
-        layers[0] = layers[0][0][:, seen], layers[0][1]
+        (weight, bias), *later = self._layers("policy_net", "action_net")
+        seen = slice(weight.shape[1] - self.header.inputs.get(PRIVILEGED, 0))
+        layers = [(weight[:, seen], bias), *later]
         if residual := BASE_ACTION in self.header.inputs:
             (weight, bias), scale = layers[-1], self.arrays["controller/scale"].astype(np.float32)
             layers[-1] = scale[:, None] * weight, scale * bias
-        return Actor(whole.mean[seen], whole.scale[seen], layers, residual)
+        return Actor(*self._moments(seen), layers, residual)
 
 
 @dataclass(frozen=True)

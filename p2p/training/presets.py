@@ -147,7 +147,7 @@ _DEPLOYABLE_QUADRUPED = _preset(60, True, **_DEPLOYABLE, n_steps=12, desired_kl=
 _DEPLOYABLE_BIPED = _preset(
     60,
     True,
-    **_DEPLOYABLE | {"gae_lambda": 0.9, "batch_size": 1024},
+    **_DEPLOYABLE | {"gae_lambda": 0.9, "batch_size": 1024, "smoothness": 0.2},
     n_steps=16,
     n_epochs=4,
     desired_kl=0.06,

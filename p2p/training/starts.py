@@ -76,6 +76,7 @@ class Starts:
             past={
                 name: np.stack([ep.arrays[name].take(frames, axis=0, mode="clip") for ep in episodes])
                 for name in fields_of(episodes[0].robot)
+                if all(name in ep.arrays for ep in episodes)  # older ones lack some
             },
             simulator={name: np.concatenate([at.snapshot[name] for at in moments]) for name in per_env},
         )

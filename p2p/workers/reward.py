@@ -85,12 +85,12 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         job.beat()
     if reward.has_curriculum:
         _try_first_lesson(reward.source, sim.robot, reward.frames, job.beat)
+    check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     paid_on, observed = _fields_read(reward.source, sim.robot, reward.frames)
     if "commands" in paid_on - observed and chosen.conditions.commands:
         raise CodeError(
             "The reward reads a command that the policy is not shown. Return s.command(NAME) from observe()."
         )
-    check_independence(reward.source, sim.robot, reward.frames, seconds, job.beat)
     motion = reward.sketch, reward.plan, reward.actions, reward.action_rate
     return {
         "terms": env.report()["terms"],

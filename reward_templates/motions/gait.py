@@ -69,6 +69,7 @@ def keep_rhythm(
         ),
     )
     if tippiness and late is TROT and (r.push or r.robot.deployable):  # noise alone never lifts a foot
+        r.observe("step_clock", lambda s: terms.clock(s, period).repeat(1, 3))  # or it is lost among joints
         r.term("shifting", 1.5, lambda s: terms.shifting(s, period))
     if body.erect and going.forward:
         stride = r.param(

@@ -59,6 +59,7 @@ def _keep_stepping(r: Recipe) -> None:
     r.accept("in_place", "steadily", "endless")
     r.lasts(10.0, stance.SETTLE)
     gait.keep_rhythm(r, locomotion.Travel(0, 0, {}), beats=2.9, firmness=1.7, lift=0.06)
+    r.ppo |= {"gamma": 0.975, "gae_lambda": 0.85, "log_std_init": -2.0}
     stance.stand_tall(r, stance.SETTLE)
     stance.keep_stance(r)
     r.term("balance", 1.5, lambda s: terms.balanced(s))

@@ -8,8 +8,10 @@ from typing import get_args
 import numpy as np
 
 from p2p.envs.catalog import ENV_IDS
+from p2p.envs.conditions import Conditions
 from p2p.envs.mujoco.render import MujocoRenderer
 from p2p.envs.shot import Camera, Overlay, Shot
+from p2p.envs.trajectory import Episode
 from p2p.envs.video import Film, frame_rate, play, write_video
 from tests.envs.helpers import flailing, loaded, standing, thrown
 
@@ -33,6 +35,8 @@ def main(folder):
     pictures["leap"] = silhouettes("HalfCheetah-v5", thrown("HalfCheetah-v5", qpos, qvel, 1.4).episode(0))
 
     ep = flailing("HalfCheetah-v5").episode(0)
+    asked = Conditions(commands={"lift": (0, 1)}).applied_to(ep.robot)
+    ep = Episode(asked, ep.arrays | {"commands": np.ones((len(ep), 1))})
     shots = {camera: {"camera": camera} for camera in get_args(Camera)}
     shots |= {overlay: {"overlays": (overlay,)} for overlay in get_args(Overlay)}
     shots |= {"focus": {"focus": "ffoot"}, "zoom": {"zoom": 2}}

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import mujoco
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import p2p
 from p2p.exports import robustness
 from p2p.exports.play import Player
+from p2p.exports.policy import BestPolicy
+from p2p.judges.criteria import Criteria
 from tests.exports.conftest import PLAIN, SMALL, train
 from tests.mjcf.models import JOYSTICK, MOTOR, write_dog
 
@@ -131,20 +134,14 @@ def test_a_persons_own_play_py_is_not_replaced(deployed, tmp_path):
 
 def test_the_report_finds_where_a_policy_fails(tmp_path, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "disable")
-    standing = {
-        "name": "up",
-        "sentence": "Up.",
-        "measure": "upright",
-        "at_least": 1,
-        "args": {"min_height": 0.8},
-    }
-    calm = {"name": "calm", "sentence": "Calm.", "measure": "action_change", "at_most": 0.2}
-    criteria = {"reading": "Stand.", "seconds": 1.0, "criteria": [standing, calm], "idle_passes": True}
-    (tmp_path / "criteria.json").write_text(json.dumps(criteria))
-    (tmp_path / "reward.py").write_text(PLAIN)
-    files = {"reward": tmp_path / "reward.py", "criteria": tmp_path / "criteria.json"}
-    options = {"model": "builtin", "minutes": 1, "iterations": 1, "triage": "off", "cores": 1, "ppo": SMALL}
-    summary = p2p.run("stand", env=str(write_dog(tmp_path)), **files, **options)
+    (reward := tmp_path / "reward.py").write_text(PLAIN)
+    ppo = SMALL | {"learning_rate": 0}  # so it stands on its servos
+    summary, of = p2p.train(env=str(write_dog(tmp_path)), reward=reward, steps=256, ppo=ppo), BestPolicy.of
+    with pytest.raises(p2p.InputError, match="has no criteria"):
+        p2p.export(summary.id, format="robustness", out=tmp_path / "report.md")
+    up = {"name": "up", "sentence": "Up.", "measure": "upright", "at_least": 1, "args": {"min_height": 0.8}}
+    criteria = Criteria(reading="Stand.", seconds=1.0, criteria=[up])
+    monkeypatch.setattr(BestPolicy, "of", lambda *given: replace(of(*given), criteria=criteria))
     sweeps = [
         robustness.Sweep("Weaker", "gains", (0.9, 0.02, 0.01)),
         robustness.Sweep("Late", "delay", (0.02,), "s"),

@@ -36,7 +36,7 @@ def test_the_onnx_policy_maps_a_float32_batch_to_bounded_actions(stock, tmp_path
     with Store() as store:
         best = BestPolicy.of(Session(store, stock.id))
     best.checkpoint.arrays["policy/action_net.weight"] *= 10  # so that the bounds are reached
-    monkeypatch.setattr(BestPolicy, "of", lambda session: best)
+    monkeypatch.setattr(BestPolicy, "of", lambda *_: best)
     obs = np.random.default_rng(0).normal(0, 5, (200, 9)).astype(np.float32)
     actions = onnx_policy(stock, tmp_path)(obs)
 

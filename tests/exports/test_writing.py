@@ -36,7 +36,7 @@ def test_the_reward_comes_back_as_it_was_given(observing, tmp_path):
 def test_exported_criteria_can_be_given_to_another_run(stock, tmp_path, monkeypatch):
     fast = Criterion(name="fast", sentence="It runs at ≥ 2 m/s.", measure="speed", at_least=2, start=1)
     criteria, of = Criteria(reading="Run.", seconds=5, criteria=[fast]), BestPolicy.of
-    monkeypatch.setattr(BestPolicy, "of", lambda session: replace(of(session), criteria=criteria))
+    monkeypatch.setattr(BestPolicy, "of", lambda *given: replace(of(*given), criteria=criteria))
     [file] = p2p.export(stock.id, format="criteria", out=tmp_path / "criteria.json")
 
     assert read_criteria(file) == criteria
@@ -54,7 +54,7 @@ def test_an_export_replaces_an_older_one_through_a_link(observing, tmp_path):
 @pytest.mark.parametrize(
     ("format", "message"),
     [
-        ("pickle", "Unknown format 'pickle'. Known: onnx, sb3, trajectory"),
+        ("pickle", "Unknown format 'pickle'. Known: onnx, sb3, deploy"),
         ("reward", "stock reward, which has no file"),
         ("criteria", "has no criteria"),
     ],

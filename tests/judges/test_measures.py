@@ -267,7 +267,11 @@ def test_penetration_ignores_a_moment_of_impact():
     assert exploits.penetration(script.episode()) == approx(0.2)
 
 
-@pytest.mark.parametrize("name", LIBRARY)
+NEED_MORE = {"velocity_error", "turn_rate_error", "motor_load", "motor_speed"}
+"""Commands, or a deployable robot. They are tested with those."""
+
+
+@pytest.mark.parametrize("name", sorted(LIBRARY.keys() - NEED_MORE))
 def test_every_measure_is_finite_on_a_real_episode_and_on_a_single_step(name):
     function, ep = LIBRARY[name].function, flailing("Humanoid-v5").episode(0)
     needed = {"parts": "feet", "axis": "yaw", "a": "head", "b": "feet", "joint": "left_knee", "gap": 0.1}

@@ -10,7 +10,9 @@ from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.rollout import do_nothing, random_actions, roll_out
 from p2p.envs.sensors import NOISE, Sensors
+from p2p.envs.trajectory import Episode
 from p2p.judges.criteria import Criteria
+from p2p.judges.measures import LIBRARY
 from p2p.loop.criteria import with_hardware_limits
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.declared import conditions_of
@@ -161,6 +163,15 @@ def test_anyones_criteria_gain_the_limits_of_the_motors(tmp_path):
     criteria = with_hardware_limits(dog(tmp_path).describe(), Criteria(reading="", seconds=2, criteria=[own]))
     bounds = {c.measure: c.at_most for c in criteria.criteria if c.required}
     assert bounds == {"motor_load": 0.2, "motor_speed": 1.0, "action_jitter": 0.1}
+
+
+def test_the_motors_load_speed_and_jitter_are_measured_against_their_limits(tmp_path):
+    robot = dog(tmp_path, "action_scale = 0.5\n[deploy]\nmax_speed = {FL_knee = 4}").describe()
+    torque, speed, action = np.zeros((3, 101, 8))
+    torque[1::4, 2], speed[50, :2], action[::2] = 12, (10, -5), 0.1
+    ep = Episode(robot, {"joint_torque": torque, "joint_vel": speed, "action": action})
+    measured = [LIBRARY[name].function(ep) for name in ("motor_load", "motor_speed", "action_jitter")]
+    assert measured == pytest.approx([0.5, 1.25, 0.1])
 
 
 def test_a_gymnasium_robot_is_rebuilt_from_its_file():

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from p2p.envs.conditions import Conditions
 from p2p.envs.user_code import CodeError
+from p2p.reward_templates.declared import conditions_of
 from p2p.reward_templates.reward_file import write_reward
 from p2p.triage_agent.probes.registry import with_terms
 from p2p.workers.reward import dry_run
@@ -25,7 +27,8 @@ SPEED = "s.com_vel[:, 0]"
 
 
 def run(source, env="Hopper-v5"):
-    return dry_run(SimpleNamespace(spec={"reward": source, "env": {"id": env}}, beat=lambda: None))
+    chosen = {"id": env, "conditions": conditions_of(source, Conditions())}
+    return dry_run(SimpleNamespace(spec={"reward": source, "env": chosen}, beat=lambda: None))
 
 
 def file(reward=SPEED, observe=None, terminated=None, top=""):

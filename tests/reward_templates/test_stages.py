@@ -118,7 +118,7 @@ def test_the_policy_sees_the_stage_that_it_is_paid_for_through_resets(handed_ove
             self.paid, self.paying = self.stages.inputs(s, mem), mem
             return terms
 
-        def observe(self, s, mem):
+        def observe(self, s, mem, observation=None):
             if handed_over and self.paying:
                 hand_over(self.paying, mem)
             return super().observe(s, mem)
