@@ -12,6 +12,12 @@ STRIP = 0.75
 """In robot sizes: generated terrain is level this far ahead of the start, and behind."""
 MOST_COMMANDS = 16
 """Numbers, in all of them together."""
+RESTING, UNUSED = 0.1, 0.25
+"""The share of velocity commands that ask for nothing, and of their numbers that are 0."""
+VELOCITY_MEANING = (
+    f"m/s forward, m/s left and rad/s to the left, as it faces. Each is 0 in {UNUSED:.0%} of draws, and all "
+    f"are in {RESTING:.0%}. "
+)
 Ranges = list[tuple[float, float]]
 
 
@@ -34,6 +40,20 @@ class Randomisation:
     push_every: float = 4.0
     worst: bool = False
     """`com`, `delay` and `push` are always at their most."""
+
+    def in_words(self) -> list[str]:
+        """What varies."""
+        words = {
+            "mass": "mass by {:g} to {:g} times",
+            "friction": "friction by {:g} to {:g} times",
+            "gains": "gains by {:g} to {:g} times",
+            "com": "the centre of mass by up to {:g} m",
+            "delay": "a delay of up to {:g} s",
+            "noise": "{:g} times the usual sensor noise",
+            "push": f"a push of up to {{:g}} m/s about every {self.push_every:g} s",
+        }
+        values = {name: v for name in words if (v := getattr(self, name)) != getattr(Randomisation, name)}
+        return [words[name].format(*v if isinstance(v, tuple) else [v]) for name, v in values.items()]
 
     def changed(self, changes: dict[str, Any]) -> "Randomisation":
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in changes.items()}
@@ -69,7 +89,7 @@ class Conditions:
     def _command(self, name: str, ranges: Ranges) -> Command:
         low, high = zip(*ranges, strict=True)
         spans = ", ".join(f"{least:g} to {most:g}" for least, most in ranges)
-        what = "m/s forward, m/s left and rad/s to the left, as it faces. " * (name == VELOCITY)
+        what = VELOCITY_MEANING * (name == VELOCITY)
         return Command(
             name, len(ranges), f"{what}Drawn every {self.command_seconds:g} s: {spans}.", low, high
         )

@@ -56,6 +56,7 @@ METHODS = {
     "force(*names)": "(N,) their summed contact force",
     "joint(name)": "(N,) a joint's position",
     "joint_speed(name)": "(N,) its signed velocity",
+    "command(name)": "(N, k) a command, if the robot's description lists any",
     "dt": "seconds per step, a float",
     "robot": "the description: .feet (names), .standing_height, .mass, .index(*names) (per-part columns)",
 }

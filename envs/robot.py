@@ -287,9 +287,11 @@ def _overview(robot: Robot) -> list[str]:
         )
     if robot.deployable:
         lines.append(
-            "It is deployable: observe() may read only these, with their noise: time, commands, "
-            f"prev_action, {', '.join(robot.sensors)}. The reward may read anything. It takes no SKETCH, "
-            "PLAN or ACTIONS."
+            "It is deployable. observe() adds to the policy's inputs, but may read only these, with their "
+            f"noise: time, commands, prev_action, {', '.join(robot.sensors)}. Of the terms, that leaves it "
+            "clock, command_clock, commanded, cycle and during. The reward may read anything, but takes no "
+            "SKETCH, PLAN or ACTIONS. Criteria on motor_load (0.5), motor_speed (1) and action_jitter (0.1) "
+            "are added for you, and training smooths the actions by itself."
         )
     lines += [text for axis, text in SIGNS.items() if axis in robot.freedoms]
     return [*lines, f"The policy observes {robot.observation}.", *robot.notes]
@@ -330,6 +332,7 @@ def _joints(robot: Robot) -> list[str]:
         if joint.kind == "hinge":
             span += " ({}° to {}°)".format(*map(_degrees, joint.limits)) if joint.limits else ""
             home += f" ({_degrees(joint.home)}°)" if _degrees(joint.home) else ""
+        drive += f" and {joint.max_speed:g} {unit}/s" * bool(joint.max_speed)
         limb = [part for part, joints in zip(robot.parts, chains, strict=True) if column in joints]
         lines.append(
             f"  {joint.name}: {joint.kind} of {joint.moves} at {_vector(joint.anchor)}, "
@@ -381,6 +384,7 @@ def _actions(robot: Robot) -> list[str]:
     return ["Actions, in order, with what each sets:"] + [
         f"  {a.joint} [{a.low:g}, {a.high:g}]: {a.kind} = {round(a.offset, 3):g} + {a.scale:.3g} * action"
         + (f" ({a.negative_scale:.3g} * action below 0)" if a.negative_scale else "")
+        + f"; kp {a.stiffness:.3g}, kd {a.damping:.3g}" * bool(a.stiffness)
         for a in robot.actuators
     ]
 

@@ -29,9 +29,7 @@ def set_the_scene(r: Recipe) -> None:
     """Before the step's skills, which allow for its pushes and its terrain. Both last the whole episode."""
     if pushed := r.take("pushed"):
         r.require(r.robot.feet and not r.robot.agent, "is not one that p2p can push about")
-        usual = (
-            0.5 if len(r.robot.feet) > 2 else 0.125
-        ) * r.body.speed  # about what a biped stands without a step
+        usual = (0.5 if len(r.robot.feet) > 2 else 0.18) * r.body.speed
         r.course.push = rough(usual) if pushed is True else pushed
         r.require(0 < r.course.push <= 4 * r.body.speed, f"cannot stand pushes of {r.course.push:g} m/s")
         r.manner.append(f"under pushes of up to {r.course.push:g} m/s from any side")

@@ -81,7 +81,7 @@ def velocity(s: State) -> Tensor:
 
 
 def commanded(s: State) -> Tensor:
-    """Bool: the command base_velocity asks it to move."""
+    """Bool: the command base_velocity asks it to move: its numbers add up to over 0.05."""
     return s.command(VELOCITY).abs().sum(1) > 0.05
 
 

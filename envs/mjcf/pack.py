@@ -199,7 +199,7 @@ def _infer_setup(
         notes.append(f"Episodes start from: {', '.join(asked.start.keyframes)}.")
     usual = usual_randomisation(anatomy) if conditions.deployable else Randomisation()
     randomisation = usual.changed(asked.randomise.model_dump(exclude_none=True))
-    if varied := [f"{k} {v}" for k, v in vars(randomisation).items() if v != getattr(Randomisation, k)]:
+    if varied := randomisation.in_words():
         when = "and judging" if conditions.deployable else "only"
         notes.append(f"Randomised in training {when}: {', '.join(varied)}.")
     roles = anatomy.task_roles() | given

@@ -12,7 +12,7 @@ import mujoco
 import numpy as np
 
 from p2p.envs.arrays import Array, beside, namespace
-from p2p.envs.conditions import Randomisation
+from p2p.envs.conditions import RESTING, UNUSED, Randomisation
 from p2p.envs.mujoco.anatomy import Anatomy
 from p2p.envs.robot import VELOCITY, Robot
 
@@ -21,8 +21,6 @@ KEYS = 262_139
 WIDEST = 1021
 BODY, DELAY, PUSH, NOISE, COMMAND = 7919, 104_729, 15_485, 32_452, 49_979
 """Each multiplies the key, so that they read different parts of the table."""
-RESTING, UNUSED = 0.1, 0.25
-"""The share of velocity commands that ask for nothing, and of their numbers that are 0."""
 
 
 @cache

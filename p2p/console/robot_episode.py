@@ -18,6 +18,7 @@ from p2p.runner.episodes import Frame, read_frame
 
 UNSENSED = ("root_lin_vel", "com_vel", "part_vel", "part_clearance", "contact_force", "qvel")
 WARM_UP_STEPS = 3
+MOST_TILT = np.radians(45)
 
 
 class SensedFrames:
@@ -137,6 +138,12 @@ class RobotEpisode(LiveEpisode):
     def play(self) -> None:
         if not (self.running or (self.moving and self._link.state.mode == "holding")):
             raise InputError("The policy starts from the home pose. Press Home, and Play once it holds.")
+        robot, tilt = self.recording.robot, float(self._shown["part_tilt"][0, 0])
+        if not self.running and robot.feet and robot.starts_upright and tilt > MOST_TILT:
+            raise InputError(
+                f"The robot leans by {np.degrees(tilt):.0f}°, and the policy starts upright. Press Stop, set "
+                "it on its feet, and press Home."
+            )
         self.running = True
 
     def stop(self, reason: str) -> None:

@@ -135,19 +135,19 @@ _BIPED = _preset(
 )
 
 
-# Noisy, late readings make each update less sure, so advantages look less far ahead.
-_DEPLOYABLE: dict[str, Any] = {
+# Noise, delay and pushes make each update less sure, so advantages look less far ahead.
+_DISTURBED: dict[str, Any] = {
     "n_envs": 256,
     "learning_rate": 3e-3,
     "batch_size": 512,
     "gae_lambda": 0.8,
     "smoothness": 0.5,
 }
-_DEPLOYABLE_QUADRUPED = _preset(60, True, **_DEPLOYABLE, n_steps=12, desired_kl=0.04, log_std_init=-1.6)
-_DEPLOYABLE_BIPED = _preset(
+_DISTURBED_QUADRUPED = _preset(60, True, **_DISTURBED, n_steps=12, desired_kl=0.04, log_std_init=-1.6)
+_DISTURBED_BIPED = _preset(
     60,
     True,
-    **_DEPLOYABLE | {"gae_lambda": 0.9, "batch_size": 1024, "smoothness": 0.2},
+    **_DISTURBED | {"gae_lambda": 0.9, "batch_size": 1024, "smoothness": 0.2},
     n_steps=16,
     n_epochs=4,
     desired_kl=0.06,
@@ -211,10 +211,8 @@ def preset_for(robot: Robot, pd: bool = False) -> Preset:
         return PRESETS[robot.id]
     if not robot.feet:
         return PRESETS["Swimmer-v5" if robot.freedoms else "Pusher-v5"]
-    if robot.deployable:
-        return (
-            _DEPLOYABLE_BIPED if len(robot.feet) <= 2 and "roll" in robot.freedoms else _DEPLOYABLE_QUADRUPED
-        )
+    if robot.deployable or robot.push:
+        return _DISTURBED_BIPED if len(robot.feet) <= 2 and "roll" in robot.freedoms else _DISTURBED_QUADRUPED
     if "roll" not in robot.freedoms:
         return PRESETS["Walker2d-v5"]
     return _BIPED if len(robot.feet) <= 2 else PRESETS["Ant-v5"]

@@ -26,7 +26,7 @@ STEPS_ABOVE = 0.135
     examples=["stand still", "walk forward, then stop", "stand up to pushes"],
     parameters=("idle",),
     redirect=lambda options: "balance" if options.keys() & {"limbs", "off_floor"} else None,
-    passed_on=["Hopper-v5"],
+    passed_on=["Hopper-v5", "Unitree G1"],
 )
 def stand(r: Recipe) -> None:
     """Its parts move at 0.05 V or less, within 25° of upright and above 0.75 H. It has 2 s to settle, and
@@ -58,7 +58,8 @@ def _keep_stepping(r: Recipe) -> None:
     r.doing.append("stay on its feet, stepping in place")
     r.accept("in_place", "steadily", "endless")
     r.lasts(10.0, stance.SETTLE)
-    gait.keep_rhythm(r, locomotion.Travel(0, 0, {}), beats=2.9, firmness=1.7, lift=0.06)
+    gait.step_with_every_foot(r, going := locomotion.Travel(0, 0, {"start": stance.SETTLE}))
+    gait.keep_rhythm(r, going, beats=2.9, firmness=1.7, lift=0.06)
     r.ppo |= {"gamma": 0.975, "gae_lambda": 0.85, "log_std_init": -2.0}
     stance.stand_tall(r, stance.SETTLE)
     stance.keep_stance(r)

@@ -140,6 +140,15 @@ def test_an_episode_on_a_robot_is_taken_over_saved_and_kept_from_judges_and_trai
     assert np.isnan(exported.reward).all()
 
 
+def test_the_policy_does_not_start_on_a_robot_that_has_fallen_over(dog, tmp_path):
+    with robot_process(dog.jobs.env, tmp_path) as robot, closing(begun(dog, robot=robot.address)) as console:
+        until(act(console, "home"), lambda: console.robot.status().mode == "holding")
+        console.robot.frame["part_tilt"][0, 0] = np.pi / 2
+        with pytest.raises(InputError, match="leans by 90°"):
+            act(console, "play")
+        assert not console.robot.running
+
+
 def test_the_policy_reads_from_a_robot_what_it_would_from_the_simulator(tmp_path):
     env = Env.named(str(write_dog(tmp_path, heading=1.0))).under(Conditions(deployable=True)).keep(tmp_path)
     robot, sim, servos = MujocoRobot(env), env.open(1, nominal=True), Servos.of(env.describe())

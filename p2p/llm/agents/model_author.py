@@ -86,7 +86,11 @@ class ModelAuthor:
 
     def _ask_for_rewards(self, drafting: Drafting, count: int) -> Sequence[Draft]:
         history = self._session.history
-        reads = MOST_READS * (len(history.iterations) > 1)
+        reads, sketches = (
+            MOST_READS * (len(history.iterations) > 1),
+            not history.request.conditions.deployable,
+        )
+        calls = MOST_DRAWINGS * sketches + reads
         ask(
             self._client,
             self._session,
@@ -94,17 +98,17 @@ class ModelAuthor:
             f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.new_criteria),
             Rewards,
             drafting.check,
-            instructions=_reward_instructions(revising=bool(history.iterations)),
+            instructions=_reward_instructions(revising=bool(history.iterations), sketches=sketches),
             prompt=[
                 *(references(self._session, self._client) if self._is_vision_model else ()),
                 "\n\n".join(self._situation()),
                 *drafting.failure_of_parent(),
                 f"Write {'1 candidate' if count == 1 else f'1 to {count} candidates'}. "
-                f"You may first make up to {MOST_DRAWINGS + reads} calls of the other functions.",
+                + f"You may first make up to {calls} calls of the other functions." * bool(calls),
             ],
-            tools=[drafting.draw_sketch, *[self.read_iteration] * bool(reads)],
+            tools=[*[drafting.draw_sketch] * sketches, *[self.read_iteration] * bool(reads)],
             max_reasks=MOST_REWARD_REASKS,
-            max_tool_calls=MOST_DRAWINGS + reads,
+            max_tool_calls=calls,
         )
         if drafting.lesson and history.iterations:
             lessons.note(self._session, drafting.lesson)
@@ -181,7 +185,7 @@ def _preset_text(preset: Preset) -> str:
     return f"{defaults}. A round is {preset.rung_steps:,} steps."
 
 
-def _reward_instructions(revising: bool) -> str:
+def _reward_instructions(revising: bool, sketches: bool = True) -> str:
     templates = files("p2p.reward_templates")
     # Read, not imported: the controller has no need of torch.
     functions = ast.parse(templates.joinpath("terms.py").read_text("utf-8")).body
@@ -197,7 +201,9 @@ def _reward_instructions(revising: bool) -> str:
         "reward.md",
         revising=prompt("reward_revision.md") if revising else "",
         contract=templates.joinpath("contract.md").read_text("utf-8").strip(),
-        sketch=templates.joinpath("sketch.md").read_text("utf-8").strip(),
+        sketch=templates.joinpath("sketch.md").read_text("utf-8").strip()
+        if sketches
+        else "Not for this robot.",
         fields="N is num_envs.\n" + readings.reference("s"),
         terms="\n".join(terms),
         bounds=", ".join(f"{name} {low:g} to {high:g}" for name, (low, high) in AUTHOR_BOUNDS.items()),
