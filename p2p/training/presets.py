@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from statistics import mean
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -135,24 +136,20 @@ _BIPED = _preset(
 )
 
 
-# Noise, delay and pushes make each update less sure, so advantages look less far ahead.
-_DISTURBED: dict[str, Any] = {
-    "n_envs": 256,
-    "learning_rate": 3e-3,
-    "batch_size": 512,
-    "gae_lambda": 0.8,
-    "smoothness": 0.5,
-}
-_DISTURBED_QUADRUPED = _preset(60, True, **_DISTURBED, n_steps=12, desired_kl=0.04, log_std_init=-1.6)
-_DISTURBED_BIPED = _preset(
-    60,
-    True,
-    **_DISTURBED | {"gae_lambda": 0.9, "batch_size": 1024, "smoothness": 0.2},
-    n_steps=16,
-    n_epochs=4,
-    desired_kl=0.06,
-    log_std_init=-2.3,
-)
+STEP_NOISE = 0.2
+"""In rad: with less on its servos' targets, a quadruped never lifts a foot."""
+
+
+def _disturbed(robot: Robot) -> Preset:
+    """Noise, delay, pushes and terrain make each update less sure, so advantages look less far ahead."""
+    if len(robot.feet) <= 2 and "roll" in robot.freedoms:
+        own = {"n_steps": 16, "n_epochs": 4, "gae_lambda": 0.9, "desired_kl": 0.06, "smoothness": 0.2}
+        own["log_std_init"] = -2.3
+    else:
+        reach = mean(abs(a.scale) if a.kind == "position" else 1.0 for a in robot.actuators)
+        own = {"n_steps": 12, "batch_size": 512, "gae_lambda": 0.8, "desired_kl": 0.04, "smoothness": 0.5}
+        own["log_std_init"] = round(math.log(min(STEP_NOISE / reach, 0.5)), 1)
+    return _preset(60, True, n_envs=256, learning_rate=3e-3, **own)
 
 
 def _scaled(agent: Agent, action_range: float) -> Preset:
@@ -211,8 +208,8 @@ def preset_for(robot: Robot, pd: bool = False) -> Preset:
         return PRESETS[robot.id]
     if not robot.feet:
         return PRESETS["Swimmer-v5" if robot.freedoms else "Pusher-v5"]
-    if robot.deployable or robot.push:
-        return _DISTURBED_BIPED if len(robot.feet) <= 2 and "roll" in robot.freedoms else _DISTURBED_QUADRUPED
+    if robot.deployable or robot.push or robot.terrain:
+        return _disturbed(robot)
     if "roll" not in robot.freedoms:
         return PRESETS["Walker2d-v5"]
     return _BIPED if len(robot.feet) <= 2 else PRESETS["Ant-v5"]

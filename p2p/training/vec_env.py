@@ -17,7 +17,7 @@ from torch import Tensor
 from p2p.envs.arrays import HOST, Array, on_host
 from p2p.envs.conditions import STRIP
 from p2p.envs.rollout import action_bounds
-from p2p.envs.sensors import Sensors, privileged
+from p2p.envs.sensors import SPREADS, Sensors, privileged
 from p2p.envs.simulator import EasesTerrain, LoadsStates, OnDevice, Read, Simulator, States, StepResult
 from p2p.envs.state import State
 from p2p.envs.trajectory import Episode
@@ -125,6 +125,11 @@ class BatchVecEnv:
         if self.robot.deployable:
             sensed = Sensors(self.robot).spreads()
             spreads[: len(sensed)] = torch.from_numpy(sensed)
+        start = self.num_inputs - sum(self.input_sizes.values())
+        for name, size in self.input_sizes.items():
+            if name == "height_scan":  # so many numbers that say nearly the same would drown the rest
+                spreads[start : start + size] = SPREADS[name]
+            start += size
         return spreads
 
     def pool_of(self, starts: Starts, share: float) -> StartPool:
