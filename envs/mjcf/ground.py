@@ -74,7 +74,7 @@ def _heights(name: str, size: float, height: float, scale: float) -> tuple[np.nd
         height = min(height, scale * MOST_RISE)
         profile = height * np.ceil(_up_and_down(out / TREAD, STEPS, LANDING) - 1e-6)
         words = (
-            f"{STEPS} steps up and down in turn, {100 * height:.0f} cm high, {100 * TREAD * size:.0f} deep"
+            f"{STEPS} steps up and down in turn, {100 * height:.0f} cm high, {100 * TREAD * size:.0f} cm deep"
         )
     return np.tile(profile, (rows, 1)), words
 

@@ -35,7 +35,7 @@ OPSET = 17
 OUTPUTS = ("action", "ctrl", "next_memory")
 STEPPED = "stepped_"
 """Before the name of a field of MjData: as `mj_step` left it."""
-STATE = ("qpos", "qvel", "act", "ctrl")
+STATE = ("qpos", "qvel", "act")
 OWN = "policy/"
 """Before what the graph itself keeps, in the memory that it shares with `observe`."""
 Inputs = dict[str, Tensor]
@@ -68,7 +68,7 @@ class FromMjData:
         named = (model.geom(geom).name for geom in range(model.ngeom))  # it may have visual geoms besides
         self._geoms = [exported.geom(name).id if name else geom for geom, name in enumerate(named)]
         mujoco.mj_forward(exported, data := mujoco.MjData(exported))
-        stepped = (*loaded.task.derived, "cfrc_ext", "sensordata", "qfrc_actuator")
+        stepped = (*loaded.task.derived, "ctrl", "cfrc_ext", "sensordata", "qfrc_actuator")
         arrays = {name: getattr(data, name) for name in (*STATE, *BOUND)}
         arrays |= {STEPPED + name: getattr(data, name) for name in stepped} | {"pressed": data.sensordata}
         arrays["commands"] = np.zeros(sum(command.size for command in loaded.robot.commands))

@@ -448,7 +448,7 @@ def test_the_page_and_the_navigation_fit_a_phone(page, session):
 def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):
     session = made_up(0.5)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(session.env.backend), "exact", False)
+        patch.setattr(type(session.env.backend), "external", True)
         text = client.get(f"/sessions/{session.id}/rollout").text
     assert "cannot be taken over" in text and "Intervene" not in text and "Export dataset" in text
 

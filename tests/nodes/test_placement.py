@@ -29,7 +29,8 @@ def test_one_machine_needs_neither_dask_nor_ssh():
     code = (
         "import sys, types; from p2p.nodes.placement import check_placement, scheduler_for\n"
         "for names in (None, ['local']):\n"
-        "    check_placement(request := types.SimpleNamespace(nodes=names, cluster=None, sim='auto'))\n"
+        "    request = types.SimpleNamespace(env='Ant-v5', nodes=names, cluster=None, sim='auto')\n"
+        "    check_placement(request)\n"
         "    with scheduler_for(request, 'the local one', print) as got: assert got == 'the local one'\n"
         "assert not {'dask', 'distributed', 'paramiko'} & set(sys.modules)"
     )
