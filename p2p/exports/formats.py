@@ -25,11 +25,12 @@ def _onnx(best: BestPolicy, out: Path) -> None:
     from p2p.exports.onnx_policy import write_onnx
 
     write_onnx(best, out)
-    full = out.with_name(f"{out.stem}_full.onnx")
-    if not best.needs_script:
-        return
-    problem = write_graph(best, {POLICY: full})
-    best.write_companions(out, {"no_full_graph": problem} if problem else {"full_graph": full.name})
+    if best.needs_script:
+        whole = out.with_name(f"{out.stem}_standalone.onnx")
+        problem = write_graph(best, {POLICY: whole})
+        best.write_companions(
+            out, {"no_standalone_graph": problem} if problem else {"standalone_graph": whole.name}
+        )
 
 
 def _sb3(best: BestPolicy, out: Path) -> None:

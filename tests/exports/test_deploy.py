@@ -122,7 +122,7 @@ def test_an_observe_that_cannot_be_traced_is_said_and_never_handed_over(tmp_path
     assert not list((tmp_path / "out").iterdir())
     files = p2p.export(summary.id, format="onnx", out=tmp_path / "cart.onnx")
     assert [file.name for file in files] == ["cart.onnx", "cart_layout.json", "cart_obs.py"]
-    assert "differ" in json.loads(files[1].read_text())["no_full_graph"]
+    assert "differ" in json.loads(files[1].read_text())["no_standalone_graph"]
 
 
 def test_a_persons_own_play_py_is_not_replaced(deployed, tmp_path):

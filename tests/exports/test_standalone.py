@@ -24,12 +24,12 @@ def test_extra_inputs_come_with_their_layout_and_a_script(observing, format, nam
 
     assert [file.name for file in files] == [
         name,
-        *["hop_full.onnx"] * (format == "onnx"),
         "hop_layout.json",
         "hop_obs.py",
+        *["hop_standalone.onnx"] * (format == "onnx"),
     ]
     assert set(tmp_path.iterdir()) == set(files)
-    layout = json.loads(files[-2].read_text())
+    layout = json.loads(files[1].read_text())
     assert {key: layout[key] for key in ("size", "obs")} == {
         "size": 16,
         "obs": [
@@ -40,7 +40,7 @@ def test_extra_inputs_come_with_their_layout_and_a_script(observing, format, nam
             {"name": "élan", "start": 15, "size": 1},
         ],
     }
-    script = constants(files[-1].read_text("utf-8"))
+    script = constants(files[2].read_text("utf-8"))
     assert script["POLICY_FILE"] == name
     assert script["REWARD"] == OBSERVING.replace("from p2p.", "from p2p_copy.")
 

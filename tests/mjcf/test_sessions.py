@@ -47,10 +47,10 @@ def test_its_export_replays_the_evaluation_without_p2p(session, tmp_path, withou
     files = p2p.export(session.id, format="onnx", out=tmp_path / "dog.onnx")
     assert [file.name for file in files] == [
         "dog.onnx",
-        "dog_full.onnx",
         "dog_layout.json",
         "dog_obs.py",
         "dog_robot.mjz",
+        "dog_standalone.onnx",
     ]
     assert json.loads(files[1].read_text())["ctrl"][0] == {"name": "FL_hip", "offset": 0.6, "scale": 0.5}
     p2p.export(session.id, format="trajectory", out=tmp_path / "episodes.npz")

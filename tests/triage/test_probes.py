@@ -8,6 +8,8 @@ import pytest
 from p2p.benchmarks.triage import faults
 from p2p.benchmarks.triage.runs import TASKS
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
+from p2p.reward_templates.declared import conditions_of
 from p2p.scheduler.job import Profile
 from p2p.scheduler.sandbox.context import Heartbeat, JobContext
 from p2p.training.presets import PPOSettings
@@ -18,7 +20,7 @@ from p2p.triage_agent.probes.registry import APPLY_FIX, FixContext, after
 from p2p.triage_agent.records import ProbeInput, ProbeResult
 from p2p.workers.client import Training
 from p2p.workers.train import assemble
-from tests.mjcf.models import write_dog
+from tests.mjcf.models import JOYSTICK, write_dog
 from tests.training.controlled import EVERYTHING, HOLDING, sketch_of
 
 PPO = PPOSettings(n_envs=8, n_steps=16, batch_size=32, n_epochs=2)
@@ -42,7 +44,7 @@ def measure(tmp_path, monkeypatch):
     def run(names, env=PENDULUM, reward=BALANCE, ppo=PPO, mends=(), plugin=None, seed=0, guide=None, **brief):
         monkeypatch.setenv("P2P_WORKER_PLUGINS", f"{plugin.__module__}:{plugin.__name__}" if plugin else "")
         spec = Training(reward, ppo, seed=seed, mends=mends, apply_fix=APPLY_FIX, guide=guide).spec() | {
-            "env": asdict(Env.named(env))
+            "env": asdict(Env.named(env) if isinstance(env, str) else env)
         }
         spec |= {"probes": names, "brief": ProbeInput(preset=PPO, **brief).model_dump()}
         return [
@@ -220,6 +222,16 @@ def test_no_probe_faults_a_healthy_trial_with_a_controller(measure, source, tmp_
     readings = measure(list(PROBES), "Hopper-v5", source, guide=guide)
     assert [reading.finding for reading in readings if reading.cause] == []
     assert {"action_path", "episode_length", "free_motion"} < {r.probe for r in readings if r.measured}
+
+
+def test_no_probe_faults_a_healthy_deployable_trial_on_terrain(measure, tmp_path):
+    conditions = conditions_of(
+        JOYSTICK, Conditions(deployable=True, terrain="rough", randomise={"delay": 0.05})
+    )
+    env = Env.named(str(write_dog(tmp_path))).under(conditions).keep(tmp_path)
+    readings = measure(list(PROBES), env, JOYSTICK, PPO.changed({"smoothness": 0.5}))
+    assert [reading.finding for reading in readings if reading.cause] == []
+    assert {*PHYSICS} < {r.probe for r in readings if r.measured}
 
 
 def weak_motors(trainer):

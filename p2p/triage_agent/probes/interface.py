@@ -108,12 +108,14 @@ def action_path(ctx: "ProbeContext") -> ProbeResult:
         zeros = {name: 0 * getattr(controller, name) for name in ("stiffness", "damping", "feedforward")}
         trainer.env.controller = replace(controller, scale=np.ones(len(low)), **zeros)
 
+    sim: Any = trainer.env.sim
+    delay = sim.randomiser.delay_steps if ctx.on_mujoco and sim.randomiser else 0  # which is meant
+
     def send(vigour: float) -> tuple[np.ndarray, np.ndarray]:
         pairs = []
         for _ in range(STEPS):
             action = (vigour * rng.uniform(low, high, (trainer.env.num_envs, len(low)))).astype(np.float32)
-            done = _step(trainer, action).done.numpy()
-            sim: Any = trainer.env.sim
+            done = np.any([_step(trainer, action).done.numpy() for _ in range(1 + delay)], axis=0)
             # In Isaac Lab or a person's own environment, only as far as its code.
             arrived = sim.applied_action() if ctx.on_mujoco else sim.read("action")
             pairs.append((action[~done], arrived[~done].copy()))

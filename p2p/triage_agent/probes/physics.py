@@ -96,7 +96,10 @@ ONLY_MUJOCO = "It compares MuJoCo models, and cannot be taken in Isaac Lab or a 
 
 
 def _pair(ctx: "ProbeContext") -> tuple[Any, Any]:
-    return ctx.small().env.sim, ctx.twin()
+    twin: Any = ctx.twin()
+    if twin.randomiser:  # it is sent what the other's motors got, which is late already
+        twin.randomiser.delay_steps = 0
+    return ctx.small().env.sim, twin
 
 
 def _moved(pair: tuple[Any, Any], lift: float = 0.0, push: float = 0.0, vigour: float = 0.0) -> np.ndarray:
