@@ -40,7 +40,7 @@ def set_the_scene(r: Recipe) -> None:
             r.require(not r.robot.agent, "has level ground: choose a task with terrain")
             r.require(r.course.terrain in ("", terrain), "can be given one kind of terrain in an episode")
             r.course.terrain = terrain
-        r.manner.append(TERRAIN_WORDS[terrain])
+        r.manner.append(TERRAIN_WORDS.get(r.course.terrain, "over whatever ground its own scene has there"))
 
 
 def apply_modifiers(r: Recipe) -> None:

@@ -246,7 +246,7 @@ def _go_to(r: Recipe, verb: str, place: tuple[float, float], aim: float) -> floa
         **fields,
     )
     target, width = r.param("target_speed", aim), r.param("arrival_width", near.most or r.robot.size)
-    r.doing.append(f"{verb} to {where}, within {near.most:g} m")
+    r.doing.append(f"{verb} to {where}, within {width:g} m")
     r.steady = False
     away = 0.0 if any(place) else r.course.reach / 2
 

@@ -54,7 +54,10 @@ def stand(r: Recipe) -> None:
 
 def _keep_stepping(r: Recipe) -> None:
     """A policy that is already stepping learns to catch itself. One that stands never finds the step."""
-    r.require(not r.has("still"), f"has to step to stand pushes of {r.push:g} m/s, so it cannot keep still")
+    r.require(
+        not r.has("still"),
+        f"has to step to stand pushes of {r.push:g} m/s: name gentler ones, or drop 'still'",
+    )
     r.doing.append("stay on its feet, stepping in place")
     r.accept("in_place", "steadily", "endless")
     r.lasts(10.0, stance.SETTLE)
