@@ -28,7 +28,7 @@ def envs(
     as_json: Json = False,
 ) -> None:
     """List the robots, or describe one."""
-    from p2p.envs.robot import describe
+    from p2p.envs.words import describe
 
     if env:
         robot = p2p.robot(env, picture=picture, deployable=deployable, terrain=terrain)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from p2p.envs.catalog import ENV_IDS
-from p2p.envs.robot import Robot, describe
+from p2p.envs.robot import Robot
 from p2p.envs.skeleton import twin_joints, twin_parts
+from p2p.envs.words import describe
 from tests.envs.helpers import flailing, loaded, posed, robot, simulator, standing, state_of, turned
 
 FEET = {

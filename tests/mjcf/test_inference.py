@@ -11,8 +11,9 @@ import p2p
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.shapes import Shapes, thin_meshes
-from p2p.envs.robot import DOUBT, describe
+from p2p.envs.robot import DOUBT
 from p2p.envs.rollout import do_nothing, roll_out
+from p2p.envs.words import describe
 from tests.mjcf.models import FEET, MOTOR, write_dog, write_model
 
 GYMNASIUM = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"

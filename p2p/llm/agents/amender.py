@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
-from p2p.envs.robot import Robot, describe
+from p2p.envs.robot import Robot
+from p2p.envs.words import describe
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
 from p2p.llm.agents.author import Evidence, Misunderstood

@@ -6,7 +6,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from p2p.envs import readings
-from p2p.envs.robot import Robot, describe
+from p2p.envs.robot import Robot
+from p2p.envs.words import describe
 from p2p.judges.criteria import Criteria
 from p2p.judges.verdict import NEAR_MISS
 from p2p.llm.agents import history_text, lessons

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
-from p2p.envs.robot import Robot, describe
+from p2p.envs.robot import Robot
+from p2p.envs.words import describe
 from p2p.judges.claims import restated
 from p2p.judges.criteria import Criteria, Criterion
 from p2p.judges.measures import LIBRARY

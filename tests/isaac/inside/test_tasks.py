@@ -10,10 +10,10 @@ from p2p.envs.isaac import (
     ppo_settings,
     worker,  # noqa: F401 - worker redirects the assets
 )
-from p2p.envs.robot import describe
 from p2p.envs.rollout import random_actions, roll_out
 from p2p.envs.state import State
 from p2p.envs.trajectory import Trajectory
+from p2p.envs.words import describe
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.replay import replay
 from p2p.training.vec_env import BatchVecEnv
