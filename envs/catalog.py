@@ -10,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from p2p.envs.clip import CLIP
 from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.gym.backend import NO_WARP, GymBackend
@@ -77,11 +78,10 @@ class Env:
         known = {key.lower(): id for id in ENV_IDS for key in (id, id.removesuffix("-v5"))}
         wanted = name.strip().lower()
         if wanted not in known and not MODULE_ID.fullmatch(name.strip()):
-            from p2p.envs.isaac.tasks import TaskOptions, resolve
+            from p2p.envs.isaac.tasks import resolve
 
-            if task := resolve(name.strip()):
-                TaskOptions.of(kwargs or {})
-                return cls(task, dict(kwargs or {}))
+            if task := resolve(name.strip(), kwargs or {}):
+                return cls(*task)
             close = difflib.get_close_matches(wanted, known, n=1)
             hint = f" Did you mean {known[close[0]]}?" if close else ""
             raise EnvError(
@@ -114,6 +114,10 @@ class Env:
             raise EnvError(
                 f"{self.id} is an Isaac Lab task, which has its own terrain, commands and randomisation. "
                 "Leave out --deployable, --terrain, COMMANDS and RANDOMISE."
+            )
+        if conditions.end_effector and not self.is_own:
+            raise EnvError(
+                f"{self.id} has actions of its own. End-effector actions are for an MJCF or URDF file."
             )
         if not rebuilt or self.is_own:
             return replace(self, conditions=conditions)
@@ -168,12 +172,24 @@ class Env:
             from p2p.envs.mjcf.pack import pack, read
 
             pack(read(self.files[0], self.conditions), folder / PACKED)
+        if self.clip_file:
+            shutil.copyfile(self.clip_file, folder / CLIP)
         return self.kept_in(folder)
 
     def kept_in(self, folder: Path) -> "Env":
+        kept = self
+        if clip := self.conditions.clip:
+            moved = replace(clip, file=str(folder.absolute() / CLIP))
+            kept = replace(self, conditions=replace(self.conditions, clip=moved))
         if self.is_module:
-            return replace(self, folder=str(folder.absolute()))
-        return replace(self, kwargs={"xml_file": str(folder / PACKED)}) if self.is_own else self
+            return replace(kept, folder=str(folder.absolute()))
+        return replace(kept, kwargs={"xml_file": str(folder / PACKED)}) if self.is_own else kept
+
+    @property
+    def clip_file(self) -> Path | None:
+        """Once it has been kept."""
+        clip = self.conditions.clip
+        return Path(clip.file) if clip and clip.file else None
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -1,13 +1,16 @@
-"""What a session asks of its environment besides the robot: commands, randomisation, terrain and sensors."""
+"""What a session asks of its environment besides the robot: commands, randomisation, terrain, sensors,
+actions and a clip."""
 
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from p2p.envs.errors import EnvError
-from p2p.envs.robot import VELOCITY, Command, Robot
+from p2p.envs.robot import VELOCITY, ClipInfo, Command, Robot
 
 TERRAINS = ("rough", "slope", "stairs")
+END_EFFECTOR = "end_effector"
+"""What a reward file's ACTIONS calls those of `Conditions.end_effector`."""
 STRIP = 0.75
 """In robot sizes: generated terrain is level this far ahead of the start, and behind."""
 MOST_COMMANDS = 16
@@ -70,8 +73,13 @@ class Conditions:
     command_seconds: float = 4.0
     randomise: dict[str, Any] = field(default_factory=dict)
     """Fields of a `Randomisation`. They go over the robot's own, and apply to judging too."""
+    end_effector: bool = False
+    """Its arms take end-effector actions. This too acts when a robot is packed."""
+    clip: ClipInfo | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.clip, dict):  # from a job's spec
+            object.__setattr__(self, "clip", ClipInfo.of(self.clip))
         if self.terrain and self.terrain not in TERRAINS:
             raise EnvError(f"Unknown terrain {self.terrain!r}. Known: {', '.join(TERRAINS)}.")
         object.__setattr__(self, "commands", {n: _ranges(n, given) for n, given in self.commands.items()})
@@ -84,7 +92,7 @@ class Conditions:
         if self.randomise.get("push") and not robot.freedoms:
             raise EnvError(f"{robot.id} has a fixed base, so it cannot be pushed.")
         commands = tuple(self._command(name, ranges) for name, ranges in self.commands.items())
-        return replace(robot, commands=commands, push=self.randomise.get("push", robot.push))
+        return replace(robot, commands=commands, push=self.randomise.get("push", robot.push), clip=self.clip)
 
     def _command(self, name: str, ranges: Ranges) -> Command:
         low, high = zip(*ranges, strict=True)

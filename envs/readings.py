@@ -28,7 +28,8 @@ FIELDS = {
     "part_vel": "(N, parts, 3) each centre's world velocity, m/s",
     "part_tilt": "(N, parts) rad from 0 to π: how far each part leans from how it stands",
     "part_clearance": "(N, parts) the height of each part's lowest point above the floor, m",
-    "contact": "(N, parts) bool: on the floor or a task object at the step's end; self-contact is left out",
+    "contact": "(N, parts) bool, at the step's end: a robot's part is on the floor, an object or another "
+    "robot; an object is touched by a robot. Self-contact is left out",
     "contact_force": "(N, parts) the size of that force, N",
     "grazed": "(N, parts) bool: in contact at some time during the step, but no longer at its end",
     "action": "(N, actions) the action that led to this state; zeros after a reset",
@@ -41,6 +42,10 @@ SOME_FIELDS = {
     "joint_torque": "(N, joints) what the motors exert at the step's end, N·m or N; not on Isaac Lab",
     "height_scan": f"(N, {len(SCAN_AHEAD) * len(SCAN_LEFT)}) on MuJoCo terrain only: the root's height above "
     "the ground at points around it, back to front and right to left as it faces, m",
+    "pair_force": "(N, parts, things, 3) if its description lists things: the mean force over the step on "
+    "each part from each thing, N in world axes",
+    "object_joint_pos": "(N, object joints) if any object has a hinge or a slide: rad or m",
+    "object_joint_vel": "(N, object joints) likewise, rad/s or m/s",
     "base_ang_vel": "(N, 3) if deployable and free to move: the gyro, rad/s about the root's own axes",
     "projected_gravity": "(N, 3) likewise: down, as a unit vector in the root's own frame",
 }
@@ -51,10 +56,15 @@ METHODS = {
     "vel(*names)": "(N, 3) its velocity",
     "tilt(*names)": "(N,) rad from upright; of several, the largest",
     "clearance(*names)": "(N,) the lowest point's height above the floor",
-    "touching(*names)": "(N,) bool: any of them is in contact",
-    "touched(*names)": "(N,) bool: any of them is, or was during the step; use it for what must never touch",
-    "force(*names)": "(N,) their summed contact force",
-    "joint(name)": "(N,) a joint's position",
+    "quat(name)": "(N, 4) the orientation of a part's body, wxyz",
+    "touching(*names, on=None)": "(N,) bool: any of them is in contact; with `on`, with that part, role or "
+    "thing at any time in the step, as in touching('box', on='floor'). "
+    "One side must be among the things of the description",
+    "touched(*names, on=None)": "(N,) bool: any of them is, or was during the step; use it for what must "
+    "never touch",
+    "force(*names, on=None)": "(N,) their summed contact force",
+    "force_vector(*names, on)": "(N, 3) the net force on them from `on`, in world axes",
+    "joint(name)": "(N,) the position of a robot's or an object's joint",
     "joint_speed(name)": "(N,) its signed velocity",
     "command(name)": "(N, k) a command, if the robot's description lists any",
     "dt": "seconds per step, a float",
@@ -129,20 +139,48 @@ class Readings(Generic[Array]):
     def clearance(self, *names: str) -> Array:
         return self._least(self._of(self.part_clearance, names))
 
-    def touching(self, *names: str) -> Array:
-        return self._of(self.contact, names).any(1)
+    def quat(self, name: str) -> Array:
+        return self.part_quat[:, self.robot.index(name)[0]] * 1.0
 
-    def touched(self, *names: str) -> Array:
-        return self._of(self.contact | self.grazed, names).any(1)
+    def touching(self, *names: str, on: str | None = None) -> Array:
+        if on is None:
+            return self._of(self.contact, names).any(1)
+        force: Any = self.force(*names, on=on)
+        return force > 0
 
-    def force(self, *names: str) -> Array:
-        return self._of(self.contact_force, names).sum(1)
+    def touched(self, *names: str, on: str | None = None) -> Array:
+        if on is None:
+            return self._of(self.contact | self.grazed, names).any(1)
+        return self.touching(*names, on=on)
+
+    def force(self, *names: str, on: str | None = None) -> Array:
+        if on is None:
+            return self._of(self.contact_force, names).sum(1)
+        forces = self._between(names, on)[0]
+        return ((forces * forces).sum(3) ** 0.5).sum((1, 2))
+
+    def force_vector(self, *names: str, on: str) -> Array:
+        forces, sign = self._between(names, on)
+        return sign * forces.sum((1, 2))
+
+    def _between(self, names: tuple[str, ...], on: str) -> tuple[Any, int]:
+        parts, things, sign = self.robot.pair_index(names, on)
+        return self.pair_force[:, parts][:, :, things], sign
 
     def joint(self, name: str) -> Array:
-        return self.joint_pos[:, self.robot.joint_index(name)] * 1.0
+        return self._joint(name, "pos")
 
     def joint_speed(self, name: str) -> Array:
-        return self.joint_vel[:, self.robot.joint_index(name)] * 1.0
+        return self._joint(name, "vel")
+
+    def _joint(self, name: str, kind: str) -> Array:
+        own, others = (
+            [joint.name for joint in each] for each in (self.robot.joints, self.robot.object_joints)
+        )
+        if name not in own + others:
+            raise UnknownName("joint", name, self.robot.id, own + others)
+        field, names = ("joint", own) if name in own else ("object_joint", others)
+        return getattr(self, f"{field}_{kind}")[:, names.index(name)] * 1.0
 
     def command(self, name: str) -> Array:
         columns = self.robot.command_columns(name)

@@ -1,8 +1,10 @@
 """The description of a robot: what rewards and judges know of it on any simulator."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -12,6 +14,29 @@ DOUBT = "Check this:"
 """Begins a note about an inference that is likely to be wrong."""
 VELOCITY = "base_velocity"
 """The command that a joystick gives, under the name that Isaac Lab's tasks have for it."""
+FLOOR, ROBOT, OTHERS = "floor", "robot", "other_objects"
+"""Among `Robot.things`. Several robots are `robot_1`, `robot_2` and so on, which are roles too."""
+MOST_OBJECTS = 12
+"""That are things of their own. A trajectory has a force for each part and each thing."""
+
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def per_robot(
+    function: Callable[Concatenate["Robot", Arguments], Result],
+) -> Callable[Concatenate["Robot", Arguments], Result]:
+    """Keeps its results with the robot, which cannot be hashed. Rewards ask the same at every step."""
+
+    @wraps(function)
+    def cached(robot: "Robot", *args: Any) -> Result:
+        results, key = vars(robot).setdefault("_results", {}), (function, args)
+        if key not in results:
+            results[key] = function(robot, *args)  # type: ignore[call-arg]
+        return results[key]
+
+    return cached  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -30,6 +55,10 @@ class Part:
     """Of the capsule most like it: x, y and z of each end's centre in turn, in the standing pose."""
     thickness: float = field(default=0.0, compare=False)
     """That capsule's diameter, in m. A part without a shape has neither."""
+    quat: tuple[float, ...] = field(default=(1.0, 0.0, 0.0, 0.0), compare=False)
+    """Its `part_quat` in the standing pose."""
+    sides: tuple[float, ...] = field(default=(), compare=False)
+    """Of the box around it, along its body's own axes, in m."""
 
 
 def capsule(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[tuple[float, ...], float]:
@@ -41,7 +70,7 @@ def capsule(axes: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[tuple[
 
 @dataclass(frozen=True)
 class Joint:
-    """A hinge (rad) or slide (m) of the robot. The joints that carry a floating root are not listed."""
+    """A hinge (rad) or slide (m). The joints that carry a floating root are not listed."""
 
     name: str
     kind: str
@@ -70,7 +99,8 @@ class Actuator:
     gear: float = 1.0
     """N·m or N per unit of action."""
     kind: str = "torque"
-    """What the action sets: `torque`, `position` or `velocity`; or a `command` to the task's controller."""
+    """What the action sets: `torque`, `position` or `velocity`; or a `command` to the task's controller.
+    On Isaac Lab one of the first three may be `relative`, `smoothed` or a `change of`, as `notes` say."""
     offset: float = 0.0
     scale: float = 1.0
     """The actuator is given `offset + scale * action`."""
@@ -91,6 +121,31 @@ class Command:
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     """For each of its numbers. An Isaac Lab task does not say."""
+
+
+@dataclass(frozen=True)
+class ClipInfo:
+    """A motion that the robot is to imitate. Pairs are for the clip played once, and for its cycle."""
+
+    name: str
+    seconds: tuple[float, float]
+    lead_in: tuple[float, float]
+    """The seconds that it needs to get from its start pose into the motion."""
+    travel: float
+    movement: float
+    """In m: the length of its path, and how far its parts move about their mean places."""
+    tilt: float
+    low: float
+    """The most that its root leans, in rad, and the least of its height, as a share of the standing one."""
+    clear: tuple[str, ...]
+    """The parts that never come near the floor."""
+    notes: tuple[str, ...] = ()
+    file: str = field(default="", compare=False)
+    """Where a session keeps it, for `clip.clip_of`."""
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "ClipInfo":
+        return cls(**_with_tuples(fields))
 
 
 @dataclass(frozen=True)
@@ -179,10 +234,27 @@ class Robot:
     """The most that a push changes its velocity by in a judged episode, in m/s."""
     terrain: str = ""
     """The kind, if its ground is generated."""
+    things: tuple[str, ...] = field(default=(), compare=False)
+    """What a part can touch, as the last axis of `pair_force`: `FLOOR`, each robot, and each solid object
+    with the bodies that are fixed to it. Empty unless it has that field."""
+    object_joints: tuple[Joint, ...] = field(default=(), compare=False)
+    """Such as a drawer's."""
+    loose: tuple[str, ...] = field(default=(), compare=False)
+    """The objects that have a free joint."""
+    placed: tuple[str, ...] = ()
+    """The objects whose start poses p2p draws. Their `home` is the middle of the range."""
+    end_effectors: tuple[str, ...] = ()
+    """The parts whose velocities the first actions set, six for each. See `arm.Arm`."""
+    clip: ClipInfo | None = field(default=None, compare=False)
 
     @property
     def deployable(self) -> bool:
         return bool(self.sensors)
+
+    @property
+    def manipulator(self) -> bool:
+        """A hand, or an arm with one. Isaac Lab's tasks are left out, having their own rate and settings."""
+        return bool(self.end_effectors or ("grippers" in self.roles and not self.freedoms and not self.agent))
 
     @property
     def feet(self) -> tuple[str, ...]:
@@ -208,12 +280,64 @@ class Robot:
                 raise UnknownName("part", name, self.id, valid)
         return list(dict.fromkeys(column for name in names for column in self._columns[name]))
 
+    def part(self, name: str) -> Part:
+        """Of a role, the first."""
+        return self.parts[self.index(name)[0]]
+
+    def lineage(self, name: str) -> list[str]:
+        """The part, the body that it hangs from, and so on to the top."""
+        part = self.parts[self._part_columns[name]]
+        return [name, *(self.lineage(part.parent) if part.parent else ())]
+
+    @cached_property
+    def _part_columns(self) -> dict[str, int]:
+        return {part.name: column for column, part in reversed(list(enumerate(self.parts)))}
+
+    @per_robot
+    def thing_of(self, name: str) -> str | None:
+        """The one of `things` that an object's part belongs to."""
+        lineage = self.lineage(self.part(name).name)
+        return next((body for body in lineage if body in self.things and body in self.objects), None)
+
+    @per_robot
+    def pair_index(self, names: tuple[str, ...], on: str) -> tuple[list[int], list[int], int]:
+        """The parts and the things of the pair fields for contacts of `names` with `on`, and the sign that
+        makes a force there one on `names`. At least one side must be among `things`."""
+        if not self.things:
+            raise UnknownName("thing to touch", on, self.id, ["none: leave `on` out"])
+        for own, other, sign in ((names, (on,), 1), ((on,), names, -1)):
+            if things := self._thing_columns(other):
+                return self._with_fixed_bodies(own), things, sign
+        raise UnknownName("thing to touch", on, self.id, self.things)
+
+    def _thing_columns(self, names: tuple[str, ...]) -> list[int]:
+        """Empty unless they are all things."""
+        found: list[str] = []
+        for name in names:
+            found += [name] if name in self.things else [self.parts[i].name for i in self.index(name)]
+        return [self.things.index(name) for name in found] if {*found} <= {*self.things} else []
+
+    def _with_fixed_bodies(self, names: tuple[str, ...]) -> list[int]:
+        columns = self.index(*("whole_body" if name == ROBOT else name for name in names or ("",)))
+        named = {self.parts[column].name for column in columns}
+        bodies = (part.name for part in self.parts if part.kind == "body" and part.name in self.objects)
+        fixed = (self._part_columns[name] for name in bodies if self.thing_of(name) in named)
+        return list(dict.fromkeys([*columns, *fixed]))
+
     def joint_index(self, name: str) -> int:
         """The column of a joint in `joint_pos` and `joint_vel`."""
         names = [joint.name for joint in self.joints]
         if name not in names:
             raise UnknownName("joint", name, self.id, names)
         return names.index(name)
+
+    def joint_of(self, name: str) -> Joint:
+        """The hinge or slide that moves an object's part, such as a drawer's."""
+        lineage = self.lineage(self.part(name).name)
+        for joint in (j for body in lineage for j in self.object_joints if j.moves == body):
+            return joint
+        jointed = [joint.moves for joint in self.object_joints]
+        raise UnknownName("object with a joint", name, self.id, jointed or ["none"])
 
     def command_columns(self, name: str) -> slice:
         """The columns of a command in `commands`."""
@@ -230,12 +354,15 @@ class Robot:
     @classmethod
     def from_json(cls, text: str) -> "Robot":
         data = json.loads(text, object_hook=_with_tuples)
-        for key, kind in (("parts", Part), ("joints", Joint), ("actuators", Actuator), ("commands", Command)):
+        kinds = {"parts": Part, "joints": Joint, "actuators": Actuator, "commands": Command}
+        for key, kind in (kinds | {"object_joints": Joint}).items():
             data[key] = tuple(kind(**item) for item in data.get(key, ()))
         if data.get("agent"):
             data["agent"] = Agent(**data["agent"])
+        if data.get("clip"):
+            data["clip"] = ClipInfo.of(data["clip"])
         return cls(**data)
 
 
-def _with_tuples(data: dict[str, object]) -> dict[str, object]:
+def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

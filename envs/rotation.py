@@ -1,5 +1,6 @@
 """Batched quaternions (wxyz), and roll, pitch and yaw that keep counting through flips."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,6 +38,16 @@ def from_euler(angles: np.ndarray) -> "Rotation":
     from scipy.spatial.transform import Rotation  # a fifth of a second, which most jobs need not spend
 
     return Rotation.from_euler("ZXY", angles[:, [2, 0, 1]])
+
+
+def continuous(matrices: np.ndarray) -> np.ndarray:
+    """The angles of a series of orientations, each exact and as near as it can be to the one before."""
+    angles = euler(matrices)
+    for previous, row in pairwise(angles):
+        options = np.array([row, [np.pi - row[0], row[1] + np.pi, row[2] + np.pi]])
+        options += TURN * np.round((previous - options) / TURN)
+        row[:] = options[np.abs(options - previous).sum(1).argmin()]
+    return angles
 
 
 def unwrap(previous: Array, matrix: Array, ang_vel: Array, dt: float) -> Array:

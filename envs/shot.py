@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from p2p.envs.arm import has_arm
+from p2p.envs.hands import hand_at, hands_of
 from p2p.envs.robot import Joint, Robot
 from p2p.envs.trajectory import Episode
 
@@ -23,6 +25,8 @@ ANGLES = {
 }
 # From lower down, an arm hides what lies on its table.
 OVER_A_TABLE = (150, -50)
+BESIDE_A_HAND, OVER_A_PALM = (130, -22), (150, -42)
+"""Low enough to show that an object is off the floor; or, for a hand that is held out, what lies in it."""
 FIELD_OF_VIEW = 45.0
 """Vertical, in degrees."""
 SMOOTHING_SECONDS, TRAIL_SECONDS = 0.4, 2.0
@@ -81,6 +85,8 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
         return _policy_path(ep, shot)
     robot, parts = ep.robot, ep.part_pos
     flat = np.ptp(parts[..., 2]) < 0.02 * robot.size
+    if handled := handled_parts(robot):
+        return _handling_path(ep, shot, handled)
     if shot.camera != "default":
         angles = ANGLES[shot.camera]
     elif "poles" in robot.roles and np.ptp(parts[..., 0], axis=0).max() < 1e-3 < np.ptp(parts[..., 1]):
@@ -113,6 +119,41 @@ def camera_path(ep: Episode, shot: Shot) -> CameraPath:
     look_at[:, 2] = ground + (0.0 if flat else 0.47 * top)
     fit = _distance_to_fit(parts - look_at[:, None], 0.27 * robot.size, angles, shot)
     return CameraPath(*angles, max(1.75 * robot.size, 1.65 * top, fit) / shot.zoom, look_at)
+
+
+def handled_parts(robot: Robot) -> list[str]:
+    """The objects that a fixed robot's hands could move. Its pictures are of those and the hands."""
+    movable = [*robot.loose, *(joint.moves for joint in robot.object_joints)]
+    return movable if "grippers" in robot.roles and not robot.freedoms else []
+
+
+def detail_size(robot: Robot) -> float:
+    """The length, in m, by which marks and close-ups are scaled."""
+    return min(robot.size, 2.5 * hands_of(robot)[0].reach) if handled_parts(robot) else robot.size
+
+
+def _handling_path(ep: Episode, shot: Shot, handled: list[str]) -> CameraPath:
+    """A still camera on the main hand and its load, and on any other hand or object that moves."""
+    robot, size = ep.robot, detail_size(ep.robot)
+    load = robot.roles.get("load", handled)[0]
+    hand = hand_at(robot, load)
+    angles = ANGLES.get(shot.camera) or (OVER_A_PALM if hand.along[2] > 0.5 else BESIDE_A_HAND)
+    one_arm = len(robot.roles["palms"]) == 1 and has_arm(robot, hand.palm)
+    if shot.camera not in ANGLES and one_arm and hand.centre[0] < robot.part("torso").home[0] - size:
+        angles = angles[0] - 180, angles[1]  # it reaches toward -x, and would hide its load
+    if shot.focus:
+        return CameraPath(*angles, 1.5 * size / shot.zoom, ep.pos(shot.focus))
+    others = (
+        name for name in (*handled, *robot.roles["palms"]) if np.ptp(ep.pos(name), axis=0).max() > size / 10
+    )
+    names = [hand.palm, *hand.tips, load, *others]
+    names += robot.roles.get("target", ()) if has_arm(robot, hand.palm) else ()
+    points = (ep.window(*shot.close_up) if shot.close_up else ep).part_pos[:, robot.index(*names)]
+    # One that is thrown out of sight must not shrink the hand to a dot.
+    points = points.reshape(-1, 3).clip(hand.centre - robot.size, hand.centre + robot.size)
+    centre = (points.max(0) + points.min(0)) / 2
+    distance = _distance_to_fit(points - centre, 0.35 * size, angles, shot)
+    return CameraPath(*angles, distance / shot.zoom, np.tile(centre, (len(ep), 1)))
 
 
 def _policy_path(ep: Episode, shot: Shot) -> CameraPath:

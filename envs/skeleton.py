@@ -15,10 +15,7 @@ SAME_PLACE = 0.02
 
 def chain(robot: "Robot", part: int) -> list[int]:
     """The columns of the joints between the root and a part."""
-    parents, name, lineage = {p.name: p.parent for p in robot.parts}, robot.parts[part].name, []
-    while name and name not in lineage:
-        lineage.append(name)
-        name = parents.get(name, "")
+    lineage = robot.lineage(robot.parts[part].name)
     return [column for column, joint in enumerate(robot.joints) if joint.moves in lineage]
 
 

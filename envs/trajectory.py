@@ -68,6 +68,11 @@ class Trajectory:
         return [self.episode(index) for index in range(len(self))]
 
     @classmethod
+    def of(cls, ep: Episode) -> "Trajectory":
+        arrays = {name: array[None] for name, array in ep.arrays.items()}
+        return cls(ep.robot, arrays, np.array([len(ep) - 1]), np.zeros(1, int))
+
+    @classmethod
     def joined(cls, parts: Sequence["Trajectory"]) -> "Trajectory":
         """All their episodes, which are of one robot."""
         frames = max(part.arrays["time"].shape[1] for part in parts)

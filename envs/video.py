@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from p2p.envs.robot import VELOCITY
 from p2p.envs.shot import Shot, camera_path, project
@@ -81,7 +81,7 @@ class Film:
     def _asked(self, command: str, frame: int) -> str:
         values = self._ep.command(command)[frame]
         if command == VELOCITY and len(values) == 3:
-            return "asked: {:+.1f} forward, {:+.1f} left, {:+.1f} turn".format(*values)
+            return "asked: {:+z.1f} forward, {:+z.1f} left, {:+z.1f} turn".format(*values)
         return f"{command}: {', '.join(f'{value:.2f}' for value in values)}"
 
     def _joint_angles(self, frame: int) -> str:
@@ -90,6 +90,37 @@ class Film:
             if joint.kind == "hinge"
             else f"{joint.name} {value:.2f} m"
             for joint, value in zip(self._ep.robot.joints, self._ep.joint_pos[frame], strict=True)
+        )
+
+
+class Footage:
+    """A person's reference, which stands beside a `Film`. An image is the same at every time."""
+
+    def __init__(self, path: Path, size: tuple[int, int] | None = None) -> None:
+        with av.open(path) as container:
+            frames = [(frame.time or 0.0, frame.to_image()) for frame in container.decode(video=0)]
+        self._times = np.array([time for time, _ in frames])
+        self._pictures = [ImageOps.pad(picture, size or picture.size, color=INK) for _, picture in frames]
+
+    def times_within(self, start: float, end: float, most: int) -> list[float]:
+        """Of its own frames, evenly."""
+        frames = np.abs(self._times - np.linspace(start, end, most)[:, None]).argmin(1)
+        return self._times[np.unique(frames)].tolist()
+
+    def picture(self, time: float) -> Image.Image:
+        frame = int(np.abs(self._times - time).argmin())
+        image = self._pictures[frame].copy()
+        stamp(image, (image.width - 8, 6), "reference", "rt")
+        if len(self._times) > 1:
+            stamp(image, (8, 6), f"{self._times[frame]:.2f} s")
+        return image
+
+
+def seconds_of(path: Path) -> float:
+    """0 for an image."""
+    with av.open(path) as container:
+        return max(
+            float(p.pts * p.time_base) for p in container.demux(video=0) if p.pts is not None and p.time_base
         )
 
 
@@ -117,7 +148,7 @@ def frame_rate(dt: float, slowdown: float = 1.0) -> Fraction:
     return Fraction(1 / (steps * dt * slowdown)).limit_denominator(1000)
 
 
-def play(films: Sequence[Film], start: float, end: float, step: float) -> Iterator[Image.Image]:
+def play(films: Sequence[Film | Footage], start: float, end: float, step: float) -> Iterator[Image.Image]:
     """The films side by side, from `start` to `end` seconds."""
     for time in np.arange(start, end + step / 2, step):
         yield tile([film.picture(float(time)) for film in films], len(films))

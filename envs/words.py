@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from p2p.envs.robot import Joint, Part, Robot
+from p2p.envs.hands import hands_of
+from p2p.envs.robot import ClipInfo, Joint, Part, Robot
 from p2p.envs.skeleton import chain, twin_joints
 
 SIGNS = {
@@ -22,9 +23,10 @@ def describe(robot: Robot) -> str:
         _roles(robot),
         _joints(robot),
         _pairs(robot),
+        _objects(robot),
         _actions(robot),
     ]
-    return "\n\n".join("\n".join(lines) for lines in (*sections, _commands(robot)) if lines)
+    return "\n\n".join("\n".join(lines) for lines in (*sections, _commands(robot), _clip(robot)) if lines)
 
 
 def _overview(robot: Robot) -> list[str]:
@@ -70,6 +72,9 @@ def _parts(robot: Robot) -> list[str]:
                 f"{m:.2f}" for m in (math.dist(part.ends[:3], part.ends[3:]) + part.thickness, part.thickness)
             )
             notes.append(f"{thick} m across" if length == thick else f"{length} m long, {thick} thick")
+        if part.sides and part.name in robot.objects:
+            notes[1:] = [f"{' by '.join(f'{side:.3g}' for side in part.sides)} m along its own axes"]
+        notes += ["loose"] * (part.name in robot.loose)
         notes += ["task object"] * (part.name in robot.objects) + ["never collides"] * (not part.collides)
         lines.append(f"  {part.name}: {_vector(part.home)}; {', '.join(notes)}")
     return lines
@@ -137,6 +142,23 @@ def _pairs(robot: Robot) -> list[str]:
     return [f"Left-right pairs, as in a symmetric pose: {', '.join(pairs)}"] if pairs else []
 
 
+def _objects(robot: Robot) -> list[str]:
+    lines = [f"Things, for `on` in contacts: {', '.join(robot.things)}"] * bool(robot.things)
+    for joint in robot.object_joints:
+        unit = "rad" if joint.kind == "hinge" else "m"
+        span = f"{joint.limits[0]:.2f} to {joint.limits[1]:.2f} {unit}" if joint.limits else "unlimited"
+        lines.append(
+            f"An object's joint, {joint.name}: {joint.kind} of {joint.moves} at {_vector(joint.anchor)}, "
+            f"axis {_vector(joint.axis)}, {span}, {joint.home:.2f} at the start"
+        )
+    for hand in hands_of(robot):
+        lines.append(
+            f"The hand of {hand.palm} points along {_vector(hand.along)}, "
+            f"and closes along {_vector(hand.across)}."
+        )
+    return lines
+
+
 def _degrees(angle: float) -> int:
     return round(math.degrees(angle))
 
@@ -153,6 +175,27 @@ def _actions(robot: Robot) -> list[str]:
     ]
 
 
+def clip_in_words(clip: ClipInfo) -> str:
+    facts = f"The clip {clip.name} lasts {clip.seconds[0]:.3g} s, and travels {clip.travel:g} m."
+    return " ".join([facts, *clip.notes])
+
+
+def _clip(robot: Robot) -> list[str]:
+    if not (clip := robot.clip):
+        return []
+    once, looped = clip.lead_in
+    return [
+        f"The person gave a motion clip, which has been put on this robot. {clip_in_words(clip)}",
+        f'  SKETCH = [{{"time": {once:g}, "clip": 1.0}}] leads from the start pose into it, and plays it '
+        f'from that time at that speed. With "loop": True and a time of {looped:g}, a cycle of '
+        f"{clip.seconds[1]:.3g} s from it repeats. Such a sketch has no other keyframes.",
+        "  Following it is paid for already. It is nearly physical, so set PLAN = False. A biped that "
+        "can topple sideways needs `terms.harness`, drawn toward `terms.clip_velocity`.",
+        "  The clip_ measures compare an episode with it. Give them the sketch's time, as `begins` and as "
+        "`start`, its speed and its loop.",
+    ]
+
+
 def _commands(robot: Robot) -> list[str]:
     if not robot.commands:
         return []
@@ -161,5 +204,5 @@ def _commands(robot: Robot) -> list[str]:
     return [heading if not robot.agent else "The task's commands, which it draws at random:", *lines]
 
 
-def _vector(values: tuple[float, float, float]) -> str:
+def _vector(values: tuple[float, float, float] | np.ndarray) -> str:
     return "(" + ", ".join(f"{round(value, 2) + 0.0:g}" for value in values) + ")"

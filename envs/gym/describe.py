@@ -9,11 +9,13 @@ import numpy as np
 
 from p2p.envs.errors import EnvError
 from p2p.envs.gym.model import Description, GymTask, compile_with
-from p2p.envs.mjcf.anatomy import GENERATED, MjcfAnatomy
+from p2p.envs.mjcf.anatomy import MjcfAnatomy, name_unnamed
 from p2p.envs.mjcf.controls import kind_of
+from p2p.envs.mjcf.keyframes import captured, home_pose
 from p2p.envs.mjcf.overrides import HomeTable
-from p2p.envs.mjcf.pack import captured, home_pose
+from p2p.envs.mjcf.roles import driven_names, task_roles, with_roles
 from p2p.envs.mjcf.scene import GroundPlacer, carrying_joints, driven_joints, find_root, floors
+from p2p.envs.mjcf.setup import FORMAT_VERSION
 from p2p.envs.mujoco.anatomy import within_limits
 from p2p.envs.mujoco.model import describe_body
 from p2p.envs.robot import Actuator, Robot
@@ -82,16 +84,14 @@ def describe(env_id: str, env: Any, spec: mujoco.MjSpec, notes: list[str]) -> De
     steps = env.spec.max_episode_steps or _steps_to_truncation(env)
     env.reset(seed=0)
     live, start = env.unwrapped.model, env.unwrapped.data
-    for kind, elements in (("body", spec.bodies), (f"{GENERATED}geom", spec.geoms), ("joint", spec.joints)):
-        for index, element in enumerate(elements):
-            element.name = element.name or f"{kind}_{index}"
+    name_unnamed(spec)
     spec.option.gravity, spec.option.density = live.opt.gravity, live.opt.density
     model = compile_with(spec, edits := _edits(env_id, compile_with(spec, {}), live))
     root = find_root(model, None)
     home, terrain = _stand(model, root, getattr(env.unwrapped, "init_qpos", model.qpos0))
     anatomy = MjcfAnatomy(model, model.body(root).name, captured(home), None, terrain)
     robot = describe_body(env_id, anatomy, dt, steps * dt, GymTask.sees)
-    roles = robot.roles | {role: tuple(parts) for role, parts in anatomy.task_roles().items()}
+    robot = with_roles(robot, task_roles(robot, driven_names(anatomy), {}))
     mujoco.mj_kinematics(live, start)
     level = np.dot(start.xmat[root, 6:], anatomy.home.xmat[root, 6:]) > 0.7
     high = bool(terrain) or start.xpos[root, 2] - anatomy.floor > 0.7 * robot.standing_height
@@ -99,11 +99,12 @@ def describe(env_id: str, env: Any, spec: mujoco.MjSpec, notes: list[str]) -> De
         robot,
         starts_upright=not robot.feet or bool(level and high),
         actuators=_actuators(anatomy, robot, env.action_space, actions, controls),
-        roles={role: parts for role, parts in roles.items() if parts},
         notes=tuple(notes),
     )
     size = env.observation_space.shape[0]
-    return Description(robot.to_json(), model.body(root).name, captured(home), terrain, edits, size, terms)
+    return Description(
+        robot.to_json(), model.body(root).name, captured(home), terrain, edits, size, terms, FORMAT_VERSION
+    )
 
 
 def _steps_to_truncation(env: Any) -> int:

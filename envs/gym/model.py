@@ -34,6 +34,8 @@ class Description:
     observation_size: int
     terms: list[str]
     """The keys of `info` that add up to the reward, if any do."""
+    format_version: int = 3
+    """Of `Setup`, by which its anatomy is read."""
 
     def store_in(self, spec: mujoco.MjSpec) -> None:
         spec.add_text(name=TEXT, data=json.dumps(asdict(self)))
@@ -71,6 +73,6 @@ def load_gym(packed: Path) -> LoadedGym:
     except (ValueError, AttributeError, TypeError) as error:
         raise EnvError(f"{packed} is not the packed model of a Gymnasium environment: {error}") from error
     model, robot = compile_with(spec, found.edits), Robot.from_json(found.robot)
-    anatomy = MjcfAnatomy(model, found.root, found.home, None, found.terrain)
+    anatomy = MjcfAnatomy(model, found.root, found.home, None, found.terrain, found.format_version)
     env: Any = SimpleNamespace(model=model, np_random=np.random.default_rng(0))
     return LoadedGym(env, GymTask, anatomy, robot, spec, found)

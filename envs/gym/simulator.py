@@ -13,6 +13,7 @@ from mujoco.batch import Batch
 from p2p.envs import rotation
 from p2p.envs.errors import EnvError
 from p2p.envs.gym.model import LoadedGym
+from p2p.envs.mujoco.contacts import contact_pairs, sides_of
 from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.randomisation import KEYS
 from p2p.envs.mujoco.simulator import BLOW_UPS, STAGE, HostSimulator
@@ -34,16 +35,15 @@ class GymSimulator(HostSimulator):
     def __init__(self, loaded: LoadedModel, options: SimOptions, envs: list[Any]) -> None:
         self._envs, self._description, count = envs, cast(LoadedGym, loaded).description, len(envs)
         self._inner = [env.unwrapped for env in envs]
-        model, pairs = self._inner[0].model, loaded.contact_pairs()
+        model, pairs = self._inner[0].model, contact_pairs(loaded.anatomy)
         self.observation = np.zeros((count, self._description.observation_size))
-        physics, batch = Physics(model, 1, np.array([g for g, _ in pairs], int)), Batch(model, count, 1)
+        physics, batch = Physics(model, 1, pairs), Batch(model, count, 1)
         # `follow` here gives the environments' own rewards, and not those of a task.
         super().__init__(loaded, replace(options, stock=False), physics, batch, batch)
         self._stock, self._rng = options.stock, np.random.default_rng(options.seed)
-        self._columns = {pair: index for index, pair in enumerate(pairs)}
-        self._trees = model.body_rootid[model.geom_bodyid].tolist()
+        self._columns = {(geom, side): index for index, (geom, side) in enumerate(pairs.tolist())}
+        self._sides = sides_of(loaded.anatomy)
         self._sensors, self._motors = np.zeros((count, 3 * len(pairs))), np.zeros((count, model.nv))
-        self._action, self._prev_action = np.zeros((2, count, len(self.robot.actuators)))
         self._names = [*self._description.terms, OTHER] if self._description.terms else [WHOLE]
         self._paid = np.zeros((len(self._names), count))
         self._limit, self._dtype = (
@@ -103,7 +103,7 @@ class GymSimulator(HostSimulator):
             self._angles[ids] = (
                 rotation.euler(self._kinematics.root_matrix()[ids]) if angles is None else angles
             )
-            self._contact_force[ids] = self._contacts.forces(self._sensors[ids])
+            self._read_first_contacts(ids)
 
     def _mirror(self, row: int) -> None:
         model, data = self._inner[row].model, self._inner[row].data
@@ -121,20 +121,25 @@ class GymSimulator(HostSimulator):
         for contact, (first, second) in enumerate(data.contact.geom.tolist()):
             mujoco.mj_contactForce(model, data, contact, wrench)
             for geom, other, sign in ((first, second, -1), (second, first, 1)) if wrench[0] else ():
-                if (column := self._columns.get((geom, self._trees[other]))) is not None:
+                if (column := self._columns.get((geom, self._sides[other]))) is not None:
                     yield contact, column, sign, wrench[:3]
 
     @contextmanager
-    def _watching_substeps(self, pressed: np.ndarray) -> Iterator[None]:
+    def _watching_substeps(
+        self, pressed: np.ndarray, total: np.ndarray, substeps: np.ndarray
+    ) -> Iterator[None]:
         """Contact sensors would change the person's model, so `mj_step` reads each substep's contacts."""
         mj_step, rows = mujoco.mj_step, {id(inner.data): row for row, inner in enumerate(self._inner)}
 
         def watched(m: Any, d: Any, nstep: int = 1) -> None:
             for _ in range(nstep):
                 mj_step(m, d)
-                if d.ncon and id(d) in rows:
-                    for _, column, _, _ in self._forces_on_geoms(m, d):
-                        pressed[rows[id(d)], 3 * column] = 1
+                if (row := rows.get(id(d))) is None:
+                    continue
+                substeps[row] += 1
+                for contact, column, sign, force in self._forces_on_geoms(m, d) if d.ncon else ():
+                    pressed[row, 3 * column] = 1
+                    total[row, 3 * column :][:3] += sign * force @ d.contact.frame[contact].reshape(3, 3)
 
         mujoco.mj_step = watched if self._options.state else mj_step
         try:
@@ -149,11 +154,11 @@ class GymSimulator(HostSimulator):
         names = (name.removeprefix("reward_") for name in self._names)
         return StepResult(result.diverged, dict(zip(names, self._paid, strict=True)), self._ended.copy())
 
-    def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         clock, diverged = self.batch.time.copy(), np.zeros(self.num_envs, bool)
-        pressed = np.zeros(self._sensors.shape)
+        (pressed, total), substeps = np.zeros((2, *self._sensors.shape)), np.zeros((self.num_envs, 1))
         self.observation, self._paid = self.observation.copy(), np.zeros_like(self._paid)
-        with self._watching_substeps(pressed):
+        with self._watching_substeps(pressed, total, substeps):
             for _ in range(steps):
                 self._action = law(lambda field: getattr(self._kinematics, field)())
                 # An environment may refuse a step past its own end.
@@ -163,8 +168,10 @@ class GymSimulator(HostSimulator):
                         self._reset(row, None)
                     self._mirror(row)
                 self.batch.time[:] = clock = clock + self.robot.dt
-        pressed[diverged] = self._paid[:, diverged] = 0
-        return diverged, pressed + abs(self._sensors)
+        pressed[diverged] = total[diverged] = self._paid[:, diverged] = 0
+        # An environment that steps by `mj_step1` and `mj_step2` shows only its last substep.
+        mean = np.where(substeps > 0, total / substeps.clip(1), self._sensors)
+        return diverged, pressed + abs(self._sensors), mean
 
     def _step(self, row: int, action: Any) -> bool:
         """Returns whether the physics held."""

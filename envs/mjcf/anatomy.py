@@ -9,12 +9,28 @@ import numpy as np
 from p2p.envs.errors import UnknownName
 from p2p.envs.mjcf.scene import carrying_joints, driven_joints, floor_height, words
 from p2p.envs.mjcf.setup import FORMAT_VERSION, Keyframe, restore
-from p2p.envs.mujoco.anatomy import JOINT, Anatomy, ModelPart
+from p2p.envs.mujoco.anatomy import Anatomy, ModelPart
 from p2p.envs.mujoco.terrain import Terrain
 
 GENERATED = "p2p_"
 TIP_WORDS = ("tcp", "tip", "fingertip", "pinch", "grasp", "gripper", "attachment", "ee", "finger", "hand")
 TARGET_WORDS = {"target", "goal"}
+
+
+def name_unnamed(spec: mujoco.MjSpec) -> None:
+    """Parts, joints and actions are addressed by name."""
+    for kind, elements in (
+        ("body", spec.bodies),
+        ("actuator", spec.actuators),
+        (f"{GENERATED}geom", spec.geoms),
+        ("joint", spec.joints),
+    ):
+        taken = {element.name for element in elements}
+        for index, element in enumerate(elements):
+            name = f"{kind}_{index}"
+            while name in taken:
+                name += "_"
+            element.name = element.name or name
 
 
 class MjcfAnatomy(Anatomy):
@@ -51,6 +67,25 @@ class MjcfAnatomy(Anatomy):
 
     def _find_root(self) -> int:
         return int(self.model.body(self._root_name).id)
+
+    def _find_roots(self) -> list[int]:
+        """Beside a fixed base, whatever else has motors is a robot too."""
+        moved = self.model.body_rootid[self.model.jnt_bodyid[self.driven]].tolist()
+        return (
+            [self.root] if self.carrying or not self._has_things else list(dict.fromkeys([self.root, *moved]))
+        )
+
+    def _find_things(self) -> list[str]:
+        return super()._find_things() if self._has_things else []
+
+    @property
+    def _has_things(self) -> bool:
+        return self._format_version > 3
+
+    def _frame(self) -> np.ndarray:
+        """Many an arm collides only with its hand."""
+        own = self.model.body_rootid == self.root
+        return self.home.xanchor[own[self.model.jnt_bodyid] & self._has_things & (not self.carrying)]
 
     def _find_carrying(self) -> list[int]:
         return carrying_joints(self.model, self.root)
@@ -164,21 +199,3 @@ class MjcfAnatomy(Anatomy):
             if wanted(name := model.site(site).name, body):
                 pieces.append(ModelPart(name, "site", site, body, ()))
         return pieces, aliases
-
-    def task_roles(self) -> dict[str, list[str]]:
-        """Poles that swing freely; an arm's tip, and what lies about for it to reach or to push."""
-        if self.freedoms:
-            return {}
-        own = [piece for piece in self.pieces if piece.body in self.bodies]
-        others = [piece for piece in self.pieces if piece not in own]
-        tips = [piece.name for word in TIP_WORDS for piece in own if [word] == words(piece.name)]
-        tips += [piece.name for word in TIP_WORDS for piece in own if word in words(piece.name)]
-        targets = [piece.name for piece in others if TARGET_WORDS & set(words(piece.name))]
-        free = self.model.jnt_bodyid[self.model.jnt_type == JOINT.mjJNT_FREE.value]
-        loads = [piece.name for piece in others if piece.body in free and piece.name not in targets]
-        model, passive = self.model, [joint for joint in self.joints if joint not in self.driven]
-        swinging = [j for j in passive if model.jnt_type[j] == JOINT.mjJNT_HINGE and not model.jnt_limited[j]]
-        if not (poles := [self.body_name(model.jnt_bodyid[joint]) for joint in swinging]):
-            tips.append(self.body_name(max(self.bodies, key=lambda body: len(self._ancestors(body)))))
-        found = {"tip": tips, "target": targets, "load": loads}
-        return {role: names[:1] for role, names in found.items()} | {"poles": poles}

@@ -90,6 +90,16 @@ def servo_gains(model: mujoco.MjModel, actuator: int) -> tuple[float, float]:
     return max(float(stiffness), 0.0), max(float(damping), 0.0)
 
 
+def is_joint_servo(model: mujoco.MjModel, actuator: int) -> bool:
+    """Its control is its joint's target, in rad or m."""
+    direct = (
+        model.actuator_trntype[actuator] == TRANSMISSION.mjTRN_JOINT and _signed_gear(model, actuator) == 1
+    )
+    return bool(
+        direct and kind_of(model, actuator) == "position" and np.isclose(_target(model, actuator, 1), 1)
+    )
+
+
 def force_limit(model: mujoco.MjModel, actuator: int) -> float:
     """The most that it exerts on its joint. Infinite if the model does not say."""
     most = np.abs(_force_range(model, actuator)).max()

@@ -26,10 +26,10 @@ def doubts(anatomy: MjcfAnatomy, roles: Mapping[str, Sequence[str]], home: Keyfr
             "Stiffer servos, or another pose in [home], would help."
         )
     for name in roles.get("target", ()):
-        if holder := _holder(anatomy, name):
+        if holder := holder_of(anatomy, name):
             yield (
-                f"The target {name} is inside {holder}, where nothing can reach it. Move it in the model, or "
-                "name another in [roles]."
+                f"The target {name} is inside {holder}, where nothing can reach it. Move it in the model "
+                "or in [place], or name another in [roles]."
             )
 
 
@@ -43,7 +43,7 @@ def _sinks(anatomy: MjcfAnatomy, home: Keyframe) -> bool:
     )
 
 
-def _holder(anatomy: MjcfAnatomy, name: str) -> str | None:
+def holder_of(anatomy: MjcfAnatomy, name: str) -> str | None:
     """The fixed body of the robot that has this part's centre within the box of one of its shapes."""
     model, home = anatomy.model, anatomy.home
     [piece] = (piece for piece in anatomy.pieces if piece.name == name)

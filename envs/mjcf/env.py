@@ -11,7 +11,10 @@ from p2p.envs.arrays import Array, beside, moved
 from p2p.envs.conditions import Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.anatomy import MjcfAnatomy
-from p2p.envs.mjcf.controls import force_limit, servo_gains, steady_activations
+from p2p.envs.mjcf.controls import force_limit, holding, servo_gains, steady_activations
+from p2p.envs.mjcf.end_effector import EndEffectors
+from p2p.envs.mjcf.placement import ObjectPlacer
+from p2p.envs.mjcf.roles import with_roles
 from p2p.envs.mjcf.scene import GroundPlacer, driven_joints, lowest_point
 from p2p.envs.mjcf.setup import ActionMap, Setup, StartState, restore, without_visuals
 from p2p.envs.mujoco.anatomy import JOINT
@@ -43,6 +46,13 @@ class MjcfEnv:
         self._settles = self._placer.falls and setup.format_version > 1
         self._spread = LANES.spread * anatomy.size()
         self._overlaps = [self._overlap(start) for start in setup.starts]
+        self.objects = ObjectPlacer(anatomy, setup.placements, setup.roles) if setup.placements else None
+        self.body = with_roles(
+            describe_body("", anatomy, self.dt, setup.episode_seconds, MjcfTask.sees), setup.roles
+        )
+        """The robot's description, but for its id and its actions."""
+        tips = setup.end_effectors
+        self.arms = EndEffectors(anatomy, self.body, tips, setup.controls) if tips else None
 
     def reset(self, seed: int | None = None) -> None:
         if seed is not None:
@@ -57,6 +67,8 @@ class MjcfEnv:
             if not self._settles or self._settle(start, self._overlaps[drawn]):
                 break
         data.qvel[self._qvel] += setup.velocity_noise * speeds
+        if self.objects:
+            self.objects.draw(data, rng)
         if setup.terrain_kind:
             data.mocap_pos[self.model.body(GENERATED_GROUND).mocapid, 1] = self._spread * rng.uniform(-1, 1)
 
@@ -91,6 +103,14 @@ class MjcfTask(MujocoTask):
             beside(self.qpos, shown),
             batch.bind("act"),
         )
+        self._arms = env.arms and env.arms.on(self.qpos)
+        mocaps = [(int(model.body(p.body).mocapid[0]), p.ranges) for p in env.setup.placements]
+        self._markers = [
+            (batch.bind(field), mocap)
+            for mocap, ranges in mocaps
+            for field in ["mocap_pos", *["mocap_quat"] * ("yaw" in ranges)]
+            if mocap >= 0
+        ]
 
     @staticmethod
     def quick_substeps(env: Any) -> int:
@@ -103,15 +123,21 @@ class MjcfTask(MujocoTask):
     def kinematic(self) -> Array:
         xp, angles, action = self.xp, self.qpos[:, self._turning], self.action()
         columns = [self.qpos[:, self._shown], xp.sin(angles), xp.cos(angles), self.qvel, self._act, action]
-        return xp.concatenate(columns, axis=1)
+        return xp.concatenate(columns + [values[:, mocap] for values, mocap in self._markers], axis=1)
 
     def outcome(self, velocity: Array, action: Array) -> Outcome:
         return {}, self._never
 
     def rest(self, qpos: np.ndarray) -> dict[str, np.ndarray]:
-        """As at home, but an integrating servo holds the pose given."""
+        """As at home, but a servo whose target adds up its actions holds the pose given."""
         model, home, data = self.batch.model, self.env.anatomy.home, self.env.data
         fields = {name: getattr(home, name) for name in self.env.setup.home if name not in ("qpos", "qvel")}
+        if self.env.arms:  # whose actions move its targets on from where they are
+            rows = []
+            for pose in (home.qpos, *np.atleast_2d(qpos)):
+                data.qpos = pose
+                rows.append(holding(model, data))
+            fields["ctrl"] = home.ctrl + np.array(rows[1:]) - rows[0]
         if "act" in fields:
             data.ctrl, rows = home.ctrl, []
             for pose in (home.qpos, *np.atleast_2d(qpos)):
@@ -123,8 +149,8 @@ class MjcfTask(MujocoTask):
     def action(self) -> Array:
         return self._actions.action(self._ctrl)
 
-    def drive(self, action: Array) -> None:
-        self._ctrl[:] = self._actions.ctrl(action)
+    def controls(self, action: Array) -> Array:
+        return self._arms(action, self._ctrl, self.qpos) if self._arms else self._actions.ctrl(action)
 
 
 @dataclass(frozen=True)
@@ -168,7 +194,7 @@ def _read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
 
 def _describe(env_id: str, env: MjcfEnv) -> Robot:
     anatomy, setup = env.anatomy, env.setup
-    robot = describe_body(env_id, anatomy, env.dt, setup.episode_seconds, MjcfTask.sees)
+    robot = replace(env.body, id=env_id)
     names = dict(zip(anatomy.joints, (joint.name for joint in robot.joints), strict=True))
     actuators = []
     for index, control in enumerate(setup.controls):
@@ -179,13 +205,20 @@ def _describe(env_id: str, env: MjcfEnv) -> Robot:
         actuators.append(
             Actuator(name, control.low, control.high, control.strength, control.kind, *mapping, *gains)
         )
-    roles = robot.roles | {role: tuple(parts) for role, parts in setup.roles.items()}
+    if env.arms:
+        actuators = env.arms.actuators() + [actuators[index] for index in env.arms.others]
+    placed = tuple(placement.body for placement in setup.placements)
+    if markers := [name for name in placed if env.model.body(name).mocapid[0] >= 0]:
+        robot = replace(
+            robot, observation=f"{robot.observation}. It also sees where {' and '.join(markers)} is"
+        )
     return replace(
         _with_hardware(robot, env) if setup.sensors else robot,
         terrain=setup.terrain_kind,
         starts_upright=not robot.feet or all(_stands(env, robot, start) for start in setup.starts),
         actuators=tuple(actuators),
-        roles={role: parts for role, parts in roles.items() if parts},
+        placed=placed,
+        end_effectors=tuple(setup.end_effectors),
         notes=tuple(setup.notes),
     )
 

@@ -20,7 +20,6 @@ from pydantic import (
 from p2p.envs.errors import EnvError
 
 MAX_BYTES = 100_000
-GIVEN = "from the TOML file"
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -37,6 +36,23 @@ def _lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError("give one number, or the least and then the most, such as [0.4, 0.6]")
+    return span
+
+
+def _in_radians(span: tuple[float, float]) -> tuple[float, float]:
+    if max(map(abs, span)) > 6.3:
+        raise ValueError("it is in rad, so half a turn either way is [-3.14, 3.14]")
+    return span
+
+
+def _twice(value: Any) -> Any:
+    return (value, value) if isinstance(value, int | float) else value
+
+
+Span = Annotated[tuple[float, float], BeforeValidator(_twice), AfterValidator(_rising)]
 Factors = Annotated[tuple[float, float], AfterValidator(_ordered)]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Scale = Annotated[float, Field(gt=0)]
@@ -93,12 +109,27 @@ class DeployTable(TomlTable):
     """rad/s or m/s: for all joints, or by name."""
 
 
+class PlaceTable(TomlTable):
+    """An object's start pose. A key that is left out stays as the model or its keyframe has it."""
+
+    x: Span | None = None
+    y: Span | None = None
+    z: Span | None = None
+    """Of its body's origin, in m."""
+    yaw: Annotated[Span, AfterValidator(_in_radians)] | None = None
+    """Added to how it is drawn."""
+    joint: Span | None = None
+    """For a drawer or a door, in m or rad."""
+
+
 class Overrides(TomlTable):
     root: str | None = None
     feet: Names | None = None
     forward: Annotated[Literal["+x", "-x", "+y", "-y"] | None, BeforeValidator(_axis)] = None
     action_scale: Scale | dict[str, Scale] = {}
     """In the actuators' own units: for all of them, or by name."""
+    actions: Annotated[Literal["joints", "end_effector"] | None, BeforeValidator(_lowered)] = None
+    """None leaves it to the session."""
     base: Annotated[Literal["floating", "fixed"] | None, BeforeValidator(_lowered)] = None
     """For a URDF file, which cannot state it."""
     stiffness: Scale | dict[str, Scale] = {}
@@ -111,6 +142,7 @@ class Overrides(TomlTable):
     roles: dict[str, Names] = {}
     home: HomeTable = HomeTable()
     start: StartTable = StartTable()
+    place: dict[str, PlaceTable] = {}
     deploy: DeployTable = DeployTable()
     randomise: RandomiseTable = Field(
         RandomiseTable(), validation_alias=AliasChoices("randomise", "randomize")

@@ -1,5 +1,6 @@
 """Reads a person's model, infers its `Setup` and start poses, and packs both as one MuJoCo archive."""
 
+import copy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,29 +10,29 @@ import numpy as np
 from p2p.envs.conditions import Conditions, Randomisation
 from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.mjcf import scene
-from p2p.envs.mjcf.anatomy import GENERATED, MjcfAnatomy
-from p2p.envs.mjcf.controls import control_range, holding, infer_controls, servo_mask, steady_activations
+from p2p.envs.mjcf.anatomy import MjcfAnatomy, name_unnamed
+from p2p.envs.mjcf.controls import infer_controls
 from p2p.envs.mjcf.deployable import made_deployable, usual_randomisation
 from p2p.envs.mjcf.doubts import doubts
+from p2p.envs.mjcf.end_effector import has_servos, tips_to_drive
 from p2p.envs.mjcf.ground import add_terrain
-from p2p.envs.mjcf.overrides import GIVEN, HomeTable, Overrides, find_overrides, read_overrides
+from p2p.envs.mjcf.keyframes import captured, home_keyframe, home_pose, start_state
+from p2p.envs.mjcf.overrides import Overrides, find_overrides, read_overrides
+from p2p.envs.mjcf.placement import ObjectPlacer, centred, make_movable, placements, put
+from p2p.envs.mjcf.roles import add_grasp_points, driven_names, task_roles, with_roles
 from p2p.envs.mjcf.scene import (
     SUPPORTING,
     GroundPlacer,
-    carrying_joints,
     lowest_point,
     obstacles,
     room_below,
-    words,
 )
 from p2p.envs.mjcf.servos import make_servos
-from p2p.envs.mjcf.setup import Keyframe, Setup, StartState, quick_substeps, without_visuals
+from p2p.envs.mjcf.setup import GIVEN, Placement, Setup, StartState, quick_substeps, without_visuals
 from p2p.envs.mjcf.urdf import is_urdf, read_urdf
-from p2p.envs.mujoco.anatomy import JOINT, within_limits
-from p2p.envs.mujoco.model import quiet
+from p2p.envs.mujoco.model import describe_body, quiet
 from p2p.envs.mujoco.shapes import Shapes
-from p2p.envs.mujoco.stock import START_FIELDS
-from p2p.envs.robot import DOUBT
+from p2p.envs.robot import DOUBT, Robot
 
 MAX_FILE_MB, MAX_BODIES, MAX_ACTUATORS = 200, 250, 100
 
@@ -45,7 +46,7 @@ def read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
     toml = None
     try:
         with quiet():
-            if is_urdf(file):
+            if urdf := is_urdf(file):
                 asked = read_overrides(toml := find_overrides(file))
                 spec, notes, speeds = _from_urdf(file, asked)
             elif packed := Setup.stored_in(spec := _parse(file)):
@@ -55,10 +56,10 @@ def read(file: Path, conditions: Conditions) -> mujoco.MjSpec:
                 asked, notes, speeds = read_overrides(toml := find_overrides(file)), [], {}
                 if asked.base:
                     raise EnvError(f"`base` is for URDF files. {file} states that itself: remove the key.")
-            _name_everything(spec)
+                name_unnamed(spec)
             # First, since `without_visuals` drops whatever names a thing that is not there.
             _check(spec.compile(), file)
-            notes += _adapt(spec, asked, conditions, has_servos=is_urdf(file))
+            notes += _adapt(spec, asked, conditions, rigged=urdf)
             _infer_setup(spec, asked, conditions, notes, speeds).write_into(spec)
     except EnvError:
         raise
@@ -95,19 +96,8 @@ def _from_urdf(file: Path, asked: Overrides) -> tuple[mujoco.MjSpec, list[str], 
     from p2p.envs.mjcf.rigging import rig, speed_limits  # with SciPy's optimizers
 
     spec, robot, notes = read_urdf(file)
-    _name_everything(spec)
+    name_unnamed(spec)
     return spec, notes + rig(spec, robot, asked), speed_limits(robot)
-
-
-def _name_everything(spec: mujoco.MjSpec) -> None:
-    for kind, elements in (
-        ("body", spec.bodies),
-        ("actuator", spec.actuators),
-        (f"{GENERATED}geom", spec.geoms),
-        ("joint", spec.joints),
-    ):
-        for index, element in enumerate(elements):
-            element.name = element.name or f"{kind}_{index}"
 
 
 def _check(model: mujoco.MjModel, file: Path) -> None:
@@ -129,18 +119,49 @@ def _check(model: mujoco.MjModel, file: Path) -> None:
         )
 
 
-def _adapt(spec: mujoco.MjSpec, asked: Overrides, conditions: Conditions, has_servos: bool) -> list[str]:
-    """Changes the model: its heading and floor, its motors and its terrain. Returns notes."""
+def _adapt(spec: mujoco.MjSpec, asked: Overrides, conditions: Conditions, rigged: bool) -> list[str]:
+    """Changes the model: its heading and floor, its motors, its objects and its terrain. Returns notes."""
+    make_movable(spec, without_visuals(spec).compile(), list(asked.place))
     model = without_visuals(spec).compile()
-    notes = _place(spec, model, root := scene.find_root(model, asked.root), asked)
-    servos = not has_servos and (conditions.deployable or asked.stiffness or asked.damping)
-    if servos or conditions.terrain:
+    notes = _place(spec, model, scene.find_root(model, asked.root), asked)
+    anatomy = _standing(spec, asked).anatomy
+    add_grasp_points(spec, anatomy, _described(anatomy, asked)[0])
+    servos = not rigged and (conditions.deployable or asked.stiffness or asked.damping)
+    if _wants_end_effector(asked, conditions):
         anatomy = _standing(spec, asked).anatomy
+        robot = _described(anatomy, asked)[0]
+        servos = servos or not has_servos(anatomy, robot, tips_to_drive(robot))
     if servos:
-        notes.append(make_servos(spec, anatomy.home, root, bool(anatomy.feet), asked))
+        notes.append(make_servos(spec, anatomy.home, anatomy.root, bool(anatomy.feet), asked))
     if conditions.terrain:
         notes.append(add_terrain(spec, anatomy, conditions.terrain, anatomy.size(), asked.terrain_scale))
     return notes
+
+
+def _wants_end_effector(asked: Overrides, conditions: Conditions) -> bool:
+    if conditions.end_effector and asked.actions == "joints":
+        raise EnvError(
+            'The TOML file has actions = "joints", and the reward asks for "end_effector". Drop one.'
+        )
+    wanted = conditions.end_effector or asked.actions == "end_effector"
+    if wanted and conditions.deployable:
+        raise EnvError(
+            "A deployable policy sets joint targets. Leave out --deployable or end-effector actions."
+        )
+    return wanted
+
+
+def _described(anatomy: MjcfAnatomy, asked: Overrides) -> tuple[Robot, dict[str, list[str]]]:
+    """The robot without its actions, and the roles that were inferred or given for it."""
+    names = [*(piece.name for piece in anatomy.pieces), *anatomy.aliases]
+    for name in (name for parts in asked.roles.values() for name in parts if name not in names):
+        raise UnknownName("part", name, "The model", names)
+    given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
+    if lacking := [role for role in ("torso", "whole_body") if given.get(role) == []]:
+        raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
+    robot = describe_body("", anatomy, asked.step_seconds, 0.0, "")
+    roles = task_roles(robot, driven_names(anatomy), given)
+    return with_roles(robot, roles), roles
 
 
 class _Standing(NamedTuple):
@@ -171,12 +192,13 @@ def _infer_setup(
         raise EnvError("feet is given, but the root cannot move up and down. Give the root a <freejoint>.")
     if asked.randomise.push and not anatomy.freedoms:
         raise EnvError("randomise.push is given, but the robot's base is fixed. Remove it.")
-    names = [*(piece.name for piece in anatomy.pieces), *anatomy.aliases]
-    for name in (name for parts in asked.roles.values() for name in parts if name not in names):
-        raise UnknownName("part", name, "The model", names)
-    given = {role.lower(): [anatomy.aliases.get(n, n) for n in parts] for role, parts in asked.roles.items()}
-    if lacking := [role for role in ("torso", "whole_body") if given.get(role) == []]:
-        raise EnvError(f"roles.{lacking[0]} is empty, but every robot has one. Name a part, or remove it.")
+    robot, roles = _described(anatomy, asked)
+    placed, place_notes = placements(anatomy, robot, asked.place, usual=not conditions.deployable)
+    if placed:
+        _require_room(anatomy, home, placed, roles)
+        put(home, centred(placed), np.random.default_rng(0))
+        anatomy = MjcfAnatomy(model, model.body(root).name, captured(home), asked.feet, terrain)
+    tips = tips_to_drive(robot) if _wants_end_effector(asked, conditions) else []
     controls, estimated = infer_controls(model, anatomy.home, root, bool(anatomy.feet), asked.action_scale)
     substeps = max(round(asked.step_seconds / model.opt.timestep), 1)
     state, home_name = captured(home), home_keyframe(model, asked.home)
@@ -188,8 +210,14 @@ def _infer_setup(
         f"Feet: {', '.join(feet) or 'none'} ({'inferred' if asked.feet is None else GIVEN}).",
         *notes,
         f"Home pose: {pose_source}.",
+        *place_notes,
         f"Actions: {len(controls)}, setting {kinds} (scales {GIVEN if asked.action_scale else 'inferred'}).",
     ]
+    if tips:
+        notes[-1] = (
+            f"Actions: the velocity of {' and '.join(tips)}, in m/s and rad/s along and about the world's "
+            "axes. Inverse kinematics moves the arm's servo targets, so 0 holds it still."
+        )
     if estimated:
         notes.append(
             f"The model gives no limit for {', '.join(estimated)}: each range is estimated from what it "
@@ -202,7 +230,6 @@ def _infer_setup(
     if varied := randomisation.in_words():
         when = "and judging" if conditions.deployable else "only"
         notes.append(f"Randomised in training {when}: {', '.join(varied)}.")
-    roles = anatomy.task_roles() | given
     notes += [f"{DOUBT} {doubt}" for doubt in doubts(anatomy, roles, state)]
     setup = Setup(
         root=model.body(root).name,
@@ -220,8 +247,22 @@ def _infer_setup(
         notes=notes,
         terrain=terrain,
         terrain_kind=conditions.terrain,
+        placements=placed,
+        end_effectors=tips,
     )
     return made_deployable(setup, anatomy, asked, speeds) if conditions.deployable else setup
+
+
+def _require_room(
+    anatomy: MjcfAnatomy, home: mujoco.MjData, placed: list[Placement], roles: dict[str, list[str]]
+) -> None:
+    placer, rng = ObjectPlacer(anatomy, placed, roles), np.random.default_rng(0)
+    if not all(placer.draw(copy.copy(home), rng) for _ in range(8)):
+        ranges = "; ".join(f"{placement.body} at {placement.in_words()}" for placement in placed)
+        raise EnvError(
+            f"Too few of these start poses are clear of other things, and on what the object is drawn on: "
+            f"{ranges}. Give narrower ranges in [place] of the TOML file, or an empty table to keep a pose."
+        )
 
 
 def _place(spec: mujoco.MjSpec, model: mujoco.MjModel, root: int, asked: Overrides) -> list[str]:
@@ -258,78 +299,3 @@ def _terrain(model: mujoco.MjModel, data: mujoco.MjData, ground: list[int]) -> l
     )
     flat = level.all() and abs(data.geom_xpos[ground, 2].max(initial=-np.inf)) < 1e-9
     return [] if flat else [model.geom(geom).name for geom in ground]
-
-
-HOME_WORDS = ("home", "stand", "standing", "default", "init", "initial", "ready", "nominal")
-NEARLY_DOWN = 0.02
-"""A start keyframe that is more than this many m clear of the ground is meant as a drop."""
-
-
-def keyframe(model: mujoco.MjModel, name: str) -> int:
-    names = [model.key(key).name for key in range(model.nkey)]
-    if name not in names:
-        raise UnknownName("keyframe", name, "The model", names or ["none"])
-    return names.index(name)
-
-
-def home_keyframe(model: mujoco.MjModel, asked: HomeTable) -> str | None:
-    if asked.keyframe is not None:
-        return asked.keyframe
-    names = [model.key(key).name for key in range(model.nkey)]
-    likely = [name for word in HOME_WORDS for name in names if word in words(name)]
-    return next(filter(None, likely or names), None)
-
-
-def home_pose(model: mujoco.MjModel, asked: HomeTable) -> tuple[mujoco.MjData, str]:
-    """The state, with controls that hold it, and where it came from."""
-    data = mujoco.MjData(model)
-    if (chosen := home_keyframe(model, asked)) is not None:
-        mujoco.mj_resetDataKeyframe(model, data, keyframe(model, chosen))
-    else:
-        data.qpos = within_limits(model, model.qpos0, range(model.njnt))
-    source = "as the model is drawn" if chosen is None else f"keyframe {chosen!r}"
-    # A keyframe's targets may be off its pose, to bear a load. They move with the joints given.
-    servos = servo_mask(model)
-    if not data.ctrl.any():
-        data.ctrl = servos * holding(model, data)
-    lead = data.ctrl - servos * holding(model, data)
-    lead_act = (data.act - steady_activations(model, data)) * data.act.any()
-    simple = {
-        model.joint(j).name: j for j in range(model.njnt) if model.jnt_type[j] >= JOINT.mjJNT_SLIDE.value
-    }
-    for name, value in asked.joints.items():
-        if name not in simple:
-            raise UnknownName("joint", name, "The model", simple)
-        low, high = model.jnt_range[simple[name]]
-        if model.jnt_limited[simple[name]] and not low <= value <= high:
-            raise EnvError(
-                f"home.joints puts {name} at {value:g}, outside {low:.3g} to {high:.3g} (rad or m)."
-            )
-        data.qpos[model.jnt_qposadr[simple[name]]] = value
-    limits = np.array([control_range(model, actuator) for actuator in range(model.nu)])
-    data.ctrl = np.clip(lead + servos * holding(model, data), *limits.T)
-    data.act = lead_act + steady_activations(model, data)
-    return data, source + ", with the joints given" * bool(asked.joints)
-
-
-def captured(data: mujoco.MjData) -> Keyframe:
-    return {name: values.ravel().tolist() for name in START_FIELDS if (values := getattr(data, name)).size}
-
-
-def start_state(
-    model: mujoco.MjModel, name: str, home: mujoco.MjData, root: int, is_home: bool
-) -> StartState:
-    """A keyframe, out of the ground. If it gives no controls, it has those of the home pose."""
-    data = mujoco.MjData(model)
-    mujoco.mj_resetDataKeyframe(model, data, keyframe(model, name))
-    if not data.ctrl.any():
-        data.ctrl = home.ctrl
-    if not data.act.any():
-        data.act = steady_activations(model, data)
-    drawn, placer = data.qpos.copy(), GroundPlacer(model, data, root, carrying_joints(model, root))
-    meant_down = is_home or placer.supported(-NEARLY_DOWN) or placer.supported() or placer.depth() > 0
-    height, grounded = data.xpos[root, 2], placer.set_down()
-    mujoco.mj_kinematics(model, data)
-    if not meant_down and data.xpos[root, 2] < height:
-        data.qpos, grounded = drawn, False
-    return StartState(captured(data), grounded)

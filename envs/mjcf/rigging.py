@@ -8,10 +8,10 @@ from scipy.optimize import least_squares
 
 from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.controls import needed_effort
-from p2p.envs.mjcf.overrides import GIVEN, Overrides
+from p2p.envs.mjcf.overrides import Overrides
 from p2p.envs.mjcf.scene import JOINT
 from p2p.envs.mjcf.servos import by_joint, usual_damping, usual_stiffness
-from p2p.envs.mjcf.setup import without_visuals
+from p2p.envs.mjcf.setup import GIVEN, without_visuals
 from p2p.envs.mjcf.urdf import listed
 from p2p.envs.mujoco.anatomy import within_limits
 

@@ -4,9 +4,10 @@ import mujoco
 import numpy as np
 
 from p2p.envs.errors import EnvError, UnknownName
-from p2p.envs.mjcf.controls import force_limit, kind_of, needed_effort, servo_gains
-from p2p.envs.mjcf.overrides import GIVEN, Overrides
+from p2p.envs.mjcf.controls import force_limit, is_joint_servo, kind_of, needed_effort, servo_gains
+from p2p.envs.mjcf.overrides import Overrides
 from p2p.envs.mjcf.scene import JOINT, TRANSMISSION
+from p2p.envs.mjcf.setup import GIVEN
 
 FULL_EFFORT_ERROR = {True: 1.0, False: 0.1}
 """In rad, with and without legs. At the first, Go2, G1 and ANYmal get about the gains that their labs use."""
@@ -46,7 +47,7 @@ def make_servos(spec: mujoco.MjSpec, home: mujoco.MjData, root: int, legged: boo
         dof, (stiffness, damping) = int(model.jnt_dofadr[joint]), servo_gains(model, actuator)
         effort, inertia = force_limit(model, actuator), model.dof_M0[dof]
         effort = effort if np.isfinite(effort) else needed_effort(model, home, dof, root, legged)
-        if not stiffness or model.actuator_gear[actuator, 0] != 1:  # its controls meant something else
+        if not is_joint_servo(model, actuator):  # its controls meant something else
             controls[:, actuator] = model.key_qpos[:, model.jnt_qposadr[joint]] * controls.any(1)
         derived |= not (stiffness or name in stiffnesses) or not (damping or name in dampings)
         usual = usual_stiffness(effort, model.jnt_type[joint] == JOINT.mjJNT_SLIDE, legged)

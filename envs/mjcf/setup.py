@@ -17,7 +17,8 @@ from p2p.envs.conditions import Conditions, Randomisation
 from p2p.envs.errors import EnvError
 from p2p.envs.mujoco.stock import lengthen_substeps
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+GIVEN = "from the TOML file"
 TEXT = "p2p_setup"
 """The name of the model's custom text that holds it."""
 
@@ -69,6 +70,22 @@ class StartState:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """How an object's start pose is drawn."""
+
+    body: str
+    ranges: dict[str, list[float]]
+    """The least and the most of any of x, y and z (m), yaw (rad) and joint (rad or m)."""
+
+    def in_words(self) -> str:
+        words = []
+        for key, span in self.ranges.items():
+            ends = " to ".join(dict.fromkeys(f"{end + 0.0:g}" for end in span))
+            words.append(f"{key} {ends}" + {"yaw": " rad", "joint": ""}.get(key, " m"))
+        return ", ".join(words)
+
+
+@dataclass(frozen=True)
 class Setup:
     root: str
     home: Keyframe
@@ -93,15 +110,24 @@ class Setup:
     history: int = 1
     max_speeds: dict[str, float] = field(default_factory=dict)
     """These three are for a deployable robot. The speeds are by joint."""
+    placements: list[Placement] = field(default_factory=list)
+    end_effectors: list[str] = field(default_factory=list)
+    """The tips that have end-effector actions."""
     format_version: int = FORMAT_VERSION
-    """Policies were trained on what format 1 meant, so it keeps that: start states that may be in the ground,
-    and a body without mass wherever MuJoCo's `xipos` has it."""
+    """Policies and criteria were made for what an earlier format meant, so it keeps that. In 1, start states
+    may be in the ground, and a body without mass is wherever MuJoCo's `xipos` has it. Up to 3, a second arm
+    is an object, there are no things, and an object is in contact on the floor too."""
 
     def require_made_for(self, conditions: Conditions) -> None:
         if (conditions.deployable and not self.sensors) or conditions.terrain not in ("", self.terrain_kind):
             raise EnvError(
                 "This robot was packed for a session without this --deployable or --terrain, and stays as it "
                 "is. Give --env the file that it was packed from."
+            )
+        if conditions.end_effector and not self.end_effectors:
+            raise EnvError(
+                "This robot was packed with its joints' own actions, and stays as it is. For end-effector "
+                "actions, give --env the file that it was packed from."
             )
 
     def write_into(self, spec: mujoco.MjSpec) -> None:
@@ -118,6 +144,7 @@ class Setup:
             data |= _from_format_1(data)
         data["controls"] = [ActionScale(**control) for control in data["controls"]]
         data["starts"] = [StartState(**start) for start in data["starts"]]
+        data["placements"] = [Placement(**placement) for placement in data.get("placements", ())]
         return cls(**data | {"randomisation": Randomisation().changed(data["randomisation"])})
 
 

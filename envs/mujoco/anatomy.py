@@ -8,6 +8,7 @@ import numpy as np
 
 from p2p.envs.mujoco.shapes import Shapes
 from p2p.envs.mujoco.terrain import GENERATED_GROUND
+from p2p.envs.robot import FLOOR, MOST_OBJECTS, OTHERS, ROBOT
 
 JOINT = mujoco.mjtJoint
 
@@ -69,12 +70,17 @@ class Anatomy:
         self.model, self.shapes, self.upright = model, Shapes(model), np.array(upright)
         self.driven = self._find_driven()
         self.root = self._find_root()
-        self.bodies = [b for b in range(1, model.nbody) if model.body_rootid[b] == self.root]
+        self.carrying = self._find_carrying()
+        self.roots = self._find_roots()
+        """Of each robot: `root`, and then any other arms."""
+        self.bodies = [
+            b for root in self.roots for b in range(1, model.nbody) if model.body_rootid[b] == root
+        ]
         others = (b for b in range(1, model.nbody) if b not in self.bodies)
         self.objects = [b for b in others if model.body(b).name != GENERATED_GROUND]
-        self.carrying = self._find_carrying()
-        own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in self.bodies and j not in self.carrying]
-        self.joints = [j for j in own if model.jnt_type[j] != JOINT.mjJNT_BALL]
+        simple = np.flatnonzero(model.jnt_type >= JOINT.mjJNT_SLIDE.value).tolist()
+        self.joints = [j for j in simple if model.jnt_bodyid[j] in self.bodies and j not in self.carrying]
+        self.object_joints = [j for j in simple if model.jnt_bodyid[j] in self.objects]
         self.freedoms = self._freedoms(self.carrying)
         self.floor = self._find_floor()
         self.home = self._stand(self.carrying)
@@ -83,6 +89,8 @@ class Anatomy:
         self.feet = self._find_feet() if "z" in self.freedoms else []
         self.sides = self._sides()
         self.pieces, self.aliases = self._divide()
+        self.things = self._find_things()
+        """For each body of the model, the name of the thing that it belongs to. Empty for a robot alone."""
 
     def geoms_of(self, *bodies: int) -> list[int]:
         return [int(geom) for geom in np.flatnonzero(np.isin(self.model.geom_bodyid, bodies))]
@@ -93,6 +101,11 @@ class Anatomy:
             (model.geom_contype[geom] & model.geom_conaffinity).any()
             or (model.geom_conaffinity[geom] & model.geom_contype).any()
             or geom in (*model.pair_geom1, *model.pair_geom2)
+        )
+
+    def thing_names(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys(self.things[body] for body in (0, *self.bodies, *self.objects) if self.things)
         )
 
     def home_centre(self, piece: ModelPart) -> np.ndarray:
@@ -112,10 +125,15 @@ class Anatomy:
 
     def size(self) -> float:
         """The longest side of the box around the standing robot."""
-        home, geoms = self.home, self.geoms_of(*self.bodies)
+        home = self.home
+        geoms = self.geoms_of(*(body for body in self.bodies if self.model.body_rootid[body] == self.root))
         reach = np.stack([self.shapes.reach(home.geom_xmat, axis) for axis in range(3)], axis=1)
-        box = (home.geom_xpos + reach)[geoms].max(0) - (home.geom_xpos - reach)[geoms].min(0)
-        return round(float(box.max()), 3)
+        points = np.vstack([(home.geom_xpos + reach)[geoms], (home.geom_xpos - reach)[geoms], self._frame()])
+        return round(float(np.ptp(points, axis=0).max()), 3)
+
+    def _frame(self) -> np.ndarray:
+        """(points, 3) that count toward its size besides its geoms."""
+        return np.zeros((0, 3))
 
     def level_freedoms(self) -> list[tuple[int, int]]:
         """The columns of qpos and of qvel that move the root horizontally."""
@@ -125,16 +143,6 @@ class Anatomy:
             for axis in range(2 if model.jnt_type[joint] == JOINT.mjJNT_FREE else int(slides)):
                 found.append((int(model.jnt_qposadr[joint]) + axis, int(model.jnt_dofadr[joint]) + axis))
         return found
-
-    def forward_dof(self) -> int:
-        """The column of qvel that moves the root most nearly along x; the first, for a fixed base."""
-        model, axes = self.model, self.home.xaxis
-        ahead = {
-            int(model.jnt_dofadr[j]): 1 if model.jnt_type[j] == JOINT.mjJNT_FREE else abs(axes[j, 0])
-            for j in self.carrying
-            if model.jnt_type[j] != JOINT.mjJNT_HINGE
-        }
-        return max(ahead, key=ahead.__getitem__, default=0)
 
     def standing_height(self) -> float:
         return float(self.home.xpos[self.root, 2] - self.floor)
@@ -147,6 +155,24 @@ class Anatomy:
 
     def _find_root(self) -> int:
         return int(self.model.body_rootid[self.model.jnt_bodyid[self.driven[0]]])
+
+    def _find_roots(self) -> list[int]:
+        return [self.root]
+
+    def _find_things(self) -> list[str]:
+        """Bodies with no joint between them are one thing. What can move is the last to be left unnamed."""
+        model, names = self.model, [FLOOR] * self.model.nbody
+        if not self.objects and len(self.roots) == 1:
+            return []
+        for body in self.bodies:
+            number = self.roots.index(model.body_rootid[body]) + 1
+            names[body] = f"{ROBOT}_{number}" if len(self.roots) > 1 else ROBOT
+        solid = [body for body in self.objects if any(map(self.collides, self.geoms_of(body)))]
+        tops = {body: int(model.body_weldid[body] or model.body_rootid[body]) for body in solid}
+        named = sorted({*tops.values()}, key=lambda top: (not model.body_jntnum[top], top))[:MOST_OBJECTS]
+        for body, top in tops.items():
+            names[body] = self.body_name(top) if top in named else OTHERS
+        return names
 
     def _find_carrying(self) -> list[int]:
         return [int(j) for j in np.flatnonzero(self.model.jnt_bodyid == self.root) if j not in self.driven]

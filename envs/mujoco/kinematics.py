@@ -30,7 +30,10 @@ class Kinematics:
         self._angles, self._speeds = (
             a[anatomy.joints].astype(int) for a in (model.jnt_qposadr, model.jnt_dofadr)
         )
-        self._mass = np.isin(np.arange(model.nbody), anatomy.bodies) * model.body_mass
+        self._object_angles, self._object_speeds = (
+            a[anatomy.object_joints].astype(int) for a in (model.jnt_qposadr, model.jnt_dofadr)
+        )
+        self._mass = (model.body_rootid == anatomy.root) * model.body_mass
         self._mass /= self._mass.sum()
         self._up = anatomy.home.xmat[self._bodies, 6:]
         unlean = anatomy.upright * [1, -1, -1, -1]
@@ -92,6 +95,12 @@ class Kinematics:
 
     def joint_vel(self) -> Array:
         return self._qvel[:, self._speeds]
+
+    def object_joint_pos(self) -> Array:
+        return self._qpos[:, self._object_angles]
+
+    def object_joint_vel(self) -> Array:
+        return self._qvel[:, self._object_speeds]
 
     def part_pos(self) -> Array:
         data, bodies = self._data, self._massless

@@ -1,5 +1,6 @@
 """Loads a Gymnasium robot, and generates the simulator-neutral `Robot` from any model's anatomy."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +17,6 @@ from p2p.envs.mujoco.anatomy import Anatomy, ModelPart
 from p2p.envs.mujoco.stock import TASKS, MujocoTask
 from p2p.envs.robot import Actuator, Joint, Part, Robot, capsule
 from p2p.envs.simulator import SimOptions
-
-OBJECT = mujoco.mjtObj
-FORCE_ONLY, NET_FORCE = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
 
 
 @dataclass(frozen=True)
@@ -47,46 +45,24 @@ class LoadedModel:
         """The model to draw. Its bodies and joints are those of `spec`, but its geoms may not be."""
         return self.spec()
 
-    def contact_pairs(self) -> list[tuple[int, int]]:
-        """Each geom that moves, with the top body of each other thing that it could touch."""
-        model = self.anatomy.model
-        trees = model.body_rootid[model.geom_bodyid]
-        solid = [geom for geom in range(model.ngeom) if self.anatomy.collides(geom)]
-        return [(g, tree) for g in solid if trees[g] for tree in sorted(set(trees[solid]) - {trees[g]})]
 
-    def add_contact_sensors(self, spec: mujoco.MjSpec) -> np.ndarray:
-        """A force sensor for each of `contact_pairs`. Returns each sensor's geom.
-
-        A batch cannot read the contact list, and sensors leave the physics unchanged. `spec` is from `spec`
-        or `appearance`.
-        """
-        model = self.anatomy.model
-        for kind, elements in (("geom", spec.geoms), ("body", spec.bodies)):
-            for index, element in enumerate(elements):
-                element.name = element.name or f"p2p_{kind}_{index}"
-        pairs = self.contact_pairs()
-        for geom, tree in pairs:
-            spec.add_sensor(
-                type=mujoco.mjtSensor.mjSENS_CONTACT,
-                objtype=OBJECT.mjOBJ_GEOM,
-                objname=model.geom(geom).name or f"p2p_geom_{geom}",
-                reftype=OBJECT.mjOBJ_XBODY if tree else OBJECT.mjOBJ_BODY,
-                refname=model.body(tree).name or f"p2p_body_{tree}",
-                intprm=[FORCE_ONLY, NET_FORCE, 1],
-            )
-        return np.array([geom for geom, _ in pairs], int)
+_LOADING = threading.RLock()
 
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Gymnasium's models use attributes that MuJoCo 4 deprecates, which a user can do nothing about."""
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda message: None)
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    """Gymnasium's models use attributes that MuJoCo 4 deprecates, which a user can do nothing about.
+
+    One thread at a time: the handler is the whole process's, and MuJoCo crashes or hangs if it is replaced
+    while another thread's model is warning through it.
+    """
+    with _LOADING, warnings.catch_warnings(action="ignore"):
+        previous = mujoco.get_mju_user_warning()
+        mujoco.set_mju_user_warning(lambda message: None)
+        try:
             yield
-    finally:
-        mujoco.set_mju_user_warning(previous)
+        finally:
+            mujoco.set_mju_user_warning(previous)
 
 
 def load(env_id: str, kwargs: dict[str, Any]) -> LoadedModel:
@@ -142,7 +118,15 @@ def describe_body(
         observation=observation,
         on_terrain=bool(anatomy.terrain),
         gravity=0.0 - float(model.opt.gravity[2]),
-        fields=("joint_torque", *["height_scan"] * bool(anatomy.terrain)),
+        fields=(
+            "joint_torque",
+            *["height_scan"] * bool(anatomy.terrain),
+            *["pair_force"] * bool(anatomy.things),
+            *["object_joint_pos", "object_joint_vel"] * bool(anatomy.object_joints),
+        ),
+        things=anatomy.thing_names(),
+        object_joints=tuple(_joint(joint, anatomy) for joint in anatomy.object_joints),
+        loose=tuple(anatomy.body_name(body) for body in anatomy.objects if model.body_dofnum[body] == 6),
     )
 
 
@@ -162,6 +146,8 @@ def _part(piece: ModelPart, anatomy: Anatomy) -> Part:
         _triple(anatomy.home_centre(piece)),
         collides,
         *_shape(piece, anatomy),
+        quat=tuple(anatomy.home.xquat[piece.body].round(5).tolist()),
+        sides=_sides(piece, anatomy),
     )
 
 
@@ -169,13 +155,25 @@ def _shape(piece: ModelPart, anatomy: Anatomy) -> tuple[tuple[float, ...], float
     """Measured along the axes of its largest geom."""
     if not (geoms := list(piece.geoms)):
         return (), 0.0
-    turns = anatomy.home.geom_xmat.reshape(-1, 3, 3)
-    axes = turns[geoms[anatomy.model.geom_rbound[geoms].argmax()]].T
-    centres, turned = anatomy.home.geom_xpos @ axes.T, (axes @ turns).reshape(-1, 9)
+    axes = anatomy.home.geom_xmat[geoms[anatomy.model.geom_rbound[geoms].argmax()]].reshape(3, 3).T
+    return capsule(axes, *_box(geoms, axes, anatomy))
+
+
+def _sides(piece: ModelPart, anatomy: Anatomy) -> tuple[float, ...]:
+    if not piece.geoms:
+        return ()
+    low, high = _box(list(piece.geoms), anatomy.home.xmat[piece.body].reshape(3, 3).T, anatomy)
+    return _triple(high - low)
+
+
+def _box(geoms: list[int], axes: np.ndarray, anatomy: Anatomy) -> tuple[np.ndarray, np.ndarray]:
+    """From where to where they reach along the rows of `axes`."""
+    centres = anatomy.home.geom_xpos @ axes.T
+    turned = (axes @ anatomy.home.geom_xmat.reshape(-1, 3, 3)).reshape(-1, 9)
     down, up = (
         np.stack([anatomy.shapes.reach(way * turned, a) for a in range(3)], axis=1) for way in (1, -1)
     )
-    return capsule(axes, (centres - down)[geoms].min(0), (centres + up)[geoms].max(0))
+    return (centres - down)[geoms].min(0), (centres + up)[geoms].max(0)
 
 
 def _joint(joint: int, anatomy: Anatomy) -> Joint:
@@ -214,4 +212,8 @@ def _roles(anatomy: Anatomy) -> dict[str, tuple[str, ...]]:
         "poles": () if anatomy.freedoms else bodies(passive),
         "whole_body": tuple(dict.fromkeys(bodies(anatomy.bodies) + feet())),
     }
+    for root in anatomy.roots * (len(anatomy.roots) > 1):
+        roles[anatomy.things[root]] = bodies(
+            [b for b in anatomy.bodies if anatomy.model.body_rootid[b] == root]
+        )
     return {role: names for role, names in roles.items() if names}

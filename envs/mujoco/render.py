@@ -10,7 +10,17 @@ from p2p.envs.mujoco.canvas import Canvas
 from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.shapes import thin_meshes
 from p2p.envs.mujoco.terrain import Terrain
-from p2p.envs.shot import FIELD_OF_VIEW, SKY, TRAIL_SECONDS, CameraPath, Shot, camera_path, start_ring
+from p2p.envs.shot import (
+    FIELD_OF_VIEW,
+    SKY,
+    TRAIL_SECONDS,
+    CameraPath,
+    Shot,
+    camera_path,
+    detail_size,
+    handled_parts,
+    start_ring,
+)
 from p2p.envs.trajectory import Episode
 
 GEOM, FLAG = mujoco.mjtGeom, mujoco.mjtRndFlag
@@ -38,8 +48,12 @@ class MujocoRenderer:
         self._terrain = (
             Terrain(anatomy.model, anatomy.shapes, anatomy.terrain, 1) if anatomy.terrain else None
         )
-        thin_meshes(self._model, loaded.robot.size * MESH_GRAIN / shot.zoom)
-        self._shadows = _shadow_shapes(self._model, loaded.anatomy.bodies)
+        robot, self._detail = loaded.robot, detail_size(loaded.robot)
+        thin_meshes(self._model, self._detail * MESH_GRAIN / shot.zoom)
+        shaded = anatomy.bodies if robot.feet else []
+        if handled := handled_parts(robot):
+            shaded = [anatomy.pieces[column].body for column in robot.index(*handled)]
+        self._shadows = _shadow_shapes(self._model, shaded)
         self._data, self._camera = mujoco.MjData(self._model), mujoco.MjvCamera()
         self._planes = np.flatnonzero(self._model.geom_type == GEOM.mjGEOM_PLANE.value)
         self._canvas = Canvas(self._model, shot.size)
@@ -67,8 +81,7 @@ class MujocoRenderer:
             place, axes = self._data.geom_xpos[plane], self._data.geom_xmat[plane].reshape(3, 3)[:, :2]
             place += axes @ ((self._camera.lookat - place) @ axes).round()
         self._canvas.show(self._data, self._camera)
-        if self._ep.robot.feet:
-            self._cast_shadows()
+        self._cast_shadows()
         overlays = {
             "facing": self._facing,
             "trail": self._trail,
@@ -96,7 +109,7 @@ class MujocoRenderer:
         self, kind: int, rgba: tuple[float, ...], width: float, start: np.ndarray, end: np.ndarray
     ) -> None:
         geom = self._add(kind, rgba, np.zeros(3), np.zeros(3), np.eye(3).ravel())
-        mujoco.mjv_connector(geom, kind, width * self._ep.robot.size, start.astype(float), end.astype(float))
+        mujoco.mjv_connector(geom, kind, width * self._detail, start.astype(float), end.astype(float))
 
     def _on_ground(self, point: np.ndarray) -> np.ndarray:
         if self._terrain is None:
@@ -143,7 +156,7 @@ class MujocoRenderer:
 
     def _contacts(self, frame: int) -> None:
         for place in self._ep.part_pos[frame, self._ep.contact[frame] | self._ep.grazed[frame]]:
-            size = np.full(3, 0.055 * self._ep.robot.size)
+            size = np.full(3, 0.055 * self._detail)
             self._add(GEOM.mjGEOM_SPHERE, CONTACT, size, place.astype(float), np.eye(3).ravel())
 
 

@@ -20,7 +20,7 @@ from p2p.envs.simulator import Law, SimOptions, Simulator, States, StepResult
 
 STAGE, WARNING = mujoco.mjtStage, mujoco.mjtWarning
 BLOW_UPS = slice(int(WARNING.mjWARN_BADQPOS), int(WARNING.mjWARN_BADQACC) + 1)
-LATER = ("joint_torque", "key", "sent")
+LATER = ("joint_torque", "key", "sent", "pair_force")
 """What older snapshots lack."""
 NOT_FOR_POSES = ("CONSTRAINT", "CONTACT", "SENSOR", "SPRING", "DAMPER", "ACTUATION", "ISLAND")
 
@@ -115,7 +115,7 @@ class MujocoSimulator(HostSimulator):
         sensors = self._robot_sensors
         observation = sensors.first(self._sense(sensors)) if sensors else self._observe()
         self.observation[ids], self._travel[ids] = observation[ids], self._task.travel()[ids]
-        self._contact_force[ids] = self._contacts.forces(self._sensors[ids])
+        self._read_first_contacts(ids)
 
     def spare(
         self, count: int, seed: int, place: Callable[[Simulator, np.ndarray], None]
@@ -141,19 +141,21 @@ class MujocoSimulator(HostSimulator):
             self._randomise(ids)
             self._update_poses(ids)
 
-    def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def _simulate(self, law: Law, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         batch, substeps = self.batch, self._physics.substeps
         warned, clock = batch.warning[:, BLOW_UPS].copy(), batch.time + steps * self.robot.dt
-        diverged, pressed = np.zeros(self.num_envs, bool), np.zeros(self._sensors.shape)
+        diverged, (pressed, total) = np.zeros(self.num_envs, bool), np.zeros((2, *self._sensors.shape))
         for _ in range(steps):
             self._drive(law)
             try:
                 if substeps == 1 or not pressed.size:
                     batch.step(nstep=substeps)
                     pressed += abs(self._sensors)
+                    total += self._sensors
                 else:
                     read = batch.rollout(substeps, record=["sensordata"])["sensordata"][..., self._ours]
                     pressed += np.einsum("nsc,nsc->nc", read, read)
+                    total += read.sum(1) if self.robot.things else 0
             except SimulationError as error:
                 diverged[error.ids] = True
         # MuJoCo quietly restarts a simulation that blows up; only its warning count tells.
@@ -164,10 +166,10 @@ class MujocoSimulator(HostSimulator):
         if diverged.any():
             batch.reset(diverged)
             batch.time[diverged] = clock[diverged]  # a reward still runs on it, and may divide by the time
-            pressed[diverged] = 0
+            pressed[diverged] = total[diverged] = 0
         if self._forces:
             self._measure_forces()
-        return diverged, pressed
+        return diverged, pressed, total / (steps * substeps)
 
     def _measure_forces(self) -> None:
         """Compute cfrc_ext after the step, as Gymnasium does. A sensor would give it a substep early."""
@@ -182,20 +184,11 @@ class MujocoSimulator(HostSimulator):
         self._poses.forward(ids, STAGE.mjSTAGE_VEL)
 
     def applied_action(self) -> np.ndarray:
-        """The action that the actuators' controls stand for, whatever was sent."""
-        return self._task.action()
+        """The action that the actuators' controls stand for, whatever was sent.
 
-    def restore_model(self, *fields: str) -> None:
-        """Puts these fields of the model back as they were built, with any randomisation."""
-        batch = self.batch
-        for name in fields:
-            if batch.expanded(name) is not None:
-                owner = batch.model.opt if name.startswith("opt.") else batch.model
-                batch.expand(name)[:] = getattr(owner, name.removeprefix("opt."))
-            if self.randomiser and name in self.randomiser.nominal:
-                self.randomiser.nominal[name][:] = getattr(batch.model, name)
-        batch.set_const()
-        self._randomise()
+        Of an end effector, whose controls add up its actions, it is the last that reached its arm.
+        """
+        return self._applied if self.robot.end_effectors else self._task.action()
 
     def snapshot(self) -> dict[str, np.ndarray]:
         rng = json.dumps(self._env.np_random.bit_generator.state).encode()
@@ -204,8 +197,13 @@ class MujocoSimulator(HostSimulator):
         }
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """If it has no `observation`, that and the contacts are worked out from the engine's state."""
         for name, array in self._carried().items():
-            array[:] = snapshot.get(name, 0) if name in LATER else snapshot[name]
+            array[:] = snapshot.get(name, 0) if name in (*LATER, "observation") else snapshot[name]
         self._randomise()
         self._env.np_random.bit_generator.state = json.loads(snapshot["rng"].tobytes())
         self._update_poses()
+        if "observation" not in snapshot:
+            self.batch.forward()
+            self.observation[:] = self._observe()
+            self._read_first_contacts(np.arange(self.num_envs))

@@ -10,7 +10,7 @@ import numpy as np
 from p2p.envs import rotation
 from p2p.envs.arrays import Array, beside, copy_of, float32_copy, moved, namespace
 from p2p.envs.conditions import Randomisation
-from p2p.envs.mujoco.anatomy import Anatomy
+from p2p.envs.mujoco.contacts import ContactSensors, add_contact_sensors
 from p2p.envs.mujoco.kinematics import Kinematics
 from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.randomisation import Randomiser, prepare
@@ -21,7 +21,7 @@ from p2p.envs.simulator import Law, SimOptions, StepResult
 ANGLES = ("roll", "pitch", "yaw")
 CARRIED = (
     *("observation", "_angles", "_contact_force", "_touched", "_action", "_prev_action", "_travel"),
-    *("_joint_torque", "_key", "_sent"),
+    *("_joint_torque", "_key", "_sent", "_pair_force"),
 )
 """What a simulator keeps from step to step, besides the engine's own state."""
 
@@ -32,36 +32,20 @@ class Physics:
 
     model: mujoco.MjModel
     substeps: int
-    sensor_geoms: np.ndarray
+    sensor_pairs: np.ndarray
 
     @classmethod
     def of(cls, loaded: LoadedModel, options: SimOptions) -> "Physics":
-        env, geoms = loaded.env, np.zeros(0, int)
+        env, pairs = loaded.env, np.zeros((0, 2), int)
         if options.state:
-            geoms = loaded.add_contact_sensors(spec := loaded.spec())
+            pairs = add_contact_sensors(spec := loaded.spec(), loaded.anatomy)
             with quiet():
                 model = spec.compile()
         else:
             model = copy.copy(env.model)
         substeps = loaded.task.quicken(env, model, options.tumbling) if options.quick else env.frame_skip
         prepare(model, loaded.anatomy.root, loaded.randomised(options))
-        return cls(model, substeps, geoms)
-
-
-class ContactSensors:
-    """Adds up, by part, the readings of `LoadedModel.add_contact_sensors`."""
-
-    def __init__(self, anatomy: Anatomy, geoms: np.ndarray) -> None:
-        self._owners = np.array([np.isin(geoms, piece.geoms) for piece in anatomy.pieces], float).T
-        self._column_owners = self._owners.repeat(3, 0)
-
-    def forces(self, readings: Array) -> Array:
-        squares = readings * readings
-        return namespace(readings).sqrt(squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]) @ self._owners
-
-    def touched(self, pressed: Array) -> Array:
-        """`pressed` is 0 in each column that read no force in any substep."""
-        return pressed @ self._column_owners > 0
+        return cls(model, substeps, pairs)
 
 
 class BatchSimulator:
@@ -77,11 +61,14 @@ class BatchSimulator:
         self._kinematics = Kinematics(loaded.anatomy, batch, poses)
         self._ours = slice(loaded.env.model.nsensordata, None)
         self._sensors = batch.bind("sensordata")[:, self._ours]
-        self._contacts = moved(ContactSensors(loaded.anatomy, physics.sensor_geoms), batch.qpos)
+        self._contacts = moved(ContactSensors(loaded.anatomy, physics.sensor_pairs), batch.qpos)
         self._angles, self._travel = self._zeros(3), self._zeros()
         self._contact_force = self._zeros(len(self.robot.parts))
         self._touched = self._contact_force > 0
-        self._action, self._prev_action = self._zeros(physics.model.nu), self._zeros(physics.model.nu)
+        self._pair_force = self._zeros(*self._contacts.shape, 3)
+        actions = len(self.robot.actuators)
+        self._action, self._prev_action = self._zeros(actions), self._zeros(actions)
+        self._applied = self._action
         self._joint_torque, self._motors = self._zeros(len(self.robot.joints)), batch.bind("qfrc_actuator")
         self._dofs = beside(batch.qpos, physics.model.jnt_dofadr[self.anatomy.joints].astype(int))
         asked, self._level = loaded.randomised(options), self.anatomy.level_freedoms()
@@ -91,7 +78,7 @@ class BatchSimulator:
             self.randomiser = Randomiser(self.robot, self.anatomy, physics.model, asked, seconds, batch.qpos)
         self._key = self._zeros()
         """See `Randomiser`."""
-        self._sent = self._zeros(1 + self.randomiser.delay_steps if self.randomiser else 0, physics.model.nu)
+        self._sent = self._zeros(1 + self.randomiser.delay_steps if self.randomiser else 0, actions)
         """The last actions, for a delay."""
         self.commands: Array = None
         """(N, commands), if they are given and not drawn."""
@@ -106,8 +93,8 @@ class BatchSimulator:
         like = self.batch.qpos
         return self._xp.zeros((self.num_envs, *shape), dtype=like.dtype, device=like.device)
 
-    def _simulate(self, law: Law, steps: int) -> tuple[Array, Array]:
-        """Returns which environments blew up, and for each contact sensor's column, 0 if it read no force.
+    def _simulate(self, law: Law, steps: int) -> tuple[Array, Array, Array]:
+        """Returns which blew up, and of each contact sensor's column: 0 if it read no force, and its mean.
 
         Every substep is read, or a head could bounce off the floor between two steps unseen.
         """
@@ -137,7 +124,13 @@ class BatchSimulator:
             if random.asked.push:
                 for (_, dof), change in zip(self._level, random.push(key, step), strict=False):
                     self._task.qvel[:, dof] += change
+        self._applied = action
         self._task.drive(action)
+
+    def _read_first_contacts(self, ids: Array) -> None:
+        readings = self._sensors[ids]
+        self._contact_force[ids] = self._contacts.forces(readings)
+        self._pair_force[ids] = self._contacts.pair_forces(readings)
 
     def _sense(self, sensors: Sensors) -> Array:
         frame = sensors.frame(self._field)
@@ -154,13 +147,15 @@ class BatchSimulator:
 
     def follow(self, law: Law, steps: int) -> StepResult:
         xp, seconds, before, previous = self._xp, steps * self.robot.dt, self._travel, self._action
-        diverged, pressed = self._simulate(law, steps)
+        diverged, pressed, mean = self._simulate(law, steps)
         self._prev_action, self._action = previous, xp.asarray(self._action, dtype=previous.dtype, copy=True)
         self._touched = self._contacts.touched(pressed)
         self._contact_force, self._joint_torque = (
             self._contacts.forces(self._sensors),
             self._motors[:, self._dofs],
         )
+        if self.robot.things:
+            self._pair_force = self._contacts.pair_forces(mean)
         terms: dict[str, Array] = {}
         terminated = xp.zeros_like(diverged)
         if self._options.stock:
@@ -201,7 +196,7 @@ class BatchSimulator:
             values = (
                 self.randomiser.commands(*self._key_and_step()) if self.commands is None else self.commands
             )
-        elif field in ("action", "prev_action", "contact_force", "joint_torque"):
+        elif field in ("action", "prev_action", "contact_force", "pair_force", "joint_torque"):
             values = getattr(self, f"_{field}")
         else:
             values = getattr(self._kinematics, field)()

@@ -87,8 +87,11 @@ class MujocoTask:
         """The action that the present controls stand for."""
         return copy_of(self._ctrl)
 
+    def controls(self, action: Array) -> Array:
+        return action
+
     def drive(self, action: Array) -> None:
-        self._ctrl[:] = action
+        self._ctrl[:] = self.controls(action)
 
     def kinematic(self) -> Array:
         """The leading columns of the observation, which are all that a custom reward's policy needs."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from p2p.envs.arrays import beside, on_host
 from p2p.envs.mujoco.model import LoadedModel
 from p2p.envs.mujoco.randomisation import varied_fields
-from p2p.envs.mujoco.simulator import MujocoSimulator
+from p2p.envs.mujoco.simulator import LATER, MujocoSimulator
 from p2p.envs.mujoco.stepping import BatchSimulator, Physics
 from p2p.envs.mujoco.stock import START_FIELDS
 from p2p.envs.rollout import random_actions
@@ -67,14 +67,16 @@ class WarpSimulator(BatchSimulator):
         self._randomise()
         self._update_poses()
 
-    def _simulate(self, law: Law, steps: int) -> tuple[Tensor, Tensor]:
+    def _simulate(self, law: Law, steps: int) -> tuple[Tensor, Tensor, Tensor]:
         batch, dt, pressed = self.batch, self.robot.dt, torch.zeros_like(self._sensors)
+        total = torch.zeros_like(pressed)
         clock = ((batch.time / dt).round() + steps) * dt  # a sum of substeps would drift in single precision
         for _ in range(steps):
             self._drive(law)
             for _ in range(self._physics.substeps):
                 self._substep()
                 pressed += self._sensors.abs()
+                total += self._sensors
         if self._measure_forces:
             self._measure_forces()
             self._task.forces.copy_(batch.cfrc_ext)
@@ -86,6 +88,7 @@ class WarpSimulator(BatchSimulator):
         _overwrite({name: batch.bind(name) for name in self._fields}, diverged, self._home, self._first_row)
         for readings in (
             pressed,
+            total,
             self._sensors,
             self._motors,
             self._task.forces,
@@ -93,7 +96,7 @@ class WarpSimulator(BatchSimulator):
         ):
             readings.masked_fill_(_by_row(diverged, readings), 0)
         batch.time.copy_(clock)
-        return diverged, pressed
+        return diverged, pressed, total / (steps * self._physics.substeps)
 
     def _update_poses(self) -> None:
         self._poses()
@@ -117,7 +120,8 @@ class WarpSimulator(BatchSimulator):
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
         for name, values in self._carried().items():
-            values.copy_(torch.from_numpy(snapshot[name]))
+            if name in snapshot or name not in LATER:
+                values.copy_(torch.from_numpy(snapshot[name]))
         self._randomise()
         self._update_poses()
 

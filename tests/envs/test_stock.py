@@ -1,5 +1,7 @@
 """The batch against Gymnasium itself, step for step."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import gymnasium
 import numpy as np
 import pytest
@@ -73,3 +75,11 @@ def test_a_custom_reward_gets_the_same_physics_without_the_health_check(env_id):
         step = custom.step(actions)
         assert not step.terms and not step.terminated.any()
     np.testing.assert_array_equal(custom.observation, stock.observation[:, : custom.observation.shape[1]])
+
+
+def test_threads_load_models_in_turn_since_the_warning_handler_is_process_wide():
+    with ThreadPoolExecutor(1) as pool:
+        with quiet():
+            loading = pool.submit(Env("HalfCheetah-v5").describe)  # its file warns
+            assert not wait([loading], timeout=0.5).done
+        assert loading.result().id == "HalfCheetah-v5"

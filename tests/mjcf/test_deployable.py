@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,15 @@ from p2p.envs.errors import EnvError
 from p2p.envs.rollout import do_nothing, random_actions, roll_out
 from p2p.envs.sensors import NOISE, Sensors
 from p2p.envs.trajectory import Episode
+from p2p.envs.words import describe
 from p2p.judges.criteria import Criteria
 from p2p.judges.measures import LIBRARY
 from p2p.loop.criteria import with_hardware_limits
+from p2p.reward_templates import terms
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.declared import conditions_of
+from p2p.reward_templates.hardware import LIMITS
+from p2p.reward_templates.recipe import SENSED
 from p2p.training.checkpoint import PRIVILEGED
 from p2p.training.policy import CheckpointPolicy
 from p2p.training.presets import PPOSettings
@@ -42,6 +47,13 @@ def test_motors_become_servos_that_hold_the_home_pose_within_their_torque_limit(
     wanted = 12 * (0.6 - held.joint("FL_hip")[-1]) - 0.7 * held.joint_speed("FL_hip")[-1]
     assert held.joint_torque[-1, 0] == pytest.approx(wanted, abs=0.05)
     assert np.abs(roll_out(sim, random_actions(sim.robot, 0), [0], 1.0).arrays["joint_torque"]).max() == 12
+
+
+def test_its_description_agrees_with_the_limits_and_the_terms_in_force(tmp_path):
+    text = describe(dog(tmp_path).describe())
+    for limit in LIMITS:
+        assert float(re.search(rf"{limit['measure']}\D+([\d.]+)", text)[1]) == limit["at_most"]
+    assert SENSED & vars(terms).keys() <= set(re.findall(r"\w+", text))
 
 
 def test_no_action_aims_past_a_joints_stop(tmp_path):

@@ -161,6 +161,15 @@ def test_a_model_file_with_another_ending_finds_its_includes_and_meshes(tmp_path
         Env.named(str(env.files[0].rename(tmp_path / "ROBOT.MJZ"))).describe()
 
 
+def test_an_unnamed_element_is_not_given_a_name_that_the_file_uses(tmp_path):
+    text = """<worldbody><body pos="0 0 0.4"><freejoint/><geom type="box" size="0.1 0.1 0.05"/>
+      <body name="body_1"><joint name="joint_0" axis="0 1 0" range="-45 45"/>
+        <geom type="capsule" fromto="0 0 0 0 0 -0.3" size="0.03"/></body>
+    </body></worldbody><actuator><motor joint="joint_0" ctrlrange="-1 1"/></actuator>"""
+    robot = Env.named(str(write_model(tmp_path, text))).describe()
+    assert [(joint.name, joint.moves) for joint in robot.joints] == [("joint_0", "body_1")]
+
+
 @pytest.mark.parametrize("lost", ["meshes/shell.obj", "dog.xml", "scene.xml"])
 def test_a_missing_file_is_named(tmp_path, lost):
     scene = write_dog(tmp_path)

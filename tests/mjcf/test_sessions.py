@@ -9,8 +9,10 @@ import pytest
 import p2p
 from p2p.errors import InputError
 from p2p.store.database import Store
+from p2p.store.session import Session
 from tests.exports.conftest import without_p2p  # noqa: F401
 from tests.mjcf.models import write_dog
+from tests.mjcf.scenes import copy_of
 
 SMALL = {"n_envs": 8, "n_steps": 16, "batch_size": 64}
 
@@ -74,3 +76,19 @@ def test_it_has_no_stock_reward_and_takes_no_gymnasium_arguments(tmp_path):
         p2p.train(env=scene, reward="stock")
     with pytest.raises(InputError, match=r"scene\.toml"):
         p2p.run("walk", env=scene, env_kwargs={"frame_skip": 2})
+
+
+def test_an_arm_gets_end_effector_actions_a_planned_grasp_and_exports_that_stand_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    scene, search = copy_of(tmp_path).files[0], {"racing": False, "triage": "off", "cores": 1}
+    run = p2p.run(
+        "pick up the cube", env=str(scene), model="builtin", steps=110_000, ppo={"n_envs": 64}, **search
+    )
+    with Store() as store:
+        history = Session(store, run.id).history
+    [plan], [trial] = history.plans.values(), history.trials.values()
+    assert history.request.conditions.end_effector and plan.report.passed and trial.plan.route == "plan"
+    assert run.score > 0.3, "an arm that does nothing scores 0.27"
+    files = p2p.export(run.id, format="onnx", out=tmp_path / "arm.onnx")
+    assert files[-1].name == "arm_standalone.onnx", "which is written only if it replays the policy"
+    assert json.loads((tmp_path / "arm_layout.json").read_text())["actions"][0]["name"] == "grasp_point_vx"
