@@ -1,10 +1,11 @@
 """Our step's CPU time against the bare Isaac Lab task's: `python -m p2p.benchmarks.speed.isaac`.
 
-Ours runs the built-in author's reward, termination and `observe`, with contact sensors. The bare task runs
+Ours runs the built-in author's reward, termination and `observe`, and reads contacts. The bare task runs
 its own. Both get the same random actions and reset as they go. They take turns step by step, in two
 processes, so that a busy machine slows both alike.
 """
 
+import argparse
 import math
 import multiprocessing
 import sys
@@ -107,4 +108,6 @@ def main(tasks: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:] or list(INTENTS)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(INTENTS))
+    sys.exit(main(parser.parse_args().tasks))

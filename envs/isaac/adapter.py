@@ -1,4 +1,4 @@
-"""Hooks into a built task, manager-based or direct: steps it without auto-reset, and reads its contacts."""
+"""Hooks into a built task, manager-based or direct, to step it without auto-reset."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from p2p.envs.isaac import curricula
-from p2p.envs.isaac.loader import walk
-from p2p.envs.isaac.tasks import Layout
 
 # A reset computes all observations again, which must not advance the other envs' histories.
 _HISTORIES = ("_group_obs_term_history_buffer", "_group_obs_term_delay_buffer")
@@ -87,6 +86,8 @@ class TaskAdapter:
             for name in env.reward_manager.active_terms:
                 if hasattr(term := env.reward_manager.get_term_cfg(name).func, "reset"):
                     yield f"reward.{name}", term
+        else:  # a direct task may borrow an action term, whose smoothing has a memory
+            yield from ((name, term) for name, term in vars(env).items() if hasattr(term, "process_actions"))
 
     def _keep_histories(self) -> None:
         if self.managed:
@@ -95,51 +96,5 @@ class TaskAdapter:
             }
 
     def _flat(self, observation: dict[str, Any]) -> Tensor:
-        pieces = [observation[group] for group in self._groups]
-        terms = [
-            term for piece in pieces for term in (piece.values() if isinstance(piece, dict) else [piece])
-        ]
+        terms = tree_leaves([observation[group] for group in self._groups])
         return torch.cat([term.reshape(len(term), -1).float() for term in terms], dim=1)
-
-
-SENSOR = "p2p_contacts_{}"
-
-
-def add_sensors(cfg: Any, layout: Layout) -> None:
-    from isaaclab.sensors import ContactSensorCfg
-
-    for node in walk(cfg):
-        if getattr(node, "prim_path", None) and hasattr(
-            getattr(node, "spawn", None), "activate_contact_sensors"
-        ):
-            node.spawn.activate_contact_sensors |= hasattr(node.init_state, "lin_vel")  # it can move
-    for index, path in enumerate(layout.contact_paths):
-        setattr(cfg.scene, SENSOR.format(index), ContactSensorCfg(prim_path=path))
-
-
-class Contacts:
-    """Contact forces by part, from the sensors of `add_sensors`. Without sensors, a task reports none."""
-
-    def __init__(self, env: Any, layout: Layout, parts: int) -> None:
-        self._sensors, first = [], 0
-        for index, name in enumerate(layout.assets):
-            sensor, bodies = env.scene[SENSOR.format(index)], env.scene[name].body_names
-            columns = [first + bodies.index(body) for body in sensor.body_names]
-            self._sensors.append((sensor, torch.tensor(columns, device=env.device)))
-            first += len(bodies)
-        self.force = torch.zeros(env.num_envs, parts, device=env.device)
-        self.touched = torch.zeros_like(self.force, dtype=torch.bool)
-        """At any time since it was last cleared."""
-        update = env.scene.update
-
-        def update_and_read(dt: float) -> None:
-            """After every substep, or a head could bounce off the floor between two steps unseen."""
-            update(dt)
-            for sensor, columns in self._sensors:
-                self.force[:, columns] = sensor.data.net_forces_w.torch.norm(dim=2)
-            self.touched |= self.force > 0
-
-        env.scene.update = update_and_read
-
-    def clear(self, ids: Tensor) -> None:
-        self.force[ids], self.touched[ids] = 0, False

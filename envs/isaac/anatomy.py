@@ -12,22 +12,57 @@ from scipy.spatial.transform import Rotation
 from p2p.envs.robot import Joint, Part, capsule
 
 
+def body_ids(env: Any, assets: list[str]) -> np.ndarray:
+    """(envs, bodies): the index in Newton's model of each body of these assets, in Isaac Lab's order."""
+    model, columns = env.sim.physics_manager.get_model(), []
+    labelled = list(zip(model.body_label, model.body_world.numpy().clip(0).tolist(), strict=True))
+    for asset in (env.scene[name] for name in assets):
+        within, names = re.compile(f"(?:{asset.cfg.prim_path})(/.*)?"), asset.body_names
+        found = {
+            (world, label.rpartition("/")[2] if len(names) > 1 else names[0]): id
+            for id, (label, world) in enumerate(labelled)
+            if within.fullmatch(label)
+        }
+        columns += [[found[world, name] for world in range(env.num_envs)] for name in names]
+    return np.array(columns).T
+
+
+def variants(env: Any) -> np.ndarray:
+    """For each env, which it has of the task's sets of assets, such as objects of several shapes."""
+    plan = env.scene.clone_plan
+    return np.array(plan.topology.world_prototype_layout) if plan else np.zeros(env.num_envs, int)
+
+
+def variant_count(env: Any) -> int:
+    plan = env.scene.clone_plan
+    return len(plan.topology.world_prototype_starts) - 2 if plan else 1
+
+
+def is_free(asset: Any) -> bool:
+    return not getattr(asset, "is_fixed_base", False)
+
+
+def joint_count(asset: Any) -> int:
+    return int(getattr(asset, "num_joints", 0))
+
+
 class SceneAnatomy:
     """Arrays have a row for each body: the robot's, then the objects'. `env` has one env."""
 
-    def __init__(self, env: Any, model: Any, robot: str) -> None:
-        scene, self._model = env.scene, model
+    def __init__(self, env: Any, robot: str) -> None:
+        scene, model = env.scene, env.sim.physics_manager.get_model()
+        self._model = model
         self.assets = [
             robot,
             *(name for name in (*scene.articulations, *scene.rigid_objects) if name != robot),
         ]
         self.env, self.robot = env, scene[robot]
         self.own, self.floats = range(self.robot.num_bodies), not self.robot.is_fixed_base
-        self.names: list[str] = []
-        self.contact_paths: list[str] = []
-        self._ids: list[int] = []
-        for name in self.assets:
-            self._add(name, scene[name])
+        self.names: list[str] = list(self.robot.body_names)
+        for name in self.assets[1:]:
+            bodies = scene[name].body_names
+            self.names += [f"{name}_{body}" for body in bodies] if len(bodies) > 1 else [name]
+        self._ids: list[int] = body_ids(env, self.assets)[0].tolist()
         parents = dict(
             zip(model.joint_child.numpy().tolist()[::-1], model.joint_parent.numpy()[::-1], strict=True)
         )
@@ -42,30 +77,18 @@ class SceneAnatomy:
             self.pos[self.own, 2] -= drop
             self.centres[self.own, 2] -= drop
 
-    def _add(self, name: str, asset: Any) -> None:
-        found = {
-            label.rpartition("/")[2]: (id, match[1] or "")
-            for id, label in enumerate(self._model.body_label)
-            if (match := re.fullmatch(f"(?:{asset.cfg.prim_path})(/.*)?", label))
-        }
-        ids, places = zip(*(found[body] for body in asset.body_names), strict=True)
-        self._ids += ids
-        holder = min(places, key=lambda place: place.count("/")).rpartition("/")[0]
-        self.contact_paths.append(asset.cfg.prim_path + (f"{holder}/.*" if len(ids) > 1 else places[0]))
-        if asset is self.robot:
-            self.names += asset.body_names
-        else:
-            self.names += [f"{name}_{body}" for body in asset.body_names] if len(ids) > 1 else [name]
-
-    def pose_at_home(self) -> None:
-        robot, data = self.robot, self.robot.data
-        if self.floats:
-            pose = data.default_root_pose.torch.clone()
-            pose[:, :3] += self.env.scene.env_origins
-            robot.write_root_link_pose_to_sim_index(root_pose=pose)
-            robot.write_root_link_velocity_to_sim_index(root_velocity=torch.zeros(1, 6))
-        robot.write_joint_position_to_sim_index(position=data.default_joint_pos.torch.clone())
-        robot.write_joint_velocity_to_sim_index(velocity=torch.zeros(1, robot.num_joints))
+    def pose_at_home(self, shift: float = 0.0) -> None:
+        """The objects too. `shift` is added to each of the robot's joints."""
+        for asset in (self.env.scene[name] for name in self.assets):
+            if is_free(asset):
+                pose = asset.data.default_root_pose.torch.clone()
+                pose[:, :3] += self.env.scene.env_origins
+                asset.write_root_link_pose_to_sim_index(root_pose=pose)
+                asset.write_root_link_velocity_to_sim_index(root_velocity=torch.zeros(1, 6))
+            if joint_count(asset):
+                home = asset.data.default_joint_pos.torch
+                asset.write_joint_position_to_sim_index(position=home + shift * (asset is self.robot))
+                asset.write_joint_velocity_to_sim_index(velocity=torch.zeros_like(home))
         self.env.sim.forward()
 
     def _poses(self, field: str) -> tuple[np.ndarray, Rotation]:
@@ -89,6 +112,10 @@ class SceneAnatomy:
                 triple(self.centres[body]),
                 bool(len(hull)),
                 *self._shape(body),
+                quat=tuple(self.turn[body].as_quat(scalar_first=True).round(5).tolist()),
+                sides=triple((hull[:, :3] + hull[:, 3:]).max(0) - (hull[:, :3] - hull[:, 3:]).min(0))
+                if len(hull)
+                else (),
             )
             for body, (parent, hull) in enumerate(zip(self.parents, self.hulls, strict=True))
         ]
@@ -102,16 +129,19 @@ class SceneAnatomy:
         along = points @ axes.T
         return capsule(axes, (along - hull[:, 3:]).min(0), (along + hull[:, 3:]).max(0))
 
-    def joints(self) -> list[Joint]:
-        model, data = self._model, self.robot.data
+    def joints(self, name: str) -> list[Joint]:
+        """Of one of `assets`. Those of an object begin with its name, as its parts do."""
+        model, asset = self._model, self.env.scene[name]
+        if not joint_count(asset):
+            return []
+        data, prefix = asset.data, "" if asset is self.robot else f"{name}_"
         children, starts = model.joint_child.numpy(), model.joint_qd_start.numpy()
+        own = body_ids(self.env, [name])[0]
         by_name = {
-            label.rpartition("/")[2]: id
-            for id, label in enumerate(model.joint_label)
-            if children[id] in self._ids[: len(self.own)]
+            label.rpartition("/")[2]: id for id, label in enumerate(model.joint_label) if children[id] in own
         }
-        inertias, joints = data.mass_matrix.torch[0].diagonal()[-self.robot.num_joints :], []
-        for index, name in enumerate(self.robot.joint_names):
+        inertias, joints = data.mass_matrix.torch[0].diagonal()[-asset.num_joints :], []
+        for index, name in enumerate(asset.joint_names):
             whole, _, number = name.partition(":")  # a joint of several freedoms is numbered
             id, freedom = by_name[whole], int(number or 0)
             body, place = self._ids.index(children[id]), model.joint_X_c.numpy()[id]
@@ -119,7 +149,7 @@ class SceneAnatomy:
             low, high = data.joint_pos_limits.torch[0, index].tolist()
             joints.append(
                 Joint(
-                    name=name,
+                    name=prefix + name,
                     kind="slide" if freedom < model.joint_dof_dim.numpy()[id, 0] else "hinge",
                     moves=self.names[body],
                     axis=triple(self.turn[body].apply(axis)),
@@ -164,7 +194,7 @@ _DIRECTIONS = _spread(MOST_BALLS)
 
 
 class CollisionShapes:
-    """Of a Newton model, which Isaac Lab builds for its renderer whichever physics runs."""
+    """Of a Newton model."""
 
     def __init__(self, model: Any) -> None:
         self._sources, self._body = model.shape_source, model.shape_body.numpy()
@@ -176,6 +206,20 @@ class CollisionShapes:
     def floor(self) -> float:
         planes = self._place[self._type == newton.GeoType.PLANE]
         return float(planes[0, 2]) if len(planes) else 0.0
+
+    def hulls(self, ids: np.ndarray, variants: np.ndarray) -> np.ndarray:
+        """(envs, bodies, balls, 4) for these `body_ids`, with one row for all envs if they are alike.
+
+        A hull is padded by repeating its balls, which changes no extent.
+        """
+        sizes = np.zeros((max(self._body.max(), ids.max()) + 2, 3))  # an event may scale each env's own
+        np.add.at(sizes, self._body, self._scale)
+        traits = np.column_stack([variants, sizes[ids].reshape(len(ids), -1)])
+        _, examples, kinds = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+        hulls = [[self.hull(body) for body in row] for row in ids[examples]]
+        widest = max(1, *(len(hull) for row in hulls for hull in row))
+        padded = np.array([[np.resize(h if len(h) else 0.0, (widest, 4)) for h in row] for row in hulls])
+        return padded[kinds] if len(examples) > 1 else padded
 
     def hull(self, body: int) -> np.ndarray:
         """(balls, 4): x, y, z and radius in the body's frame. Empty if it has no collision shape."""

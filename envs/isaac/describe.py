@@ -1,25 +1,26 @@
 """Builds a task once and describes it: its `Robot`, its actions, its terminations and its `Layout`."""
 
 import inspect
-import math
 import re
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import torch
 
+from p2p.envs.hands import hand_roles
 from p2p.envs.isaac import curricula, ppo_settings
+from p2p.envs.isaac.actions import ActionProbe
 from p2p.envs.isaac.adapter import TaskAdapter
-from p2p.envs.isaac.anatomy import SceneAnatomy, triple
+from p2p.envs.isaac.anatomy import SceneAnatomy, body_ids, is_free, triple, variant_count
 from p2p.envs.isaac.loader import walk
 from p2p.envs.isaac.scene_camera import CameraScene
 from p2p.envs.isaac.stand_ins import MARK
 from p2p.envs.isaac.tasks import Layout, TaskInfo
 from p2p.envs.isaac.terrain import terrain_shapes
-from p2p.envs.robot import Actuator, Command, Joint, Part, Robot
+from p2p.envs.robot import FLOOR, MOST_OBJECTS, OTHERS, ROBOT, Command, Joint, Part, Robot
 from p2p.envs.shot import Shot
 
 FREEDOMS = ("x", "y", "z", "roll", "pitch", "yaw")
@@ -29,10 +30,15 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
     view = CameraScene(id, kwargs, Shot(size=(64, 48)))
     library, own_envs, agent_cfg = ppo_settings.own_settings(id, kwargs)
     env, groups = view.env, ppo_settings.observation_groups(agent_cfg)
-    anatomy, adapter = SceneAnatomy(env, view.model, view.robot), TaskAdapter(env, groups)
-    joints, parts, feet = anatomy.joints(), anatomy.parts(), anatomy.feet()
+    anatomy, adapter = SceneAnatomy(env, view.robot), TaskAdapter(env, groups)
+    joints, parts, feet = anatomy.joints(view.robot), anatomy.parts(), anatomy.feet()
+    object_joints = [joint for name in anatomy.assets[1:] for joint in anatomy.joints(name)]
+    loose = _loose(anatomy)
+    belongs = _things(anatomy, {*loose, *(joint.moves for joint in object_joints)})
+    things = tuple(dict.fromkeys([FLOOR, *belongs]))
     targets = _targets(adapter, anatomy)
-    actuators, driven = _probe_actions(adapter, anatomy, joints)
+    actions = ActionProbe(adapter, anatomy, joints)
+    driven = actions.driven
     root = _root(anatomy, joints, driven)
     moving = [body for body in anatomy.own if root in anatomy.lineage(body)]
     boxes = np.concatenate([anatomy.box(body) for body in moving])
@@ -49,27 +55,35 @@ def describe(id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
         starts_upright=True,
         parts=(*parts, *targets),
         joints=tuple(joints),
-        actuators=tuple(actuators),
+        actuators=tuple(actions.actuators),
         roles=_roles(
             anatomy, root, moving, [j for i, j in enumerate(joints) if i not in driven], targets, adapter
         ),
         aliases={},
         objects=tuple(part.name for part in (*parts[len(anatomy.own) :], *targets)),
         observation=_observation(adapter, groups),
-        notes=_notes(adapter, stand_in),
+        notes=(*_notes(adapter, anatomy, stand_in), *actions.notes),
         on_terrain=bool(terrain_shapes(env)),
         gravity=0.0 - float(env.cfg.sim.gravity[2]),
         commands=_commands(adapter, [part.name for part in targets]),
         agent=ppo_settings.read_agent(library, own_envs, agent_cfg, kwargs, len(freedoms) + len(joints)),
+        fields=(
+            *["pair_force"] * bool(anatomy.assets[1:]),
+            *["object_joint_pos", "object_joint_vel"] * bool(object_joints),
+        ),
+        things=things if anatomy.assets[1:] else (),
+        object_joints=tuple(object_joints),
+        loose=tuple(loose),
     )
-    widest = max(1, *map(len, anatomy.hulls))  # a hull is padded by repeating balls, which changes no extent
+    hands = {role: tuple(names) for role, names in hand_roles(robot, {}).items()}
+    tip = {"tip": hands["palms"][:1]} if hands and not anatomy.floats else {}
+    robot = replace(robot, roles=robot.roles | hands | (tip | robot.roles))
     layout = Layout(
         assets=anatomy.assets,
-        contact_paths=anatomy.contact_paths,
+        things=[things.index(name) for name in belongs],
         targets=[part.name for part in targets],
         root=root,
         home=anatomy.turn.as_quat(scalar_first=True).tolist(),
-        hulls=[np.resize(hull if len(hull) else 0.0, (widest, 4)).tolist() for hull in anatomy.hulls],
         floor=anatomy.floor,
         groups=groups,
     )
@@ -122,75 +136,28 @@ def _roles(
     return {role: tuple(members) for role, members in roles.items() if members}
 
 
+def _loose(anatomy: SceneAnatomy) -> list[str]:
+    """The top body of each object that is free to move."""
+    assets = [anatomy.env.scene[name] for name in anatomy.assets]
+    firsts = np.cumsum([asset.num_bodies for asset in assets[:-1]])
+    pairs = zip(firsts, assets[1:], strict=True)
+    return [anatomy.names[first] for first, asset in pairs if is_free(asset) and not _kinematic(asset)]
+
+
+def _things(anatomy: SceneAnatomy, moving: set[str]) -> list[str]:
+    """For each body, the name of its thing. Bodies with no joint between them are one."""
+    lineages = [
+        [anatomy.names[each] for each in anatomy.lineage(body)]
+        for body in range(len(anatomy.own), len(anatomy.names))
+    ]
+    tops = [next((name for name in lineage if name in moving), lineage[-1]) for lineage in lineages]
+    named = sorted(dict.fromkeys(tops), key=lambda top: top not in moving)[:MOST_OBJECTS]
+    return [ROBOT] * len(anatomy.own) + [top if top in named else OTHERS for top in tops]
+
+
 def _kinematic(asset: Any) -> bool:
     """Tables and fixtures are rigid objects too."""
     return any(getattr(node, "kinematic_enabled", False) for node in walk(asset.cfg))
-
-
-KINDS = ("torque", "position", "velocity")
-NUDGE, WIDEST = 0.5, 10.0
-"""The action that each column is tried with, and the widest bound given to one that states none."""
-
-
-def _probe_actions(
-    adapter: TaskAdapter, anatomy: SceneAnatomy, joints: list[Joint]
-) -> tuple[list[Actuator], set[int]]:
-    """Finds what each action column does by trying it, since a direct task says so only in its code.
-
-    Also returns the joints that any action drives.
-    """
-    space, robot = adapter.env.single_action_space, anatomy.robot
-
-    def targets(action: np.ndarray) -> np.ndarray:
-        anatomy.pose_at_home()
-        adapter.step(torch.tensor(action[None], dtype=torch.float32))
-        sent = robot.actuators.target_command
-        return np.array(
-            [each.torch[0].numpy() for each in (sent.effort, sent.position, sent.velocity)], float
-        )
-
-    rest, actuators, driven = targets(np.zeros(space.shape)), [], set()
-    for column, (unit, name) in enumerate(zip(np.eye(space.shape[0]), _action_names(adapter), strict=True)):
-        change = (targets(NUDGE * unit) - targets(-NUDGE * unit)) / (2 * NUDGE)
-        kind, joint = divmod(int(np.abs(change).argmax()), len(joints))
-        moved = np.flatnonzero(np.abs(change[kind]) > max(0.1 * abs(change[kind, joint]), 1e-6))
-        driven.update(moved.tolist())
-        scale, offset, limit = round(change[kind, joint], 4), round(rest[kind, joint], 4), 1.0
-        if len(moved) == 1 and KINDS[kind] == "position":
-            beyond = (targets(2 * unit) - targets(unit))[kind, joint]
-            if beyond / scale > 0.5:  # the task does not clip it, so it may reach the joint's limits
-                ends = joints[joint].limits or (offset - math.pi, offset + math.pi)
-                limit = round(
-                    float(np.clip(max(abs(end - offset) for end in ends) / abs(scale), 1, WIDEST)), 2
-                )
-        bounds = (float(space.low[column]), float(space.high[column]))
-        low, high = bounds if np.isfinite(bounds).all() else (-limit, limit)
-        if len(moved) != 1:
-            actuators.append(Actuator(name, low, high, kind="command"))
-        elif KINDS[kind] == "torque":
-            actuators.append(Actuator(joints[joint].name, low, high, float(scale)))
-        else:
-            strength = min(float(robot.data.joint_effort_limits.torch[0, joint]), _effort_limit(robot, joint))
-            details = (strength / high, KINDS[kind], float(offset), float(scale))
-            actuators.append(Actuator(joints[joint].name, low, high, *details))
-    return actuators, driven
-
-
-def _effort_limit(robot: Any, joint: int) -> float:
-    """A modelled motor keeps its limit to itself, and leaves the solver's wide open."""
-    name = robot.joint_names[joint]
-    for motor in robot.actuators.values():
-        if name in getattr(motor, "joint_names", ()) and hasattr(motor, "actuator_effort_limit"):
-            return float(motor.actuator_effort_limit[0, motor.joint_names.index(name)])
-    return math.inf
-
-
-def _action_names(adapter: TaskAdapter) -> list[str]:
-    if not adapter.managed:
-        return [f"action_{column}" for column in range(adapter.env.single_action_space.shape[0])]
-    manager = adapter.env.action_manager
-    terms = zip(manager.active_terms, manager.action_term_dim, strict=True)
-    return [f"{name}_{index}" if size > 1 else name for name, size in terms for index in range(size)]
 
 
 MOST_CODE = 2000
@@ -199,7 +166,7 @@ MOST_CODE = 2000
 
 def _stand_in(view: CameraScene) -> str:
     marks = (prim.GetCustomDataByKey(MARK) for prim in view.env.sim.stage.Traverse())
-    return next(filter(None, marks), "")
+    return " and ".join(dict.fromkeys(filter(None, marks)))
 
 
 def _observation(adapter: TaskAdapter, groups: list[str]) -> str:
@@ -220,7 +187,7 @@ def _commands(adapter: TaskAdapter, poses: list[str]) -> tuple[Command, ...]:
     return tuple(Command(name, rows[0].numel(), meaning(name)) for name, rows in adapter.commands().items())
 
 
-def _notes(adapter: TaskAdapter, stand_in: str) -> tuple[str, ...]:
+def _notes(adapter: TaskAdapter, anatomy: SceneAnatomy, stand_in: str) -> tuple[str, ...]:
     env, workflow = adapter.env, "manager-based" if adapter.managed else "direct"
     lines = [
         f"It is a {workflow} task of Isaac Lab {version('isaaclab')}, "
@@ -228,6 +195,14 @@ def _notes(adapter: TaskAdapter, stand_in: str) -> tuple[str, ...]:
     ]
     if stand_in:
         lines.append(f"Its model is a stand-in, {stand_in}, and not the task's own asset.")
+    if anatomy.floats:
+        lines.append("Its observation may lack its heading. If the reward depends on that, observe s.yaw.")
+    if (count := variant_count(env)) > 1:
+        lines.append(
+            f"Its episodes differ in their assets, with {count} sets. The sizes below are of the first."
+        )
+    if weightless := _weightless(anatomy):
+        lines.append(f"The task cancels gravity on {', '.join(weightless)}.")
     if schedules := curricula.terms(env.cfg):
         lines.append(f"Its curriculum is held at its end, the hardest: {', '.join(schedules)}.")
     ends = _managed_ends(env) if adapter.managed else _direct_ends(env)
@@ -236,6 +211,15 @@ def _notes(adapter: TaskAdapter, stand_in: str) -> tuple[str, ...]:
         "The task's own terminations apply only with its stock reward. With any other, "
         f"only `terminated` and the time limit end an episode. Its own are:\n{textwrap.indent(ends, '  ')}",
     )
+
+
+def _weightless(anatomy: SceneAnatomy) -> list[str]:
+    """Tasks with a controller in task space do this, as a real arm's own controller does."""
+    options = getattr(anatomy.env.sim.physics_manager.get_model(), "mujoco", None)
+    if not options or not hasattr(options, "gravcomp"):
+        return []
+    shares = options.gravcomp.numpy()[body_ids(anatomy.env, anatomy.assets)[0]]
+    return [name for name, share in zip(anatomy.names, shares, strict=True) if share]
 
 
 def _managed_ends(env: Any) -> str:

@@ -179,7 +179,7 @@ def cached_setup(command: str, *arguments: str, notice: str) -> Path:
 def _own_code() -> str:
     """Another release may describe a task differently. By content, so that a reinstall costs nothing."""
     here = Path(__file__).parent
-    files = [*sorted(here.glob("*.py")), here.parent / "robot.py"]
+    files = [*sorted(here.glob("*.py")), here.parent / "robot.py", here.parent / "hands.py"]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from p2p.envs import quaternions
+from p2p.envs.isaac.anatomy import CollisionShapes, body_ids, is_free, joint_count, variants
 from p2p.envs.isaac.tasks import Layout
 from p2p.envs.isaac.terrain import TerrainMesh, terrain_shapes
 from p2p.envs.rotation import euler
@@ -24,14 +25,21 @@ class Bodies:
         self.env, self.layout = env, layout
         self.assets = [env.scene[name] for name in layout.assets]
         self.robot, self.floats = self.assets[0], not self.assets[0].is_fixed_base
+        self.jointed_objects = list(filter(joint_count, self.assets[1:]))
         mass = self.robot.data.body_mass.torch
         self.shares = (mass / mass.sum(1, keepdim=True))[:, None]
         self.centres = self.gather("body_com_pos_b").clone()
         home = torch.tensor(layout.home, device=env.device)
         self.unlean, self.up = quaternions.inverse(home[layout.root]), quaternions.matrix(home)[:, 2]
-        hulls = torch.tensor(layout.hulls, device=env.device)
-        self.balls, self.radii = hulls[..., :3].transpose(1, 2), hulls[..., 3:].transpose(1, 2)
         self.set_heading(torch.zeros(env.num_envs, device=env.device))
+
+    @cached_property
+    def hulls(self) -> Tensor:
+        """(envs or 1, bodies, balls, 4): x, y, z and radius of balls that reach as far as each body does."""
+        env = self.env
+        shapes = CollisionShapes(env.sim.physics_manager.get_model())
+        hulls = shapes.hulls(body_ids(env, self.layout.assets), variants(env))
+        return torch.tensor(hulls, dtype=torch.float32, device=env.device)
 
     @cached_property
     def terrain(self) -> TerrainMesh | None:
@@ -41,14 +49,14 @@ class Bodies:
 
     @cached_property
     def probe_balls(self) -> tuple[Tensor, Tensor]:
-        """Where bodies are measured against terrain: (n, 4) balls, and the body of each.
+        """Where bodies are measured against terrain: (envs or 1, n, 4) balls, and the body of each.
 
         They are a hull's own, without its padding, and their mean, since a bump can lie between them.
         """
-        hulls = [torch.tensor(hull, device=self.env.device).unique(dim=0) for hull in self.layout.hulls]
-        balls = [torch.cat([hull, hull.mean(0, keepdim=True)]).unique(dim=0) for hull in hulls]
-        counts = torch.tensor([len(own) for own in balls], device=self.env.device)
-        return torch.cat(balls), torch.repeat_interleave(counts)
+        hulls = [hull.unique(dim=1) for hull in self.hulls.unbind(1)]
+        balls = [torch.cat([hull, hull.mean(1, keepdim=True)], dim=1).unique(dim=1) for hull in hulls]
+        counts = torch.tensor([own.shape[1] for own in balls], device=self.env.device)
+        return torch.cat(balls, dim=1), torch.repeat_interleave(counts)
 
     def ground_under(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The z of the terrain and of its normal under (N, n, 3) points, all in each episode's frame.
@@ -169,6 +177,14 @@ class IsaacKinematics:
     def joint_vel(self) -> Tensor:
         return self._bodies.robot.data.joint_vel.torch
 
+    @property
+    def object_joint_pos(self) -> Tensor:
+        return torch.cat([asset.data.joint_pos.torch for asset in self._bodies.jointed_objects], dim=1)
+
+    @property
+    def object_joint_vel(self) -> Tensor:
+        return torch.cat([asset.data.joint_vel.torch for asset in self._bodies.jointed_objects], dim=1)
+
     @cached_property
     def part_pos(self) -> Tensor:
         targets = [pos for pos, _ in self._targets] if self._bodies.layout.targets else None
@@ -195,16 +211,17 @@ class IsaacKinematics:
         bodies = self._bodies
         if bodies.terrain:
             return self._clearance_of_terrain()
-        reach = (self._matrix[:, :, 2].transpose(0, 1) @ bodies.balls - bodies.radii).amin(2).T
+        heights = torch.einsum("nbi,nbki->nbk", self._matrix[:, :, 2], bodies.hulls[..., :3])
+        reach = (heights - bodies.hulls[..., 3]).amin(2)
         lowest = self._with_targets(self.link_pos[..., 2] + reach, [pos[:, 2] for pos, _ in self._targets])
         return lowest - bodies.layout.floor
 
     def _clearance_of_terrain(self) -> Tensor:
         balls, owners = self._bodies.probe_balls
-        centres = self.link_pos[:, owners] + (self._matrix[:, owners] * balls[:, None, :3]).sum(-1)
+        centres = self.link_pos[:, owners] + (self._matrix[:, owners] * balls[..., None, :3]).sum(-1)
         z, normal = self._bodies.ground_under(centres)
         gaps = (
-            centres[..., 2] - z - balls[:, 3] / normal
+            centres[..., 2] - z - balls[..., 3] / normal
         )  # on a slope, a ball touches beside its lowest point
         of_points = self.part_pos[..., 2] - self.ground  # kept for targets, which have no balls
         return of_points.scatter_reduce(1, owners.expand_as(gaps), gaps, "amin", include_self=False)
@@ -218,11 +235,11 @@ def read_state(bodies: Bodies, now: IsaacKinematics) -> tuple[Tensor, Tensor]:
     """
     qpos, qvel, first = [], [], 0
     for asset in bodies.assets:
-        if _is_free(asset):
+        if is_free(asset):
             (velocity, spin), quat = now.link_twist(first), now.link_quat[:, first]
             qpos += [now.link_pos[:, first], quat]
             qvel += [velocity, quaternions.rotate(quaternions.inverse(quat), spin)]
-        if _joint_count(asset):
+        if joint_count(asset):
             qpos.append(asset.data.joint_pos.torch)
             qvel.append(asset.data.joint_vel.torch)
         first += asset.num_bodies
@@ -236,7 +253,7 @@ def write_state(bodies: Bodies, ids: Tensor, qpos: Tensor, qvel: Tensor) -> None
         ids.int(),
     )
     for asset in bodies.assets:
-        if _is_free(asset):
+        if is_free(asset):
             quat = quaternions.multiply(facing, qpos[:, 3:7])
             pose = torch.cat(
                 [origin + quaternions.rotate(facing, qpos[:, :3]), quat[:, quaternions.XYZW]], dim=1
@@ -247,7 +264,7 @@ def write_state(bodies: Bodies, ids: Tensor, qpos: Tensor, qvel: Tensor) -> None
             asset.write_root_link_pose_to_sim_index(root_pose=pose, env_ids=where)
             asset.write_root_link_velocity_to_sim_index(root_velocity=twist, env_ids=where)
             qpos, qvel = qpos[:, 7:], qvel[:, 6:]
-        if count := _joint_count(asset):
+        if count := joint_count(asset):
             asset.write_joint_position_to_sim_index(position=qpos[:, :count].contiguous(), env_ids=where)
             asset.write_joint_velocity_to_sim_index(velocity=qvel[:, :count].contiguous(), env_ids=where)
             qpos, qvel = qpos[:, count:], qvel[:, count:]
@@ -258,20 +275,12 @@ def velocity_between(bodies: Bodies, before: np.ndarray, after: np.ndarray, seco
     """The `qvel` that takes one `qpos` to the other."""
     changes, at = [], 0
     for asset in bodies.assets:
-        if _is_free(asset):
+        if is_free(asset):
             first, second = (
                 Rotation.from_quat(q[:, at + 3 : at + 7], scalar_first=True) for q in (before, after)
             )
             changes += [(after - before)[:, at : at + 3], (first.inv() * second).as_rotvec()]
             at += 7
-        changes.append((after - before)[:, at : at + _joint_count(asset)])
-        at += _joint_count(asset)
+        changes.append((after - before)[:, at : at + joint_count(asset)])
+        at += joint_count(asset)
     return np.concatenate(changes, axis=1) / seconds
-
-
-def _is_free(asset: Any) -> bool:
-    return not getattr(asset, "is_fixed_base", False)
-
-
-def _joint_count(asset: Any) -> int:
-    return int(getattr(asset, "num_joints", 0))

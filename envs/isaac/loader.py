@@ -12,9 +12,11 @@ import gymnasium
 
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac.install import task_modules
-from p2p.envs.isaac.tasks import RegisteredTask, TaskOptions
+from p2p.envs.isaac.tasks import NOT_PHYSX, RegisteredTask, TaskOptions
 
 NEWTON = "physics=newton_mjwarp"
+LACKING = "needs the Python package {}, which Isaac Lab's interpreter lacks"
+BODY_RANDOMISERS = ("randomize_rigid_body_mass", "randomize_rigid_body_com")
 
 _launched: list[ExitStack] = []
 _open = ExitStack()
@@ -56,7 +58,7 @@ def build(id: str, cfg: Any, on_close: Callable[[], None] = lambda: None) -> Any
     close()
     if _launched:
         scan(cfg)  # settles what the configuration leaves to the launcher
-    else:  # never left: Kit cannot start twice, and its shutdown ends the process
+    else:  # never left: it starts once in a process
         _launched.append(ExitStack())
         _launched[0].enter_context(launch_simulation(cfg))
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -78,6 +80,13 @@ def walk(cfg: Any) -> Iterator[Any]:
     elif hasattr(type(cfg), "__dataclass_fields__"):
         yield cfg
         yield from walk(vars(cfg))
+
+
+def drop_body_randomisers(cfg: Any) -> None:
+    """Leaves the masses and their centres as the asset has them."""
+    for name, event in vars(cfg.events).items() if cfg.events else ():
+        if any(kind in str(getattr(event, "func", "")) for kind in BODY_RANDOMISERS):
+            setattr(cfg.events, name, None)
 
 
 def _set(cfg: Any, path: str, value: Any) -> None:
@@ -122,11 +131,9 @@ def _examine(id: str) -> RegisteredTask:
         if not (problem := obstacle(cfg)) and isinstance(entry := gymnasium.spec(id).entry_point, str):
             resolve_name(entry)
         return RegisteredTask(id, workflow, problem)
-    except ModuleNotFoundError as error:
-        return RegisteredTask(
-            id, "", f"needs the Python package {error.name}, which Isaac Lab's interpreter lacks"
-        )
     except Exception as error:  # noqa: BLE001 - a task is anyone's code, and its error is what is listed
+        if isinstance(cause := error.__cause__ or error, ModuleNotFoundError):
+            return RegisteredTask(id, "", LACKING.format(cause.name))
         first = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         return RegisteredTask(id, "", f"cannot be configured: {type(error).__name__}: {first}")
 
@@ -146,14 +153,13 @@ def obstacle(cfg: Any) -> str:
         return "has no articulated robot in its configuration"
     if "DirectRLEnvCfg" in own and not _continuous(cfg.action_space):
         return "has discrete or nested actions, and p2p's policies give a vector of real numbers"
-    physics = _kinds(cfg.sim.physics)
-    if (
-        "NewtonCfg" in physics
-        or find_spec("isaacsim")
-        or (find_spec("ovphysx") and "PhysxCfg" not in physics)
-    ):
-        return ""
-    return "runs only on PhysX, which Isaac Lab's interpreter lacks"
+    if "NewtonCfg" not in _kinds(cfg.sim.physics):
+        return f"runs only on PhysX, {NOT_PHYSX}"
+    if "SurfaceGripperCfg" in within:
+        return "has a suction gripper, which only PhysX simulates"
+    if "RmpFlowControllerCfg" in within and not find_spec("lula") and not find_spec("isaacsim"):
+        return LACKING.format("lula")
+    return ""
 
 
 def _kinds(node: Any) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 from typing import ClassVar
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -26,16 +27,23 @@ class IsaacRenderer:
     """See `p2p.envs.simulator.Renderer`. Films that are shown side by side take turns on one scene."""
 
     _shared: ClassVar[dict[str, tuple[CameraScene, Bodies]]] = {}
+    _open: ClassVar[WeakSet["IsaacRenderer"]] = WeakSet()
 
     def __init__(self, info: TaskInfo, ep: Episode, shot: Shot) -> None:
         self._info, self._ep, self._shot, self._path = info, ep, shot, camera_path(ep, shot)
         self._drawn = self._hidden = 0
+        # A stored state is the origin and heading, qpos, qvel and, if the task has several, its variant.
+        state, qpos, qvel = (ep.arrays[name][0] for name in ("sim_state", "qpos", "qvel"))
+        self._variant = int(state[4 + len(qpos) + len(qvel) :].sum())
+        self._open.add(self)
 
     def _view(self) -> tuple[CameraScene, Bodies]:
         info, shot = self._info, self._shot
         key = repr((info.id, info.kwargs, tuple(shot.size), shot.solids))
-        if key not in self._shared or not self._shared[key][0].open:
-            view = CameraScene(info.id, info.kwargs, shot)
+        view = self._shared[key][0] if key in self._shared else None
+        if not (view and view.open and self._variant in view.variants):
+            wanted = {film._variant for film in self._open if film._info == info} | {self._variant}
+            view = CameraScene(info.id, info.kwargs, shot, sorted(wanted))
             self._shared[key] = view, Bodies(view.env, info.layout)
         return self._shared[key]
 
@@ -45,19 +53,21 @@ class IsaacRenderer:
             torch.tensor(arrays[name][frame, None], dtype=torch.float32)
             for name in ("sim_state", "qpos", "qvel")
         )
-        scene = view.env.scene
+        scene, row = view.env.scene, view.variants.index(self._variant)
         if scene.terrain and scene.terrain.cfg.terrain_type != "plane":  # all the envs share one landscape
             scene.env_origins[:] = state[:, :3]
-        bodies.set_heading(state[:, 3])
-        write_state(bodies, torch.arange(1), qpos, qvel)
+        bodies.set_heading(state[:, 3].repeat(len(view.variants)))
+        write_state(bodies, torch.tensor([row]), qpos, qvel)
         camera = Pinhole(self._path, frame, self._shot.size)
         ends = Rotation.from_rotvec([0, 0, float(state[0, 3])]).apply([camera.eye, camera.target])
-        picture = view.capture(*(ends + scene.env_origins.numpy()))
+        eye, target = ends + scene.env_origins[row].numpy()
+        picture = view.capture(eye, target, row)
         self._drawn += 1
         self._hidden += picture.robot.mean() < LEAST_PIXELS
         # What happens later in an episode must not change how a policy's pictures are drawn.
         checked = self._drawn == 1 or not self._shot.for_policy
-        if checked and self._hidden > MOST_HIDDEN * self._drawn:
+        on_object = self._shot.focus and self._ep.robot.part(self._shot.focus).name in self._ep.robot.objects
+        if checked and not on_object and self._hidden > MOST_HIDDEN * self._drawn:
             raise RobotNotVisible(f"The robot cannot be seen at {frame * self._ep.dt:.2f} s.")
         floor = self._info.layout.floor
         image = Image.fromarray(paint_floor(picture, camera, floor))
@@ -69,6 +79,7 @@ class IsaacRenderer:
 
     def close(self) -> None:
         """The scene stays for the next film."""
+        self._open.discard(self)
 
 
 FACING, TRAIL, CONTACT, TARGET = (230, 25, 25), (25, 90, 242), (0, 204, 50), (200, 30, 200)

@@ -1,7 +1,7 @@
-"""One env of a task, with a camera on Isaac Lab's Newton renderer, which needs no GPU and no display."""
+"""An env of a task, with a camera on Isaac Lab's Newton renderer, which needs no GPU and no display."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,14 +28,21 @@ class Picture:
 
 
 class CameraScene:
-    def __init__(self, id: str, kwargs: Mapping[str, Any], shot: Shot) -> None:
+    """It has an env for each of `variants`. See `anatomy.variants`."""
+
+    def __init__(
+        self, id: str, kwargs: Mapping[str, Any], shot: Shot, variants: Sequence[int] = (0,)
+    ) -> None:
         from isaaclab_newton.physics import NewtonBackendCfg
 
         cfg, _ = loader.configure(id, kwargs)
         if problem := obstacle(cfg):
             raise EnvError(f"{id} {problem}.")
         curricula.require_known_end(id, cfg)
-        cfg.sim.device, cfg.scene.num_envs, cfg.seed = "cpu", 1, 0
+        cfg.sim.device, cfg.scene.num_envs, cfg.seed = "cpu", len(variants), 0
+        cfg.scene.clone_cfg.clone_strategy = lambda weights, count: np.array(variants)
+        self.variants = list(variants)
+        loader.drop_body_randomisers(cfg)
         robot = _robot(cfg)
         if robot.spawn:
             robot.spawn.semantic_tags = [("class", LABEL)]
@@ -48,17 +55,17 @@ class CameraScene:
             n for n, a in env.scene.articulations.items() if a.cfg.prim_path.endswith(f"/{leaf}")
         )
         backend = env.sim.get_or_create_backend(NewtonBackendCfg(physics_cfg=cfg.sim.physics, device="cpu"))
-        self.model = backend.model
         if shot.solids:
             shown = newton.ShapeFlags.VISIBLE | newton.ShapeFlags.COLLIDE_SHAPES
-            self.model.bvh_build_shapes(backend.state_0, shape_flags=shown)
+            backend.model.bvh_build_shapes(backend.state_0, shape_flags=shown)
 
-    def capture(self, eye: np.ndarray, target: np.ndarray) -> Picture:
-        """Both are in Isaac Lab's world."""
+    def capture(self, eye: np.ndarray, target: np.ndarray, row: int = 0) -> Picture:
+        """Both are in Isaac Lab's world. `row` is the env to show."""
         camera = self.env.scene[CAMERA]
-        camera.set_world_poses_from_view(*torch.tensor(np.array([[eye], [target]]), dtype=torch.float32))
+        ends = torch.tensor(np.array([[eye], [target]]), dtype=torch.float32)
+        camera.set_world_poses_from_view(*ends.repeat(1, len(self.variants), 1))
         camera.update(self.env.step_dt, force_recompute=True)
-        images = {name: image.torch[0].numpy() for name, image in camera.data.output.items()}
+        images = {name: image.torch[row].numpy() for name, image in camera.data.output.items()}
         labels = camera.data.info["semantic_segmentation"]["idToLabels"]
         ours = [id for id, label in labels.items() if LABEL in label.get("class", "")]
         robot = np.isin(images["semantic_segmentation"][..., 0], ours)

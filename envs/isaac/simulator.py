@@ -10,7 +10,9 @@ from torch import Tensor
 from p2p.envs import quaternions
 from p2p.envs.arrays import Array, on_host
 from p2p.envs.isaac import curricula, loader
-from p2p.envs.isaac.adapter import Contacts, TaskAdapter, add_sensors
+from p2p.envs.isaac.adapter import TaskAdapter
+from p2p.envs.isaac.anatomy import variant_count, variants
+from p2p.envs.isaac.contacts import Contacts
 from p2p.envs.isaac.kinematics import Bodies, IsaacKinematics, read_state, velocity_between, write_state
 from p2p.envs.isaac.tasks import TaskInfo
 from p2p.envs.rotation import euler, from_euler, multiply, unwrap
@@ -18,7 +20,6 @@ from p2p.envs.simulator import Law, StepResult
 
 ANGLES = ("roll", "pitch", "yaw")
 BLOWN_UP = 1e6
-BODY_RANDOMISERS = ("randomize_rigid_body_mass", "randomize_rigid_body_com")
 POSE_AS_WXYZ = [0, 1, 2, 6, 3, 4, 5]
 
 
@@ -36,7 +37,7 @@ class IsaacSimulator:
         training: bool = False,
         nominal: bool = False,
     ) -> None:
-        # Sensors cost a tenth of a small task's step. With nothing to touch, training waits until it asks.
+        # Reading contacts slows a small task. With nothing to touch, training waits until it asks.
         self._sensing = state and (not training or bool(info.robot.freedoms or info.robot.objects))
         self.robot, self.num_envs, self.device = info.robot, num_envs, torch.device(device)
         self._info, self._seed, self._stock, self._state = info, seed, stock, state
@@ -62,18 +63,15 @@ class IsaacSimulator:
         if self._at_end:
             curricula.move_to_end(cfg, self._training)
             loader.override(cfg, info.kwargs)  # what a person has set stands
-        if self._nominal and cfg.events:
-            for name, event in vars(cfg.events).items():
-                if any(kind in str(getattr(event, "func", "")) for kind in BODY_RANDOMISERS):
-                    setattr(cfg.events, name, None)
-        if self._sensing:
-            add_sensors(cfg, layout)
+        if self._nominal:
+            loader.drop_body_randomisers(cfg)
         self.task = env = loader.build(info.id, cfg, self._suspend)
         if self._at_end:
             curricula.hold_at_end(env)
         env.reset()
         self._adapter, self._bodies = TaskAdapter(env, layout.groups, self._stock), Bodies(env, layout)
-        self._contacts = Contacts(env, layout, len(self.robot.parts)) if self._sensing else None
+        self._contacts = Contacts(env, layout) if self._sensing else None
+        self._variants = [self._floats(variants(env))[:, None]] if variant_count(env) > 1 else []
         self._now = IsaacKinematics(self._bodies)
 
     def _suspend(self) -> None:
@@ -157,7 +155,7 @@ class IsaacSimulator:
         self._resume()
         self._prev_action = self._action
         if self._contacts:
-            self._contacts.touched.zero_()
+            self._contacts.begin_step()
         for _ in range(steps):
             self._action = self._floats(law(self._field))
             self._observation = self._adapter.step(self._action.clone())
@@ -191,7 +189,9 @@ class IsaacSimulator:
         if field in ("qpos", "qvel", "sim_state"):
             qpos, qvel = read_state(self._bodies, self._now)
             frame = [self.task.scene.env_origins, self._bodies.heading[:, None]]
-            return {"qpos": qpos, "qvel": qvel}.get(field, torch.cat([*frame, qpos, qvel], dim=1))
+            return {"qpos": qpos, "qvel": qvel}.get(
+                field, torch.cat([*frame, qpos, qvel, *self._variants], dim=1)
+            )
         if field == "observation":
             return self._observation
         if field == "time":
@@ -209,6 +209,8 @@ class IsaacSimulator:
                 return self._sensed().force > 0
             case "grazed":
                 return self._sensed().touched & (self._sensed().force == 0)
+            case "pair_force":
+                return self._sensed().pair_force @ self._bodies.turn[:, None]
             case "commands":
                 poses = self._info.layout.targets
                 rows = (
@@ -219,11 +221,9 @@ class IsaacSimulator:
         return getattr(self._now, field)
 
     def _sensed(self) -> Contacts:
-        if not self._sensing:
+        if not self._contacts:
             self._sensing = True
-            loader.close()  # suspends it, to be rebuilt with sensors
-            self._resume()
-        assert self._contacts
+            self._contacts = Contacts(self.task, self._info.layout)
         return self._contacts
 
     def _floats(self, values: Any) -> Tensor:
@@ -234,7 +234,7 @@ class IsaacSimulator:
     def _carried(self) -> dict[str, Tensor]:
         own = {"angles": self._angles, "action": self._action, "prev_action": self._prev_action}
         if self._contacts:
-            own |= {"force": self._contacts.force, "touched": self._contacts.touched}
+            own |= {name: getattr(self._contacts, name) for name in ("pair_force", "force", "touched")}
         return own | {"heading": self._bodies.heading} | self._adapter.env_tensors()
 
     def snapshot(self) -> dict[str, np.ndarray]:

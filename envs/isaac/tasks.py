@@ -14,14 +14,23 @@ from p2p.envs.isaac import install
 from p2p.envs.robot import Robot
 
 LISTING = "tasks.json"
+NOT_PHYSX = "which p2p cannot drive: it reads shapes and contacts from Newton"
 # Beyond hyphens, versions and the move to IsaacContrib, this is how 3.0 renamed tasks.
 _RENAMED = {
     "reposecube": "reorientcube",
-    "rgbcamera": "camera",
-    "cartpolergb": "cartpolecamera",
     "shadowvision": "shadowcamera",
     "frankacabinetdirect": "opendrawerfrankadirect",
     "cartdoublependulum": "pendulummarl",
+    "dexsuitekukaallegro(lift|reorient)": r"\1kukaallegro",
+    "liftteddybearfrankaikabs": "liftsoftfranka",
+    "cartpole(rgb|depth|albedo|simpleshading).*?(?=direct|$)": "cartpolecamera",
+    "camerapresets": "camera",
+}
+# These tasks of 2.x became presets of another: its id, and the preset's name.
+_PRESETS = {
+    "isaac-reach-franka-ik-rel": ("Isaac-Reach-Franka", "diffik"),
+    "isaac-reach-franka-ik-abs": ("Isaac-Reach-Franka", "diffik_abs"),
+    r"isaac-cartpole-(camera-)?showcase-(\w+)-(\w+)-direct": (r"Isaac-Cartpole-\1Showcase-Direct", r"\2_\3"),
 }
 
 
@@ -48,13 +57,25 @@ def may_name_a_task(name: str) -> bool:
     return bool(re.fullmatch(r"(?i)isaac\w*-[\w.-]+", name) or (install.task_modules() and "/" not in name))
 
 
-def resolve(name: str) -> str | None:
-    """The id of a task that p2p can drive. None if `name` is not meant for Isaac Lab at all.
+def resolve(name: str, kwargs: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The id and the options of a task that p2p can drive. None if `name` is not meant for Isaac Lab at all.
 
     Without Isaac Lab a name stays as it is, and fails when the task is first needed.
     """
     if not may_name_a_task(name):
         return None
+    options = dict(kwargs)
+    for old, new in _PRESETS.items():
+        if former := re.fullmatch(old, _bare(name)):
+            name, preset = map(former.expand, new)
+            options["presets"] = f"{preset},{options['presets']}" if options.get("presets") else preset
+    if not (id := _find(name)):
+        return None
+    TaskOptions.of(options)
+    return id, options
+
+
+def _find(name: str) -> str | None:
     is_isaacs = name.lower().startswith("isaac")
     if not install.configured():
         return name if is_isaacs else None
@@ -76,10 +97,14 @@ def match(name: str, ids: Iterable[str]) -> str | None:
     return exact.get(name.lower()) or loose.get(_normalised(name))
 
 
+def _bare(name: str) -> str:
+    return re.sub(r"(-play)?(-v\d+)?$", "", name.lower()).replace("isaaccontrib", "isaac")
+
+
 def _normalised(name: str) -> str:
-    text = re.sub(r"(-play)?(-v\d+)?$", "", name.lower()).replace("isaaccontrib", "isaac").replace("-", "")
+    text = _bare(name).replace("-", "")
     for old, new in _RENAMED.items():
-        text = text.replace(old, new)
+        text = re.sub(old, new, text)
     return text
 
 
@@ -106,6 +131,8 @@ class TaskOptions:
             if (names := values.pop(key, None)) is not None:
                 if not (isinstance(names, str) and re.fullmatch(r"\w+(,\w+)*", names)):
                     raise EnvError(f'{key} must be a preset\'s name, such as "newton_mjwarp", not {names!r}.')
+                if "physx" in names:
+                    raise EnvError(f'{names} is PhysX, {NOT_PHYSX}. Leave out "{key}" to run on Newton.')
                 presets.append(f"{key}={names}")
         num_envs = values.pop("num_envs", None)
         if num_envs is not None and not (type(num_envs) is int and 1 <= num_envs <= MOST_ENVS):
@@ -136,16 +163,14 @@ class Layout:
 
     assets: list[str]
     """The scene's names for the robot, then for each object."""
-    contact_paths: list[str]
-    """For each, the prims that a contact sensor must watch."""
+    things: list[int]
+    """For each body, the one of `Robot.things` that it belongs to. The floor is 0, and the robot 1."""
     targets: list[str]
     """The commands that are poses."""
     root: int
     """The part that counts as the root."""
     home: list[list[float]]
     """Each body's orientation in the standing pose, wxyz."""
-    hulls: list[list[list[float]]]
-    """For each body, balls (x, y, z, radius) in its frame that reach as far as it does."""
     floor: float
     groups: list[str]
     """The groups of the observation that the policy reads."""

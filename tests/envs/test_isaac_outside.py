@@ -14,9 +14,12 @@ from p2p.envs import quaternions, rotation
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError, UnknownName
 from p2p.envs.isaac import install
-from p2p.envs.robot import Agent, Command, Robot
+from p2p.envs.robot import Agent, Command, Part, Robot
 from p2p.envs.state import State
 from p2p.errors import InputError
+from p2p.reward_templates.objects import object_named
+from p2p.reward_templates.reader import read
+from p2p.reward_templates.reward_file import write_reward
 from p2p.training.presets import preset_for
 
 AGENT = Agent(
@@ -64,12 +67,36 @@ def test_kwargs_can_name_no_function_and_no_file(monkeypatch, kwargs):
         Env.named("Isaac-Ant", kwargs)
 
 
+@pytest.mark.parametrize("kwargs", [{"physics": "ovphysx"}, {"presets": "diffik,isaacsim_physx"}])
+def test_physx_is_refused_before_anything_is_prepared(monkeypatch, kwargs):
+    monkeypatch.setenv("P2P_ISAAC_PYTHON", "none")
+    with pytest.raises(InputError, match=r"PhysX.*to run on Newton"):
+        p2p.train(env="Isaac-Ant", env_kwargs=kwargs, reward="stock", steps=1)
+
+
 def test_a_preset_keeps_the_agents_minibatches_and_narrows_its_net_with_fewer_envs(robot):
     full = preset_for(robot).ppo
     small = preset_for(replace(robot, agent=replace(AGENT, n_envs=256, device="cpu"))).ppo
     assert (full.n_envs, full.batch_size, full.net_arch) == (4096, 32768, (400, 200, 100))
     assert (small.n_envs, small.batch_size, small.net_arch) == (256, 2048, (100, 64, 64))
     assert (small.n_steps, small.gamma, small.n_epochs) == (32, 0.99, 5)
+
+
+def test_a_walker_on_an_isaac_lab_task_is_shown_the_heading_that_it_must_keep():
+    ant = Env("Ant-v5").describe()
+    plain, on_isaac = (
+        write_reward(read("walk forward", each).composition).partition("def observe")[2]
+        for each in (ant, replace(ant, agent=AGENT))
+    )
+    assert "s.yaw" in on_isaac and "s.yaw" not in plain
+
+
+def test_a_drawer_is_told_from_a_handle_that_bears_its_name(robot):
+    parents = {"cabinet_drawer_top": "", "cabinet_drawer_handle_top": "cabinet_drawer_top"}
+    parts = tuple(Part(name, "body", parent, (0, 0, 0), True) for name, parent in parents.items())
+    scene = replace(robot, parts=robot.parts + parts, objects=tuple(parents), things=("cabinet_drawer_top",))
+    assert object_named(scene, "top drawer") == "cabinet_drawer_top"
+    assert object_named(scene, "handle") == "cabinet_drawer_handle_top"
 
 
 def test_commands_are_read_by_name_and_survive_json(robot):

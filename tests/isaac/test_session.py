@@ -12,12 +12,6 @@ import pytest
 from stable_baselines3 import PPO
 
 import p2p
-from p2p.envs.catalog import Env
-from p2p.scheduler.local.scheduler import LocalScheduler
-from p2p.training.presets import PPOSettings
-from p2p.triage_agent.probes import PROBES
-from p2p.triage_agent.records import ProbeInput, ProbeResults
-from p2p.workers.client import JobClient, Training
 from tests.dashboard.conftest import BEARER, serving
 
 WITH_INPUTS = """
@@ -74,19 +68,13 @@ def test_the_dashboard_shows_it(balanced):
     assert "video.mp4" in page.text
 
 
-def test_every_probe_runs_or_says_why_it_cannot():
-    settings = PPOSettings(n_envs=8, n_steps=16, batch_size=64)
-    names = [name for name, probe in PROBES.items() if not probe.measure.__module__.endswith("incentives")]
-    spec = Training(WITH_INPUTS.replace("0.2", "5"), settings, seed=0).spec()
-    with LocalScheduler() as scheduler:
-        jobs, readings = JobClient(scheduler, Env("Isaac-Cartpole-Direct")), []
-        while left := names[len(readings) :]:
-            asked = spec | {"brief": ProbeInput(preset=settings).model_dump(), "probes": left}
-            readings += jobs.run(ProbeResults, "p2p.triage_agent.job:main", asked, learns=True).readings
-    refused = {reading.probe for reading in readings if "Isaac Lab" in reading.finding}
-    assert refused == {"time_step", "friction", "free_motion"}
-    plumbing = ("action_path", "observation_path", "normaliser_round_trip", "finite_values")
-    assert {reading.status for reading in readings if reading.probe in plumbing} == {"normal"}
+def test_triage_names_a_flipped_term_without_a_planner(tmp_path):
+    (tmp_path / "reward.py").write_text(WITH_INPUTS.replace("0.2", "2").replace("-s.tilt", "s.tilt"))
+    trained = p2p.train(env="Isaac-Cartpole", reward=tmp_path / "reward.py", steps=1)
+    [round] = p2p.triage(trained.id, intent="keep the pole upright", max_probes=1).chain.rounds
+    facts = {fact.id: fact.value for fact in round.examined.facts}
+    assert (facts["term.up.agreement"] < 0, "plan.reach" in facts) == (True, False)
+    assert [(reading.measured, "crashes" in reading.finding) for reading in round.readings] == [(True, False)]
 
 
 def test_an_exported_script_repeats_an_episode_without_p2p(tmp_path):

@@ -1,7 +1,9 @@
 """Finding tasks, fetching their assets, confining their jobs and placing their trials."""
 
+import itertools
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 
 import p2p
 from p2p import nodes
+from p2p.benchmarks import isaac_tasks
 from p2p.envs.catalog import Env
 from p2p.envs.errors import EnvError
 from p2p.envs.isaac import install
@@ -59,10 +62,39 @@ def test_envs_lists_the_registry_with_reasons(cli):  # noqa: F811
         ("Isaac-Velocity-Rough-Anymal-C-v0", "IsaacContrib-Velocity-Rough-AnymalC"),
         ("Isaac-Repose-Cube-Allegro-Direct-v0", "Isaac-Reorient-Cube-Allegro-Direct"),
         ("Isaac-Franka-Cabinet-Direct-v0", "Isaac-Open-Drawer-Franka-Direct"),
+        ("Isaac-Dexsuite-Kuka-Allegro-Lift-v0", "Isaac-Lift-KukaAllegro"),
+        ("Isaac-Dexsuite-Kuka-Allegro-Reorient-Play-v0", "Isaac-Reorient-KukaAllegro"),
     ],
 )
 def test_ids_of_isaac_lab_2_resolve(old, new):
     assert Env.named(old).id == new
+
+
+def test_a_task_that_became_a_preset_resolves_with_it():
+    assert Env.named("Isaac-Reach-Franka-IK-Rel-v0", {"presets": "minimal"}) == Env(
+        "Isaac-Reach-Franka", {"presets": "diffik,minimal"}
+    )
+    assert Env.named("Isaac-Cartpole-Showcase-Dict-Box-Direct-v0").kwargs == {"presets": "dict_box"}
+
+
+def test_every_id_of_isaac_lab_2_is_known_but_those_with_no_successor():
+    unknown = set()
+    for line in Path(__file__).with_name("ids_of_isaac_lab_2.txt").read_text().splitlines()[1:]:
+        for pieces in itertools.product(*(piece.split(",") for piece in re.split("[{}]", line))):
+            try:
+                Env.named(f"Isaac-{''.join(pieces)}-Play-v0")
+            except EnvError as error:
+                unknown |= {"".join(pieces)} if "has no task" in str(error) else set()
+    assert unknown == {"Quadcopter-Direct", "Repose-Cube-Allegro-NoVelObs"}
+
+
+def test_the_census_tells_built_tasks_from_those_that_lack_an_asset_or_are_refused(capsys):
+    ids = ["Isaac-Cartpole", "Isaac-Velocity-Flat-H1", "IsaacContrib-Lift-Cube-Franka"]
+    assert isaac_tasks.main(ids) == 0
+    built, lacking, refused = capsys.readouterr().out.splitlines()[2:]
+    assert built == "| built | 1 | Isaac-Cartpole |"
+    assert "Isaac-Velocity-Flat-H1 (h1_minimal.usd)" in lacking
+    assert "only on PhysX" in refused
 
 
 @pytest.mark.parametrize(
@@ -71,6 +103,7 @@ def test_ids_of_isaac_lab_2_resolve(old, new):
         ("Isaac-Cart-Double-Pendulum-Direct-v0", "Isaac-Pendulum-MARL-Direct has several agents"),
         ("Isaac-Cartpole-RGB-Camera-Direct-v0", "observes through a camera"),
         ("Isaac-Factory-PegInsert-Direct-v0", "runs only on PhysX"),
+        ("Isaac-Stack-Cube-UR10-Long-Suction-IK-Rel-v0", "suction gripper"),
         ("Isaac-Cartpol", "Did you mean Isaac-Cartpole?"),
     ],
 )

@@ -83,6 +83,11 @@ def test_the_author_is_told_of_the_tasks_own_terminations_and_of_a_stand_in():
     assert "stand-in, Newton's example ant.usda" in direct
 
 
+def test_a_physx_task_is_refused_even_beside_isaac_sim(monkeypatch):
+    monkeypatch.setattr(loader, "find_spec", lambda name: True)
+    assert "only on PhysX" in loader.obstacle(loader.configure("IsaacContrib-Lift-Cube-Franka", {})[0])
+
+
 def test_a_task_that_another_displaced_goes_on_where_it_was():
     first = Env(ANTS[0]).open(ENVS)
     first.step(idle(first) + 0.1)
@@ -123,6 +128,7 @@ def test_a_robot_that_starts_facing_any_way_faces_x_in_its_episode_and_gets_its_
     s = state(sim)
     assert ((s.pos("front_feet") - s.pos("back_feet"))[:, 0] > 0.25).all()
     assert s.touching("feet").all()
+    assert robot.mass == pytest.approx(16.087, abs=0.01), "the sum of the URDF's links"
     assert torch.equal(s.command("base_velocity"), sim.task.command_manager.get_command("base_velocity"))
 
 
@@ -131,12 +137,13 @@ def test_objects_and_commanded_poses_are_parts():
     robot = sim.robot
     assert robot.objects == ("crate", "goal")
     assert [robot.roles[role] for role in ("load", "target", "tip")] == [("crate",), ("goal",), ("pole",)]
-    assert not state(sim).touching("crate").any()
+    assert not state(sim).touching("crate", on="floor").any()
     for _ in range(40):
         sim.step(idle(sim))
     s = state(sim)
     np.testing.assert_allclose(s.pos("crate"), [[-1, 0.5, 0.1]] * ENVS, atol=0.01)
-    np.testing.assert_allclose(s.force("crate"), 2 * 9.81, rtol=0.05)
+    np.testing.assert_allclose(s.force_vector("crate", on="floor"), [[0, 0, 2 * 9.81]] * ENVS, atol=1)
+    assert not s.touched("crate").any(), "the robot is not touching it"
     np.testing.assert_allclose(s.clearance("crate"), 0, atol=0.01)
     goal = s.command("goal")
     np.testing.assert_allclose(goal[:, 3:], [[np.cos(0.5), 0, 0, np.sin(0.5)]] * ENVS, atol=1e-5)
@@ -162,8 +169,9 @@ def test_commands_are_stored_and_a_reward_replays_on_them(tmp_path):
     np.testing.assert_allclose(paid[:, -1], sim.read("commands")[:, 1])
 
 
-def test_a_touch_between_two_steps_is_seen():
-    sim = Env(ANTS[0]).open(ENVS)
+@pytest.mark.parametrize("id", [ANTS[0], QUADRUPED])
+def test_a_touch_between_two_steps_is_seen(id):
+    sim = Env(id).open(ENVS)
     grazes = roll_out(sim, random_actions(sim.robot, 0), ALL, 1.0).arrays
     assert grazes["grazed"].any()
     assert not (grazes["grazed"] & grazes["contact"]).any()
@@ -174,12 +182,22 @@ def test_a_touch_between_two_steps_is_seen():
     assert not sim.read("grazed").any()
 
 
-def test_a_cart_trains_without_contact_sensors_until_it_asks_and_then_goes_on_where_it_was():
+def test_reading_contacts_leaves_the_physics_unchanged():
+    ends = []
+    for sensing in (False, True):
+        sim = Env(QUADRUPED).open(ENVS, state=sensing)
+        sim.reset(ALL, ALL)
+        for _ in range(15):
+            sim.step(idle(sim))
+        ends.append(sim.read("qpos"))
+    assert sim.read("contact").any()
+    np.testing.assert_array_equal(*ends)
+
+
+def test_a_cart_in_training_reads_contacts_only_once_it_is_asked():
     sim = Env("Isaac-Cartpole-Direct").open(ENVS, training=True)
     sim.step(idle(sim) + 0.5)
-    where, sensors = sim.read("qpos"), len(sim.task.scene.sensors)
+    assert "pair_force" not in sim.snapshot()
     assert not sim.read("contact").any()
-    assert len(sim.task.scene.sensors) == sensors + 1
-    np.testing.assert_allclose(sim.read("qpos"), where, atol=1e-5)
     sim.step(idle(sim))
-    np.testing.assert_allclose(sim.read("time"), 2 * sim.robot.dt, atol=1e-6)
+    assert "pair_force" in sim.snapshot()
