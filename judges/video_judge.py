@@ -20,6 +20,7 @@ from p2p.judges.criteria import STAGES_DONE, Criteria, Criterion
 from p2p.judges.stages import Span, window_in
 
 Rating = Literal["met", "partly_met", "not_met", "cannot_tell"]
+Beside = Literal["", "best", "reference"]
 
 
 class Sighting(BaseModel):
@@ -73,14 +74,16 @@ class ViewSpec:
     end: float
     times: Sequence[float] = ()
     rate: float = MOST_FPS
-    beside_best: bool = False
+    beside: Beside = ""
 
 
 class ViewSource(Protocol):
-    """Renders views for the judge. `has_best`: there is a best earlier iteration to compare with."""
+    """Renders views for the judge. It may have a best earlier iteration, or a reference, to compare with."""
 
     takes_video: bool
     has_best: bool
+    reference_seconds: float | None
+    """0 for an image."""
 
     def show(self, view: ViewSpec, question: str) -> Sequence[Any]:
         """Render the view, record that it was asked for, and return it as content for the model."""
@@ -145,6 +148,9 @@ class VideoJudge:
             close = ViewSpec(near, start, end, even_times(ep, start, end, WINDOW_STILLS))
             message += [f"From {start:.2f} to {end:.2f} s, in close and even steps:"]
             message += self._views.show(close, "A moment in close steps")
+        if (shown := self._views.reference_seconds) is not None:
+            message += ["Beside the reference, at the same times. Being a little early or late is no fault:"]
+            message += self._window("Beside the reference", 0, shown or ep.seconds, shot, "reference")
         return message
 
     def look(
@@ -194,7 +200,7 @@ class VideoJudge:
             camera: Where to look from.
         """
         return self._window(
-            question, start, end, Shot(camera, overlays=DEFAULT_OVERLAYS, size=self._size), beside_best=True
+            question, start, end, Shot(camera, overlays=DEFAULT_OVERLAYS, size=self._size), "best"
         )
 
     def check(self, report: VideoReport) -> None:
@@ -239,7 +245,7 @@ class VideoJudge:
         return sorted(bursts[:MOST_BURSTS])
 
     def _window(
-        self, question: str, start: float, end: float, shot: Shot, beside_best: bool = False
+        self, question: str, start: float, end: float, shot: Shot, beside: Beside = ""
     ) -> Sequence[Any]:
         ep, end = self._ep, min(end, self._ep.seconds)
         if not 0 <= start < end:
@@ -247,9 +253,9 @@ class VideoJudge:
         if self._views.takes_video:
             # About 48 frames of a short window, but no more than were stored.
             rate = min(max(48 / (end - start), needed_fps(ep.window(start, end + ep.dt))), 1 / ep.dt)
-            return self._views.show(ViewSpec(shot, start, end, rate=rate, beside_best=beside_best), question)
-        times = even_times(ep, start, end, PAIRED_STILLS if beside_best else WINDOW_STILLS)
-        return self._views.show(ViewSpec(shot, start, end, times, beside_best=beside_best), question)
+            return self._views.show(ViewSpec(shot, start, end, rate=rate, beside=beside), question)
+        times = even_times(ep, start, end, PAIRED_STILLS if beside == "best" else WINDOW_STILLS)
+        return self._views.show(ViewSpec(shot, start, end, times, beside=beside), question)
 
 
 def _turning(ep: Episode) -> np.ndarray:

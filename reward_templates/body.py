@@ -38,7 +38,7 @@ class Body:
         """The time, in s, by which a leg's swing and a fall scale."""
 
     def part(self, name: str) -> Part:
-        return self.robot.parts[self.robot.index(name)[0]]
+        return self.robot.part(name)
 
     def stance(self, axis: int) -> float:
         """How far apart its feet are along x (0) or y (1), as a share of its height."""
@@ -65,9 +65,9 @@ class Body:
     def arms(self) -> list[Limb]:
         """Left, then right: the mirrored limbs that are not legs. Empty unless there are just two."""
         robot, twins = self.robot, twin_parts(self.robot)
-        legs = {name for foot in robot.feet for name in self._lineage(foot) if twins.get(name) != name}
+        legs = {name for foot in robot.feet for name in self.robot.lineage(foot) if twins.get(name) != name}
         bodies = [p.name for p in robot.parts if p.kind == "body" and twins.get(p.name, p.name) != p.name]
-        others = [name for name in bodies if not legs & {*self._lineage(name)}]
+        others = [name for name in bodies if not legs & {*self.robot.lineage(name)}]
         ends = [name for name in others if all(self.part(other).parent != name for other in others)]
         hands = robot.roles.get("hands", ()) if len(robot.roles.get("hands", ())) == 2 else tuple(ends)
         return self._limbs(hands) if len(hands) == 2 and self.erect else []
@@ -123,12 +123,8 @@ class Body:
             raise Refusal(f'{robot.id} has {", ".join(feet)}: say which you mean by "{phrase}".')
         return feet
 
-    def _lineage(self, name: str) -> list[str]:
-        parent = self.part(name).parent
-        return [name, *(self._lineage(parent) if parent else ())]
-
     def _shared(self, ends: "list[str] | tuple[str, ...]") -> str:
-        lineages = [self._lineage(end) for end in ends]
+        lineages = [self.robot.lineage(end) for end in ends]
         shared = [name for name in lineages[0] if all(name in other for other in lineages)]
         shared = shared if len(ends) > 1 else shared[-1:]
         return next((name for name in shared if self.part(name).collides), shared[0])

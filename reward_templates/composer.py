@@ -178,6 +178,11 @@ def compose(goal: Goal, robot: Robot) -> Composition:
         composition.recipes.append(recipe)
         on_clock = course.time is not None and not composition.ends_on_event(recipe)
         course.time = (course.time or 0.0) + recipe.seconds if on_clock else None
+    if robot.clip and goal.steps and steps[0].actions[0].skill != "imitate":
+        raise Refusal(
+            'With a clip, the words say how to imitate it, as in "like this, but slower", "loop it" or "do '
+            'this, then stand still". For anything else, leave --motion out.'
+        )
     if robot.terrain and goal.steps and not any(map(_leaves_the_strip, composition.recipes)):
         raise Refusal(
             f"{robot.id} starts on a level strip, and would never meet the terrain. Ask it to travel forward "

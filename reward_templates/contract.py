@@ -10,9 +10,11 @@ import numpy as np
 import torch
 
 from p2p.envs.arrays import Array
+from p2p.envs.conditions import END_EFFECTOR
 from p2p.envs.state import State
 from p2p.envs.user_code import CodeError, UserCode
 from p2p.reward_templates.device import on_device
+from p2p.reward_templates.grasp import Grasp
 from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.sensed import SensedStates
 from p2p.reward_templates.stages import READINGS, Stage, StagedState, Stages
@@ -73,11 +75,14 @@ class Reward:
         if self.sketch is None and isinstance(declared.get("SKETCH"), dict | list | tuple) and sketch:
             raise CodeError("SKETCH must be a list of keyframes, each a dict.")
         self.plan: bool = plan if isinstance(plan, bool) else self.sketch is not None
-        follows = self.plan or self.sketch is not None
+        follows, grasp = self.plan or self.sketch is not None, declared.get("GRASP")
+        self.grasp = Grasp.parse(grasp) if isinstance(grasp, str | dict) else None
+        if self.grasp and follows:
+            raise CodeError("GRASP is planned by itself, for each start. Remove it, or SKETCH and PLAN.")
         chosen = actions.lower() if isinstance(actions, str) else None
-        if isinstance(declared.get("ACTIONS"), str) and chosen not in ("direct", "pd"):
-            raise CodeError(f'ACTIONS must be "direct" or "pd", not {actions!r}.')
-        pd = chosen == "pd" or (follows and chosen != "direct")
+        if isinstance(declared.get("ACTIONS"), str) and chosen not in ("direct", "pd", END_EFFECTOR):
+            raise CodeError(f'ACTIONS must be "direct", "pd" or "{END_EFFECTOR}", not {actions!r}.')
+        pd = chosen in ("pd", END_EFFECTOR) or (follows and chosen != "direct")
         self.actions: Literal["direct", "pd"] = "pd" if pd else "direct"
         # Without PD actions or a reference motion, these names are the file's own, such as a term's weight.
         self.action_rate: float | None = self.names.get("ACTION_RATE") if pd else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from p2p.envs.conditions import Conditions
+from p2p.envs.conditions import END_EFFECTOR, Conditions
 from p2p.envs.errors import EnvError
 from p2p.envs.mjcf.overrides import RandomiseTable
 
@@ -28,6 +28,8 @@ def conditions_of(source: str, usual: Conditions) -> Conditions:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 if name in NAMES and name not in own:
                     found[name] = _literal(name, value)
+                elif name == "ACTIONS" and isinstance(value, ast.Constant):
+                    found[name] = str(value.value).lower()
     try:
         asked = RandomiseTable.model_validate(found.get("RANDOMISE", {})).model_dump(
             mode="json", exclude_none=True
@@ -41,6 +43,7 @@ def conditions_of(source: str, usual: Conditions) -> Conditions:
         commands=usual.commands | found.get("COMMANDS", {}),
         command_seconds=found.get("COMMAND_SECONDS", usual.command_seconds),
         randomise=usual.randomise | asked,
+        end_effector=usual.end_effector or found.get("ACTIONS") == END_EFFECTOR,
     )
 
 

@@ -99,6 +99,9 @@ class Course:
     push: float = 0.0
     terrain: str = ""
     """These three are what the steps ask of the environment."""
+    thing: str = ""
+    holding: bool = False
+    """The object last spoken of, and whether it is in the hand."""
 
 
 class Recipe:
@@ -148,6 +151,8 @@ class Recipe:
         self.ppo: dict[str, float] = {}
         """For direct actions."""
         self.sketch: Sketch | None = None
+        self.grasp: dict[str, Any] = {}
+        """For the reward file's `GRASP`."""
         self._readings = {"stage_time": "s.time", "stage_mem": "mem"} if place[1] == 1 else {}
 
     @property
@@ -185,6 +190,9 @@ class Recipe:
     def require_standing(self) -> None:
         self.require(self.robot.feet or self.robot.swims, "has no legs")
         self.require(not self.lying, "is on the floor by then: ask it to stand up first")
+
+    def require_biped(self) -> None:
+        self.require(self.body.erect and len(self.robot.feet) == 2, "does not stand on two legs")
 
     def pays_at_once(self, within: float = 1.0) -> None:
         """A stride earns its pay in so many seconds. Looking further ahead halves the pace of learning."""

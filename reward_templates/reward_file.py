@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from p2p.envs.conditions import Conditions
+from p2p.envs.conditions import END_EFFECTOR, Conditions
 from p2p.reward_templates.composer import Composition
 from p2p.reward_templates.inline import quoted
 from p2p.reward_templates.recipe import Keyframes, Recipe
@@ -15,6 +15,8 @@ FEW_MOTORS = 8
 """With more, physics is most of a step's cost, and the policy's lower rate saves little."""
 SWIMMING_RATE, SWIMMING_PPO = 8, {"gamma": 0.9, "log_std_init": -0.6}
 """A few wide actions a second. Quicker noise only shakes a swimmer, and never finds a whole stroke."""
+HAND_RATE = 12.5
+"""Actions a second, for a hand or an arm with one. Quicker noise averages out before it moves an object."""
 FLIGHTS = (1.0, 0.85, 1.15, 0.92, 1.07, 0.75)
 """The sketches to try, by how much longer than usual their flights are."""
 
@@ -26,12 +28,14 @@ class Route:
     pd: bool = False
     flight: float | None = None
     """It follows a sketch, whose flights are so much longer than usual."""
+    end_effector: bool = False
 
     @property
     def words(self) -> str:
         if self.flight:
             return "a sketch" + f" with {self.flight:.0%} of the usual flight" * (self.flight != 1)
-        return f"shaped terms and {'PD' if self.pd else 'direct'} actions"
+        kind = "end-effector" if self.end_effector else "PD" if self.pd else "direct"
+        return f"shaped terms and {kind} actions"
 
 
 def routes(composition: Composition) -> list[Route]:
@@ -41,8 +45,10 @@ def routes(composition: Composition) -> list[Route]:
         return found
     if robot.feet and robot.dt < FINE_STEP and any(a.kind == "torque" for a in robot.actuators):
         found.insert(len(robot.actuators) > FEW_MOTORS, Route(pd=True))
-    elif robot.swims:
-        found = [Route(pd=True)]
+    elif robot.swims or robot.manipulator:
+        found = [Route(pd=True, end_effector=bool(robot.end_effectors))]
+    if robot.clip:  # no term pays for following it
+        found = []
     sketches = {str(_keyframes(composition, flight)): flight for flight in reversed(FLIGHTS)}
     return [Route(True, f) for f in FLIGHTS if f in sketches.values() and _sketched(composition)] + found
 
@@ -76,7 +82,9 @@ def write_reward(
                 terms[full] = _product(gate, f'p["{full}"]', f"({kept})")
         # The reference tells the policy where it is in the motion, so it needs no inputs for that.
         inputs |= {
-            name + r.step.label: c for name, c in r.inputs.items() if not sketch or name == "displacement"
+            name + r.step.label: c
+            for name, c in r.inputs.items()
+            if not sketch or name == "displacement" or r.robot.clip
         }
         if failure := (sketch and sketch.failure) or r.failure:
             failures.append(f"({gate} & ({failure}))" if several else failure)
@@ -130,8 +138,14 @@ def _keyframes(composition: Composition, flight: float) -> Keyframes:
 
 def _route_lines(composition: Composition, route: Route) -> list[str]:
     if not route.flight:
-        swims = composition.recipes[0].robot.swims
-        return ['ACTIONS = "pd"', *[f"ACTION_RATE = {SWIMMING_RATE}"] * swims] * route.pd
+        robot = composition.recipes[0].robot
+        rate = SWIMMING_RATE if robot.swims else HAND_RATE * robot.manipulator
+        lines = [f'ACTIONS = "{END_EFFECTOR if robot.end_effectors else "pd"}"']
+        lines += [f"ACTION_RATE = {rate}"] * bool(rate)
+        # Later steps with the same object go on from the first one's grasp.
+        grasps = [r.grasp for r in composition.recipes if r.grasp and robot.end_effectors]
+        same = [grasp for grasp in grasps if grasp["part"] == grasps[0]["part"]]
+        return (lines + [f"GRASP = {quoted(repr(grasp))}" for grasp in same[-1:]]) * route.pd
     lines = [
         "SKETCH = [",
         *(f"    {quoted(repr(key))}," for key in _keyframes(composition, route.flight)),

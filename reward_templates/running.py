@@ -6,6 +6,8 @@ from typing import Any
 
 from p2p.reward_templates.inline import Expression, terms
 
+SHARES = ("upright", "touching", "held_clear", "airborne", "gripped", "held", "dropped", "set_down")
+"""The measures of which each step gives 0 or 1."""
 MARGIN = 0.3
 """A term aims so far inside its criterion's bounds, as a share of its width."""
 
@@ -14,7 +16,7 @@ def running(measure: str, args: Mapping[str, Any]) -> Expression | None:
     """What the measure averages, sums or takes the extreme of. None if a reward cannot follow it."""
     a, b, part = args.get("a", ""), args.get("b", ""), args.get("part", "")
     way, own, axis = args.get("direction", "forward"), args.get("own_heading", False), args.get("axis", "yaw")
-    parts = args.get("parts", "torso")
+    parts, on, about = args.get("parts", "torso"), args.get("on"), args.get("axis", "z")
     parts = [parts] if isinstance(parts, str) else parts
     tilt, low = math.radians(args.get("max_tilt", 50)), args.get("min_height", 0.6)
     found: dict[str, Expression] = {
@@ -38,7 +40,15 @@ def running(measure: str, args: Mapping[str, Any]) -> Expression | None:
         "distance": lambda s: terms.distance(s, a, b),
         "offset": lambda s: terms.offset(s, a, b, way),
         "joint_position": lambda s: s.joint(args["joint"]),
-        "touching": lambda s: s.touched(*parts).float(),
+        "touching": lambda s: (s.touched(*parts, on=on) if on else s.touched(*parts)).float(),
+        "contact_force": lambda s: s.force(*parts, on=on),
+        "gripped": lambda s: terms.gripped(s, part).float(),
+        "held": lambda s: terms.holding(s, part).float(),
+        "dropped": lambda s: terms.dropped(s, part).float(),
+        "set_down": lambda s: (terms.resting(s, part) & ~s.touched(part)).float(),
+        "raised": lambda s: terms.raised(s, part),
+        "opening": lambda s: terms.opening(s, part),
+        "object_turn": lambda s: terms.spun(s, s.stage_mem, part, about).rad2deg(),
         "held_clear": lambda s: (s.clearance(*parts) / args["gap"]).clamp(0, 1),
         "airborne": lambda s: terms.airborne(s).float(),
         "jump_height": lambda s: terms.best(s.stage_mem, "highest", terms.flight_height(s, s.stage_mem)),
@@ -55,7 +65,7 @@ def term_for(criterion: Mapping[str, Any]) -> Expression | None:
     least, most = criterion.get("at_least"), criterion.get("at_most")
     width = (criterion.get("scale") or max(abs(least or 0), abs(most or 0)) or 1.0) / 3
     margin = MARGIN * width if least is None or most is None else min(MARGIN * width, (most - least) / 2)
-    if criterion["measure"] in ("upright", "touching", "held_clear", "airborne"):  # each step gives 0 or 1
+    if criterion["measure"] in SHARES:
         margin, width = 0.0, 0.5
     low, high = None if least is None else least + margin, None if most is None else most - margin
     return lambda s: terms.within(value(s), low, high, width)

@@ -1,11 +1,13 @@
 """Reads a reward file's `SKETCH`: a few keyframes of a motion, in the format of `sketch.md`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
 
+from p2p.envs.clip import FASTEST, SLOWEST
 from p2p.envs.errors import UnknownName
 from p2p.envs.robot import Robot
 from p2p.envs.skeleton import twin_joints, twin_parts
@@ -49,9 +51,20 @@ class Loop:
 
 
 @dataclass(frozen=True)
+class Playback:
+    """The session's clip, from `time` on."""
+
+    time: float
+    speed: float
+    loop: bool
+
+
+@dataclass(frozen=True)
 class Sketch:
     keyframes: tuple[Keyframe, ...]
     loop: Loop | None = None
+    clip: Playback | None = None
+    """In place of keyframes."""
 
     @classmethod
     def parse(cls, entries: Any, robot: Robot) -> "Sketch":
@@ -60,6 +73,8 @@ class Sketch:
                 f"SKETCH must be a list of 1 to {MAX_KEYFRAMES} keyframes, such as "
                 '[{"time": 0.5, "pitch": 20}]. For a motion that repeats, use "repeat_from".'
             )
+        if any(isinstance(entry, dict) and "clip" in entry for entry in entries):
+            return cls((), clip=_playback(entries, robot))
         sketch = cls(())
         for number, entry in enumerate(entries, 1):
             try:
@@ -129,6 +144,23 @@ class Sketch:
             raise CodeError('its cycle never lands. Give it a keyframe without "air".')
         end = replace(self.keyframes[found[0]], time=end.time, root=end.root)
         return Sketch((*self.keyframes, end), Loop(found[0], len(self.keyframes), times and int(times)))
+
+
+def _playback(entries: Sequence[Any], robot: Robot) -> Playback:
+    if not robot.clip:
+        raise CodeError('SKETCH has a "clip", but there is none. Give one to `p2p run` with --motion FILE.')
+    entry = entries[0]
+    if len(entries) > 1 or not {"time", "clip"} <= entry.keys() <= {"time", "clip", "loop"}:
+        raise CodeError(
+            'A SKETCH with a clip has one entry, such as {"time": 0.8, "clip": 1.0, "loop": True}.'
+        )
+    time, speed = _number(entry["time"], 'SKETCH\'s "time"'), _number(entry["clip"], 'SKETCH\'s "clip"')
+    if not (0 <= time <= MAX_SECONDS and SLOWEST <= speed <= FASTEST):
+        raise CodeError(
+            f'In SKETCH, "time" is from 0 to {MAX_SECONDS} s, and "clip" a speed from '
+            f"{SLOWEST:g} to {FASTEST:g}."
+        )
+    return Playback(time, speed, _flag(entry, "loop"))
 
 
 def _pose(entry: dict[str, Any], time: float, robot: Robot) -> Keyframe:

@@ -29,6 +29,7 @@ class Skill:
     """What people call it, with commas between, and the options that those names imply.
 
     Words may be inflected or hyphenated, `a/b` is either, `(a)` is optional, and `a_b` is two words.
+    `*thing` is an object of the scene, and `*place` after it a target or an object. Each gives that option.
     """
     descriptions: str
     """What it does anyway, a sentence for each thing and in order. A clause with only these words, or

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from p2p.envs.clip import VELOCITY_STEP, velocities
 from p2p.envs.errors import UnknownName
 from p2p.envs.robot import VELOCITY
 from p2p.envs.state import State
 from p2p.reward_templates.device import possibly
 from p2p.reward_templates.directions import DIRECTIONS, FLIPS, TROT
 from p2p.reward_templates.memory import Memory
+from p2p.reward_templates.object_terms import *  # noqa: F403
 
 GRAVITY = 9.81
 # As the judge defines flights and flips.
@@ -23,6 +25,8 @@ SHORTEST_FLIGHT = 0.08
 AIRBORNE_MARGIN = math.radians(45)
 MOST_JUMPS = 100
 BRAKING_SECONDS = 0.7
+CATCH = 0.83
+"""Times a speed and a pendulum's time constant: how far ahead feet stop a fall."""
 
 
 def near(value: Tensor, target: float | Tensor, width: float) -> Tensor:
@@ -164,7 +168,7 @@ def balanced(s: State, forward: float = 0.0, left: float = 0.0, own_heading: boo
     wanted = torch.stack(
         [forward * yaw.cos() - left * yaw.sin(), forward * yaw.sin() + left * yaw.cos()], dim=1
     )
-    ahead = s.com_pos[:, :2] + 0.83 * math.sqrt(standing / GRAVITY) * (s.com_vel[:, :2] - wanted)
+    ahead = s.com_pos[:, :2] + CATCH * math.sqrt(standing / GRAVITY) * (s.com_vel[:, :2] - wanted)
     return near((ahead - s.pos("feet")[:, :2]).norm(dim=1), 0, 0.155 * standing)
 
 
@@ -174,6 +178,14 @@ def harness(s: State, forward: float | Tensor = 0.0, left: float | Tensor = 0.0)
     lag = torch.stack([forward - speed[:, 0], left - speed[:, 1]], dim=1) / math.sqrt(GRAVITY * standing)
     force = 1.7 * (s.pos("feet") - s.com_pos)[:, :2] / standing + 1.25 * lag
     return torch.nn.functional.pad(force, (0, 1))
+
+
+def clip_velocity(s: State, begins: float, speed: float = 1.0, loop: bool = False) -> Tensor:
+    """For `assist`, (num_envs, 2): m/s along x and y of the person's clip, as a sketch plays it."""
+    table = torch.tensor(velocities(s.robot, loop))
+    rows = ((s.time - begins).clamp(min=0) * (speed / VELOCITY_STEP)).long()
+    rising = (s.time / (begins or 1e-9)).clamp(max=1)[:, None]
+    return speed * rising * table[rows % len(table) if loop else rows.clamp(max=len(table) - 1)]
 
 
 def lift(s: State) -> Tensor:

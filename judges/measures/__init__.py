@@ -4,7 +4,30 @@ To add one, write a function under `@measure(unit)` in any of these modules. Cri
 its signature and docstring go into the models' prompts.
 """
 
-from p2p.judges.measures import commands, exploits, flight, gait, gestures, hardware, motion, posture
+from p2p.judges.measures import (
+    commands,
+    exploits,
+    flight,
+    gait,
+    gestures,
+    hardware,
+    imitation,
+    manipulation,
+    motion,
+    posture,
+)
 from p2p.judges.measures.registry import LIBRARY
 
-__all__ = ["LIBRARY", "commands", "exploits", "flight", "gait", "gestures", "hardware", "motion", "posture"]
+__all__ = [
+    "LIBRARY",
+    "commands",
+    "exploits",
+    "flight",
+    "gait",
+    "gestures",
+    "hardware",
+    "imitation",
+    "manipulation",
+    "motion",
+    "posture",
+]

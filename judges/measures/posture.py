@@ -63,9 +63,9 @@ def joint_position(ep: Episode, joint: str, stat: str = "mean") -> float:
 
 
 @measure("of the time")
-def touching(ep: Episode, parts: Parts) -> float:
-    """Any of these parts makes contact, however briefly."""
-    return float(ep.touched(*names(parts)).mean())
+def touching(ep: Episode, parts: Parts, on: str = "") -> float:
+    """Any of these parts makes contact, however briefly; with `on`, with that part, role or thing."""
+    return float(ep.touched(*names(parts), on=on or None).mean())
 
 
 @measure("of the time")

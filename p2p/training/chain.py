@@ -93,18 +93,21 @@ class StageEnv(BatchVecEnv):
         self._entries = self.pool_of(Starts.along(episodes, moments, self._seconds), 1.0)
         self._reached = True
 
-    def follow(self, motion: Episode, along: bool, on_step: Callable[[], None]) -> None:
-        """Episodes start on the stage's part of the motion, or at its end if it never gets that far."""
-        arrays, index = {name: array[None] for name, array in motion.arrays.items()}, self.reward.index
-        trajectory = Trajectory(motion.robot, arrays, np.array([len(motion) - 1]), np.zeros(1, int))
-        [stages] = stages_along(Reward(self.reward.source), trajectory, on_step)
-        frames = [int(frame) for frame in np.flatnonzero(stages == index) if frame % self.repeat == 0]
-        if along and frames:
-            moments = [Moment(0, frame, {}) for frame in frames]
-            self.add_starts("along", Starts.along([motion], moments, self._seconds), SHARE_ALONG)
+    def follow(self, motions: Sequence[Episode], along: bool, on_step: Callable[[], None]) -> None:
+        """Episodes start on the stage's part of each motion, or at the end if none gets that far."""
+        index, alone = self.reward.index, (Trajectory.of(motion) for motion in motions)
+        stages = stages_along(Reward(self.reward.source), Trajectory.joined(list(alone)), on_step)
+        moments = [
+            Moment(episode, int(frame), {})
+            for episode, each in enumerate(stages)
+            for frame in np.flatnonzero(each == index)
+            if frame % self.repeat == 0
+        ]
+        if along and moments:
+            self.add_starts("along", Starts.along(motions, moments, self._seconds), SHARE_ALONG)
         if index and not self._entries:
-            self.enter_from([motion], entries([stages], index) or [(0, len(stages) - 1)])
-            self._reached = index in stages
+            self.enter_from(motions, entries(stages, index) or [(0, len(stages[0]) - 1)])
+            self._reached = any(index in each for each in stages)
 
     def pay(self, step: StepResult, state: State) -> Paid:
         paid = super().pay(step, state)

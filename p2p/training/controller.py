@@ -67,7 +67,9 @@ class Controller:
         scale = limit / np.where(driven, FULL_TORQUE_ERROR, np.maximum(reach / SERVO_STEP, 1))
         bare = cls(joints, stiffness, damping, scale, np.zeros(0))
         home = np.array([[joint.home for joint in robot.joints]])
-        return replace(bare, feedforward=bare._holding(robot, home, np.zeros_like(home)))
+        # A gripper stands at its limit, where half of all outputs would do the same. It starts mid-range.
+        centred = np.array([a.kind == "position" and not robot.freedoms for a in robot.actuators])
+        return replace(bare, feedforward=bare._holding(robot, home, np.zeros_like(home)) * ~centred)
 
     def following(self, robot: Robot, reference: Reference, joint_vel: np.ndarray) -> "Controller":
         feedforward = self._holding(robot, reference.joint_pos, joint_vel)

@@ -1,6 +1,8 @@
 """A motion that guides a trial: a plan, or a sketch as it was drawn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +24,22 @@ class Guide:
     """How many of its last frames repeat."""
     controller: Controller | None = None
     """A plan's own, whose feedforward makes the motion."""
+    grasps: Sequence[Episode] = ()
+    """From many starts. A new policy imitates them and starts along them, but tracks none."""
 
     @property
     def tumbles(self) -> bool:
         return Reference.of(self.motion).tumbles
 
+    @property
+    def motions(self) -> Sequence[Episode]:
+        return self.grasps or [self.motion]
+
     def save(self, path: Path) -> None:
         controller = self.controller.arrays() if self.controller else {}
         arrays: dict[str, Any] = nest(motion=self.motion.arrays, controller=controller)
+        for index, ep in enumerate(self.grasps):
+            arrays |= nest(**{f"grasp {index}": ep.arrays})
         np.savez_compressed(path, period=self.period, **arrays)
 
     @classmethod
@@ -38,10 +48,13 @@ class Guide:
             arrays = dict(file)
         controller = section(arrays, "controller")
         motion = Episode(robot, section(arrays, "motion"))
-        return cls(motion, int(arrays["period"]), Controller.from_arrays(controller) if controller else None)
+        found = takewhile(bool, (section(arrays, f"grasp {index}") for index in count()))
+        followed = Controller.from_arrays(controller) if controller else None
+        return cls(motion, int(arrays["period"]), followed, [Episode(robot, each) for each in found])
 
 
 def controller_for(sim: Simulator, reward: Reward | None, guide: Guide | None) -> Controller | None:
+    guide = None if guide and guide.grasps else guide
     if guide and guide.controller:
         return guide.controller
     if not (reward and (guide or reward.actions == "pd")):

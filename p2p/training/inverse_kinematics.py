@@ -138,7 +138,7 @@ class Goals:
         self._poser, self._on, self._held, self._places = poser, sorted(key.on), held, key.parts
         feet = set(robot.index(*robot.feet))
         self.lifted = sorted(feet - key.on) if feet & key.on else []
-        self._flat = [foot for foot in self._on if key.on <= feet and _has_sole(robot, foot)]
+        self._flat = [foot for foot in self._on if key.on <= feet and has_sole(robot, foot)]
         self._flat_heights = (
             poser.standing.part_pos[0, self._flat, 2] - poser.bottoms(poser.standing)[0, self._flat]
         )
@@ -202,7 +202,7 @@ def _centred(points: np.ndarray) -> np.ndarray:
     return points - points.mean(1, keepdims=True)
 
 
-def _has_sole(robot: Robot, foot: int) -> bool:
+def has_sole(robot: Robot, foot: int) -> bool:
     """It hangs from an ankle near the floor. A leg that ends in a ball or a point rests at any angle."""
     ankle = min((robot.joints[joint].anchor[2] for joint in chain(robot, foot)), default=np.inf)
     part = robot.parts[foot]

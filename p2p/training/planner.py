@@ -26,7 +26,7 @@ from p2p.training.reference import Reference
 from p2p.training.tracking import Tracking, has_flight
 from p2p.training.vec_env import BatchVecEnv
 
-SAMPLES, ELITE = 96, 12
+SAMPLES, ROUGH_SAMPLES, SAMPLES_PER_ELITE = 96, 32, 8
 LEAST_PASSES, MOST_PASSES = 2, 10
 """Before each knot is played. It goes on while even the best sample fails, or while passes still gain."""
 WORTH_A_PASS = 0.08
@@ -39,6 +39,8 @@ HORIZON, LONGEST_HORIZON = 0.6, 1.0
 AFTER_LANDING = 0.3
 """Within that, a search that sees a take-off looks so many seconds past its landing."""
 NOISE, LEAST_WIDTH = 0.4, 0.25
+STEADY_SAMPLES, STEADY_WIDTHS = 10, (0.01, 1.0)
+"""Of a rough search: they hold one action throughout. So few others could never settle on a pose."""
 FAILURE_COST, FAILED_STEP_COST, ENDED_STEP_COST = 1000.0, 9.0, 6.0
 """Once, for each step after, and for each on which `terminated` holds: a graze ranks above a crash.
 
@@ -70,7 +72,10 @@ class Planner:
         most_steps: int,
         threads: int = 1,
         on_step: Callable[[], None] = lambda: None,
+        rough: bool = False,
     ) -> None:
+        self._rough, self._count = rough, ROUGH_SAMPLES if rough else SAMPLES
+        self._horizon = HORIZON if sketch or rough else LONGEST_HORIZON
         self._sketch, self._seed, self._most_steps, self._on_step = sketch, seed, most_steps, on_step
         self._tumbles = bool(sketch and sketch.tumbles)
         open_sim = partial(env.open, seed=seed, quick=True, tumbling=self._tumbles)
@@ -78,7 +83,7 @@ class Planner:
         self._weight = reward.tracking
         self._controller = controller_for(sim, reward, sketch) or Controller.of(sim, pd=False)
         self._actual = BatchVecEnv(sim, reward, seed, False, self._controller)
-        samples = open_sim(SAMPLES, threads=threads)
+        samples = open_sim(self._count, threads=threads)
         self._samples = BatchVecEnv(samples, Reward(source), seed, False, self._controller)
         self._rng, self._steps, self._failed_searches = np.random.default_rng(seed), 0, 0
         self._per_knot = max(round(KNOT_SECONDS / self._actual.robot.dt), 1)
@@ -131,7 +136,7 @@ class Planner:
 
     def _look_ahead(self, now: float) -> float:
         """Moves the knots on to this time. Returns the time that they reach."""
-        end = now + (HORIZON if self._sketch else LONGEST_HORIZON)
+        end = now + self._horizon
         landings = [down + AFTER_LANDING for off, down in self._flights if off < end]
         end = min(max([end, *landings]), now + LONGEST_HORIZON)
         count = round((end - now) / (self._per_knot * self._actual.robot.dt)) + 1
@@ -148,18 +153,24 @@ class Planner:
         best = mean = self._knots
         # The first knots are nearly settled: earlier searches have seen them several times.
         noise = NOISE * self._reach * np.linspace(0.6, 1, len(best))[:, None]
-        weights = np.log(ELITE + 0.5) - np.log(np.arange(ELITE) + 1)
+        kept = self._count // SAMPLES_PER_ELITE
+        weights = np.log(kept + 0.5) - np.log(np.arange(kept) + 1)
         hurried = self._failed_at or self._failed_searches >= HOPELESS or self._steps > self._most_steps
         # What is left of the steps must last to the end of the motion.
         ahead = self._steps < self._most_steps * min(share_seen, 1)
         worth = WORTH_A_PASS * (len(best) - 1) * self._per_knot * bool(self._sketch) if ahead else np.inf
         for done in range(1, (1 if hurried else MOST_PASSES) + 1):
-            widths = np.exp(self._rng.uniform(np.log(LEAST_WIDTH), 0, (SAMPLES, 1, 1)))
-            tried = mean + noise * widths * self._rng.standard_normal((SAMPLES, *best.shape))
+            widths = np.exp(self._rng.uniform(np.log(LEAST_WIDTH), 0, (self._count, 1, 1)))
+            tried = mean + noise * widths * self._rng.standard_normal((self._count, *best.shape))
+            if self._rough:
+                held = np.geomspace(*STEADY_WIDTHS, STEADY_SAMPLES)[:, None] * noise[0]
+                tried[-STEADY_SAMPLES:] = (
+                    best[0] + held * self._rng.standard_normal((STEADY_SAMPLES, best.shape[1]))
+                )[:, None]
             tried = tried.clip(-self._reach, self._reach)
             tried[0], tried[1], tried[2] = best, mean, 0
             costs, failed = self._costs(tried)
-            elite = np.argsort(costs)[:ELITE]
+            elite = np.argsort(costs)[:kept]
             best, mean = tried[elite[0]], np.average(tried[elite], 0, weights)
             if done >= LEAST_PASSES and not failed[elite[0]] and costs[elite[0]] > costs[0] - worth:
                 break

@@ -57,6 +57,10 @@ class Poser:
         """The pose, and then the same with each of these columns greater by `NUDGE`."""
         return self.read(np.vstack([pose, pose + NUDGE * np.eye(len(pose))[columns]]))
 
+    def shift_to(self, com: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """The root's shift that puts each pose's centre of mass there, along the axes that it is free in."""
+        return (com - self.read(poses).com_pos) * [axis in self.robot.freedoms for axis in "xyz"]
+
     def qpos(self, poses: np.ndarray, shift: np.ndarray) -> np.ndarray:
         return self.sim.qpos_of(shift, poses[:, :3], poses[:, 3:])
 

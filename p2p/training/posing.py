@@ -1,18 +1,19 @@
 """Turns a sketch into a motion: a state for every control step. It is kinematics; no physics is run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 from scipy.spatial.transform import Rotation
 
 from p2p.envs.catalog import Env
+from p2p.envs.clip import clip_of
 from p2p.envs.readings import fields_of
 from p2p.envs.rotation import TURN
 from p2p.envs.trajectory import SIMULATOR_FIELDS, Episode, Trajectory
-from p2p.reward_templates.sketch import ANGLES, Keyframe, Sketch
+from p2p.reward_templates.sketch import ANGLES, Keyframe, Playback, Sketch
 from p2p.training import feasibility
 from p2p.training.inverse_kinematics import solve
 from p2p.training.poser import AT_FLOOR, Poser
@@ -20,6 +21,7 @@ from p2p.training.poser import AT_FLOOR, Poser
 BATCH = 64
 HELD_SECONDS = 0.3
 MOST_PROBLEMS = 12
+SHOWN_OF_CLIP = 15
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Motion:
     """The start and the period, in s, of a cycle that never ends. A counted one is just written out."""
     problems: list[str]
     """What the robot is unlikely to manage, each with its time and a fix. They are advice."""
-    keyframe_times: tuple[float, ...] = ()
+    keyframe_times: Sequence[float] = ()
     """Those that the author wrote, and the start."""
 
 
@@ -38,6 +40,8 @@ def pose_sketch(env: Env, keyframes: Any, seconds: float, beat: Callable[[], Non
     """From time 0 to the end of a reward file's `SKETCH`, or to `seconds` if that is sooner."""
     poser = Poser(env.open(BATCH, nominal=True), beat)
     robot, sketch = poser.robot, Sketch.parse(keyframes, poser.robot)
+    if sketch.clip:
+        return _played(sketch.clip, poser, seconds)
     key_poses = _key_poses(sketch, poser)
     keys, cycled = _written_out(sketch, key_poses, seconds)
     if keys[0].time > 0:
@@ -82,6 +86,28 @@ def pose_sketch(env: Env, keyframes: Any, seconds: float, beat: Callable[[], Non
         loop = (first, last - first)
     shown = sorted({0.0, *(key.time for key in sketch.keyframes if key.time <= seconds)})
     return Motion(replace(whole, arrays=arrays, length=np.array([steps])), loop, problems, tuple(shown))
+
+
+def _played(playback: Playback, poser: Poser, seconds: float) -> Motion:
+    """From the start pose smoothly into the clip, which then plays to its end, or to `seconds`."""
+    robot, begins, speed = poser.robot, playback.time, playback.speed
+    clip = clip_of(robot, playback.loop)
+    period = clip.seconds / speed
+    end = seconds if playback.loop else min(seconds, begins + period)
+    clock = np.arange(max(round(end / robot.dt), 1) + 1) * robot.dt
+    poses, com = (clip.at(name, (clock - begins) * speed) for name in ("pose", "com"))
+    if (before := clock < begins).any():
+        pose_rate, com_rate = (speed * clip.start_rate(name) for name in ("pose", "com"))
+        into = CubicHermiteSpline([0, begins], [poser.start, poses[0]], [0 * pose_rate, pose_rate])
+        poses[before] = into(clock[before]).clip(poser.low, poser.high)
+        com[:, :2] += com_rate[:2] * np.minimum(clock, begins)[:, None] ** 2 / (2 * begins)
+        shape = poser.read(poses[before])
+        gap = clip.clearance[0, poser.solid].min() * clock[before] / begins
+        resting = shape.com_pos[:, 2] - shape.part_clearance[:, poser.solid].min(1) + gap
+        com[before, 2] = np.maximum(resting, poser.start_com[2] - robot.gravity / 2 * clock[before] ** 2)
+    shift = poser.shift_to(com, poses)
+    shown = np.linspace(0, min(end, begins + period), SHOWN_OF_CLIP).round(2).tolist()
+    return Motion(_trajectory(poser, poses, shift), (begins, period) if playback.loop else None, [], shown)
 
 
 def _written(sketch: Sketch) -> list[Keyframe]:
@@ -244,9 +270,4 @@ def _trajectory(poser: Poser, poses: np.ndarray, shift: np.ndarray) -> Trajector
         contact[:, poser.solid] = arrays["part_clearance"][:, poser.solid] < AT_FLOOR * robot.size
     shares = contact / np.maximum(contact.sum(1, keepdims=True), 1)
     arrays |= {"contact": contact, "contact_force": (robot.mass * robot.gravity * shares).astype(np.float32)}
-    return Trajectory(
-        robot,
-        {name: array[None] for name, array in arrays.items()},
-        np.array([len(poses) - 1]),
-        np.zeros(1, int),
-    )
+    return Trajectory.of(Episode(robot, arrays))

@@ -171,15 +171,33 @@ def _scaled(agent: Agent, action_range: float) -> Preset:
     )
 
 
+_HANDS = Preset(
+    ppo=PPOSettings(
+        **_WIDE | {"n_envs": 256, "n_steps": 16, "n_epochs": 5, "learning_rate": 3e-3},
+        gamma=0.95,
+        gae_lambda=0.9,
+        log_std_init=-1.0,
+        net_arch=(128, 128),
+    ),
+    rung_steps=600_000,
+)
+_FINGERS = _HANDS.model_copy(update={"ppo": _HANDS.ppo.changed({"log_std_init": -0.7, "gamma": 0.97})})
+"""With less noise, fingers never shift what lies in them."""
+
+
 def _pd_preset(robot: Robot) -> Preset:
     """PD actions make robots much alike. Steps and `gamma` count the policy's actions, some 30 a second."""
+    if robot.manipulator:
+        return _HANDS if robot.end_effectors else _FINGERS
     large, fine = len(robot.actuators) > 8, robot.dt < 0.03
     ppo = PPOSettings(
         **_WIDE | {"n_epochs": 4, "learning_rate": 4e-3},
-        gamma=0.97,
+        gamma=0.96 if robot.clip else 0.97,
         log_std_init=-2.0 if large else -1.1,
         net_arch=(128, 128) if large else (64, 64),
     )
+    if large and robot.clip:  # so many joints take millions of steps to follow one closely
+        return Preset(ppo=ppo.changed({"net_arch": (256, 128)}), rung_steps=600_000, quick_search=True)
     return Preset(ppo=ppo, rung_steps=300_000 if large or not fine else 500_000, quick_search=True)
 
 

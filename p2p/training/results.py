@@ -86,12 +86,8 @@ class Rollout(JobResult):
     """The stock reward's mean sum per episode, by term; empty under any other reward."""
 
 
-class Replays(JobResult):
-    returns: list[dict[str, float]]
-
-
 class Fix(JobResult):
-    """The part of a correction that acts on the running learner or simulator, in every worker of a trial."""
+    """A correction that acts in every worker of a trial: see `TrialPlan.mends`."""
 
     correction: str
     value: float = 1.0

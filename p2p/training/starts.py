@@ -58,7 +58,9 @@ class Starts:
         def column(name: str) -> np.ndarray:
             return np.stack([episodes[at.episode].arrays[name][at.frame] for at in moments])
 
-        if episodes[0].robot.terrain and "sim_state" in episodes[0].arrays:  # it says where the ground was
+        robot = episodes[0].robot
+        # Only this says where the ground or a target was, and what an arm's servos were aiming at.
+        if (robot.terrain or robot.placed or robot.end_effectors) and "sim_state" in episodes[0].arrays:
             states = ({"sim_state": state[None]} for state in column("sim_state"))
             moments = [
                 at._replace(snapshot=at.snapshot or own) for at, own in zip(moments, states, strict=True)
@@ -75,7 +77,7 @@ class Starts:
             frame=np.array([at.frame for at in moments]),
             past={
                 name: np.stack([ep.arrays[name].take(frames, axis=0, mode="clip") for ep in episodes])
-                for name in fields_of(episodes[0].robot)
+                for name in fields_of(robot)
                 if all(name in ep.arrays for ep in episodes)  # older ones lack some
             },
             simulator={name: np.concatenate([at.snapshot[name] for at in moments]) for name in per_env},
@@ -139,6 +141,8 @@ class Starts:
                 stored = stored[:, : own.shape[1]]
             if own.shape == (sim.num_envs, *stored.shape[1:]):
                 own[ids] = stored
+        if "observation" not in self.simulator and sim.robot.placed and not sim.robot.deployable:
+            del snapshot["observation"]  # it shows the target where the home pose has it
         sim.restore(snapshot)
 
     def steps_left(self, seconds: float, dt: float) -> np.ndarray:

@@ -3,12 +3,15 @@
 import numpy as np
 
 from p2p.envs.arrays import Array, namespace
-from p2p.envs.robot import Robot
+from p2p.envs.robot import Robot, per_robot
 from p2p.envs.simulator import Read
+from p2p.reward_templates.terms import CATCH
 from p2p.training.controller import steps_of
 from p2p.training.reference import Reference, shape_of
 
 WEIGHTS = {"orientation": 0.25, "height": 0.2, "velocity": 0.15, "joints": 0.15, "parts": 0.25, "flight": 0.2}
+WEIGHTS |= {"ends": 0.7, "feet": 0.4, "pace": 0.25, "balance": 0.3}
+"""These are for a clip, which is to be followed closely. A sketch is only a rough picture."""
 TOTAL_WEIGHT = 4.0
 """Of the tracking terms together, on the floor. A task's own usually sum to 1 to 3."""
 LAG_COST, TRAVEL_COST = 2.0, 4.0
@@ -32,6 +35,8 @@ class Tracking:
         self._active = (step < len(reference)) | bool(reference.period)
         self._turned = xp.sqrt(_squared(errors["orientation"]))
         self._below = errors["height"][:, 0] / size
+        misplaced = reference.shape[rows] - shape_of(read, robot)
+        squared_distance = _squared(misplaced)
         # Squared, in units of the error at which a term has fallen to 1/e.
         self._squares = {
             "orientation": xp.square(self._turned[:, None] / 0.5),
@@ -39,8 +44,17 @@ class Tracking:
             "velocity": _squared(errors["velocity"])[:, None] / (0.45 * size),
             "joints": xp.square(errors["joints"] / 0.4),
             # A body can turn its root by bending, while its legs stay below it.
-            "parts": _squared(reference.shape[rows] - shape_of(read, robot)) / (0.12 * size) ** 2,
+            "parts": squared_distance / (0.12 * size) ** 2,
         }
+        if robot.clip:
+            self._squares["ends"] = squared_distance[:, _columns(robot, False)] / (0.08 * size) ** 2
+            self._squares["pace"] = self._squares["velocity"] * 6
+        if robot.clip and robot.feet:
+            feet = misplaced[:, _columns(robot, True)]
+            self._squares["feet"] = xp.square((feet[..., 2] + errors["height"]) / (0.03 * size))
+            # A body that is falling away from the clip must put its feet further that way.
+            uncaught = (CATCH * (size / robot.gravity) ** 0.5 * errors["velocity"] - feet.mean(1))[:, :2]
+            self._squares["balance"] = xp.square(uncaught).sum(1)[:, None] / (0.15 * size) ** 2
         # Rising on tiptoe follows most of a jump's height, and is safer.
         if flies:
             clear = xp.amin(read("part_clearance").T[robot.index("whole_body")], 0).clip(min=0)
@@ -79,6 +93,16 @@ class Tracking:
 
 def has_flight(robot: Robot, reference: Reference) -> bool:
     return bool(reference.clearance.max() > LEAST_FLIGHT * _size(robot))
+
+
+@per_robot
+def _columns(robot: Robot, feet: bool) -> list[int]:
+    """In `Reference.shape`: the bodies that hold its feet, or all those at the ends of its limbs."""
+    bodies = robot.roles["whole_body"]
+    if feet:
+        return [next(bodies.index(b) for b in robot.lineage(foot) if b in bodies) for foot in robot.feet]
+    parents = {robot.part(body).parent for body in bodies}
+    return [column for column, body in enumerate(bodies) if body not in parents]
 
 
 def _size(robot: Robot) -> float:

@@ -14,13 +14,16 @@ from p2p.reward_templates.contract import Reward
 from p2p.training.checkpoint import Checkpoint, CheckpointHeader
 from p2p.training.curriculum import Curriculum
 from p2p.training.guide import Guide, controller_for
-from p2p.training.network import quick_products
+from p2p.training.network import Adam, quick_products
 from p2p.training.ppo import PPO, UpdateDevice
 from p2p.training.presets import PPOSettings
 from p2p.training.tensors import nest, section
 from p2p.training.vec_env import BatchVecEnv, seed_of
 
 RATE_CHANGE, LEAST_RATE_SHARE = 1.5, 0.02
+CLONING_STEPS, CLONING_BATCH, CLONING_RATE = 2000, 256, 3e-3
+BLUR, OWN_BLUR = 0.1, 3.0
+"""The noise on normalised inputs during cloning: those of `observe`, and the environment's own."""
 
 
 class LearnerDiverged(Exception):
@@ -91,6 +94,34 @@ class Trainer:
     def start_from(self, parent: Checkpoint) -> None:
         """Take over another trial's actor, to train it on this reward."""
         inherit(parent, self._header(), self.ppo)
+        self._go_on_gently()
+
+    def imitate(self) -> None:
+        """Fits a new actor to the actions of the motions that episodes start along: behaviour cloning."""
+        if not (shown := self.env.demonstrated()):
+            return
+        started, (inputs, actions), ppo = time.perf_counter(), shown, self.ppo
+        ppo.normaliser.observe(inputs)
+        ppo.normaliser.obs_rms.count = 10 * NORMALISER_COUNT
+        inputs, optimizer = ppo.normaliser.normalised(inputs), Adam(ppo.network)
+        ppo.generator.manual_seed(self.env.seed)
+        # Shown its own speeds and targets, it would learn to repeat its last action and never begin another.
+        blur = torch.full_like(inputs[0], BLUR)
+        blur[: self.env.sim.observation.shape[1]] = (
+            OWN_BLUR if self.env.reward and self.env.reward.observes else BLUR
+        )
+        for step in range(CLONING_STEPS):
+            rows = torch.randint(len(inputs), (CLONING_BATCH,), generator=ppo.generator, device=inputs.device)
+            x = inputs[rows] + blur * torch.randn_like(inputs[rows], generator=ppo.generator)
+            x[:, -len(actions[0]) :] = 0  # see `BASE_ACTION`
+            ppo.network.actor.backward((ppo.network.actor(x) - actions[rows]) / CLONING_BATCH)
+            optimizer.step(CLONING_RATE * (1 - step / CLONING_STEPS), self.settings.max_grad_norm)
+            self._on_step()
+        ppo.network.log_std.sub_(LEAST_EXPLORATION)
+        self._go_on_gently()
+        self.seconds += time.perf_counter() - started
+
+    def _go_on_gently(self) -> None:
         self.ppo.reset()
         if self.settings.desired_kl:  # a fresh optimizer at the full rate undoes the policy in one update
             self._rate_share = np.full(1, LEAST_RATE_SHARE)

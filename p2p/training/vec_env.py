@@ -4,7 +4,7 @@ All that it gives and takes are tensors, on the simulator's device if it has one
 masks, so that no step needs the host. `report` does the rest, once for each rollout.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
@@ -141,12 +141,36 @@ class BatchVecEnv:
         """That share of the episodes go on from these stored states."""
         self._pools[name] = self.pool_of(starts, share)
 
-    def start_along(self, motion: Episode) -> None:
-        """Most episodes go on from a frame of the motion, and most often from just before failures."""
-        last = min(len(motion) - 1, round(self._seconds / self.sim.robot.dt))
-        moments = [Moment(0, frame, {}) for frame in range(self.repeat, last, self.repeat)]
+    def start_along(self, motions: Sequence[Episode]) -> None:
+        """Most episodes go on from a frame of a motion, and most often from just before failures."""
+        steps = round(self._seconds / self.sim.robot.dt)
+        moments = [
+            Moment(index, frame, {})
+            for index, motion in enumerate(motions)
+            for frame in range(self.repeat, min(len(motion) - 1, steps), self.repeat)
+        ]
         if moments:
-            self.add_starts("along", Starts.along([motion], moments, self._seconds), SHARE_ALONG)
+            self.add_starts("along", Starts.along(motions, moments, self._seconds), SHARE_ALONG)
+
+    def demonstrated(self) -> tuple[Tensor, Tensor] | None:
+        """The policy's inputs in each state along the motions, and the actions taken from there.
+
+        Call `reset` afterwards.
+        """
+        if not (self._loader and (pool := self._pools.get("along"))):
+            return None
+        starts, everyone, inputs = pool.starts, torch.ones_like(self._whole), []
+        assert starts.episode is not None and starts.frame is not None
+        with self._on_device():
+            for first in range(0, len(starts.time), self.num_envs):
+                rows = (first + torch.arange(self.num_envs, device=self.device)).clamp(
+                    max=len(starts.time) - 1
+                )
+                self._start_from(pool, everyone, rows)
+                inputs.append(self._observe(self.state()))
+        frames = starts.frame[:, None] + np.arange(1, self.repeat + 1)
+        actions = starts.past["action"][starts.episode[:, None], frames.clip(max=starts.frame.max())].mean(1)
+        return torch.cat(inputs)[: len(actions)], torch.tensor(actions, device=self.device)
 
     def reset(self) -> Tensor:
         with self._on_device():
@@ -272,8 +296,8 @@ class BatchVecEnv:
         )
         self._whole |= done
 
-    def _start_from(self, pool: StartPool, mask: Tensor) -> None:
-        rows = pool.rows(self._uniform())
+    def _start_from(self, pool: StartPool, mask: Tensor, rows: Tensor | None = None) -> None:
+        rows = pool.rows(self._uniform()) if rows is None else rows
         if self._loader:
             self._loader.load(self._native(mask), pool.states, self._native(rows))
         elif len(ids := np.flatnonzero(on_host(mask))):

@@ -22,7 +22,7 @@ def bring(r: Recipe, mover: str, goal: str) -> None:
     r.seconds, r.steady = allowed + (r.asked_seconds or 0.0), False
     r.doing[-1] += f" for {r.asked_seconds:g} s" if r.asked_seconds else ""
     r.doing[-1] += f", arriving within {deadline:g} s" if deadline else ""
-    claim = f"Ends with {robot.roles[mover][0]} staying {{}} from {robot.roles[goal][0]}."
+    claim = f"Ends with {robot.part(mover).name} staying {{}} from {robot.part(goal).name}."
     fields = {
         "args": {"a": mover, "b": goal, "stat": "max"},
         "unit": "m",
@@ -30,10 +30,13 @@ def bring(r: Recipe, mover: str, goal: str) -> None:
         "scale": robot.size / 2,
     }
     fields |= {"start": -r.held, "weight": 3, "meets": ["still", "steadily", "in_place"]}
-    gap = r.demand("arrives", claim, "distance", "arrived", at_most=round(0.09 * robot.size, 3), **fields)
+    most_gap = tolerance(r, round(0.09 * robot.size, 3))
+    gap = r.demand("arrives", claim, "distance", "arrived", at_most=most_gap, **fields)
     within = r.param("arrival_width", gap.most or robot.size)
     r.term("closer", -2.0, lambda s: terms.distance(s, mover, goal) / robot.size)
     r.term("arrived", 0.5, lambda s: terms.near(terms.distance(s, mover, goal), 0, within))
+    if robot.end_effectors:  # whose actions are along the same axes
+        r.observe("way", lambda s: s.pos(goal) - s.pos(mover))
     most = rough(3 * robot.size / allowed) if pace == "slow" else None
     fields = {"args": {"part": "tip"}, "unit": "m/s", "axis": "speed", "usual": 4 * robot.size / allowed}
     speed = r.demand("unhurried", "Its tip's top speed is {}.", "top_speed", "hurry", at_most=most, **fields)
@@ -50,3 +53,10 @@ def bring(r: Recipe, mover: str, goal: str) -> None:
         "prompt", "Takes {} to arrive.", "arrival_time", "late", "closer", at_most=deadline, **fields
     ).most:
         r.term("late", -1.0, lambda s: (terms.distance(s, mover, goal) > within).float())
+
+
+def tolerance(r: Recipe, usual: float) -> float:
+    """How near it must get, in m."""
+    if stated := r.take("within"):
+        r.manner.append(f"to within {stated:g} m")
+    return float(stated or usual)

@@ -14,7 +14,7 @@ DESCENDING = """
 
 
 def require_erect(r: Recipe, needs_arms: bool = False) -> None:
-    r.require(r.body.erect and len(r.robot.feet) == 2, "does not stand on two legs")
+    r.require_biped()
     r.require(r.body.arms or not needs_arms, "has no arms")
 
 

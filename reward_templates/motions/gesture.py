@@ -34,7 +34,7 @@ def arms(r: Recipe, usual: str = "both") -> list[Limb]:
 
 def two_legs(r: Recipe, usual: str) -> tuple[Limb, Limb]:
     """The one that the option `side` names, and the other."""
-    r.require(len(r.body.legs) == 2 and r.body.erect, "does not stand on two legs")
+    r.require_biped()
     [leg] = _sided(r.body.legs, side := r.take("side", usual))[:1]
     r.require(side != "both", "does that with one leg: say which")
     return leg, next(other for other in r.body.legs if other is not leg)

@@ -130,6 +130,7 @@ def _advance(
         bounds = bounds._replace(moved="speed" in r.step.bounds)
         aim, pace = bounds.aim(aim), f" at {bounds}"
     target, weight = r.param("target_speed", aim), 1.0 - 0.2 * r.body.tippiness
+    r.require(target, "cannot travel at 0 m/s: ask it to stand still")
     if distance:
         _cover(r, direction, own, distance, target)
         r.doing.append(f"{verb} {distance:g} m {direction}{pace}")
@@ -321,6 +322,8 @@ def _keep_heading(r: Recipe, direction: str, aim: float) -> None:
         )
         width = r.param("heading_width", min(0.3, (off.most or 30) / 40))
         r.term("heading", 0.3, lambda s: terms.near(s.yaw, 0, width))
+        if r.robot.agent:  # most of Isaac Lab's tasks observe only in the robot's own frame
+            r.observe("heading", lambda s: s.yaw)
     elif strict:  # without legs, its heading swings with every stroke, so it is held to its course instead
         across, limit = "forward" if direction in ("left", "right") else "left", 0.2 * aim
         r.term("heading", 0.3, lambda s: terms.near(terms.speed(s, across), 0, aim))

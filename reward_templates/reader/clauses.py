@@ -10,6 +10,8 @@ from importlib.resources import files
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from p2p.envs.robot import Robot
+from p2p.reward_templates import objects
 from p2p.reward_templates.goal import Options, Refusal
 from p2p.reward_templates.reader import degrees, vocabulary
 from p2p.reward_templates.reader.figures import FIGURES, NUMBER, OWN, Meaning, ing
@@ -56,11 +58,14 @@ class Clause:
         return next((phrase.words for phrase in self.phrases if "skill" in phrase.meaning), "")
 
 
-def clauses_of(text: str, correcting: bool) -> list[Clause]:
+def clauses_of(text: str, correcting: bool, robot: Robot | None = None) -> list[Clause]:
+    """The robot's scene says what the objects may be called."""
     if len(text) > MAX_CHARACTERS:
         raise Refusal(f"That is over {MAX_CHARACTERS} characters, the most that is read.")
     clauses, joining = [Clause("", opens_sentence=True)], ""
-    for phrase in _phrases(_plain(text, correcting), _lexicon(correcting, _names())):
+    for phrase in _phrases(_plain(text, correcting), _lexicon(correcting, _names(), *objects.phrases(robot))):
+        if "mention" in phrase.meaning:  # where there is one object, any name for it restates the skill's
+            phrase = Phrase(WORD, "object" if objects.is_only_object(robot, phrase.words) else phrase.words)
         last, meaning = clauses[-1], phrase.meaning
         if join := meaning.get("join"):
             if last.phrases or last.negated:
@@ -181,14 +186,17 @@ def _names() -> Names:
 
 
 @cache
-def _lexicon(correcting: bool, names: Names) -> Lexicon:
+def _lexicon(correcting: bool, names: Names, thing: str, place: str) -> Lexicon:
     tables: list[Mapping[str, Meaning]] = [degrees.CORRECTIONS] * correcting
-    tables += [vocabulary.ORDER, {_pattern(phrases): dict(meaning) for phrases, meaning in names}, FIGURES]
+    slots = {"*thing": thing, "*place": place}
+    skills = {_pattern(phrases, slots): _filled(dict(meaning), phrases) for phrases, meaning in names}
+    tables += [vocabulary.ORDER, skills, FIGURES]
     tables += [
         degrees.COMPARATIVES if correcting else degrees.BETWEEN_STEPS,
         vocabulary.DIRECTIONS,
         vocabulary.MANNER,
         dict.fromkeys(vocabulary.DESCRIPTIVE, WORD),
+        {f"(?!(?:it|thing|part|can|load)\\b)(?:{thing})": {"mention": True}} if thing.endswith("|it") else {},
     ]
     return [
         (re.compile(f"(?:{pattern}){BREAK}"), meaning)
@@ -197,10 +205,22 @@ def _lexicon(correcting: bool, names: Names) -> Lexicon:
     ]
 
 
-def _pattern(names: str) -> str:
+def _filled(meaning: Options, names: str) -> Meaning:
+    """With the words that stand for `*thing`, and then for `*place`. "It" adds nothing."""
+
+    def read(match: re.Match[str]) -> Options:
+        said = zip(("thing", "place"), filter(None, match.groups()), strict=False)
+        return meaning | {option: words for option, words in said if words != "it"}
+
+    return read if "*" in names else meaning
+
+
+def _pattern(names: str, slots: Mapping[str, str]) -> str:
     """See `Skill.names`."""
 
     def either(token: str) -> str:
+        if token in slots:
+            return f"({slots[token]})"
         if token.count("(") != token.count(")"):
             raise Refusal(f'The name "{names.strip()}" has a space inside brackets. Join those words by _.')
         choices = sorted(token.strip("()").split("/"), key=len, reverse=True)

@@ -127,7 +127,9 @@ def _comparatives() -> dict[str, Meaning]:
 
 COMPARATIVES = _comparatives()
 BETWEEN_STEPS = {
-    words: meaning for words, meaning in COMPARATIVES.items() if re.search("faster|slower|higher", words)
+    words: meaning
+    for words, meaning in COMPARATIVES.items()
+    if re.search("faster|slower|higher|twice.*(?:fast|slow|speed)", words)
 }
 """Those of an intent: "walk, then faster". There, "lower" and "it rocks" describe the motion."""
 CORRECTIONS: dict[str, Meaning] = {

@@ -13,6 +13,7 @@ from p2p.reward_templates.reader.words import BODY_PARTS, Ideas, accounted_for, 
 from p2p.reward_templates.skill import Skill, library
 
 FIGURES = {"speed", "rate", "angle", "height", "distance", "radius", "seconds", "deadline", "count", "to"}
+FIGURES |= {"within"}
 MARKS = {"skill", "word", "implies", "flag", "wish", "factor", "step", "drop", "bound"}
 """The parts of a phrase's meaning that are not options."""
 MANNERS = {"softly", "smoothly", "upright", "no_falls", "in_place", "still", "pace", "straight"}

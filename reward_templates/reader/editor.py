@@ -214,7 +214,7 @@ class Editor:
                 return False
         elif (self._describing and current.redirect(options | asked.options) == skill.name and not ends) or (
             current.name in skill.absorbs
-            and (counted or skill.group)
+            and (counted or skill.group or "thing" in skill.parameters)
             and not differs
             and not (ends and clause.join in ("and", "comma"))
         ):

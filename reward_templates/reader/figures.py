@@ -29,6 +29,7 @@ AMOUNT = rf"(?:{NUMBER}[ -]?|an? )"
 SIGNED = r"(-?\d+(?:\.\d+)?)(?: ?m\b)?"
 OWN = r"(?:(?:the|its|your|an?|his|her|their) )?"
 METRES = {r"m|meters?|metres?": 1.0, r"cm|centimet(?:er|re)s?": 0.01}
+METRES |= {r"mm|millimet(?:er|re)s?": 0.001, r"inch(?:es)?": 0.0254}
 PER_SECOND = r"(?: ?/ ?| per | a | each | every )s(?:ec(?:ond)?)?"
 DEGREES = r"(?:°|deg(?:rees?)?)"
 TURN = r"(?:turn|rotation|revolution|spin)s?"
@@ -63,6 +64,7 @@ def _lengths(unit: str, size: float) -> dict[str, Meaning]:
         rf"{length}{PER_SECOND}": scaled("speed", size),
         rf"{length} (?:{above})": scaled("height", size),
         rf"(?:height|{ing('clear')}(?: {FLOOR} by)?){ABOUT}(?: at least)? {length}": scaled("height", size),
+        rf"(?:(?:to )?within|(?:an? )?tolerance{ABOUT}) {length}": scaled("within", size),
         rf"radius{ABOUT} {length}": scaled("radius", size),
         rf"{length}(?: in)? radius": scaled("radius", size),
         rf"diameter{ABOUT} {length}": scaled("radius", size / 2),

@@ -46,7 +46,10 @@ def read(intent: str, robot: Robot) -> Reading:
     """Raises `Refusal` unless every word is accounted for, with a suggestion where there is one."""
     editor = Editor(Goal(), robot)
     try:
-        editor.read(clauses_of(intent, correcting=False))
+        clauses = clauses_of(intent, correcting=False, robot=robot)
+        if robot.clip and not any(clause.name for clause in clauses):  # "slower"
+            clauses = clauses_of(f"imitate, {intent}", correcting=False, robot=robot)
+        editor.read(clauses)
         editor.changes.grant_wishes({})
         composition = compose(editor.goal, robot)
     except Refusal as refusal:
@@ -61,7 +64,7 @@ def correct(goal: Goal, robot: Robot, text: str, measured: Mapping[str, float]) 
             "The built-in author does not know this session's sentence. Edit the criteria or the reward."
         )
     editor = Editor(goal, robot)
-    editor.read(clauses_of(text, correcting=True))
+    editor.read(clauses_of(text, correcting=True, robot=robot))
     editor.changes.grant_wishes(measured)
     if not (touched := editor.changes.touched):
         raise Refusal("That asks for no change.")

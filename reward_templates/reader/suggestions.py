@@ -66,7 +66,7 @@ def suggestion(intent: str, understood: Goal, robot: Robot) -> str | None:
 
 def _accepted(sentence: str, robot: Robot) -> Goal | None:
     with suppress(Refusal):
-        return compose(_goal(clauses_of(sentence, correcting=False), robot), robot).goal
+        return compose(_goal(clauses_of(sentence, correcting=False, robot=robot), robot), robot).goal
     return None
 
 
@@ -100,7 +100,7 @@ def _leniently(intent: str, robot: Robot) -> Goal:
     kept: list[Clause] = []
     goal = Goal()
     with suppress(Refusal):
-        for clause in clauses_of(intent, correcting=False)[:MOST_CLAUSES]:
+        for clause in clauses_of(intent, correcting=False, robot=robot)[:MOST_CLAUSES]:
             exact = replace(
                 clause, phrases=[phrase for phrase in clause.phrases if "word" not in phrase.meaning]
             )

@@ -1,4 +1,4 @@
-from p2p.reward_templates.motions import arm
+from p2p.reward_templates.motions import arm, handling
 from p2p.reward_templates.recipe import Recipe
 from p2p.reward_templates.skill import skill
 
@@ -11,7 +11,7 @@ from p2p.reward_templates.skill import skill
         "fingertip/tip/end_effector to/onto/on (red/random/marked) target/goal/dot/marker/spot, "
         "touch it, move/bring/guide/put/place fingertip/tip/end_effector to/onto/on it, "
         "do/perform a reach": {},
-        "reach/touch/tap (for) object/cylinder/puck": {"thing": "load"},
+        "reach/touch/tap (out) (for/to/toward/towards) *thing": {},
     },
     descriptions=arm.DESCRIPTIONS,
     examples=["reach the target", "reach the target slowly", "touch the object"],
@@ -21,8 +21,9 @@ from p2p.reward_templates.skill import skill
 )
 def reach(r: Recipe) -> None:
     """The tip is within 0.09 L of the target for the last 0.3 s."""
-    roles, thing = r.robot.roles, r.take("thing", "target")
+    roles = r.robot.roles
     r.require("tip" in roles, "has no arm to reach with, and no target")
-    r.require(thing in roles, f"has no {'object' if thing == 'load' else thing} to reach")
-    r.doing.append(f"bring {roles['tip'][0]} to {roles[thing][0]} and keep it there")
-    arm.bring(r, "tip", thing)
+    goal = handling.the_object(r, "reach") if r.has("thing") else "target"
+    r.require(goal != "target" or goal in roles, "has no target to reach")
+    r.doing.append(f"bring {roles['tip'][0]} to {r.robot.part(goal).name} and keep it there")
+    arm.bring(r, "tip", goal)

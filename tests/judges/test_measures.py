@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from p2p.judges import events
-from p2p.judges.measures import LIBRARY, exploits, flight, gait, motion, posture
+from p2p.judges.measures import LIBRARY, exploits, flight, gait, imitation, manipulation, motion, posture
 from tests.envs.helpers import flailing, standing, thrown
 from tests.envs.scripted import Script
 
@@ -268,7 +268,12 @@ def test_penetration_ignores_a_moment_of_impact():
 
 
 NEED_MORE = {"velocity_error", "turn_rate_error", "motor_load", "motor_speed"}
-"""Commands, or a deployable robot. They are tested with those."""
+NEED_MORE |= {
+    name
+    for name, each in LIBRARY.items()
+    if each.function.__module__ in (manipulation.__name__, imitation.__name__)
+}
+"""Commands, a deployable robot, objects or a clip. They are tested with those."""
 
 
 @pytest.mark.parametrize("name", sorted(LIBRARY.keys() - NEED_MORE))

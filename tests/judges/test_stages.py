@@ -175,6 +175,7 @@ def test_only_an_open_last_stage_or_the_clock_is_sure_to_look_at_the_end():
 
 class Views:
     takes_video = has_best = False
+    reference_seconds = None
 
     def show(self, view, question):
         return [view]

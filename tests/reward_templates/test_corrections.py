@@ -294,6 +294,13 @@ def test_the_reward_aims_at_a_bound_edited_by_hand_and_faster_starts_from_it():
     assert criteria(faster)["speed"].at_least == approx(1.25 * 3.5, abs=0.02)
 
 
+@pytest.mark.parametrize("intent", ["run forward", "walk 6 m forward", "walk in a circle"])
+def test_a_speed_bound_lowered_to_0_by_hand_leaves_the_reward_its_own_target(intent):
+    task = ("Ant", intent)
+    plan = edited(task, "speed", at_least=0.0, at_most=None)
+    assert plan.recipes[0].params["target_speed"] == steered(task)[0].recipes[0].params["target_speed"]
+
+
 def test_a_criterion_taken_out_by_hand_is_no_longer_paid_for():
     task = ("Ant", "walk")
     assert "heading" in steered(task)[0].weights()

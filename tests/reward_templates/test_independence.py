@@ -11,7 +11,7 @@ from p2p.envs.conditions import Conditions
 from p2p.envs.user_code import CodeError
 from p2p.reward_templates.declared import conditions_of
 from p2p.reward_templates.reward_file import write_reward
-from p2p.triage_agent.probes.registry import with_terms
+from p2p.triage_agent.reward_edits import with_terms
 from p2p.workers.reward import dry_run
 from tests.reward_templates.test_composer import ACTIONS, plan_of
 
@@ -126,7 +126,7 @@ HONEST = {
     "a table by height": file("torch.arange(30.0)[(10 * s.root_pos[:, 2]).long()]"),
     "a log": file("(s.root_pos[:, 2] + 1).log()"),
     "a helper named normal": file("normal(s)", "normal(s)", top="def normal(s): return s.force('feet')"),
-    "triage's wrapper": with_terms(file(), "Why.", "'x': -terms['x']"),
+    "triage's wrapper": with_terms(file(), "Why.", {"x": "-paid['x']"}),
 }
 
 

@@ -16,6 +16,7 @@ from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.reader import correct, examples, nearest, read
 from p2p.reward_templates.reward_file import write_reward
 from p2p.reward_templates.skill import library
+from tests.mjcf.scenes import ARM, HAND
 from tests.reward_templates.test_composer import ACTIONS, assert_usable, plan_of, robot, state
 
 TIPTOE = re.search(
@@ -23,10 +24,10 @@ TIPTOE = re.search(
 )[1]
 
 
-@pytest.mark.parametrize("name", sorted(library()))
+@pytest.mark.parametrize("name", sorted(library().keys() - {"imitate"}))  # which needs a clip
 def test_each_example_gives_a_reward_that_runs_and_criteria_that_idling_fails(name):
     skill = library()[name]
-    accepting = {text: each for each in ACTIONS for text in examples(skill, robot(each))}
+    accepting = {text: each for each in (*ACTIONS, HAND, ARM) for text in examples(skill, robot(each))}
     assert accepting.keys() == set(skill.examples) and skill.passed_on
     for text, each in accepting.items():
         assert_usable(each, plan_of(each, text))

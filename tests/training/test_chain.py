@@ -84,7 +84,7 @@ def test_a_stage_starts_where_the_one_before_ended_or_else_at_the_start_pose():
 @pytest.mark.parametrize(("seconds", "earliest"), [(2.0, 1.2), (0.8, 0.8)])
 def test_a_stage_starts_on_its_part_of_a_plan_or_at_the_plan_s_end(seconds, earliest):
     motion = pushed(seconds).episode(0)
-    env = stage_trial(2, starts=lambda env: env.follow(motion, True, lambda: None), n_envs=32).env
+    env = stage_trial(2, starts=lambda env: env.follow([motion], True, lambda: None), n_envs=32).env
 
     assert (stage_of(env.reset()) == 2).all()
     assert env.sim.read("time").min() == pytest.approx(earliest)

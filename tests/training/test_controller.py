@@ -28,7 +28,7 @@ def guide():
 def trial_of(source, guide=None, seed=0, **changes):
     trial = Trainer(HOPPER, Reward(source), PPOSettings(**SMALL | changes), seed, guide=guide)
     if guide:
-        trial.env.start_along(guide.motion)
+        trial.env.start_along([guide.motion])
     return trial
 
 

@@ -15,13 +15,14 @@ from p2p.envs.user_code import CodeError
 from p2p.reward_templates.contract import Reward
 from p2p.reward_templates.declared import conditions_of
 from p2p.reward_templates.reader import read
-from p2p.reward_templates.reward_file import write_reward
+from p2p.reward_templates.reward_file import routes, write_reward
 from p2p.training.chain import StageReward, begin_stage, confine_to_stage
 from p2p.training.presets import PPOSettings, on_gpu
 from p2p.training.trainer import Trainer
 from p2p.training.vec_env import BatchVecEnv
 from tests.envs.helpers import step_env
 from tests.mjcf.models import JOYSTICK, write_dog, write_stool
+from tests.mjcf.scenes import ARM, described
 from tests.mjcf.test_ground import ASSETS, HEIGHTFIELD
 from tests.training.controlled import EVERYTHING, sketch_of
 from tests.training.test_ppo import assert_same_rollout, assert_same_update, both
@@ -59,14 +60,14 @@ def on_warp(env, reward, guide=None, **changes):
 def guided(**changes):
     guide = sketch_of(EVERYTHING)
     trainer = on_warp(HOPPER, Reward(EVERYTHING), guide, **changes)
-    trainer.env.start_along(guide.motion)
+    trainer.env.start_along([guide.motion])
     return trainer
 
 
 def one_stage(**changes):
     guide = sketch_of(EVERYTHING)
     trainer = on_warp(HOPPER, StageReward(EVERYTHING, 1), guide, **changes)
-    confine_to_stage(trainer, 0).follow(guide.motion, True, lambda: None)
+    confine_to_stage(trainer, 0).follow([guide.motion], True, lambda: None)
     begin_stage(trainer, None)
     return trainer
 
@@ -88,7 +89,15 @@ def deployable(folder):
     return trainer
 
 
+def with_a_gripper(folder):
+    composition = read("put the cube on the target", described(ARM)).composition
+    return on_warp(
+        Env.named(ARM).keep(folder), Reward(write_reward(composition, route=routes(composition)[0]))
+    )
+
+
 TRAINERS = {
+    "an end effector and an object": with_a_gripper,
     "deployable, with commands on generated terrain": deployable,
     "a sketch, stages and a curriculum": lambda folder: guided(),
     "one stage of a chain": lambda folder: one_stage(),
