@@ -98,14 +98,15 @@ def export_session(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
     """`episodes` and `on_progress` are for a dataset, whose pictures take long to draw."""
+    format = format.lower()
     try:
-        if format.lower() == LEROBOT:
+        if format == LEROBOT:
             from p2p.exports.lerobot.dataset import export_dataset
 
             return [export_dataset(session, out, episodes, scheduler, on_progress or (lambda *_: None))]
         if episodes is not None:
             raise InputError(f"--episodes is only for --format {LEROBOT}.")
-        if format.lower() == "deploy":
+        if format == "deploy":
             require_deploy_folder(out)
             return _export_files(session, format, out / POLICY, scheduler)
         return _export_files(session, format, out, scheduler)
@@ -113,7 +114,7 @@ def export_session(
         raise
     except Exception as error:
         best = session.history.best
-        if format.lower() == LEROBOT and episodes != "saved" and best and best.evaluation:
+        if format == LEROBOT and episodes != "saved" and best and best.evaluation:
             require_intact(session.trajectory(best.evaluation))  # NumPy raises many things at a damaged one
         if not isinstance(error, OSError) or _reads(session, error, out):
             raise
@@ -130,12 +131,12 @@ def _reads(session: Session, error: OSError, out: Path) -> bool:
 
 
 def _export_files(session: Session, format: str, out: Path, scheduler: OpenScheduler) -> list[Path]:
-    if format.lower() == EVIDENCE:  # a session that failed has evidence too, though no policy
+    if format == EVIDENCE:  # a session that failed has evidence too, though no policy
         write = partial(write_evidence, session)
-    elif format.lower() == "criteria" and session.history.version:  # they are reviewed before any training
+    elif format == "criteria" and session.history.version:  # they are reviewed before any training
         write = partial(_write_criteria, session.history.criteria)
-    elif format.lower() in WRITERS:
-        write = partial(WRITERS[format.lower()], BestPolicy.of(session, scheduler))
+    elif format in WRITERS:
+        write = partial(WRITERS[format], BestPolicy.of(session, scheduler))
     else:
         raise InputError(f"Unknown format {format!r}. Known: {', '.join(FORMATS)}")
     _require_replaceable(out)

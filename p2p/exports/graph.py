@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import mujoco
 import numpy as np
@@ -19,9 +19,10 @@ from torch import Tensor
 
 from p2p.envs import rotation
 from p2p.envs.arrays import beside, moved
+from p2p.envs.mujoco.contacts import ContactSensors
 from p2p.envs.mujoco.kinematics import BOUND, Kinematics
 from p2p.envs.mujoco.model import LoadedModel
-from p2p.envs.mujoco.stepping import ANGLES, ContactSensors
+from p2p.envs.mujoco.stepping import ANGLES
 from p2p.envs.readings import SCAN_AHEAD, SCAN_LEFT
 from p2p.envs.rollout import action_bounds
 from p2p.envs.sensors import Sensors
@@ -35,7 +36,7 @@ OPSET = 17
 OUTPUTS = ("action", "ctrl", "next_memory")
 STEPPED = "stepped_"
 """Before the name of a field of MjData: as `mj_step` left it."""
-STATE = ("qpos", "qvel", "act")
+STATE = ("qpos", "qvel", "act", "mocap_pos", "mocap_quat")
 OWN = "policy/"
 """Before what the graph itself keeps, in the memory that it shares with `observe`."""
 Inputs = dict[str, Tensor]
@@ -62,23 +63,23 @@ class _Batch:
 class FromMjData:
     """For a policy that reads the simulator. The inputs are fields of MjData, of the `exported` model."""
 
-    def __init__(self, loaded: LoadedModel, exported: mujoco.MjModel, sensor_geoms: np.ndarray) -> None:
-        self._loaded, self._columns, model = loaded, 3 * len(sensor_geoms), loaded.anatomy.model
-        self._contacts = moved(ContactSensors(loaded.anatomy, sensor_geoms), torch.zeros(0))
+    def __init__(self, loaded: LoadedModel, exported: mujoco.MjModel, sensor_pairs: np.ndarray) -> None:
+        self._loaded, self._columns, model = loaded, 3 * len(sensor_pairs), loaded.anatomy.model
+        self._contacts = moved(ContactSensors(loaded.anatomy, sensor_pairs), torch.zeros(0))
         named = (model.geom(geom).name for geom in range(model.ngeom))  # it may have visual geoms besides
         self._geoms = [exported.geom(name).id if name else geom for geom, name in enumerate(named)]
         mujoco.mj_forward(exported, data := mujoco.MjData(exported))
         stepped = (*loaded.task.derived, "ctrl", "cfrc_ext", "sensordata", "qfrc_actuator")
         arrays = {name: getattr(data, name) for name in (*STATE, *BOUND)}
-        arrays |= {STEPPED + name: getattr(data, name) for name in stepped} | {"pressed": data.sensordata}
+        arrays |= {STEPPED + name: getattr(data, name) for name in stepped}
+        arrays |= dict.fromkeys(("pressed", "mean_sensordata"), data.sensordata)
         arrays["commands"] = np.zeros(sum(command.size for command in loaded.robot.commands))
         if loaded.robot.on_terrain:
             arrays["height_scan"] = np.ones(len(SCAN_AHEAD) * len(SCAN_LEFT))
         self.examples = {name: torch.tensor(values[None]).float() for name, values in arrays.items()}
 
     def __call__(self, inputs: Inputs, mem: Memory) -> tuple[Tensor, Callable[[str], Tensor]]:
-        loaded, model = self._loaded, self._loaded.anatomy.model
-        stepped = _Batch(model, lambda name: inputs[name if name in STATE else STEPPED + name])
+        loaded, model, stepped = self._loaded, self._loaded.anatomy.model, self._stepped(inputs)
         poses = _Batch(model, lambda name: inputs[name][:, self._geoms] if "geom" in name else inputs[name])
         task, kinematics = loaded.task(loaded.env, stepped), Kinematics(loaded.anatomy, stepped, poses)
         task.forces, begun = stepped.cfrc_ext, mem.get(OWN + "step") > 0
@@ -101,6 +102,8 @@ class FromMjData:
                     return read("contact_force") > 0
                 case "grazed":
                     return self._contacts.touched(contacts("pressed")) & ~read("contact")
+                case "pair_force":
+                    return self._contacts.pair_forces(contacts("mean_sensordata"))
                 case "joint_torque":
                     return stepped.qfrc_actuator[:, model.jnt_dofadr[loaded.anatomy.joints].tolist()] * begun
                 case "ground" | "part_clearance" if loaded.robot.on_terrain:
@@ -108,6 +111,14 @@ class FromMjData:
             return angles[:, ANGLES.index(field)] if field in ANGLES else getattr(kinematics, field)()
 
         return task.observe(), read
+
+    def controls(self, inputs: Inputs, action: Tensor) -> Tensor:
+        return self._loaded.task(self._loaded.env, self._stepped(inputs)).controls(action)
+
+    def _stepped(self, inputs: Inputs) -> _Batch:
+        return _Batch(
+            self._loaded.anatomy.model, lambda name: inputs[name if name in STATE else STEPPED + name]
+        )
 
 
 class FromSensors:
@@ -151,6 +162,8 @@ class _WholePolicy(torch.nn.Module):
             columns = [mem[OWN + "held"], base]
         chosen = self._network(torch.cat(columns, dim=1)).maximum(self._low).minimum(self._high)
         mem[OWN + "step"], mem[OWN + "prev_action"], mem[OWN + "action"] = step + 1, action, chosen
+        if self._robot.end_effectors:  # which no deployable robot has
+            return chosen, cast(FromMjData, self._sense).controls(inputs, chosen)
         return chosen, self._controls(chosen)
 
     def _network(self, inputs: Tensor) -> Tensor:

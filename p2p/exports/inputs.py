@@ -79,7 +79,7 @@ def _returned_by_observe(reward: str) -> dict[str, str]:
 def _observed_columns(loaded: LoadedModel) -> list[str]:
     """The task observes a state whose numbers all differ, so each column's value says where it is from."""
     model, rng, data = loaded.anatomy.model, np.random.default_rng(0), mujoco.MjData(loaded.anatomy.model)
-    fields = ("qpos", "qvel", "act", "ctrl", "cfrc_ext", *loaded.task.derived)
+    fields = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "cfrc_ext", *loaded.task.derived)
     arrays = {name: rng.uniform(0.1, 0.9, (1, *getattr(data, name).shape)) for name in fields}
     batch = SimpleNamespace(model=model, nsim=1, bind=arrays.__getitem__, **arrays)
     task = loaded.task(loaded.env, batch)
@@ -88,8 +88,10 @@ def _observed_columns(loaded: LoadedModel) -> list[str]:
         known |= dict(zip(values.ravel().tolist(), _names(model, name, values.shape[1:]), strict=True))
     for value, name in zip(arrays["qpos"][0], _names(model, "qpos", ()), strict=True):
         known |= {float(np.sin(value)): f"sin of {name}", float(np.cos(value)): f"cos of {name}"}
-    for value, actuator in zip(task.action()[0].tolist(), loaded.robot.actuators, strict=True):
-        known[value] = f"last action of {actuator.joint}"
+    controls = [f"last action of {actuator.joint}" for actuator in loaded.robot.actuators]
+    if loaded.robot.end_effectors:
+        controls = [f"target of {model.actuator(index).name} (-1 to 1)" for index in range(model.nu)]
+    known |= dict(zip(task.action()[0].tolist(), controls, strict=True))
     for first, second in np.ndindex(model.nbody, model.nbody) if "xpos" in arrays else ():
         gaps, (a, b) = arrays["xpos"][0, first] - arrays["xpos"][0, second], map(model.body, (first, second))
         known |= {gap: f"{a.name} less {b.name}, {axis} (m)" for axis, gap in zip("xyz", gaps, strict=True)}
@@ -99,7 +101,9 @@ def _observed_columns(loaded: LoadedModel) -> list[str]:
 def _names(model: mujoco.MjModel, field: str, shape: tuple[int, ...]) -> list[str]:
     """Of a field's numbers, flattened."""
     if field in ("act", "ctrl") or len(shape) == 2:
-        unit = {"xpos": "m", "xipos": "m", "site_xpos": "m", "cfrc_ext": "N·m, then N"}.get(field, "SI")
+        unit = {"xpos": "m", "xipos": "m", "site_xpos": "m", "mocap_pos": "m", "cfrc_ext": "N·m, then N"}.get(
+            field, "SI"
+        )
         return [f"{field}{list(index)} ({unit})" for index in np.ndindex(shape)]
     names: list[str] = []
     for joint in map(model.joint, range(model.njnt)):

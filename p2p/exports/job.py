@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from p2p.envs.catalog import PACKED, Env
+from p2p.envs.mujoco.contacts import add_contact_sensors
 from p2p.envs.mujoco.model import LoadedModel, quiet
 from p2p.envs.mujoco.stock import START_FIELDS
 from p2p.envs.readings import SCAN_AHEAD, SCAN_LEFT, fields_of
@@ -37,6 +38,7 @@ MEANINGS = {
     "commands": "the numbers that `command_names` and `command_ranges` list",
     "height_scan": "m of the base above the ground, at the points that `scan` lists",
     "pressed": "the sum of abs(MjData.sensordata) over the last step's substeps",
+    "mean_sensordata": "the mean of MjData.sensordata over them; at a reset, MjData.sensordata",
 }
 
 
@@ -54,14 +56,14 @@ def main(job: JobContext) -> dict[str, Any]:
 
 def _write(job: JobContext, loaded: LoadedModel, checkpoint: Checkpoint) -> dict[str, Any]:
     spec = loaded.appearance()
-    geoms = np.zeros(0, int) if loaded.robot.deployable else loaded.add_contact_sensors(spec)
+    pairs = np.zeros((0, 2), int) if loaded.robot.deployable else add_contact_sensors(spec, loaded.anatomy)
     for geom in spec.geoms * loaded.robot.on_terrain:
         is_ground = geom.name in [loaded.anatomy.model.geom(each).name for each in loaded.anatomy.terrain]
         geom.group = GROUND_GROUP if is_ground else min(geom.group, GROUND_GROUP - 1)
     with quiet():
         spec.encode(str(job.folder / PACKED), model := spec.compile())
     job.beat()
-    sense = FromSensors(loaded) if loaded.robot.deployable else FromMjData(loaded, model, geoms)
+    sense = FromSensors(loaded) if loaded.robot.deployable else FromMjData(loaded, model, pairs)
     graph, memory = trace(loaded, checkpoint, job.spec["reward"], sense)
     config: dict[str, Any] = _config(loaded) | {
         "memory_size": memory,

@@ -33,7 +33,8 @@ class Player:
         options.intra_op_num_threads = 1
         self.policy = onnxruntime.InferenceSession(folder / config["policy"], options)
         self.memory = np.zeros(config["memory_size"])  # zeros begin an episode
-        self.action, self.pressed = np.zeros(model.nu), np.zeros(model.nsensordata)
+        self.action, self.pressed = np.zeros(len(config["action_names"])), np.zeros(model.nsensordata)
+        self.mean_sensordata = self.data.sensordata.copy()
 
     def read(self, name: str, command: Sequence[float]) -> Any:
         config, data = self.config, self.data
@@ -56,7 +57,7 @@ class Player:
                 return [self.height_above(complex(*point) * np.exp(1j * yaw)) for point in config["scan"]]
             case "commands":
                 return command
-            case "action" | "memory" | "pressed":
+            case "action" | "memory" | "pressed" | "mean_sensordata":
                 return getattr(self, name)
         return getattr(data, name)
 
@@ -83,10 +84,11 @@ class Player:
         return ctrl
 
     def step(self, ctrl: np.ndarray) -> None:
-        self.data.ctrl, self.pressed[:] = ctrl, 0
+        self.data.ctrl, self.pressed[:], self.mean_sensordata[:] = ctrl, 0, 0
         for _ in range(self.config["substeps"]):
             mujoco.mj_step(self.model, self.data)
             self.pressed += abs(self.data.sensordata)
+            self.mean_sensordata += self.data.sensordata / self.config["substeps"]
         mujoco.mj_rnePostConstraint(self.model, self.data)
 
     def play(self, command: Sequence[float], seconds: float) -> Iterator[np.ndarray]:

@@ -131,7 +131,8 @@ class BestPolicy:
         if env.is_own:
             robot, env = env.describe(), replace(env, kwargs={"xml_file": model.name})
             controls = [{"name": a.joint, "offset": a.offset, **_scales(a)} for a in robot.actuators]
-            contents |= {"dt": robot.dt, "ctrl": controls}
+            # An end effector's actions become controls by inverse kinematics, which the script runs.
+            contents |= {"dt": robot.dt, "actions" if robot.end_effectors else "ctrl": controls}
         controller_file = None
         if controller := self.checkpoint.controller():
             arrays: dict[str, Any] = controller.arrays()

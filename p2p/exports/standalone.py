@@ -77,7 +77,7 @@ def observation_script(
         "seconds": seconds,
         "policy_file": policy_file,
     }
-    values |= {"controller_file": controller_file, "conditions": asdict(env.conditions)}
+    values |= {"controller_file": controller_file, "conditions": asdict(env.conditions) | {"clip": None}}
     shown = {name: repr(value) for name, value in values.items()} | {"reward": _literal(_renamed(reward))}
     shown["environment"], shown["install"] = _environment(env, model_file)
     modules = {PACKAGE: ""}

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from p2p.envs.video import stamp, tile, write_video
 from p2p.errors import InputError
 from p2p.inputs.files import existing
-from p2p.store.request import Reference
+from p2p.store.request import SLIDE_RATE, Reference
 
 MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS = 20_000_000, 50_000_000
 MAX_VIDEO_BYTES, MAX_VIDEO_PIXELS, MAX_VIDEO_SECONDS = 200_000_000, 4096 * 2160, 30.0
@@ -21,6 +21,7 @@ MAX_VIDEO_BYTES, MAX_VIDEO_PIXELS, MAX_VIDEO_SECONDS = 200_000_000, 4096 * 2160,
 MAX_KEPT_VIDEO_BYTES = 3_000_000
 IMAGE_SIDE, VIDEO_SIDE, STILL_SIDE = 1280, 480, 360
 VIDEO_FPS, STILLS, STILLS_PER_SHEET = 12, 24, 12
+SLIDE_WIDTH = 240
 IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 # Playlist formats would make the decoder open other files or addresses.
 CONTAINERS = "mov,mp4,matroska,webm,avi,gif,mpegts,mpeg,ogg"
@@ -80,7 +81,21 @@ def take_video(path: str | Path, folder: Path) -> Reference:
     for first in range(0, len(stills), STILLS_PER_SHEET):
         sheets.append(f"reference-{len(sheets) + 1}.jpg")
         tile(stills[first : first + STILLS_PER_SHEET], 4).save(folder / sheets[-1], quality=88)
-    return Reference(kind="video", file="reference.mp4", sheets=sheets)
+    return Reference(kind="video", file="reference.mp4", sheets=sheets, floor_slide=_floor_slide(pictures))
+
+
+def _floor_slide(pictures: list[Image.Image]) -> list[float]:
+    """See `Reference`. The foot of each picture is matched with that of the next."""
+    size, most = (SLIDE_WIDTH, SLIDE_WIDTH * 3 // 4), SLIDE_WIDTH // 8
+    strips = np.array(
+        [np.asarray(picture.convert("L").resize(size), float)[-size[1] // 4 :] for picture in pictures]
+    )
+    shifts = sorted(range(-most, most + 1), key=abs)
+    gaps = [
+        np.abs(np.roll(strips[:-1], shift, 2) - strips[1:])[..., most:-most].mean((1, 2)) for shift in shifts
+    ]
+    steps = np.take(shifts, np.argmin(gaps, 0))
+    return (np.cumsum([0, *steps])[:: VIDEO_FPS // SLIDE_RATE] / SLIDE_WIDTH).round(2).tolist()
 
 
 def _unreadable(file: Path, cause: str | None) -> InputError:

@@ -33,9 +33,8 @@ class Agents:
     @cached_property
     def judges(self) -> Judges:
         history = self._run.history
-        if history.status_before and not schedule.requested(
-            history
-        ):  # an edit needs no key, and costs nothing
+        # An edit needs no key, and costs nothing.
+        if history.status_before and not schedule.requested(history):
             return Judges(self._run, None, None)
         return Judges(self._run, self._vision, self._writer)
 

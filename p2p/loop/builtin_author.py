@@ -18,6 +18,8 @@ from p2p.reward_templates.reader import Reading, correct, read
 from p2p.reward_templates.reward_file import Route, route_of, routes, write_reward
 from p2p.store.history import History
 from p2p.store.steering import Correction, Understanding
+from p2p.triage_agent.records import ProbeResult
+from p2p.triage_agent.report import reward_fault
 
 ATTEMPTS, SKETCH_ATTEMPTS = 5, 2
 """The pre-screen can send drafts back too, and that is no reason to give up on a sketch."""
@@ -76,11 +78,16 @@ class BuiltinAuthor:
             composition.weights() if corrected and changed and changed.correction else self._last_weights()
         )
         shortfalls = {} if corrected else self._shortfalls()
+        fault = None if corrected else reward_fault(history)
+        if fault and fault.fix and fault.term in weights and fault.fix.factor is not None:
+            weights[fault.term] *= fault.fix.factor
         failed_before = self._failed_plans()
         for attempts_left in reversed(range(ATTEMPTS)):
             failed = self._failed_plans()
             chosen = self._routes(failed - failed_before < SKETCH_ATTEMPTS)[:count]
             drafts = self._drafts(chosen, weights, shortfalls, corrected)
+            if fault and attempts_left == ATTEMPTS - 1:
+                drafts = [_as_triage_tried(fault), *drafts][:count]
             if history.stalled and len(drafts) < count and not corrected:
                 drafts.append(self._exploring(drafts[0], weights, shortfalls))
             try:
@@ -95,12 +102,19 @@ class BuiltinAuthor:
         return drafts
 
     def _persons_own(self, check: Callable[[Sequence[Draft]], None]) -> Sequence[Draft]:
-        """The reward that they began with or last edited, unchanged."""
-        candidates = [c for iteration in self._history.iterations for c in iteration.proposed.candidates]
-        source = next(
-            (c.source for c in reversed(candidates) if c.edit == "by_hand"), self._history.request.reward
+        """The newest: as they began with it or last edited it, with only triage's fixes since."""
+        history = self._history
+        source = (
+            history.iterations[-1].proposed.candidates[0].source
+            if history.iterations
+            else history.request.reward
         )
-        drafts = [Draft(source or "", "parameters", "Your reward, trained on.")]
+        fault = reward_fault(history)
+        drafts = [
+            _as_triage_tried(fault)
+            if fault
+            else Draft(source or "", "parameters", "Your reward, trained on.")
+        ]
         check(drafts)
         return drafts
 
@@ -182,6 +196,11 @@ class BuiltinAuthor:
         )
         why = "The same, with more exploration, since the last revision brought no gain."
         return Draft(source, "hyperparameters", why)
+
+
+def _as_triage_tried(fault: ProbeResult) -> Draft:
+    assert fault.fix and fault.fix.reward
+    return Draft(fault.fix.reward, "term", f"As triage found: {fault.fix.text}")
 
 
 def replay(history: History, robot: Robot) -> tuple[Goal, dict[int, Reading]]:

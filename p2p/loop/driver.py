@@ -19,8 +19,9 @@ from p2p.loop.steering import apply_edit, read_correction
 from p2p.loop.steps import Judge, Step, next_step
 from p2p.loop.verdicts import record_return, rescore
 from p2p.nodes.placement import scheduler_for
+from p2p.nodes.waiting import stopped_by
 from p2p.reward_templates.goal import Refusal
-from p2p.runner.control import Control, Halted
+from p2p.runner.control import Control, Halted, check_requests
 from p2p.runner.recovery import recover
 from p2p.runner.renderer import BackgroundRenderer
 from p2p.runner.run import Run
@@ -32,7 +33,6 @@ from p2p.store.request import Budget
 from p2p.store.session import Session
 from p2p.triage_agent import schedule
 from p2p.triage_agent import steps as triage
-from p2p.triage_agent.probes.registry import APPLY_FIX
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.workers.client import JobClient
 from p2p.workers.errors import JobCancelled, JobFailed
@@ -155,7 +155,7 @@ def _perform(step: Step | Judge, run: Run, agents: Agents, renderer: BackgroundR
         case Step.TRIAGE:
             triage.investigate(run)
         case Step.PROPOSE_FIX:
-            triage.propose_fix(run)
+            triage.propose_fix(run, versions())
 
 
 @contextmanager
@@ -175,12 +175,13 @@ def _run_session(session: Session, local: LocalScheduler) -> Stopped:
         with (
             as_machine_errors(),
             _reserving_space(session.folder),
+            stopped_by(lambda: check_requests(session)),
             scheduler_for(request, local, session.notice) as scheduler,
         ):
             jobs = JobClient(scheduler, env)
             with Control(session, jobs) as control:
                 try:
-                    recover(run := Run(session, jobs, RenderClient(jobs), control, env.describe(), APPLY_FIX))
+                    recover(run := Run(session, jobs, RenderClient(jobs), control, env.describe()))
                     return _take_steps(run)
                 except JobCancelled:
                     control.check()

@@ -1,6 +1,7 @@
 """Makes a reward's sketch physical before anything is trained, and measures and films that plan."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from p2p.envs.shot import Shot
 from p2p.judges.code_judge import CodeReport
@@ -37,10 +38,12 @@ def plan_for(run: Run, source: str, dry_run: DryRun) -> Planned | None:
     [seed] = run.seeds(f"plans/{id}", 1)
     made = run.jobs.plan(folder, source, seed, search, run.slots)
     report = _measured(run, id, made.seconds) if search and history.version else None
-    video = None
-    with suppress(NoRenderer, JobFailed):
-        take = Take(folder / TRAJECTORY, 0, "plan, not a policy" if search else "sketch, not a policy")
-        video = session.relative(run.renders.video(folder, [take], Shot()))
+    imitates = bool(dry_run.sketched and run.robot.clip)
+    video = _filmed(run, folder, "plan" if search else "clip" if imitates else "sketch")
+    clip_video = video if imitates else None
+    if search and imitates:
+        run.jobs.plan(folder / "clip", source, seed, search=False)
+        clip_video = _filmed(run, folder / "clip", "clip")
     planned = Planned(
         id=id,
         iteration=number,
@@ -51,9 +54,17 @@ def plan_for(run: Run, source: str, dry_run: DryRun) -> Planned | None:
         made=made,
         report=report,
         video=video,
+        clip_video=clip_video,
     )
     session.emit(planned)
     return planned
+
+
+def _filmed(run: Run, folder: Path, what: str) -> str | None:
+    with suppress(NoRenderer, JobFailed):
+        take = Take(folder / TRAJECTORY, 0, f"{what}, not a policy")
+        return run.session.relative(run.renders.video(folder, [take], Shot()))
+    return None
 
 
 def _of_near_miss(history: History, dry_run: DryRun) -> Planned | None:

@@ -102,7 +102,9 @@ def _routes(run: Run, candidates: list[Candidate]) -> list[tuple[int, Route]]:
     """Each candidate by its own route. If all have a guide, the first also goes without: either may win."""
     routes = [(index, _route(run, candidate)) for index, candidate in enumerate(candidates)]
     # It may be that no term of a sketched reward pays for anything until the sketch has been followed.
-    unguided = all(route != "reward" for _, route in routes) and not run.history.iterations
+    # A motion that was shown is what is wanted, and a policy that only stands outscores its first tries.
+    shown = run.robot.clip or run.history.request.references
+    unguided = all(route != "reward" for _, route in routes) and not (run.history.iterations or shown)
     return [*routes, (0, "reward")] if unguided else routes
 
 
@@ -199,7 +201,8 @@ class RewardChecker:
     """A reward that fails its dry run never trains. One that fails a later check does, in the end."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._returns_left = run, PRESCREEN_RETURNS * run.history.request.search.prescreen
+        screens = run.history.request.search.prescreen and not run.robot.clip  # a replay has no tracking
+        self._run, self._returns_left = run, PRESCREEN_RETURNS * screens
         self._plan_returns_left = PLAN_RETURNS
         self.dry_runs: dict[str, DryRun] = {}
 

@@ -175,11 +175,11 @@ class Race:
             for trial in ranked
             if trial in kept
             or (trial is planned and rung < self._least_rungs)
-            or (_learns_lessons(trial, rung) and not _outclassed(trial, ranked[0], rung))
+            or (_curriculum_advances(trial, rung) and not _outclassed(trial, ranked[0], rung))
         ]
 
     def _gains(self, trial: Trial, rung: int) -> bool:
-        if rung < self._least_rungs or _learns_lessons(trial, rung):
+        if rung < self._least_rungs or _curriculum_advances(trial, rung):
             return True
         return _improving(self._series(trial)[:rung]) or _lives_longer(trial, rung)
 
@@ -245,7 +245,7 @@ def _lives_longer(trial: Trial, rung: int) -> bool:
     return bool(before and now) and mean(now) >= LONGER_LIFE * mean(before)
 
 
-def _learns_lessons(trial: Trial, rung: int) -> bool:
+def _curriculum_advances(trial: Trial, rung: int) -> bool:
     """Its curriculum reached a new level lately, which the judge cannot see."""
     return trial.level(rung) > trial.level(rung - PATIENCE)
 

@@ -151,7 +151,8 @@ class Judges:
                     trial.candidate.source, [finalist, history.null("do-nothing")]
                 )
                 self._session.emit(Replayed(evaluation=finalist.id, returns=returns, idle_returns=idle))
-        if finalist.replayed and not history.criteria.idle_passes:
+        # A clip's policy is paid for tracking it, which a replay of the file's own terms leaves out.
+        if finalist.replayed and not (history.criteria.idle_passes or self._run.robot.clip):
             flags += hacks.idle_pays(finalist.replayed.idle_returns, finalist.replayed.returns)
         if not finalist.report.passed:
             rungs = [(trial.return_at(e.made.trained_steps), e.report.score) for e in history.rungs_of(trial)]

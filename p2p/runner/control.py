@@ -4,11 +4,13 @@ import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from typing import Self
 
 from p2p.errors import MachineError
 from p2p.llm.errors import BudgetSpent
 from p2p.store.events import Status
+from p2p.store.history import History
 from p2p.store.session import Session
 from p2p.workers.client import JobClient
 
@@ -19,6 +21,20 @@ class Halted(Exception):
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status: Status = status
+
+
+def check_requests(session: Session) -> None:
+    """For the time before it has a `Control`. Raises `Halted` if it is to pause or be cancelled."""
+    with suppress(MachineError):  # if it lasts, the session's next write meets it too
+        session.catch_up()
+    if halt := _requested_halt(session.history):
+        raise halt
+
+
+def _requested_halt(history: History) -> Halted | None:
+    if "cancel" in history.requested:
+        return Halted("cancelled", "It was cancelled.")
+    return Halted("paused", "It was paused.") if "pause" in history.requested else None
 
 
 class Control:
@@ -77,10 +93,10 @@ class Control:
 
     def _enforce(self) -> None:
         history = self._session.history
-        if "cancel" in history.requested:
-            self._halt = Halted("cancelled", "It was cancelled.")
+        self._halt = _requested_halt(history) or self._halt
+        if self._halt and self._halt.status == "cancelled":
             self._jobs.abandon()
-        elif "pause" in history.requested:
-            self._halt = self._halt or Halted("paused", "It was paused.")
+        elif self._halt:  # a plan takes long, and on a cluster it may wait for a worker for hours
+            self._jobs.stop_planning()
         if self._halt or self.budget_spent or history.has_new_direction:
             self._jobs.stop_training()

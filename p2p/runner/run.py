@@ -42,8 +42,6 @@ class Run:
     renders: RenderClient
     control: Control
     robot: Robot
-    apply_fix: str = ""
-    """See `Training`."""
     _replayed: dict[tuple[str, str], StepRewards] = field(default_factory=dict, init=False)
     _replaying: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -160,9 +158,8 @@ class Run:
             seconds,
             parent,
             threads,
-            plan.mends,
+            not plan.mends,
             starts,
-            self.apply_fix,
             self._guide(trial),
             self.history.request.search.starts,
             sim=self.history.request.sim,

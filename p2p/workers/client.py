@@ -18,7 +18,7 @@ from p2p.scheduler.files import sync_results
 from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
 from p2p.settings import Settings
 from p2p.training.presets import PPOSettings, Sim
-from p2p.training.results import CHECKPOINT, DryRun, Fix, PlanResult, Reached, Rollout, Update
+from p2p.training.results import CHECKPOINT, DryRun, PlanResult, Reached, Rollout, Update
 from p2p.workers.errors import JobCancelled, JobFailed, WorkerLost, explain, require_intact
 from p2p.workers.isaac import in_isaac_lab
 
@@ -77,11 +77,10 @@ class Training:
     parent: Path | None = None
     """A checkpoint whose actor it starts from."""
     threads: int = 1
-    mends: Sequence[Fix] = ()
+    plugins: bool = True
+    """Whether those of P2P_WORKER_PLUGINS act on it."""
     starts: Path | None = None
     """A file of `Starts`. A share of its episodes go on from them."""
-    apply_fix: str = ""
-    """`module:function`, which the worker calls with the new trainer and each of `mends`."""
     guide: Path | None = None
     """A file of a `Guide`, which it is trained to follow."""
     starts_along: bool = True
@@ -102,8 +101,7 @@ class Training:
         return [path for path in (self.parent, self.starts, self.guide, self.failures, self.judged) if path]
 
     def spec(self) -> dict[str, Any]:
-        mends, stage = [mend.model_dump() for mend in self.mends], self.stage and asdict(self.stage)
-        return vars(self) | {"ppo": self.ppo.model_dump(), "mends": mends, "stage": stage}
+        return vars(self) | {"ppo": self.ppo.model_dump(), "stage": self.stage and asdict(self.stage)}
 
 
 class JobClient:
@@ -123,9 +121,11 @@ class JobClient:
         spec, files, cores = training.spec(), training.files, training.threads
         return self.run(Reached, TRAIN, spec, folder, files, cores, on_update, learns=True)
 
-    def plan(self, folder: Path, reward: str, seed: int, search: bool, threads: int = 1) -> PlanResult:
-        """Without `search`, it only poses the sketch."""
-        spec = {"reward": reward, "seed": seed, "search": search, "threads": threads}
+    def plan(
+        self, folder: Path, reward: str, seed: int, search: bool, threads: int = 1, rough: bool = False
+    ) -> PlanResult:
+        """Without `search`, it only poses the sketch. A `rough` plan takes seconds, and guides nothing."""
+        spec = {"reward": reward, "seed": seed, "search": search, "threads": threads, "rough": rough}
         return self.run(PlanResult, PLAN, spec, folder, cores=threads if search else 0, portable=search)
 
     def evaluate(
@@ -232,7 +232,8 @@ class JobClient:
         plugins = self._settings.worker_plugins
         variables = {"P2P_WORKER_PLUGINS": plugins} if learns and plugins else {}
         memory = self._settings.job_memory_mb
-        profile = Profile((*read, *self.env.files), memory, stall_seconds=stall, env=variables)
+        clip = [self.env.clip_file] if self.env.clip_file else []
+        profile = Profile((*read, *self.env.files, *clip), memory, stall_seconds=stall, env=variables)
         preload = WITH_TORCH if learns or spec.get("reward") is not None else WITHOUT_TORCH
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             spec = spec | {"env": asdict(self.env)}

@@ -10,7 +10,7 @@ from p2p.envs.catalog import Env
 from p2p.envs.shot import Shot
 from p2p.envs.simulator import RobotNotVisible
 from p2p.envs.trajectory import Episode, Trajectory
-from p2p.envs.video import Film, frame_rate, play, stamp, tile, write_video
+from p2p.envs.video import Film, Footage, frame_rate, play, stamp, tile, write_video
 from p2p.scheduler.sandbox.context import JobContext
 from p2p.training.results import VIDEO
 
@@ -56,10 +56,11 @@ def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
         episodes = [
             Trajectory.load(Path(take["trajectory"])).episode(take["episode"]) for take in spec["takes"]
         ]
+        beside = [Footage(Path(spec["beside"]), shot.size)] if spec.get("beside") else []
         if cameras := spec.get("cameras"):
             shots = [replace(shot, camera=camera) for camera in cameras] if not remark else [shot]
-            return {"files": [_poses(job.folder, env, episodes[0], shots, spec["stills"])]}
-        films = [
+            return {"files": [_poses(job.folder, env, episodes[0], shots, spec["stills"], beside)]}
+        films: list[Film | Footage] = [
             Film(
                 stack.enter_context(closing(env.renderer(ep, shot))),
                 ep,
@@ -68,6 +69,7 @@ def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
             )
             for ep, take in zip(episodes, spec["takes"], strict=True)
         ]
+        films[:0] = beside
         if spec["stills"]:
             return {"files": _sheets(job.folder, films, spec["stills"])}
         ep, slowdown = episodes[0], spec["slowdown"]
@@ -76,7 +78,9 @@ def _render(job: JobContext, shot: Shot, remark: str) -> dict[str, Any]:
     return {"files": [VIDEO]}
 
 
-def _poses(folder: Path, env: Env, ep: Episode, shots: list[Shot], stills: list[float]) -> str:
+def _poses(
+    folder: Path, env: Env, ep: Episode, shots: list[Shot], stills: list[float], beside: list[Footage]
+) -> str:
     """One sheet in reading order, with each moment's views one above the other."""
     views = []
     for shot in shots:
@@ -86,13 +90,14 @@ def _poses(folder: Path, env: Env, ep: Episode, shots: list[Shot], stills: list[
     for pictures in views:
         for picture, time in zip(pictures, stills, strict=True):
             stamp(picture, (8, 6), f"{time:.2f} s")  # as its author wrote it, over the nearest frame's
+    views[:0] = [[footage.picture(time) for time in stills] for footage in beside]
     rows = math.ceil(len(stills) / POSES_PER_ROW)
     moments = [tile(pictures, 1) for pictures in zip(*views, strict=True)]
     tile(moments, math.ceil(len(stills) / rows)).save(folder / "sheet-1.jpg", quality=88)
     return "sheet-1.jpg"
 
 
-def _sheets(folder: Path, films: list[Film], stills: list[float]) -> list[str]:
+def _sheets(folder: Path, films: list[Film | Footage], stills: list[float]) -> list[str]:
     """One film fills the sheet in reading order. Several get a row each."""
     names: list[str] = []
     columns = 4

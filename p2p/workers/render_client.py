@@ -55,7 +55,10 @@ def _profile(back_end: str, *read: Path) -> Profile:
 
 
 class RenderClient:
-    """Several takes appear side by side. Raises `NoRenderer` if nothing can draw."""
+    """Several takes appear side by side, after any reference image or video that is given as `beside`.
+
+    Raises `NoRenderer` if nothing can draw.
+    """
 
     def __init__(self, jobs: JobClient) -> None:
         self._jobs = jobs
@@ -74,24 +77,43 @@ class RenderClient:
         start: float = 0.0,
         end: float | None = None,
         slowdown: float = 1.0,
+        beside: Path | None = None,
     ) -> Path:
-        return self._render(folder, takes, shot, stills=None, start=start, end=end, slowdown=slowdown)[0]
+        return self._render(
+            folder, takes, shot, beside, stills=None, start=start, end=end, slowdown=slowdown
+        )[0]
 
-    def sheets(self, folder: Path, takes: Sequence[Take], shot: Shot, stills: Sequence[float]) -> list[Path]:
+    def sheets(
+        self,
+        folder: Path,
+        takes: Sequence[Take],
+        shot: Shot,
+        stills: Sequence[float],
+        beside: Path | None = None,
+    ) -> list[Path]:
         """`stills` are times in seconds."""
-        return self._render(folder, takes, shot, stills=stills)
+        return self._render(folder, takes, shot, beside, stills=stills)
 
     def poses(
-        self, folder: Path, take: Take, shot: Shot, cameras: Sequence[Camera], stills: Sequence[float]
+        self,
+        folder: Path,
+        take: Take,
+        shot: Shot,
+        cameras: Sequence[Camera],
+        stills: Sequence[float],
+        beside: Path | None = None,
     ) -> Path:
         """One sheet, with each of `stills` seen from every camera."""
-        return self._render(folder, [take], shot, stills=stills, cameras=cameras)[0]
+        return self._render(folder, [take], shot, beside, stills=stills, cameras=cameras)[0]
 
-    def _render(self, folder: Path, takes: Sequence[Take], shot: Shot, **what: object) -> list[Path]:
+    def _render(
+        self, folder: Path, takes: Sequence[Take], shot: Shot, beside: Path | None, **what: object
+    ) -> list[Path]:
         if self.back_end is None:
             raise NoRenderer
         env = self._jobs.env
         spec = {"env": asdict(env), "takes": [asdict(take) for take in takes], "shot": asdict(shot), **what}
-        profile = _profile(self.back_end, *(take.trajectory for take in takes), *env.files)
+        spec["beside"], read = beside, [*(take.trajectory for take in takes), *env.files]
+        profile = _profile(self.back_end, *read, *filter(None, [beside]))
         result = self._jobs.complete(Job(folder, "p2p.workers.render:main", spec, profile, 0, PRELOAD))
         return [folder / name for name in result["files"]]

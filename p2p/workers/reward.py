@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,8 @@ def dry_run(job: JobContext) -> dict[str, Any]:
     params = dict(reward.params)
     if reward.sketch is not None:
         Sketch.parse(reward.sketch, sim.robot)
+    if reward.grasp:
+        reward.grasp.tip(sim.robot)
     env, rng = BatchVecEnv(sim, reward), np.random.default_rng(0)
     # Clocks spread over the episode reach every stage, and actions from none to full every regime.
     seconds = reward.episode_seconds or sim.robot.episode_seconds
@@ -91,7 +94,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         raise CodeError(
             "The reward reads a command that the policy is not shown. Return s.command(NAME) from observe()."
         )
-    motion = reward.sketch, reward.plan, reward.actions, reward.action_rate
+    motion = reward.sketch, reward.grasp or reward.plan, reward.actions, reward.action_rate
     return {
         "terms": env.report()["terms"],
         "params": {
@@ -103,7 +106,7 @@ def dry_run(job: JobContext) -> dict[str, Any]:
         "ppo": reward.ppo,
         "pd": reward.actions == "pd",
         "sketched": reward.sketch is not None,
-        "plans": reward.plan,
+        "plans": reward.plan or bool(reward.grasp),
         "motion": hashlib.sha256(repr(motion).encode()).hexdigest()[:16],
         "stages": reward.stages.names if reward.stages else [],
     }
@@ -114,7 +117,12 @@ def _check_declarations(reward: Reward, conditions: Conditions, robot: Robot) ->
         declared = conditions_of(reward.source, conditions)
     except EnvError as error:
         raise CodeError(str(error)) from error
-    if declared != conditions:
+    if declared.end_effector and not robot.end_effectors:
+        raise CodeError(
+            "This robot has its joints' own actions, which are fixed when a session begins. Set ACTIONS to "
+            '"pd" or "direct", or start a new session with this file.'
+        )
+    if replace(declared, end_effector=conditions.end_effector) != conditions:
         raise CodeError(
             "COMMANDS, COMMAND_SECONDS and RANDOMISE are part of the task, which is fixed when a session "
             f"begins. Leave them out, or start a new session. Here the commands are {conditions.commands}, "

@@ -33,12 +33,15 @@ class DrawnSketch(PosedSketch):
     """A JPEG of the keyframes. None if nothing can draw on this machine."""
 
 
-def draw_sketch(jobs: JobClient, renders: RenderClient, source: str, folder: Path) -> DrawnSketch:
+def draw_sketch(
+    jobs: JobClient, renders: RenderClient, source: str, folder: Path, beside: Path | None = None
+) -> DrawnSketch:
     """Leaves the picture and the motion's trajectory in `folder`. A fault in the file is a `JobFailed`."""
     posed = jobs.run(PosedSketch, "p2p.workers.sketch:main", {"reward": source}, folder, cores=0)
     picture = None
     if renders.back_end and (stills := posed.drawn_times):
-        sheet = renders.poses(folder, Take(folder / TRAJECTORY, 0), *_views(jobs.env.describe()), stills)
+        shot, cameras = _views(jobs.env.describe())
+        sheet = renders.poses(folder, Take(folder / TRAJECTORY, 0), shot, cameras, stills, beside)
         picture = sheet.replace(folder / PICTURE)
     return DrawnSketch(**vars(posed), picture=picture)
 

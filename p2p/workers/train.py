@@ -19,7 +19,7 @@ from p2p.training.chain import StageReward, begin_stage, confine_to_stage
 from p2p.training.checkpoint import Checkpoint
 from p2p.training.guide import Guide
 from p2p.training.presets import GPU_RUNG_UPDATES, PPOSettings, on_gpu
-from p2p.training.results import CHECKPOINT, TENSORBOARD, Fix
+from p2p.training.results import CHECKPOINT, TENSORBOARD
 from p2p.training.starts import Starts
 from p2p.training.trainer import Trainer
 from p2p.workers import gpu
@@ -37,6 +37,8 @@ def main(job: JobContext) -> dict[str, Any]:
         begin_stage(trial, Checkpoint.load(Path(spec["parent"])) if spec["parent"] else None)
     elif spec["parent"]:
         trial.start_from(Checkpoint.load(Path(spec["parent"])))
+    if not (path.exists() or spec["parent"]) and trial.env.reward and trial.env.reward.grasp:
+        trial.imitate()
     steps, per_update = spec["steps"], trial.settings.steps_per_update * trial.env.repeat
     if spec["rung_from"] is not None and trial.env.device.type == "cuda" and trial.warp:
         steps = spec["rung_from"] + GPU_RUNG_UPDATES * per_update
@@ -107,7 +109,7 @@ class Board:
 
 
 def assemble(job: JobContext, settings: PPOSettings, warp: bool = False) -> Trainer:
-    """Untrained. The person's plug-ins act on it first, then the fixes of its plan."""
+    """Untrained, and as the person's plug-ins leave it."""
     spec, stage = job.spec, job.spec["stage"]
     reward: Reward | None = None
     if spec["reward"] is not None:
@@ -123,13 +125,11 @@ def assemble(job: JobContext, settings: PPOSettings, warp: bool = False) -> Trai
     if spec["failures"]:
         trial.env.add_starts("failures", Starts.load(Path(spec["failures"])))
     if guide and alone:
-        alone.follow(guide.motion, spec["starts_along"], job.beat)
+        alone.follow(guide.motions, spec["starts_along"], job.beat)
     elif guide and spec["starts_along"]:
-        trial.env.start_along(guide.motion)
+        trial.env.start_along(guide.motions)
     if spec.get("starts"):
         trial.env.add_starts("takeovers", Starts.load(Path(spec["starts"])))
-    for plugin in filter(None, os.environ.get("P2P_WORKER_PLUGINS", "").split(",")):
+    for plugin in filter(None, os.environ.get("P2P_WORKER_PLUGINS", "").split(",") * spec["plugins"]):
         resolve_name(plugin)(trial)
-    for mend in spec["mends"]:
-        resolve_name(spec["apply_fix"])(trial, Fix(**mend))
     return trial

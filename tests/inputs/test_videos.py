@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from p2p.envs.video import write_video
 from p2p.errors import InputError
 from p2p.inputs import references
 from p2p.inputs.references import MAX_VIDEO_BYTES, VIDEO_FPS, take_video
@@ -193,3 +194,13 @@ def test_a_playlist_does_not_bring_in_the_file_that_it_names(tmp_path, name, tex
         assert len(list(unguarded.decode(video=0))) == 30
 
     refused(tmp_path / name, "MP4, MOV or WebM")
+
+
+@pytest.mark.parametrize("pixels", [3, 0, -2])
+def test_the_travel_of_a_camera_is_measured_on_the_floor(tmp_path, pixels):
+    floor = np.random.default_rng(0).integers(0, 255, (18, 24, 3), np.uint8).repeat(10, 0).repeat(10, 1)
+    frames = np.array([np.roll(floor, pixels * frame, 1) for frame in range(VIDEO_FPS + 1)])
+    frames[:, 40:160, 110:130] = 0  # the performer
+    write_video(tmp_path / "pan.mp4", map(Image.fromarray, frames), Fraction(VIDEO_FPS))
+    slide = take_video(tmp_path / "pan.mp4", tmp_path).floor_slide
+    assert slide[-1] == pytest.approx(pixels * VIDEO_FPS / 240, abs=0.01)

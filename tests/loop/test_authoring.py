@@ -117,12 +117,12 @@ def test_a_reward_that_turns_nan_in_training_is_a_failure_and_not_a_score_of_zer
 
 def test_the_cost_cap_stops_the_session_with_its_best_result(run):
     cast = Cast(reward=[rewards(BACKWARD), rewards(FORWARD)])
-    summary = run(cast, max_cost=0.065, racing=False, prescreen=False)
+    summary = run(cast, max_cost=0.07, racing=False, prescreen=False)
 
     assert (summary.status, summary.iterations, len(cast.asked["reward"])) == ("not_passed", 1, 1)
     assert "--max-cost" in summary.reason
     assert summary.score is not None
-    assert summary.cost_usd <= 0.065
+    assert summary.cost_usd <= 0.07
 
 
 def test_a_session_that_the_provider_failed_resumes_without_paying_twice(run, monkeypatch):

@@ -217,7 +217,8 @@ def test_references_alone_become_criteria_and_the_judge_compares_against_them(ru
     pictures = [Image.fromarray(np.full((90, 160, 3), shade, np.uint8)) for shade in range(0, 250, 10)]
     pictures[0].save(tmp_path / "pose.png")
     write_video(tmp_path / "motion.mp4", pictures, frame_rate(0.04))
-    cast, order = Cast(video=[seen()]), []
+    looks = [call("look_at_reference", start=2, end=3), call("look_at_reference", start=0.2, end=0.6)]
+    cast, order = Cast(criteria=[*looks, answer(CRITERIA)], video=[seen()]), []
     summary = run(
         cast,
         intent="",
@@ -229,6 +230,13 @@ def test_references_alone_become_criteria_and_the_judge_compares_against_them(ru
     references = [item["image_url"]["url"] for item in parts(cast.asked["criteria"][0], "image_url")]
     assert len(references) == 2
     assert [item["image_url"]["url"] for item in parts(cast.asked["video"][0], "image_url")][:2] == references
+    assert "start < end <= 0.92" in cast.asked["criteria"][1]
+    assert len(parts(cast.asked["criteria"][2], "image_url")) == 3
+    beside = history_of(summary).evaluations[history_of(summary).best.evaluation].watched[0].looks[-1]
+    first, last = (
+        np.asarray(Image.open(summary.folder / file)) for file in beside.files[:: len(beside.files) - 1]
+    )
+    assert first[135, 180].max() < 20 < 200 < last[135, -180].min()  # the reference's row, which brightens
     assert order.index("criteria_frozen") < order.index("progressed")
     assert summary.status == "passed"
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 import p2p
 from p2p.store.events import Planned, Proposed, Requested
@@ -62,6 +63,17 @@ def test_a_vision_model_sees_each_changed_sketch_for_two_rounds_before_any_plan(
     assert "repeat_from" in cast.asked["reward"][0]
     assert "slider" in cast.asked["reward"][1].rpartition("The sketch of candidate 1")[2]
     assert (sources(history), len(history.plans)) == ([sketched(0.3)], 1)
+
+
+def test_a_sketch_is_drawn_below_the_reference_and_races_no_trial_without_it(run, tmp_path):
+    Image.new("RGB", (64, 64), "red").save(tmp_path / "pose.png")
+    cast = Cast(reward=[rewards(sketched(0.2)), KEEP], video=[])
+    summary = run(cast, image=tmp_path / "pose.png", on_event=stop_at(1))
+
+    [sheet] = map(Image.open, summary.folder.glob("sketches/*/sketch.jpg"))
+    red, green, _ = sheet.getpixel((150, 160))
+    assert red > 200 > 50 > green and "Above each keyframe is the reference" in cast.asked["reward"][1]
+    assert {trial.plan.route for trial in history_of(summary).trials.values()} == {"plan"}
 
 
 def test_a_failed_plan_goes_back_with_its_frames_and_the_exchange_is_replayed(run, monkeypatch):

@@ -141,7 +141,7 @@ def test_titles_and_deletion_can_be_undone():
     ):
         with pytest.raises(p2p.InputError, match="deleted"):
             train()
-    p2p.restore(made.id)
+    assert p2p.restore("last").id == made.id
     assert (p2p.show("last").id, p2p.sessions()[0].title) == (made.id, "my pole")
     assert p2p.pause_each_iteration(made.id).pause
 

@@ -50,7 +50,9 @@ class Amender:
                 f"correction/{correction.number}",
                 Amendment,
                 self._check,
-                instructions=prompt("amender.md", style=style_advice(self._session), manual=judge_manual()),
+                instructions=prompt(
+                    "amender.md", style=style_advice(self._session), manual=judge_manual(self._robot)
+                ),
                 prompt=[self._situation(correction, now)],
                 tools=[self.measure],
                 max_tool_calls=MOST_MEASUREMENTS * (now is not None),

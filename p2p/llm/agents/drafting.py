@@ -62,7 +62,7 @@ class Drafting:
         vet: Callable[[Sequence[Draft]], None],
         small_edit: bool,
     ) -> None:
-        self._history, self._pictures, self._sees = session.history, pictures, sees
+        self._history, self._pictures, self.sees = session.history, pictures, sees
         self._count, self._vet, self._small_edit = count, vet, small_edit
         self._reviews_left = 2 if self._history.request.vision_model else 1
         self._seen: set[str] = set()
@@ -84,7 +84,7 @@ class Drafting:
             failed, frames = self._failed_plans(str(rejection)), []
             if failed and self._out_of_date:
                 return  # a correction came during the planning, so the loop discards these drafts
-            for number, plan in failed.items() if self._sees else ():
+            for number, plan in failed.items() if self.sees else ():
                 frames += self._pictures.failed_plan(plan, f"The plan of candidate {number}")
             raise Rejected(f"{rejection}\n{KEEPING}", self._showing(frames)) from rejection
 
@@ -102,12 +102,12 @@ class Drafting:
             raise Rejected(str(error)) from error
         self._seen.add(drawing.motion)
         found = "" if drawing.sketch.problems else " The checks of limits, reach and balance find nothing."
-        remarks = self._showing(self._pictures.remarks(drawing, self._sees))
+        remarks = self._showing(self._pictures.remarks(drawing, self.sees))
         return [f"The sketch lasts {drawing.sketch.seconds:.3g} s.{found}\n{drawing.places}", *remarks]
 
     def failure_of_parent(self) -> list[Content]:
         parent = self._history.parent
-        if not (self._sees and parent and parent.evaluation):
+        if not (self.sees and parent and parent.evaluation):
             return []
         return self._showing(self._pictures.failed_episode(self._history.evaluations[parent.evaluation]))
 
@@ -129,7 +129,7 @@ class Drafting:
             drawing = self._drawing(draft.source)
             if drawing and drawing.motion not in self._seen and drawing.motion != self._parents_motion():
                 self._seen.add(drawing.motion)
-                if remarks := self._pictures.remarks(drawing, self._sees):
+                if remarks := self._pictures.remarks(drawing, self.sees):
                     content += [f"The sketch of candidate {number}:", *remarks]
         return content
 

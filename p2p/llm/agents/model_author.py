@@ -16,7 +16,15 @@ from p2p.llm.agents.author import Draft, Evidence
 from p2p.llm.agents.drafting import Drafting, Rewards
 from p2p.llm.agents.history_text import episodes_text
 from p2p.llm.agents.pictures import Pictures
-from p2p.llm.agents.prompts import ask, judge_manual, prompt, references, style_advice
+from p2p.llm.agents.prompts import (
+    CRITERIA_FROM_REFERENCE,
+    REWARD_FROM_REFERENCE,
+    ask,
+    judge_manual,
+    prompt,
+    references,
+    style_advice,
+)
 from p2p.llm.agents.skill_examples import criteria_examples, reward_examples
 from p2p.llm.errors import ModelError, Rejected
 from p2p.store.session import Session
@@ -26,7 +34,7 @@ from p2p.training.presets import AUTHOR_BOUNDS, Preset, preset_for
 if TYPE_CHECKING:
     from p2p.llm.client import ModelClient
 
-MOST_REASKS, MOST_READS, MOST_DRAWINGS = 4, 3, 4
+MOST_REASKS, MOST_READS, MOST_DRAWINGS, MOST_LOOKS = 4, 3, 4, 3
 MOST_REWARD_REASKS = 7
 """The pre-screen and failed plans may use up four, on files that are sound."""
 PICTURES_REFUSED = "The model refused a request with pictures, so it writes iteration {} without them."
@@ -59,13 +67,17 @@ class ModelAuthor:
             "criteria",
             Criteria,
             check,
-            instructions=prompt("criteria.md", style=style_advice(self._session), manual=judge_manual()),
+            instructions=prompt(
+                "criteria.md", style=style_advice(self._session), manual=judge_manual(self._robot)
+            ),
             prompt=[
                 self._task(),
                 *criteria_examples(self._session, self._robot),
-                *references(self._session, self._client),
+                *references(self._session, self._client, CRITERIA_FROM_REFERENCE),
             ],
+            tools=self._pictures.reference_tools,
             max_reasks=MOST_REASKS,
+            max_tool_calls=MOST_LOOKS * len(self._pictures.reference_tools),
         )
 
     def amend(self, correction: Correction, evidence: Evidence) -> tuple[Criteria, Understanding]:
@@ -91,7 +103,9 @@ class ModelAuthor:
             MOST_READS * (len(history.iterations) > 1),
             not history.request.conditions.deployable,
         )
-        calls = MOST_DRAWINGS * sketches + reads
+        use = REWARD_FROM_REFERENCE * sketches
+        looks = self._pictures.reference_tools * drafting.sees
+        calls = MOST_DRAWINGS * sketches + reads + MOST_LOOKS * len(looks)
         ask(
             self._client,
             self._session,
@@ -99,15 +113,15 @@ class ModelAuthor:
             f"reward/{len(history.iterations) + 1}" + f"v{history.version}" * bool(history.new_criteria),
             Rewards,
             drafting.check,
-            instructions=_reward_instructions(revising=bool(history.iterations), sketches=sketches),
+            instructions=_reward_instructions(bool(history.iterations), sketches, bool(self._robot.objects)),
             prompt=[
-                *(references(self._session, self._client) if self._is_vision_model else ()),
+                *(references(self._session, self._client, use) if self._is_vision_model else ()),
                 "\n\n".join(self._situation()),
                 *drafting.failure_of_parent(),
                 f"Write {'1 candidate' if count == 1 else f'1 to {count} candidates'}. "
                 + f"You may first make up to {calls} calls of the other functions." * bool(calls),
             ],
-            tools=[*[drafting.draw_sketch] * sketches, *[self.read_iteration] * bool(reads)],
+            tools=[*[drafting.draw_sketch] * sketches, *[self.read_iteration] * bool(reads), *looks],
             max_reasks=MOST_REWARD_REASKS,
             max_tool_calls=calls,
         )
@@ -186,10 +200,11 @@ def _preset_text(preset: Preset) -> str:
     return f"{defaults}. A round is {preset.rung_steps:,} steps."
 
 
-def _reward_instructions(revising: bool, sketches: bool = True) -> str:
+def _reward_instructions(revising: bool, sketches: bool = True, objects: bool = False) -> str:
     templates = files("p2p.reward_templates")
     # Read, not imported: the controller has no need of torch.
-    functions = ast.parse(templates.joinpath("terms.py").read_text("utf-8")).body
+    modules = (templates.joinpath(name) for name in ("terms.py", *["object_terms.py"] * objects))
+    functions = [node for module in modules for node in ast.parse(module.read_text("utf-8")).body]
     terms = []
     for node in functions:
         if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):

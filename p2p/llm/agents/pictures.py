@@ -1,8 +1,10 @@
 """What a reward's author is shown: its sketches, the plans that failed, and where the best policy fails."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +13,11 @@ from pydantic import BaseModel, Field
 
 from p2p.envs.shot import Shot
 from p2p.envs.trajectory import Episode, Trajectory
+from p2p.envs.video import Footage, seconds_of, tile
 from p2p.llm.agents.author import digest_of
 from p2p.llm.agents.prompts import ask, prompt, references
 from p2p.llm.content import Content, Image
-from p2p.llm.errors import ModelError
+from p2p.llm.errors import ModelError, Rejected
 from p2p.store.events import Planned
 from p2p.store.history import Evaluation
 from p2p.store.session import Session
@@ -30,6 +33,10 @@ if TYPE_CHECKING:
 FRAMES, FRAME_SIZE = 12, (360, 300)
 BEFORE_FAILURE, AFTER_FAILURE = 0.8, 0.3
 """The seconds that a sheet of frames covers."""
+BESIDE = (
+    "Above each keyframe is the reference at the same time. Its scale differs. Compare the lean of the body, "
+    "the bend of each limb, what is on the floor, and the timing."
+)
 
 
 class Critique(BaseModel):
@@ -47,7 +54,7 @@ class Drawing:
 
 
 class Pictures:
-    """`vision` is the session's vision model, if it has one."""
+    """`vision` is the session's vision model, if it has one. A tool's docstring is sent to the model."""
 
     def __init__(
         self, session: Session, jobs: JobClient, renders: RenderClient, vision: "ModelClient | None"
@@ -59,7 +66,7 @@ class Pictures:
         """Raises `JobFailed` if the file has no sketch that can be posed."""
         if source not in self._drawings:
             folder = self._session.folder / "sketches" / digest_of(source)
-            sketch = draw_sketch(self._jobs, self._renders, source, folder)
+            sketch = draw_sketch(self._jobs, self._renders, source, folder, self._session.reference)
             motion = Trajectory.load(folder / TRAJECTORY).episode(0)
             digest = hashlib.sha256(motion.arrays["qpos"].tobytes()).hexdigest()[:16]
             self._drawings[source] = Drawing(sketch, digest, _places(motion, sketch.drawn_times))
@@ -70,7 +77,10 @@ class Pictures:
         content: list[Content] = [f"- {problem}" for problem in drawing.sketch.problems]
         if not (picture := drawing.sketch.picture):
             return content
-        return [Image(picture), *content] if sees else content + self._critique(picture, drawing.motion)
+        legend = [BESIDE] * bool(self._session.reference)
+        return (
+            [*legend, Image(picture), *content] if sees else content + self._critique(picture, drawing.motion)
+        )
 
     def _critique(self, picture: Path, motion: str) -> list[Content]:
         session, history = self._session, self._session.history
@@ -88,6 +98,7 @@ class Pictures:
                     *references(session, self._vision),
                     f"# The wish\n\n{history.wish}\n\nUnderstood as: {history.criteria.reading}",
                     f"# The sketch, on {history.request.env}",
+                    *[BESIDE] * bool(session.reference),
                     Image(picture),
                 ],
             )
@@ -96,6 +107,32 @@ class Pictures:
             return []
         seen = f"Another model looked at its picture, and saw: {critique.seen}"
         return [seen, *(f"- {fault}" for fault in critique.faults)] if critique.faults else []
+
+    @cached_property
+    def reference_tools(self) -> list[Callable[..., list[Content]]]:
+        reference = self._session.reference
+        return [self.look_at_reference] if reference and seconds_of(reference) else []
+
+    def look_at_reference(self, start: float, end: float) -> list[Content]:
+        """See part of the reference video in 12 frames at most. Of 0.9 s or less, you see every frame.
+
+        Args:
+            start: In seconds.
+            end: In seconds.
+        """
+        video = self._session.reference
+        assert video
+        if not 0 <= start < (end := min(end, seconds := seconds_of(video))):
+            raise Rejected(f"The window needs 0 <= start < end <= {seconds:.2f}.")
+        footage, sheet = (
+            Footage(video),
+            self._session.folder / "sketches" / f"reference-{start:.2f}-{end:.2f}.jpg",
+        )
+        sheet.parent.mkdir(exist_ok=True)
+        tile([footage.picture(time) for time in footage.times_within(start, end, FRAMES)], 3).save(
+            sheet, quality=88
+        )
+        return [Image(sheet)]
 
     def failed_plan(self, planned: Planned, title: str) -> list[Content]:
         take = Take(self._session.plan_folder(planned.id) / TRAJECTORY, 0, "plan")

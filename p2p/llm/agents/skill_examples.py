@@ -9,6 +9,7 @@ from p2p.reward_templates import reader
 from p2p.reward_templates.composer import Composition
 from p2p.reward_templates.goal import Refusal
 from p2p.reward_templates.reward_file import routes, write_reward
+from p2p.reward_templates.skill import library
 from p2p.store.session import Session
 
 MOST_EXAMPLES, MOST_CONSIDERED = 2, 6
@@ -36,7 +37,7 @@ def _section(session: Session, robot: Robot, room: int, show: Callable[[Composit
     wish, shown = session.history.request.intent, list[str]()
     words, conditions = set(wish.lower().split()), session.history.request.conditions
     try:
-        for skill in reader.nearest(wish, MOST_CONSIDERED):
+        for skill in [library()["imitate"]] if robot.clip else reader.nearest(wish, MOST_CONSIDERED):
             if len(shown) < MOST_EXAMPLES and (accepted := reader.examples(skill, robot)):
                 sentence = max(accepted, key=lambda example: len(words & set(example.split())))
                 composition = reader.read(sentence, robot).composition

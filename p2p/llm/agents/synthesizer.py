@@ -73,7 +73,9 @@ class Synthesizer:
             f"synthesizer/{evaluation.id}/{history.version}",
             Explanation,
             self._check,
-            instructions=prompt("synthesizer.md", calls=MOST_TOOL_CALLS, manual=judge_manual()),
+            instructions=prompt(
+                "synthesizer.md", calls=MOST_TOOL_CALLS, manual=judge_manual(self._jobs.env.describe())
+            ),
             prompt=[markdown_sections(sections)],
             tools=[self.measure, self.ask_video_judge],
             max_tool_calls=MOST_TOOL_CALLS,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from p2p.envs.trajectory import Trajectory
+from p2p.envs.video import seconds_of
 from p2p.judges.video_judge import MOST_FPS, MOST_LOOKS, VideoJudge, VideoReport, ViewSpec
 from p2p.llm.agents.prompts import ask, references
 from p2p.llm.content import Content, Image, Video
@@ -29,35 +30,37 @@ class ViewRenderer:
     ) -> None:
         self._session, self._renders, self._take, self._best = session, renders, take, best
         self.takes_video, self.has_best = takes_video, best is not None
+        self.reference_seconds = seconds_of(session.reference) if session.reference else None
         self.looks: list[Look] = []
         self._whole_video: tuple[ViewSpec, Path] | None = None
 
     def show(self, view: ViewSpec, question: str) -> Sequence[Content]:
         takes = (
             [replace(self._take, title="this one"), self._best]
-            if view.beside_best and self._best
+            if view.beside == "best" and self._best
             else [self._take]
         )
         folder = self._take.trajectory.parent / "looks" / _digest(repr((view, [t.episode for t in takes])))
         content: Sequence[Image | Video]
+        beside = self._session.reference if view.beside == "reference" else None
         if view.times:
-            content = [Image(path) for path in self._renders.sheets(folder, takes, view.shot, view.times)]
+            content = list(map(Image, self._renders.sheets(folder, takes, view.shot, view.times, beside)))
         else:
-            content = [self._video(folder, takes, view)]
+            content = [self._video(folder, takes, view, beside)]
         files = [self._session.relative(item.path) for item in content]
         shot = view.shot
         details = [f"{view.start:.2f} to {view.end:.2f} s", f"{shot.camera} camera", *shot.overlays]
         details += [f"following {shot.focus}"] * bool(shot.focus) + [f"zoom {shot.zoom:g}"] * (shot.zoom != 1)
-        details += ["beside the best earlier iteration"] * view.beside_best
+        details += ["beside the best earlier iteration"] * (view.beside == "best")
         self.looks.append(Look(question=question, request=", ".join(details), files=files))
         return content
 
-    def _video(self, folder: Path, takes: Sequence[Take], view: ViewSpec) -> Video:
+    def _video(self, folder: Path, takes: Sequence[Take], view: ViewSpec, beside: Path | None) -> Video:
         """The provider samples at most `MOST_FPS`, so anything quicker is slowed down."""
         slowdown, fps = max(view.rate / MOST_FPS, 1.0), min(view.rate, MOST_FPS)
-        if self._whole_video and self._whole_video[0].shot == view.shot and slowdown == 1 and len(takes) == 1:
+        if self._whole_video and self._whole_video[0].shot == view.shot and slowdown == 1 and not view.beside:
             return Video(self._whole_video[1], fps, view.start, view.end)
-        path = self._renders.video(folder, takes, view.shot, view.start, view.end, slowdown)
+        path = self._renders.video(folder, takes, view.shot, view.start, view.end, slowdown, beside)
         if not self.looks and slowdown == 1:
             self._whole_video = view, path
         return Video(path, fps)

@@ -1,0 +1,1 @@
+"""Motion clips: reading them as the field shares them, and putting them on a robot."""
