@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from p2p.llm.agents.prompts import ask
 from p2p.llm.content import Content, Image
 from p2p.store.session import Session
+from p2p.triage_agent.causes import CAUSES
 from p2p.triage_agent.decisions import Situation, check
-from p2p.triage_agent.probes import CAUSES, FIXES, PROBES
 from p2p.triage_agent.records import Decision, ProbeResult
 
 if TYPE_CHECKING:
@@ -40,42 +40,34 @@ def decide(
 
 
 def _instructions() -> str:
-    causes = [
-        f"- {c.name} ({c.area}): {c.text}" + (f" Correction: {c.fix.name}." if c.fix else "")
+    causes = (
+        f"- {c.name} ({c.area}): {c.text} Probe: {c.probe}. Correction: {c.correction}. {c.how}"
         for c in CAUSES.values()
-    ]
-    return Template(files(__package__).joinpath("agent.md").read_text("utf-8")).substitute(
-        decisions=MOST_DECISIONS,
-        causes="\n".join(causes),
-        probes="\n".join(
-            f"- {p.name}: {p.text} Confirms: {', '.join(c.name for c in p.causes)}." for p in PROBES.values()
-        ),
-        corrections="\n".join(
-            f"- {c.name}: {c.text} Training {'restarts' if c.restarts else 'continues'}."
-            for c in FIXES.values()
-        ),
     )
+    template = Template(files(__package__).joinpath("agent.md").read_text("utf-8"))
+    return template.substitute(decisions=MOST_DECISIONS, causes="\n".join(causes))
 
 
 def _reading(reading: ProbeResult) -> str:
-    cause = f", confirming {reading.cause}" if reading.cause else ""
-    return f"- probe.{reading.probe} is {reading.status}{cause}: {reading.finding}"
+    return f"- probe.{reading.probe} confirms {reading.cause or 'nothing'}: {reading.finding}"
 
 
 def _prompt(session: Session, situation: Situation) -> str:
-    history, source = session.history, situation.trial.candidate.source
+    history, source = session.history, situation.known.source
     earlier = [
         f"- Round {round.number} corrected {round.prescription.cause}: {round.prescription.text}"
         for round in situation.earlier
         if round.prescription
     ]
     reviser = " The reward has an author, who will correct any fault of it: hold once you confirm one."
+    criteria = situation.known.result and situation.known.result.criteria
+    wish = history.wish or (criteria.reading if criteria else "")
     sections = {
-        "The task": f"Robot: {history.request.env}. Wish: {history.wish or 'none was stated'}",
+        "The task": f"Robot: {history.request.env}. Wish: {wish or 'none was stated'}",
         "The reward": f"```python\n{source}\n```" if source else "The environment's own.",
         "Earlier rounds": "\n".join(earlier),
-        "Facts": "\n".join(f"- {fact}" for fact in situation.facts),
+        "Facts": "\n".join(f"- {fact}" for fact in situation.known.facts),
         "Probes so far in this round": "\n".join(map(_reading, situation.readings)) or "None.",
-        "Your turn": f"{situation.probes_left} probes are left in all.{reviser * situation.has_reviser}",
+        "Your turn": f"{situation.probes_left} probes are left in all.{reviser * situation.in_loop}",
     }
     return "\n\n".join(f"# {title}\n\n{text}" for title, text in sections.items() if text)

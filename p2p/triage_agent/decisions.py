@@ -5,32 +5,33 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from p2p.llm.errors import Rejected
-from p2p.store.history import Trial
-from p2p.training.presets import PPOSettings
-from p2p.training.results import Fix
+from p2p.triage_agent.causes import CAUSES, PROBES, TRAIN_ON
+from p2p.triage_agent.causes.registry import PLAIN, STRONG, Cause, Known, Suspicion
 from p2p.triage_agent.events import Round
-from p2p.triage_agent.probes import CAUSES, FIXES, PROBES
-from p2p.triage_agent.probes.registry import Cause, FixContext, Sign
+from p2p.triage_agent.facts import TrainingProgress
 from p2p.triage_agent.records import Decision, Fact, Hypothesis, ProbeResult, ProposedFix
 
-MOST_HYPOTHESES = 5
-LEAST_WEIGHT = 2
-"""A lighter sign only decides between causes that are already suspected."""
+MOST_HYPOTHESES, MOST_GUESSES = 6, 3
+"""A guess is a cause that the facts do not speak for."""
+NEARLY = 0.25
+"""A policy that passes in this share of its episodes is given no fix on a guess."""
+GAINING = 0.3
+"""Nor is one that training on brings this share of the way, unless a whole round got it nowhere."""
+AHEAD = 0.1
+"""Of doing nothing."""
 
 
 @dataclass(frozen=True)
 class Situation:
     """All that a decision may rest on."""
 
-    trial: Trial
-    preset: PPOSettings
-    facts: Sequence[Fact]
+    known: Known
     readings: Sequence[ProbeResult]
     """Of this round."""
     earlier: Sequence[Round]
     probes_left: int
-    has_reviser: bool = False
-    """Faults of the reward are then for its author to fix."""
+    in_loop: bool = False
+    """In `p2p run`, whose budget is for the search. There a fault of the reward is for its author to fix."""
 
     @property
     def untried(self) -> list[str]:
@@ -38,113 +39,114 @@ class Situation:
         return [name for name in PROBES if name not in tried]
 
     def propose_fix(self, name: str) -> ProposedFix:
-        """Raises `Rejected` unless an abnormal reading of this round supports the fix."""
-        if name not in FIXES:
-            raise Rejected(f"There is no correction {name!r}. Registered: {', '.join(FIXES)}.")
-        fix = FIXES[name]
-        reading = next((r for r in self.readings if r.cause and CAUSES[r.cause].fix is fix), None)
-        if reading is None or reading.cause is None:
+        """Raises `Rejected` unless a probe of this round has tried the fix, and it worked."""
+        reading = next((r for r in self.readings if r.fix and r.fix.correction == name), None)
+        if not (reading and reading.fix):
             raise Rejected(f"No abnormal probe supports {name}. Inspect first, or hold.")
-        if self.has_reviser and CAUSES[reading.cause].area == "reward":
+        if self.in_loop and CAUSES[reading.fix.cause].area == "reward":
             raise Rejected("The reward's author will correct this, from your evidence. Hold.")
         for round in self.earlier:
             if (tried := round.confirmed) and (tried.cause, tried.term) == (reading.cause, reading.term):
                 raise Rejected(f"{name} was tried in round {round.number}, and the fault is still there.")
-        change = fix.plan(FixContext(reading, self.trial.plan.ppo, self.preset, self.trial.candidate.source))
-        if change is None:
-            raise Rejected(f"{name} cannot be made for this trial. Hold.")
-        settings = [f"{key} from {getattr(self.trial.plan.ppo, key)} to {v}" for key, v in change.ppo.items()]
-        return ProposedFix(
-            correction=name,
-            cause=reading.cause,
-            target=fix.target,
-            text=f"Set {', and '.join(settings)}." if settings else change.text,
-            restarts=fix.restarts,
-            ppo=change.ppo,
-            reward=change.reward,
-            mend=None if change.value is None else Fix(correction=name, value=change.value),
-        )
+        return reading.fix
 
 
-def check(decision: Decision, situation: Situation) -> None:
-    """Raises `Rejected`, with what to put right."""
-    known = {fact.id for fact in situation.facts} | {
-        f"probe.{reading.probe}" for reading in situation.readings
-    }
-    for hypothesis in decision.hypotheses:
-        if hypothesis.cause not in CAUSES:
-            raise Rejected(f"There is no cause {hypothesis.cause!r}. Registered: {', '.join(CAUSES)}.")
-        if unknown := [id for id in hypothesis.facts if id not in known]:
-            raise Rejected(f"There is no fact {unknown[0]!r}. Cite only ids from the list.")
+def check_grounds(decision: Decision, facts: Sequence[Fact], readings: Sequence[ProbeResult]) -> None:
+    """What holds whichever causes and probes there are, and so for the decisions of any release."""
+    tried = [reading.probe for reading in readings]
+    known = {fact.id for fact in facts} | {f"probe.{name}" for name in tried}
+    if unknown := [id for hypothesis in decision.hypotheses for id in hypothesis.facts if id not in known]:
+        raise Rejected(f"There is no fact {unknown[0]!r}. Cite only ids from the list.")
     if bool(decision.probes) != (decision.action == "inspect"):
         raise Rejected("Name probes if, and only if, the action is inspect.")
     if bool(decision.correction) != (decision.action == "correct"):
         raise Rejected("Name a correction if, and only if, the action is correct.")
     for index, name in enumerate(decision.probes):
-        if name not in PROBES:
-            raise Rejected(f"There is no probe {name!r}. Registered: {', '.join(PROBES)}.")
-        if name not in situation.untried or name in decision.probes[:index]:
+        if name in tried + decision.probes[:index]:
             raise Rejected(f"The probe {name} runs once a round, and would give the same reading again.")
+    if decision.correction and not any(reading.cause for reading in readings):
+        raise Rejected(f"No abnormal probe supports {decision.correction}. Inspect first, or hold.")
+
+
+def check(decision: Decision, situation: Situation) -> None:
+    """Raises `Rejected`, with what to put right."""
+    terms = situation.known.names("term.", ".spread")
+    for hypothesis in decision.hypotheses:
+        if hypothesis.cause not in CAUSES:
+            raise Rejected(f"There is no cause {hypothesis.cause!r}. Registered: {', '.join(CAUSES)}.")
+        if terms and hypothesis.term not in (None, *terms):
+            raise Rejected(f"There is no term {hypothesis.term!r}. The facts have: {', '.join(terms)}.")
+    for name in (name for name in decision.probes if name not in PROBES):
+        raise Rejected(f"There is no probe {name!r}. Registered: {', '.join(PROBES)}.")
+    check_grounds(decision, situation.known.facts, situation.readings)
     if len(decision.probes) > situation.probes_left:
         raise Rejected(f"The budget has {situation.probes_left} probes left.")
     if decision.correction:
         situation.propose_fix(decision.correction)
 
 
-def _shown(sign: Sign, fact: Fact) -> bool:
-    if fact.value is None or (sign.relative and not fact.reference):
-        return False
-    return sign.above < fact.value / (fact.reference if sign.relative and fact.reference else 1) < sign.below
+def rank(known: Known) -> list[tuple[Cause, Suspicion]]:
+    """The causes that the facts point to and that a probe can try, the likeliest first."""
+    crashed = bool(known.names("crash."))
+    suspicions = ((cause, cause.suspect(known)) for cause in CAUSES.values())
+    found = [(cause, s) for cause, s in suspicions if s and s.weight > 0 and (crashed or cause.fixes(s))]
+    return sorted(found, key=lambda pair: -pair[1].weight)[:MOST_HYPOTHESES]
 
 
-def _signs(cause: Cause, facts: Sequence[Fact]) -> list[tuple[Sign, Fact]]:
-    return [
-        (sign, fact) for sign in cause.signs for fact in facts if fact.id == sign.fact and _shown(sign, fact)
-    ]
+def _hypothesis(cause: Cause, suspicion: Suspicion, known: Known) -> Hypothesis:
+    cited = [id for id in suspicion.facts if id in known.by_id] or [known.facts[0].id]
+    why = "; ".join(str(known.by_id[id]).partition(": ")[0] for id in cited)
+    return Hypothesis(cause=cause.name, facts=cited, why=why[:600], term=suspicion.term)
 
 
-def _weight(cause: Cause, facts: Sequence[Fact]) -> float:
-    return sum(sign.weight for sign, _ in _signs(cause, facts))
-
-
-def rank(facts: Sequence[Fact]) -> list[Hypothesis]:
-    """The causes that any fact points to, the likeliest first."""
-    likely = [cause for cause in CAUSES.values() if _weight(cause, facts) >= LEAST_WEIGHT]
-    hypotheses = []
-    for cause in sorted(likely, key=lambda cause: (cause.by_elimination, -_weight(cause, facts))):
-        cited = {fact.id: fact for sign, fact in _signs(cause, facts) if sign.weight > 0}
-        why = "; ".join(str(fact).partition(": ")[0] for fact in cited.values())
-        hypotheses.append(Hypothesis(cause=cause.name, facts=list(cited), why=why))
-    return hypotheses[:MOST_HYPOTHESES]
+def _to_probe(situation: Situation, ranked: Sequence[tuple[Cause, Suspicion]]) -> list[str]:
+    """Those that the facts speak for, then training on, then a few guesses. A step at a time."""
+    known, untried = situation.known, situation.untried
+    likely = [cause.probe for cause, s in ranked if s.weight >= STRONG and cause.probe in untried]
+    if situation.in_loop or not known.result or known.result.passed:
+        guesses = [cause.probe for cause, _ in ranked if cause.probe in untried and not known.result]
+        return likely or guesses[:MOST_GUESSES]
+    control = next((reading for reading in situation.readings if reading.probe == TRAIN_ON), None)
+    if control is None:
+        progress = TrainingProgress(known.facts)
+        on_its_way = (
+            progress.improving and known.value("eval.merit") > AHEAD and known.value("reward.pull", 1) > 0
+        )
+        on_its_way = on_its_way or known.value("eval.pass_share") >= NEARLY
+        return likely if likely and (ranked[0][1].weight >= PLAIN or not on_its_way) else [TRAIN_ON]
+    if control.values.get("passed"):
+        return []
+    stalled = known.value("train.rounds") >= 1 and known.value("eval.merit") < AHEAD
+    gaining = control.values.get("closed", 0) >= GAINING and not stalled
+    if likely or gaining or known.value("eval.pass_share") >= NEARLY:
+        return likely
+    guesses = [cause.probe for cause, s in ranked if s.weight < STRONG][:MOST_GUESSES]
+    return [probe for probe in guesses if probe in untried]
 
 
 def decide_by_rules(situation: Situation) -> Decision:
-    """Fix what a probe has confirmed. Until then, probe the causes with the most signs first."""
+    """Fix what a probe has confirmed. Until then, try the fixes of the likeliest causes."""
     for reading in situation.readings:
-        if reading.cause:
-            cause = CAUSES[reading.cause]
+        if cause := CAUSES.get(reading.cause or ""):
+            facts = [f"probe.{reading.probe}"]
             proven = [
-                Hypothesis(cause=cause.name, facts=[f"probe.{reading.probe}"], why="The probe confirms it.")
+                Hypothesis(cause=cause.name, facts=facts, why="The probe confirms it.", term=reading.term)
             ]
             with suppress(Rejected):
-                if cause.fix and situation.propose_fix(name := cause.fix.name):
-                    return Decision(
-                        reasoning=cause.text, hypotheses=proven, action="correct", correction=name
-                    )
+                situation.propose_fix(cause.correction)
+                return Decision(
+                    reasoning=cause.text, hypotheses=proven, action="correct", correction=cause.correction
+                )
             return Decision(
                 reasoning=f"{cause.text} No correction applies.", hypotheses=proven, action="hold"
             )
-
-    def order(probe: str) -> tuple[float, bool]:
-        causes = PROBES[probe].causes
-        weights = [_weight(cause, situation.facts) for cause in causes if not cause.by_elimination]
-        return -max([0, *weights]), len(weights) < len(causes)
-
-    if probes := sorted(situation.untried, key=order)[: situation.probes_left]:
-        hypotheses = rank(situation.facts)
+    ranked = rank(situation.known)
+    hypotheses = [_hypothesis(cause, suspicion, situation.known) for cause, suspicion in ranked]
+    wanted = _to_probe(situation, ranked)
+    if probes := wanted[: situation.probes_left]:
         reasoning = (
-            "Probe the likeliest causes first." if hypotheses else "No fact stands out, so try each probe."
+            "See if it only needs more steps." if probes == [TRAIN_ON] else "Try the likeliest fixes first."
         )
         return Decision(reasoning=reasoning, hypotheses=hypotheses, action="inspect", probes=probes)
-    reasoning = "The budget for probes is spent." if situation.untried else "No probe is abnormal."
+    reasoning = "The budget for probes is spent." if wanted else "No fix is left that is worth a try."
     return Decision(reasoning=reasoning, hypotheses=[], action="hold")

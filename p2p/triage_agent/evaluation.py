@@ -3,8 +3,11 @@
 A policy is held to the session's criteria, or to those given to `p2p triage`, or else to its return.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria, Criterion
@@ -12,14 +15,15 @@ from p2p.judges.verdict import BATCH_EPISODES
 from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.store.events import Evaluated
 from p2p.store.history import Evaluation, Trial, evaluation_id
-from p2p.training.results import CHECKPOINT, Replays
+from p2p.training.results import CHECKPOINT
 from p2p.triage_agent.events import triage_of
 from p2p.triage_agent.records import EvalResult
 from p2p.workers.errors import JobFailed
 
 MARGIN = 0.1
 """With no criteria, a policy must beat its rivals' returns by this share of the largest."""
-FURTHEST, CLEAR_GAIN = 5.0, 0.05
+FURTHEST, ANY_MISS = 5.0, 0.1
+CLEAR_GAIN, CLEARLY_WORSE = 0.1, -0.2
 NULL_EPISODES = 4
 
 
@@ -85,24 +89,40 @@ def by_return(evaluation: str, seconds: float, returns: Mapping[str, float]) -> 
     return EvalResult(evaluation=evaluation, seconds=seconds, returns=dict(returns), passed=passed, text=text)
 
 
-def merit(result: EvalResult) -> float | None:
-    """How much nearer to the criteria than doing nothing. Unlike a score, it has no floor at a miss."""
-    if not (result.criteria and result.report and result.idle_report):
-        return None
-    rows = list(
-        zip(result.criteria.measured, result.report.measured, result.idle_report.measured, strict=True)
-    )
-    gained = sum(c.weight * (_miss(c, idle.typical) - _miss(c, own.typical)) for c, own, idle in rows)
-    return gained / sum(c.weight for c, *_ in rows)
+def misses(criteria: Criteria, report: CodeReport) -> np.ndarray:
+    """(episodes, criteria): how far each is from being met, in its scale. Unlike a score, it goes on."""
+    columns = zip(criteria.measured, report.measured, strict=True)
+    return np.array(
+        [[_miss(c, *pair) for pair in zip(m.values, m.scores, strict=True)] for c, m in columns]
+    ).T
 
 
-def _miss(criterion: Criterion, value: float | None) -> float:
-    if value is None:
-        return 1.0
-    for bound, sign in ((criterion.at_least, 1), (criterion.at_most, -1)):
-        if bound is not None and sign * (bound - value) > 0:
-            return min(abs(bound - value) / (criterion.scale or abs(bound) or 1.0), FURTHEST)
-    return 0.0
+def _miss(criterion: Criterion, value: float | None, score: float) -> float:
+    if value is None or (bound := criterion.missed_bound(value)) is None:
+        return 1 - score
+    scales = abs(bound - value) / (criterion.scale or abs(bound) or 1.0)
+    return ANY_MISS + min(scales, 1 + math.log(max(scales, 1)), FURTHEST)
+
+
+def shortfalls(criteria: Criteria, report: CodeReport) -> np.ndarray:
+    """For each episode, the weighted mean of its `misses`."""
+    return np.average(misses(criteria, report), axis=1, weights=[c.weight for c in criteria.measured])
+
+
+def shortfall(result: EvalResult, idle: bool = False) -> float:
+    """Of the policy, or of doing nothing. With no criteria it is 0 for a pass, and otherwise 1."""
+    report = result.idle_report if idle else result.report
+    if not (result.criteria and report):
+        return float(idle or not result.passed)
+    return float(shortfalls(result.criteria, report).mean())
+
+
+def merit(result: EvalResult) -> float:
+    """How much nearer to the goal than doing nothing. Below `CLEARLY_WORSE`, it is further beyond doubt."""
+    if result.criteria:
+        return shortfall(result, idle=True) - shortfall(result)
+    ahead = result.returns["policy"] - result.returns["doing nothing"]
+    return ahead / (max(map(abs, result.returns.values())) or 1.0)
 
 
 def gained(before: EvalResult | None, now: EvalResult) -> bool:
@@ -110,7 +130,7 @@ def gained(before: EvalResult | None, now: EvalResult) -> bool:
     if before is None:
         return True
     if now.criteria:
-        return (merit(now) or 0) > max(merit(before) or 0, 0) + CLEAR_GAIN
+        return shortfall(now) < (1 - CLEAR_GAIN) * min(shortfall(before), shortfall(now, idle=True) or np.inf)
     return now.returns["policy"] > now.returns.get("the policy before", before.returns.get("policy", 0))
 
 
@@ -123,8 +143,7 @@ def _by_own_criteria(run: Run, trial: Trial, finalist: str | None) -> Subject:
     )
     idle = history.null("do-nothing")
     result = by_criteria(evaluation.id, criteria, run.score(evaluation), run.score(idle))
-    paid = _step_reward(run, trial, evaluation)
-    return Subject(trial, None, result.model_copy(update={"step_reward": paid}), evaluation, idle)
+    return Subject(trial, None, result, evaluation, idle)
 
 
 def _by_criteria(run: Run, trial: Trial, criteria: Criteria) -> Subject:
@@ -132,53 +151,32 @@ def _by_criteria(run: Run, trial: Trial, criteria: Criteria) -> Subject:
     idle = _null(run, trial, "do-nothing", criteria.seconds)
     reports = [run.jobs.judge(criteria, run.session.trajectory(e.id)) for e in (evaluation, idle)]
     result = by_criteria(evaluation.id, criteria, *reports)
-    paid = _step_reward(run, trial, evaluation)
-    return Subject(trial, None, result.model_copy(update={"step_reward": paid}), evaluation, idle)
+    return Subject(trial, None, result, evaluation, idle)
 
 
 def _by_return(run: Run, trial: Trial) -> Subject:
     history, seconds = run.history, trial.candidate.episode_seconds(run.robot)
-    evaluation, idle = (
-        _evaluate(run, trial, seconds, RETURN_EPISODES),
-        _null(run, trial, "do-nothing", seconds),
-    )
-    rivals = {"doing nothing": idle, "acting at random": _null(run, trial, "random", seconds)}
+    evaluation, rivals = _evaluate(run, trial, seconds, RETURN_EPISODES), null_rivals(run, trial, seconds)
     case = triage_of(history).last
     before = case.rounds[0].examined.standing if case and case.applied else None
     if before and before.seconds == seconds:
         rivals["the policy before"] = history.evaluations[before.evaluation]
-    own, *others = _returns(run, trial, [evaluation, *rivals.values()])
-    returns = {"policy": own["episode"]} | {
-        name: paid["episode"] for name, paid in zip(rivals, others, strict=True)
-    }
-    result = by_return(evaluation.id, seconds, returns).model_copy(update={"step_reward": own["step"]})
-    return Subject(trial, None, result, evaluation, idle)
+    returns = returns_of(run, trial.candidate.source, {"policy": evaluation} | rivals)
+    return Subject(
+        trial, None, by_return(evaluation.id, seconds, returns), evaluation, rivals["doing nothing"]
+    )
 
 
-def _returns(run: Run, trial: Trial, evaluations: Sequence[Evaluation]) -> list[dict[str, float]]:
-    """What each one's episodes earn under the trial's reward, per `episode` and per `step`.
-
-    Not `Run.returns`, which replays the reward's file. These are compared with training's own figures, so
-    they need the reward as training runs it, under any worker plug-ins.
-    """
-    training = run.training(trial, None)
-    if training.reward is None:
-        totals = [(sum(e.made.stock_returns.values()), e.made) for e in evaluations]
-        return [{"episode": t, "step": t * len(made.seeds) / max(made.steps, 1)} for t, made in totals]
-    paths = [run.session.trajectory(evaluation.id) for evaluation in evaluations]
-    spec, read = training.spec() | {"trajectories": paths}, [*paths, *training.files]
-    return run.jobs.run(
-        Replays, "p2p.triage_agent.job:returns", spec, read=read, cores=0, learns=True
-    ).returns
+def null_rivals(run: Run, trial: Trial, seconds: float) -> dict[str, Evaluation]:
+    policies = {"doing nothing": "do-nothing", "acting at random": "random"}
+    return {name: _null(run, trial, policy, seconds) for name, policy in policies.items()}
 
 
-def _step_reward(run: Run, trial: Trial, evaluation: Evaluation) -> float | None:
-    try:
-        return _returns(run, trial, [evaluation])[0]["step"]
-    except JobFailed as error:
-        if error.kind != "code":
-            raise
-        return None  # training never met the states past its own episode length
+def returns_of(run: Run, reward: str | None, evaluations: Mapping[str, Evaluation]) -> dict[str, float]:
+    """What an episode of each earns."""
+    chosen = list(evaluations.values())
+    terms = run.returns(reward, chosen) if reward else [each.made.stock_returns for each in chosen]
+    return {name: sum(paid.values()) for name, paid in zip(evaluations, terms, strict=True)}
 
 
 def _evaluate(run: Run, trial: Trial, seconds: float, episodes: int) -> Evaluation:

@@ -48,9 +48,10 @@ class TriageExamined(TriageStep):
     standing: EvalResult | None = None
     """None if the trial left no policy to evaluate."""
     reference: str | None = None
-    """The healthy session that the facts are compared with."""
+    """Only in store formats up to 3: the healthy session that the facts are compared with."""
     frames: tuple[str, ...] = ()
     """Sheets of stills, as a vision model was shown them."""
+    env_steps: int = 0
 
 
 class TriageDecided(TriageStep):
@@ -63,6 +64,7 @@ class TriageDecided(TriageStep):
 class TriageProbed(TriageStep):
     kind: Literal["triage_probed"] = "triage_probed"
     reading: ProbeResult
+    env_steps: int = 0
 
 
 class TriageFixProposed(TriageStep):
@@ -85,6 +87,15 @@ class TriageApplied(TriageStep):
 
     kind: Literal["triage_applied"] = "triage_applied"
     iteration: int
+    env_steps: int = 0
+    """Minus those of the probe's training, if the retraining goes on from it and counts them as its own."""
+
+
+class TriageMoved(TriageStep):
+    """The fix changes the robot or its environment, so a new session retrains."""
+
+    kind: Literal["triage_moved"] = "triage_moved"
+    session: str
 
 
 class TriageConcluded(TriageStep):
@@ -103,6 +114,7 @@ TriageEvent = (
     | TriageFixProposed
     | TriageAnswered
     | TriageApplied
+    | TriageMoved
     | TriageConcluded
 )
 _EVENT: TypeAdapter[TriageEvent] = TypeAdapter(Annotated[TriageEvent, Field(discriminator="kind")])
@@ -125,6 +137,8 @@ class Round:
     answer: TriageAnswered | None = None
     retrained_in: int | None = None
     """The iteration."""
+    moved_to: str | None = None
+    """Or the session."""
 
     @property
     def decisions(self) -> list[TriageDecided]:
@@ -159,7 +173,7 @@ class Case:
 
     @property
     def applied(self) -> list[ProposedFix]:
-        return [round.prescription for round in self.rounds if round.prescription and round.retrained_in]
+        return [r.prescription for r in self.rounds if r.prescription and (r.retrained_in or r.moved_to)]
 
     @property
     def retrains_left(self) -> bool:
@@ -205,6 +219,8 @@ class TriageHistory:
                 asked.answer = asked.answer or event
             case TriageApplied():
                 self.cases[-1].rounds[-1].retrained_in = event.iteration
+            case TriageMoved():
+                self.cases[-1].rounds[-1].moved_to = event.session
             case TriageConcluded():
                 self.cases[-1].conclusion = event
 
@@ -226,7 +242,7 @@ class TriageHistory:
 
     @property
     def patches(self) -> list[Fix]:
-        """The patches to the learner or the simulator, which also hold for every later trial."""
+        """For `TrialPlan.mends`, which also hold for every later trial."""
         return [done.mend for case in self.cases for done in case.applied if done.mend]
 
 

@@ -90,6 +90,8 @@ def _files(session: Session, history: History) -> dict[str, Path]:
     # Reward code can write in a trial's folder, and a link there could point to any file of the person's.
     paths += [path for path in metrics if path.is_file() and not path.is_symlink()]
     files = {session.relative(path): path for path in paths}
+    if clip := session.env.clip_file:
+        files[clip.name] = clip
     if session.env.is_module:  # without its code, which `verify` would not run
         return files | {PACKED: session.env.packed}
     for own_model in session.env.files:

@@ -1,17 +1,15 @@
-"""The records of triage's evidence chain, which its events carry, and what the probes are told.
+"""The records of triage's evidence chain, which its events carry.
 
-Workers import this too. The field names are stored: in them a fix is a `correction` or a `prescription`.
+The field names are stored: in them a fix is a `correction` or a `prescription`.
 """
 
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.criteria import Criteria
-from p2p.training.presets import PPOSettings
-from p2p.training.results import Fix, JobResult
+from p2p.training.results import Fix
 
 Outcome = Literal["hold", "diagnosed", "inconclusive"]
 Recovery = Literal["recovered", "not_recovered"]
@@ -52,7 +50,7 @@ class EvalResult(TriageRecord):
     returns: dict[str, float] = {}
     """Per episode, under the trial's reward, of the `policy` and of whatever it is held against."""
     step_reward: float | None = None
-    """What the policy earns per step."""
+    """Only in store formats up to 3: what the policy earns per step."""
     passed: bool
     text: str
 
@@ -63,7 +61,7 @@ class Fact(TriageRecord):
     """None for a fact that is only words."""
     text: str
     reference: float | None = None
-    """The same figure of a healthy run after as many steps, or for a setting, the robot's preset."""
+    """The usual value: for a setting, that of the robot's preset."""
 
     def __str__(self) -> str:
         figure = "" if self.value is None else f" = {self.value:.4g}"
@@ -75,6 +73,7 @@ class Hypothesis(TriageRecord):
     cause: str = Field(description="A registered cause.")
     facts: list[str] = Field(min_length=1, description="The ids of the facts that point to it.")
     why: str = Field(max_length=600, description="How they do, in a sentence.")
+    term: str | None = Field(None, description="The reward term at fault, if it is one term's.")
 
 
 class Decision(TriageRecord):
@@ -99,11 +98,21 @@ class ProposedFix(TriageRecord):
     ppo: dict[str, Any] = {}
     reward: str | None = None
     """The changed reward file, if that is its target."""
+    factor: float | None = None
+    """What that file multiplies the term at fault by."""
     mend: Fix | None = None
-    """Its patch to the running learner or simulator, if it has one."""
+    """For `TrialPlan.mends`."""
+    robot: bool = False
+    """It changes the robot's model, by the check of the correction's name."""
+    env_kwargs: dict[str, Any] | None = None
+
+    @property
+    def changes_task(self) -> bool:
+        """Then it is trained in a new session, since a result would not be this one's robot's."""
+        return self.robot or self.env_kwargs is not None
 
 
-class ProbeResult(JobResult):
+class ProbeResult(TriageRecord):
     """What one probe measured."""
 
     probe: str
@@ -115,39 +124,11 @@ class ProbeResult(JobResult):
     """The reward term at fault."""
     measured: bool = True
     """False if it could not be taken, which is not the same as normal."""
+    fix: ProposedFix | None = None
+    """The one that confirmed the cause, in a short training."""
+    predicts: Recovery | None = None
+    """Whether that training already met the goal."""
 
     @property
     def status(self) -> str:
         return "abnormal" if self.cause else "normal" if self.measured else "not measured"
-
-
-class ProbeResults(JobResult):
-    readings: list[ProbeResult]
-
-
-class ProbeInput(JobResult):
-    """What the controller tells the probes of a trial, besides how it was trained."""
-
-    preset: PPOSettings
-    checkpoint: Path | None = None
-    chained: bool = False
-    """The checkpoint is then that of one stage."""
-    steps: int = 0
-    """How far it trained."""
-    fault: str | None = None
-    crash: str = ""
-    """The kind of its crash, if it had one, and the message."""
-    learned: bool = False
-    """Its training reward rose clearly."""
-    settled: bool = False
-    """It trained for long enough, and has stopped improving."""
-    aided: bool = False
-    """It trained along a guide, stage by stage or on an easier lesson, so judged episodes pay otherwise."""
-    judged_seconds: float | None = None
-    """The criteria's horizon."""
-    idle_passes: bool = False
-    merit: float | None = None
-    """How much nearer to the criteria than doing nothing its policy is, where 1 is a criterion's scale."""
-    trajectories: dict[str, Path] = Field(default_factory=dict)
-    stock_returns: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """Both are of the judged episodes: the `policy`'s, and those of doing nothing (`idle`)."""

@@ -1,7 +1,8 @@
 """Takes a case one round on: from a trial's facts, through probes, to an approved fix or a conclusion."""
 
+import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,24 +12,26 @@ from p2p.llm.errors import BudgetSpent, ModelError
 from p2p.runner.run import Run
 from p2p.store.session import Session
 from p2p.triage_agent import agent
+from p2p.triage_agent.causes import CAUSES, TRAIN_ON
+from p2p.triage_agent.causes.registry import Known
+from p2p.triage_agent.conclusion import conclude
+from p2p.triage_agent.counterfactual import Counterfactuals, probe_folder
 from p2p.triage_agent.decisions import Situation, check, decide_by_rules
 from p2p.triage_agent.evaluation import Subject
 from p2p.triage_agent.events import (
     Case,
     Round,
     TriageAnswered,
-    TriageConcluded,
     TriageDecided,
     TriageExamined,
     TriageFixProposed,
     TriageProbed,
     triage_of,
 )
-from p2p.triage_agent.facts import TrainingProgress, gather_facts
-from p2p.triage_agent.probe_client import ProbeClient
-from p2p.triage_agent.probes import CAUSES, PROBES
-from p2p.triage_agent.records import Outcome, Recovery
+from p2p.triage_agent.facts import gather_facts
+from p2p.triage_agent.records import Decision
 from p2p.triage_agent.schedule import has_approved_fix, may_retrain
+from p2p.triage_agent.survey import survey
 from p2p.workers.errors import JobFailed
 from p2p.workers.render_client import NoRenderer, Take
 
@@ -36,7 +39,8 @@ if TYPE_CHECKING:
     from p2p.llm.client import ModelClient
 
 STILLS, POLL_SECONDS = 8, 0.2
-NO_INTENT = "It has no criteria, so give --intent or --criteria to check its reward against what you meant."
+LOOP_PROBES = 2
+"""In a round of a case that the loop opened."""
 
 
 @dataclass
@@ -47,8 +51,8 @@ class TriageRunner:
     client: "ModelClient | None"
     sees: bool
     """Whether the client is a vision model."""
-    has_reviser: bool
-    """Whether faults of the reward go to its author, as they do in the loop."""
+    in_loop: bool
+    """See `Situation`."""
 
     @property
     def session(self) -> Session:
@@ -61,26 +65,29 @@ class TriageRunner:
     def advance(self, subject: Subject) -> None:
         """Concludes the case, unless a fix is approved and waits for its retraining."""
         case, round = self._case, self._examine(subject)
-        result = round.examined.standing
-        # A return alone cannot show that a run is healthy, only that a fix has helped.
-        if not (result and result.passed and (result.criteria or round.number > 1)):
+        if not _is_settled(subject, round.number):
             self._find_fix(subject, round)
-        if round.prescription and may_retrain(self.session.history) and case.retrains_left:
+        fix, history = round.prescription, self.session.history
+        if fix and may_retrain(history) and case.retrains_left and not (fix.changes_task and self.in_loop):
             self._await_answer(round)
         if not has_approved_fix(self.session.history):
-            self.session.emit(conclude(self.session.id, case, self.has_reviser))
+            self.session.emit(conclude(self.session.id, case, self.in_loop))
 
     def _examine(self, subject: Subject) -> Round:
         rounds = self._case.rounds
         if not rounds or rounds[-1].retrained_in:
-            facts, steps, reference = gather_facts(self.session, self.run.robot, subject)
+            (facts, steps), simulated = gather_facts(self.run, subject), 0
+            if not _is_settled(subject, len(rounds) + 1):
+                self.session.stage("Triage: comparing the reward with the goal")
+                surveyed, simulated = survey(self.run, subject)
+                facts += surveyed
             self.session.emit(
                 TriageExamined(
                     trial=subject.trial.plan.id,
                     steps=steps,
                     facts=facts,
                     standing=subject.result,
-                    reference=reference,
+                    env_steps=simulated,
                     frames=tuple(self._frames(subject)),
                 )
             )
@@ -102,26 +109,35 @@ class TriageRunner:
         return [self.session.relative(sheet) for sheet in sheets]
 
     def _find_fix(self, subject: Subject, round: Round) -> None:
-        session, case, probes = self.session, self._case, ProbeClient(self.run, subject.trial)
+        run, session, case, trial = self.run, self.session, self._case, subject.trial
+        preset, folder = trial.candidate.preset(run.robot).ppo, probe_folder(run, case.number, round.number)
+        known = Known(trial, preset, round.examined.facts, round.examined.standing, session.env.kwargs)
+        probes = Counterfactuals(run, subject, round.examined.steps, folder, brief=self.in_loop)
         while not round.prescription and not (
             round.decisions and round.decisions[-1].decision.action == "hold"
         ):
-            self.run.control.check()
-            situation = Situation(
-                subject.trial,
-                subject.trial.candidate.preset(self.run.robot).ppo,
-                round.examined.facts,
-                round.readings,
-                case.rounds[:-1],
-                max(case.probes_left, 0),
-                self.has_reviser,
+            run.control.check()
+            left = (
+                min(case.probes_left, LOOP_PROBES - len(round.readings)) if self.in_loop else case.probes_left
             )
+            left *= not (run.control.budget_spent or session.history.has_new_direction)
+            situation = Situation(known, round.readings, case.rounds[:-1], max(left, 0), self.in_loop)
             session.emit(decided := self._decide(situation, round))
             if name := decided.decision.correction:
                 session.emit(TriageFixProposed(prescription=situation.propose_fix(name)))
-            elif decided.decision.probes:
-                for reading in probes.probe(subject, round.examined, decided.decision.probes):
-                    session.emit(TriageProbed(reading=reading))
+            else:
+                self._probe(probes, known, decided.decision)
+        shutil.rmtree(folder / TRAIN_ON, ignore_errors=True)
+
+    def _probe(self, probes: Counterfactuals, known: Known, decision: Decision) -> None:
+        """In order, until one confirms its cause."""
+        terms = {CAUSES[held.cause].probe: held.term for held in reversed(decision.hypotheses)}
+        for name in decision.probes:
+            self.session.stage(f"Triage: {name.replace('_', ' ')}")
+            before, reading = probes.steps, probes.probe(name, replace(known, term=terms.get(name)))
+            self.session.emit(TriageProbed(reading=reading, env_steps=probes.steps - before))
+            if reading.cause or self.run.control.budget_spent or self.session.history.has_new_direction:
+                return
 
     def _decide(self, situation: Situation, round: Round) -> TriageDecided:
         if self.client and len(round.decisions) < agent.MOST_DECISIONS:
@@ -149,63 +165,7 @@ class TriageRunner:
             self.session.catch_up()
 
 
-def conclude(session_id: str, case: Case, has_reviser: bool) -> TriageConcluded:
-    """It follows from the probes and the evaluation, never from a model's word."""
-    round, result = case.rounds[-1], case.rounds[-1].examined.standing
-    recovery: Recovery | None = None
-    if case.applied:
-        recovery = "recovered" if result and result.passed else "not_recovered"
-    if recovery == "recovered" and result:
-        return TriageConcluded(outcome="diagnosed", recovery=recovery, text=f"Recovered. {result.text}")
-    outcome, text = (
-        ("diagnosed", _what_next(session_id, case, has_reviser)) if round.confirmed else _without_cause(case)
-    )
-    if recovery:
-        return TriageConcluded(outcome="diagnosed", recovery=recovery, text=f"Not recovered. {text}")
-    return TriageConcluded(outcome=outcome, text=text)
-
-
-def _what_next(session_id: str, case: Case, has_reviser: bool) -> str:
-    round = case.rounds[-1]
-    assert round.confirmed and round.confirmed.cause
-    cause = CAUSES[round.confirmed.cause]
-    if has_reviser and cause.area == "reward":
-        step = "The evidence goes to the reward's author."
-    elif round.answer and not round.answer.approved:
-        step = "The correction was declined."
-    elif round.prescription and len(case.applied) >= case.oversight.max_retrains:
-        step = "The budget for retraining is spent."
-    elif round.prescription:
-        step = f"`p2p triage {session_id} --repair` corrects it and retrains."
-    elif any(made.cause == cause.name for made in case.applied):
-        step = "Its correction did not clear it."
-    else:
-        step = cause.advice or "No correction was made."
-    return f"{cause.text} {step}"
-
-
-def _without_cause(case: Case) -> tuple[Outcome, str]:
-    """No probe of its last round is abnormal."""
-    round = case.rounds[-1]
-    examined, result, progress = (
-        round.examined,
-        round.examined.standing,
-        TrainingProgress(round.examined.facts),
-    )
-    if result and result.passed and result.criteria:
-        return "hold", "The policy passes its criteria, so there is nothing to correct."
-    taken = sum(reading.measured for reading in round.readings)
-    probed = f"{taken} of {len(PROBES)} probes gave a reading, and none is abnormal."
-    note = f" {NO_INTENT}" if result and not result.criteria else ""
-    if any(fact.id.startswith("crash.") for fact in examined.facts):
-        return "inconclusive", f"The trial crashed, and nothing explains it. {probed}"
-    if result and result.passed:
-        return "hold", f"It has learned. {probed}{note}"
-    if case.probes_left <= 0 and len(round.readings) < len(PROBES):
-        return "inconclusive", f"The budget for probes is spent. {probed}"
-    if progress.improving and progress.transfers:
-        return "hold", f"It is still improving, so train it for longer. {probed}{note}"
-    # On some robots, doing nothing returns more than a healthy policy does for a long time.
-    if progress.short or (progress.young and progress.transfers and result and not result.criteria):
-        return "hold", f"{examined.steps:,} steps are too few to expect much. {probed}{note}"
-    return "inconclusive", f"It has not reached its goal, and no cause is confirmed. {probed}{note}"
+def _is_settled(subject: Subject, round: int) -> bool:
+    """A return alone cannot show that a run is healthy, only that a fix has helped."""
+    result = subject.result
+    return bool(result and result.passed and (result.criteria or round > 1))

@@ -7,8 +7,8 @@ In the loop it looks at a crash, or at a stall far from a pass, before the rewar
 from p2p.judges.criteria import Criteria
 from p2p.store.events import Stopped
 from p2p.store.history import History, Iteration, Trial
+from p2p.triage_agent.causes import CAUSES
 from p2p.triage_agent.events import Case, Round, triage_of
-from p2p.triage_agent.probes import CAUSES
 from p2p.triage_agent.records import EvalResult, TriageRequest
 
 FAR = 0.5
@@ -41,8 +41,20 @@ def has_approved_fix(history: History) -> bool:
     if not (case and case.rounds) or case.conclusion or case.opened_at < history.resumed_at:
         return False
     round = case.rounds[-1]
-    approved = round.answer and round.answer.approved and not round.retrained_in
-    return bool(approved and may_retrain(history) and case.retrains_left)
+    approved = round.answer and round.answer.approved and not (round.retrained_in or round.moved_to)
+    # Only `p2p triage` goes on to another session.
+    stays = requested(history) or not (round.prescription and round.prescription.changes_task)
+    return bool(approved and stays and may_retrain(history) and case.retrains_left)
+
+
+def repair_moved_to(history: History) -> str | None:
+    """The session in which the repair that the present controller was started for goes on."""
+    case, request = triage_of(history).last, requested(history)
+    return (
+        case.rounds[-1].moved_to
+        if request and request.repair and case and case.conclusion and case.rounds
+        else None
+    )
 
 
 def is_retraining(history: History) -> bool:
@@ -118,7 +130,8 @@ def status_afterwards(history: History) -> Stopped:
     """`p2p triage` leaves a session's status as it was, unless a repair changes its result."""
     before = history.status_before
     assert before is not None
-    repaired = triage_of(history).cases[-1].applied and history.best and history.iterations[-1].decided
+    retrained = any(round.retrained_in for round in triage_of(history).cases[-1].rounds)
+    repaired = retrained and history.best and history.iterations[-1].decided
     if repaired and history.request.kind == "train":
         return Stopped(status="trained")
     if repaired and before.status == "failed":
@@ -140,6 +153,8 @@ def _retrained_last(history: History, case: Case) -> bool:
 
 def _is_to_be_made(round: Round) -> bool:
     """A fault of the reward is for its author, unless the person has approved the fix."""
-    if round.answer or not round.prescription:
-        return bool(round.answer and round.answer.approved)
-    return CAUSES[round.prescription.cause].area != "reward"
+    if not (fix := round.prescription) or fix.changes_task:
+        return False
+    if round.answer:
+        return round.answer.approved
+    return not (fix.cause in CAUSES and CAUSES[fix.cause].area == "reward")

@@ -8,12 +8,13 @@ from p2p.store.history import History, Trial
 from p2p.store.request import BUILTIN
 from p2p.store.session import Session
 from p2p.triage_agent import schedule
-from p2p.triage_agent.evaluation import Crash, examine, gained, merit
+from p2p.triage_agent.counterfactual import MOST_ROUNDS, probe_folder
+from p2p.triage_agent.evaluation import CLEARLY_WORSE, Crash, examine, gained, merit
 from p2p.triage_agent.events import TriageApplied, TriageConcluded, TriageOpened, triage_of
 from p2p.triage_agent.facts import SHORT_STEPS
-from p2p.triage_agent.probes.incentives import CLEARLY_WORSE
 from p2p.triage_agent.records import TriageLimits, TriageRequest
 from p2p.triage_agent.runner import TriageRunner
+from p2p.triage_agent.successor import adopt_training, start_successor
 from p2p.workers.errors import JobFailed
 
 MOST_DOUBLINGS = 4
@@ -82,15 +83,19 @@ def _runner(run: Run, request: TriageRequest | None) -> TriageRunner:
 
         max_cost = request.max_cost if request else run.history.request.budget.max_cost
         client = ModelClient(name, run.session, max_cost, run.control.check_budget)
-    return TriageRunner(run, client, sees=bool(models.vision_model), has_reviser=request is None)
+    return TriageRunner(run, client, sees=bool(models.vision_model), in_loop=request is None)
 
 
-def propose_fix(run: Run) -> None:
-    """An iteration of its own, in which nothing changes but the approved fix."""
+def propose_fix(run: Run, versions: dict[str, str]) -> None:
+    """An iteration or a session of its own, in which nothing changes but the approved fix."""
     history = run.history
     round, number = triage_of(history).cases[-1].rounds[-1], len(history.iterations) + 1
     fix, result, trial = round.prescription, round.examined.standing, history.trials[round.examined.trial]
-    assert fix is not None
+    assert fix is not None and round.confirmed is not None
+    tried = probe_folder(run, len(triage_of(history).cases), round.number) / round.confirmed.probe
+    if fix.changes_task:
+        start_successor(run, trial, round.confirmed, tried, versions)
+        return
     try:
         dry_run = run.jobs.dry_run(fix.reward) if fix.reward else trial.candidate.dry_run
     except JobFailed as error:
@@ -122,7 +127,9 @@ def propose_fix(run: Run) -> None:
         for index, seed in enumerate([trial.plan.seed, *run.seeds(f"trials/{number}", entrants - 1)])
     ]
     proposed = Proposed(iteration=number, parent=trial.iteration, candidates=[candidate], trials=plans)
-    run.session.emit(proposed, TriageApplied(iteration=number))
+    progress = adopt_training(tried, run.session, plans[0].id) if history.request.kind == "train" else []
+    adopted = progress[-1].update.steps if progress else 0
+    run.session.emit(proposed, TriageApplied(iteration=number, env_steps=-adopted), *progress)
 
 
 def retrain_alone(run: Run) -> None:
@@ -132,19 +139,16 @@ def retrain_alone(run: Run) -> None:
     for rung in itertools.count(max(trial.rungs, default=1)):
         if not trial.failure:
             run.session.stage(f"Retraining, round {rung}")
-            times = 2 ** (rung - 1)
-            run.train_rung(
-                trial,
-                rung,
-                request.steps and request.steps * times,
-                request.seconds and request.seconds * times,
+            limits = (
+                (request.steps, request.seconds) if rung == 1 else (2 * trial.rungs[rung - 1].steps, None)
             )
+            run.train_rung(trial, rung, *limits)
         run.session.stage("Evaluating")
         result, steps = examine(run, trial, criteria).result, trial.reached.steps
         if not result or result.passed or rung > MOST_DOUBLINGS:
             break
-        has_room = rung == 1 or steps < trial.candidate.preset(run.robot).rung_steps
-        too_soon = steps < SHORT_STEPS and (merit(result) or 0) > CLEARLY_WORSE
+        has_room = rung == 1 or steps < MOST_ROUNDS * trial.candidate.preset(run.robot).rung_steps
+        too_soon = steps < SHORT_STEPS and merit(result) > CLEARLY_WORSE
         if not (too_soon or (has_room and gained(before, result))):
             break
         before = result

@@ -27,7 +27,7 @@ from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.sandbox.confinement import protections
 from p2p.store.history import History
 from p2p.training.results import POLICY, TRAJECTORY
-from p2p.triage_agent.decisions import Situation, check
+from p2p.triage_agent.decisions import check_grounds
 from p2p.triage_agent.evaluation import by_return
 from p2p.triage_agent.events import Case, TriageDecided, TriageProbed, triage_of
 from p2p.triage_agent.evidence import (
@@ -160,7 +160,7 @@ def _env(folder: Path, logged: Env) -> Env:
     if logged.is_own or logged.is_module:
         return logged.kept_in(folder)
     moved = {"xml_file": str(folder / ROBOT)} if logged.files else {}
-    return Env(Env.named(logged.id).id, logged.kwargs | moved, logged.conditions)
+    return Env(Env.named(logged.id).id, logged.kwargs | moved, logged.conditions).kept_in(folder)
 
 
 def _replay(
@@ -204,7 +204,6 @@ def _check_case(folder: Path, history: History, robot: Robot, case: Case) -> Ite
     for round in case.rounds:
         examined, trial, readings = round.examined, history.trials[round.examined.trial], []
         updates = read_updates(folder / "trials" / examined.trial / METRICS, examined.steps)
-        preset = trial.candidate.preset(robot).ppo
         stated = {fact.id: fact.value for fact in examined.facts}
         for fact in training_facts(updates, trial, robot):
             facts, value = facts + 1, stated.get(fact.id)
@@ -214,23 +213,25 @@ def _check_case(folder: Path, history: History, robot: Robot, case: Case) -> Ite
             if isinstance(step, TriageProbed):
                 readings.append(step.reading)
             elif isinstance(step, TriageDecided):
-                earlier, left = case.rounds[: round.number - 1], len(step.decision.probes)
                 decisions += 1
                 try:
-                    check(
-                        step.decision,
-                        Situation(trial, preset, examined.facts, readings, earlier, left),
-                    )
+                    check_grounds(step.decision, examined.facts, readings)
                 except Rejected as error:
                     refusals.append(str(error))
-        if round.retrained_in and not (round.confirmed and round.answer and round.answer.approved):
+        if (round.retrained_in or round.moved_to) and not (
+            round.confirmed and round.answer and round.answer.approved
+        ):
             refusals.append(f"Round {round.number} retrained without a confirmed and approved correction.")
         if (result := examined.standing) and result.passed != (
             result.report.passed if result.report else by_return("", 0, result.returns).passed
         ):
             refusals.append(f"The verdict of round {round.number} does not follow from its figures.")
     last = case.rounds[-1].examined.standing if case.rounds else None
-    if case.conclusion and case.conclusion.recovery == "recovered" and not (last and last.passed):
+    moved_to = case.rounds[-1].moved_to if case.rounds else None
+    if moved_to:
+        detail = f"It was retrained as session {moved_to}, which has evidence of its own."
+        yield BundleCheck(name=f"case {case.number} recovery", status="not_run", detail=detail)
+    elif case.conclusion and case.conclusion.recovery == "recovered" and not (last and last.passed):
         refusals.append("It claims a recovery that its last evaluation does not show.")
     good, bad = f"{facts} follow from the training figures.", f"These do not follow: {', '.join(wrong_facts)}"
     yield BundleCheck.of(f"case {case.number} facts", not wrong_facts, good, bad)

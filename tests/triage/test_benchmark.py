@@ -1,37 +1,37 @@
-from p2p.benchmarks.triage.runs import RUNS
-from p2p.benchmarks.triage.scores import RunScore, table
-from p2p.triage_agent.probes import CAUSES
+from pathlib import Path
+
+import pytest
+
+from p2p.benchmarks.triage import cases
+from p2p.benchmarks.triage.scores import Blame, CaseScore, table
+from p2p.triage_agent.causes import CAUSES
+
+SETS = {path.stem: cases.CaseSet.read(path) for path in Path(cases.__file__).parent.glob("*.toml")}
 
 
-def result(group, truth, confirmed, **rest):
-    known = {
-        "name": "",
-        "passed_anyway": False,
-        "decision": "diagnosed",
-        "first": None,
-        "first_unaided": None,
-    }
-    known |= {"probes": [2] * len(confirmed), "corrections": len(confirmed), "recovery": None}
-    return RunScore(**known | rest, group=group, truth=truth, confirmed=confirmed)
+@pytest.mark.parametrize("name", SETS)
+def test_every_fault_changes_its_base_and_is_labelled_with_known_causes(name, tmp_path):
+    def contents(case):
+        training = SETS[name].write(case, tmp_path / case)
+        files = {file.name: file.read_text() for file in (tmp_path / case).iterdir()}
+        return files, training.set, training.env_kwargs
+
+    for case, fault in SETS[name].faults.items():
+        assert contents(case) != contents(fault.base)
+        assert set(fault.causes) <= CAUSES.keys()
 
 
-def test_the_faults_span_reward_learner_and_environment():
-    kinds = {cause for run in RUNS if run.group == "single" for cause in run.truth}
-    assert len(kinds) >= 14
-    assert {CAUSES[cause].area for cause in kinds} == {"reward", "learner", "environment"}
-    assert len({run.name for run in RUNS}) == len(RUNS)
+def test_the_right_cause_in_the_wrong_term_counts_for_nothing():
+    def scored(name, first, confirmed):
+        blamed = {
+            "first": Blame("term_sign_flipped", first),
+            "confirmed": Blame("term_sign_flipped", confirmed),
+        }
+        return CaseScore(
+            name=name, decision="diagnosed", probes=1, corrections=1, recovery="recovered", **blamed
+        )
 
-
-def test_half_a_compound_is_not_confirmed_and_a_fault_with_no_fix_need_not_recover():
-    text = table(
-        [
-            result(
-                "single", ["wrong_friction"], ["wrong_friction"], first="wrong_friction", recovery="recovered"
-            ),
-            result("single", ["reward_is_flat"], ["reward_is_flat"]),
-            result("compound", ["wrong_friction", "wrong_discount"], ["wrong_discount"]),
-            result("control", [], [], decision="hold"),
-        ]
-    )
-    assert "| Developed on | 1 of 3 (33%) | 0 of 3 (0%) | 2 of 3 (67%) | 2.0 | 1 of 2 (50%) |" in text
-    assert "1 were held and 0 corrected" in text
+    results = [scored("flipped_reach", "effort", "closer"), scored("flipped_pole", "balance", "effort")]
+    printed = table(SETS["development"], [*results, scored("pole", None, None)])
+    assert "| all | 2 | 1 | 1 | 1 |" in printed
+    assert "1 corrected" in printed

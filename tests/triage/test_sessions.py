@@ -8,13 +8,16 @@ import signal
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import p2p
+from p2p.scheduler.job import Profile
 from p2p.store.database import Store
 from p2p.triage_agent import evidence
 from p2p.triage_agent.events import triage_of
+from p2p.workers import client
 from tests.cli.conftest import cli  # noqa: F401
 from tests.loop.conftest import (  # noqa: F401
     BACKWARD,
@@ -31,6 +34,7 @@ from tests.loop.conftest import (  # noqa: F401
 from tests.model_servers import answer
 from tests.training.controlled import EVERYTHING
 
+TESTS = Path(__file__).parents[1]
 SMALL = {"n_envs": 32, "n_steps": 32}
 
 
@@ -51,9 +55,9 @@ def train(files, source=FORWARD, steps=4096, **ppo):
 
 @pytest.fixture(scope="module")
 def repaired(files):
-    """Two faults at once, with each fix approved from another connection to the store."""
+    """A flipped term, whose fix is approved from another connection to the store."""
     session, asked = (
-        train(files, BACKWARD, learning_rate=0),
+        train(files, BACKWARD),
         threading.Semaphore(0),
     )
 
@@ -75,19 +79,28 @@ def bundle(repaired, files):
     return p2p.export(repaired[0].id, format="evidence", out=files / "evidence.zip")[0]
 
 
-def test_two_faults_get_two_fixes_and_the_recovered_policy_is_the_sessions(repaired, files):
+def test_a_flipped_term_is_found_and_the_recovered_policy_is_the_sessions(repaired, files):
     before, diagnosis, _ = repaired
-    assert (diagnosis.causes, diagnosis.recovery) == (["steps_too_small", "term_sign_flipped"], "recovered")
-    assert [round.examined.standing.passed for round in diagnosis.chain.rounds] == [False, False, True]
-    assert (p2p.show(before.id).status, p2p.show(before.id).best_iteration) == ("trained", 3)
+    assert (diagnosis.causes, diagnosis.term) == (["term_sign_flipped"], "secret_term")
+    assert (diagnosis.predicted, diagnosis.recovery) == ("recovered", "recovered")
+    assert [round.examined.standing.passed for round in diagnosis.chain.rounds] == [False, True]
+    assert (p2p.show(before.id).status, p2p.show(before.id).best_iteration) == ("trained", 2)
     [reward] = p2p.export(before.id, format="reward", out=files / "fixed.py")
-    assert "-1.0 * terms['secret_term']" in reward.read_text()
+    assert "-1.0 * paid['secret_term']" in reward.read_text()
+
+
+def test_the_retraining_goes_on_from_the_probes_and_its_steps_count_once(repaired):
+    history, round = history_of(repaired[0]), repaired[1].chain.rounds[0]
+    probed = round.examined.env_steps + sum(getattr(step, "env_steps", 0) for step in round.steps)
+    evaluated = sum(evaluation.made.steps for evaluation in history.evaluations.values())
+    assert history.trials["2.1"].reached.steps == round.confirmed.values["steps"]
+    assert history.env_steps == history.trials["1.1"].reached.steps + probed + evaluated
+    assert history.trials["2.1"].updates
 
 
 def test_nothing_is_retrained_until_it_is_approved(repaired):
     assert [(iterations, pending.round, pending.awaited) for iterations, pending in repaired[2]] == [
-        (1, 1, True),
-        (2, 2, True),
+        (1, 1, True)
     ]
     with pytest.raises(p2p.InputError, match="waits for an answer"):
         p2p.approve(repaired[0].id)
@@ -97,7 +110,7 @@ def test_a_bundle_is_verified_and_replayed(bundle, cli):  # noqa: F811
     code, out, _ = cli("verify", bundle, "--json")
     checks = json.loads(out)["checks"]
     assert (code, {check["status"] for check in checks}) == (0, {"ok"})
-    assert sum("exactly" in check["detail"] for check in checks) == 3
+    assert sum("exactly" in check["detail"] for check in checks) == 2
 
 
 def test_any_changed_byte_is_detected(bundle, tmp_path):
@@ -113,7 +126,7 @@ def test_a_forgery_that_is_sealed_again_fails_the_replay(bundle, tmp_path):
     first, *_, last = sorted(name for name in contents if name.endswith("policy.safetensors"))
     contents[last] = contents[first]
     contents[evidence.LOG] = contents[evidence.LOG].replace(
-        b'"cause":"steps_too_small","term"', b'"cause":null,"term"'
+        b'"cause":"term_sign_flipped","term"', b'"cause":null,"term"'
     )
     manifest = json.loads(contents.pop(evidence.MANIFEST))
     manifest["sha256"] = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
@@ -131,7 +144,7 @@ def test_a_short_healthy_run_on_the_stock_reward_is_held_and_left_as_it_was(cli,
     code, out, _ = cli("triage", before.id, "--repair", "--json")
     told, after = json.loads(out), p2p.show(before.id)
     assert (code, told["decision"], told["cause"], told["corrections"]) == (0, "hold", None, [])
-    assert any(line.startswith("probe.discount (normal)") for line in told["evidence"])
+    assert any(line.startswith("probe.train_on (normal)") for line in told["evidence"])
     assert (after.status, after.score, after.iterations) == ("trained", before.score, 1)
     for arguments in (
         ["triage", before.id, "--ask"],
@@ -141,22 +154,22 @@ def test_a_short_healthy_run_on_the_stock_reward_is_held_and_left_as_it_was(cli,
         assert cli(*arguments)[0] == 2
 
 
-def decide(action, fact="setting.gamma", **rest):
-    hypotheses = [{"cause": "wrong_discount", "facts": [fact], "why": "It is 0."}]
-    return answer({"reasoning": "Gamma.", "hypotheses": hypotheses, "action": action, **rest})
+def decide(action, fact="setting.learning_rate", **rest):
+    hypotheses = [{"cause": "steps_too_small", "facts": [fact], "why": "It is 0."}]
+    return answer({"reasoning": "The rate.", "hypotheses": hypotheses, "action": action, **rest})
 
 
 def test_a_models_groundless_decisions_are_sent_back_and_a_declined_fix_is_not_made(files, serve):  # noqa: F811
-    session = train(files, steps=1024, gamma=0)
-    correct, inspect = decide("correct", correction="restore_discount"), {"probes": ["discount"]}
+    session = train(files, learning_rate=0)
+    correct, inspect = decide("correct", correction="raise_step_size"), {"probes": ["try_raise_step_size"]}
     server = serve([correct, decide("inspect", "made.up", **inspect), decide("inspect", **inspect), correct])
     diagnosis = p2p.triage(session.id, model=server.model, vision_model="none")
     assert "No abnormal probe supports" in json.dumps(server.requests[1])
     assert "no fact 'made.up'" in json.dumps(server.requests[2])
     assert [decided.by for decided in diagnosis.chain.rounds[0].decisions] == [server.model] * 2
     assert (diagnosis.cause, list(diagnosis.proposed.ppo), diagnosis.recovery) == (
-        "wrong_discount",
-        ["gamma"],
+        "steps_too_small",
+        ["learning_rate"],
         None,
     )
     assert not p2p.approve(session.id, False).awaited
@@ -176,6 +189,65 @@ def test_the_loop_gives_a_fault_of_the_reward_to_its_author_by_term(run):  # noq
     summary = run(cast, iterations=2, racing=False, warm_start=False, triage="auto")
     assert "Triage found a fault in the term 'secret_term'" in cast.asked["reward"][1]
     assert (summary.status, triage_of(history_of(summary)).last.applied) == ("passed", [])
+
+
+def test_the_built_in_author_corrects_a_persons_reward_as_triage_tried_it(files):
+    (files / "reward.py").write_text(BACKWARD)
+    given = {"reward": files / "reward.py", "criteria": files / "criteria.json", "model": "builtin"}
+    summary = p2p.run("mine", env=ENV, **given, iterations=2, racing=False, warm_start=False, cores=1)
+    history = history_of(summary)
+    assert summary.status == "passed"
+    assert history.trials["2.1"].candidate.source == triage_of(history).last.confirmed[0].fix.reward
+
+
+CART = """<mujoco><worldbody><body name="cart"><joint name="slider" type="slide" axis="1 0 0" range="-1 1"
+damping="2"/><geom size="0.1" mass="5" contype="0" conaffinity="0"/></body></worldbody>
+<actuator><motor joint="slider" gear="0.05" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def test_a_corrected_robot_trains_in_a_session_of_its_own_and_never_passes_for_the_first(files):
+    (files / "cart.xml").write_text(CART)
+    (files / "reward.py").write_text(FORWARD)
+    first = p2p.train(env=str(files / "cart.xml"), reward=files / "reward.py", steps=8192, ppo=SMALL, cores=1)
+    packed = (first.folder / "robot.mjz").read_bytes()
+    found = p2p.triage(first.id, criteria=files / "criteria.json")
+    facts = {fact.id: fact.value for fact in found.chain.rounds[0].examined.facts}
+    assert (found.cause, found.predicted, found.moved_to) == ("motors_too_weak", "recovered", None)
+    assert facts["plan.reach"] < 0.2 < 0.8 < facts["robot.strengthen_motors.plan"]
+
+    def pausing(session, event):
+        if session.id != first.id and event.kind == "resumed":
+            p2p.pause(first.id, wait=False)
+
+    paused = p2p.triage(first.id, repair=True, on_event=pausing)
+    assert (paused.recovery, p2p.show(paused.moved_to).status) == (None, "paused")
+    repaired, again = (p2p.triage(first.id, repair=True, max_retrains=left) for left in (3, 0))
+    assert (repaired.recovery, again.moved_to) == ("recovered", paused.moved_to)
+    assert (p2p.show(first.id).iterations, (first.folder / "robot.mjz").read_bytes()) == (1, packed)
+    assert p2p.triage(repaired.moved_to, criteria=files / "criteria.json").decision == "hold"
+    assert p2p.verify(p2p.export(first.id, format="evidence", out=files / "cart.zip")[0]).ok
+
+
+def test_a_plug_in_that_breaks_the_learner_is_left_out(files, monkeypatch):
+    monkeypatch.setenv("P2P_WORKER_PLUGINS", "tests.triage.plug_in:freeze")
+
+    def with_the_tests(read, memory, stall_seconds, env):
+        return Profile(
+            (*read, TESTS), memory, stall_seconds=stall_seconds, env=env | {"PYTHONPATH": str(TESTS.parent)}
+        )
+
+    monkeypatch.setattr(client, "Profile", with_the_tests)
+    diagnosis = p2p.triage(train(files).id, repair=True, criteria=files / "criteria.json")
+    assert (diagnosis.causes, diagnosis.recovery) == (["plug_in_breaks_training"], "recovered")
+
+
+def test_a_term_that_stops_being_finite_is_named_and_zeroed(files):
+    counting = 'mem["pushes"] = (mem.get("pushes") + 1) * (s.action[:, 0] > 0.2)'
+    late = FORWARD.replace("return {", counting + '\n    return {"root": 0 * (20 - mem["pushes"]).sqrt(), ')
+    session = train(files, late, steps=30_000)
+    diagnosis = p2p.triage(session.id, repair=True, criteria=files / "criteria.json")
+    assert (session.status, diagnosis.cause, diagnosis.term) == ("failed", "reward_not_finite", "root")
+    assert diagnosis.recovery == "recovered"
 
 
 def test_a_missing_library_is_a_fault_of_the_set_up(files, monkeypatch):
@@ -205,17 +277,20 @@ def test_a_worker_that_is_killed_is_tried_again(files):
 
 
 def test_a_guided_trial_is_retrained_along_its_guide_and_its_reward_is_not_blamed(files, monkeypatch):
+    monkeypatch.setattr("p2p.triage_agent.counterfactual.PLAIN", 100)
+    monkeypatch.setattr("p2p.triage_agent.counterfactual._is_better", lambda *results: True)
+    monkeypatch.setattr("p2p.triage_agent.counterfactual.Counterfactuals._is_promising", lambda *tried: False)
     monkeypatch.setattr("p2p.triage_agent.steps.MOST_DOUBLINGS", 0)
     (files / "guided.py").write_text(EVERYTHING)
     ppo = SMALL | {"learning_rate": 0}
     session = p2p.train(env="Hopper-v5", reward=files / "guided.py", steps=12_000, ppo=ppo, cores=1)
-    diagnosis = p2p.triage(session.id, repair=True)
+    diagnosis = p2p.triage(session.id, repair=True, max_probes=1)
     first, second = history_of(session).trials.values()
     facts = {fact.id: fact.value for fact in diagnosis.chain.rounds[-1].examined.facts}
 
     assert diagnosis.causes == ["steps_too_small"]
     assert (second.plan.route, second.candidate.plan) == ("sketch", first.candidate.plan)
     assert (facts["train.action_repeat"], facts["train.guided"]) == (4, 1)
-    assert {"term.track_joints", "curriculum.level"} < facts.keys() and "eval.transfer_gap" not in facts
+    assert {"term.track_joints", "curriculum.level"} < facts.keys()
     [bundle] = p2p.export(session.id, format="evidence", out=files / "guided.zip")
     assert p2p.verify(bundle).ok

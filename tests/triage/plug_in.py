@@ -1,0 +1,2 @@
+def freeze(trainer):
+    trainer.learning_rate = lambda: 0.0
