@@ -18,7 +18,7 @@ class Settings(BaseSettings):
     stall_seconds: float = Field(15.0, gt=0)
     """How long one call of reward or judge code may take before it counts as an endless loop."""
     worker_plugins: str = Field("", pattern=r"^([\w.]+:\w+(,[\w.]+:\w+)*)?$")
-    """`module:function`, with commas between several. Each is given every new `Trial`, inside its worker."""
+    """`module:function`, with commas between several. Each is given every new `Trainer`, in its worker."""
 
     def __init__(self) -> None:
         try:

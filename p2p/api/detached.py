@@ -2,9 +2,8 @@
 
 import sys
 
-from p2p.api.controller import local_scheduler, opened
+from p2p.api.controller import drive_on, local_scheduler, opened
 from p2p.errors import InputError, as_machine_errors
-from p2p.loop.driver import drive
 from p2p.store.events import Stopped
 
 if __name__ == "__main__":
@@ -17,6 +16,6 @@ if __name__ == "__main__":
                 session.emit(Stopped(status="failed", reason=str(error)))
                 raise
             with scheduler as local:
-                drive(session, local)
+                drive_on(session, local)
     except InputError as error:
         sys.exit(f"Error: {error}")

@@ -89,7 +89,8 @@ def delete(session_id: str, *, forever: bool = False) -> Summary:
 
 
 def restore(session_id: str) -> Summary:
-    with opened(session_id) as session:
+    """Undo `delete`. Here `last` is the newest session that is deleted."""
+    with opened(session_id, deleted=True) as session:
         session.emit(Deleted(deleted=False))
         return session.seen()
 

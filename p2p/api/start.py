@@ -9,9 +9,11 @@ from typing import Any, Literal
 from p2p.api.controller import control, dry_run, hand_over, local_scheduler, opened
 from p2p.envs.catalog import Env
 from p2p.envs.robot import DOUBT
+from p2p.envs.words import clip_in_words
 from p2p.errors import InputError
 from p2p.inputs.environment import chosen_env, for_reward, settle
 from p2p.inputs.files import check_picture_name, read_criteria, read_reward, save_picture
+from p2p.inputs.motion import DEFAULT_INTENT, MotionFile
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.claims import reading_of
 from p2p.judges.criteria import Criteria
@@ -21,7 +23,7 @@ from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.remote.host import LOCAL
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Event, Placement, Started
+from p2p.store.events import Event, Placement, Resumed, Started
 from p2p.store.history import History
 from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
@@ -73,6 +75,9 @@ def run(
     sim: Sim = "auto",
     deployable: bool = False,
     terrain: str | None = None,
+    motion: str | Path | None = None,
+    motion_fps: float | None = None,
+    motion_window: str | None = None,
 ) -> Summary:
     """Train a policy that does what `intent` says. `ppo` is the CLI's `--set`.
 
@@ -87,13 +92,18 @@ def run(
 
     A `deployable` policy reads only sensors, sets joint targets, and is trained and judged under
     randomisation. `terrain` is "rough", "slope" or "stairs".
+
+    `motion` is a clip to imitate, and `intent` is then optional. `motion_fps` goes over the clip's own rate,
+    and `motion_window`, such as "10:20", chooses its seconds.
     """
+    clip = MotionFile.of(motion, motion_fps, motion_window)
     with tempfile.TemporaryDirectory(prefix="p2p-") as staging, as_input_errors():
         request = _run_request(
             Path(staging),
             intent,
             chosen_env(env, env_kwargs, deployable, terrain),
             choose_models(model, vision_model),
+            clip=clip,
             image=image,
             video=video,
             criteria=criteria,
@@ -119,7 +129,7 @@ def run(
             triage=triage,
             unconfined=unconfined,
         )
-        return _start(request, on_event, Path(staging), detach)
+        return _start(request, on_event, Path(staging), detach, clip)
 
 
 def _run_request(
@@ -128,6 +138,7 @@ def _run_request(
     env: Env,
     models: tuple[str, str | None],
     *,
+    clip: MotionFile | None,
     image: str | Path | None,
     video: str | Path | None,
     criteria: str | Path | None,
@@ -142,7 +153,8 @@ def _run_request(
         given = ((take_image, image), (take_video, video))
         references = [take(path, staging) for take, path in given if path]
     own_criteria = read_criteria(criteria) if criteria else None
-    source, intent = None if reward is None else read_reward(reward), intent.strip()
+    source = None if reward is None else read_reward(reward)
+    intent = intent.strip() or (DEFAULT_INTENT if clip else "")
     if own_criteria and source is not None and not intent:
         intent = own_criteria.reading.strip() or reading_of(own_criteria.criteria)
     return Request(
@@ -167,6 +179,8 @@ class Preview(Criteria):
     """The clauses that `builtin` took to say what a skill does anyway."""
     cost_usd: float | None = 0.0
     """Of asking the model. None if its price is not known."""
+    notes: list[str]
+    """What was assumed of a clip, such as its frame rate."""
 
 
 def preview(
@@ -187,11 +201,15 @@ def preview(
     unconfined: bool = False,
     deployable: bool = False,
     terrain: str | None = None,
+    motion: str | Path | None = None,
+    motion_fps: float | None = None,
+    motion_window: str | None = None,
 ) -> Preview:
     """`p2p run --dry-run`: how `run` would read the intent. It trains nothing, and leaves no session.
 
     A model is asked, and paid, as in a session, and may answer otherwise the next time.
     """
+    clip = MotionFile.of(motion, motion_fps, motion_window)
     with (
         tempfile.TemporaryDirectory(prefix="p2p-") as temporary,
         as_input_errors(),
@@ -203,6 +221,7 @@ def preview(
             intent,
             chosen_env(env, env_kwargs, deployable, terrain),
             choose_models(model, vision_model),
+            clip=clip,
             image=image,
             video=video,
             criteria=criteria,
@@ -215,10 +234,13 @@ def preview(
             review=True,
             unconfined=unconfined,
         )
-        request, kept, _ = _check_request(request, files, scheduler)
+        request, kept, _ = _check_request(request, files, scheduler, clip)
+        notes = (
+            [f"The clip: {note}" for note in request.conditions.clip.notes] if request.conditions.clip else []
+        )
         if request.model == BUILTIN and not (request.criteria or request.references):
             reading = read(request.intent, kept.describe())
-            return Preview(**reading.composition.criteria(), restated=reading.restated)
+            return Preview(**reading.composition.criteria(), restated=reading.restated, notes=notes)
         # A session that pauses for review, in a store that goes with the temporary folder.
         with Store(Path(temporary, "store")) as store:
             shutil.copytree(files, store.folder(session_id := store.new_id()), dirs_exist_ok=True)
@@ -228,7 +250,8 @@ def preview(
                 drive(session, scheduler)
             if not session.history.version:
                 raise InputError(f"No criteria were written. {session.history.reason}")
-            return Preview(**dict(session.history.criteria), restated=[], cost_usd=session.summary().cost_usd)
+            cost = session.summary().cost_usd
+            return Preview(**dict(session.history.criteria), restated=[], cost_usd=cost, notes=notes)
 
 
 def train(
@@ -274,10 +297,10 @@ def train(
 
 
 def _check_request(
-    request: Request, files: Path, scheduler: LocalScheduler
+    request: Request, files: Path, scheduler: LocalScheduler, clip: MotionFile | None
 ) -> tuple[Request, Env, DryRun | None]:
     """Returns what `settle` does, and the dry run of the person's reward."""
-    request, env = settle(request, files)
+    request, env = settle(request, files, scheduler, clip)
     preflight(request, env)
     if request.reward is None:
         return request, env, None
@@ -286,10 +309,16 @@ def _check_request(
     return request, env, result
 
 
-def _start(request: Request, on_event: Listener | None, files: Path, detach: bool = False) -> Summary:
+def _start(
+    request: Request,
+    on_event: Listener | None,
+    files: Path,
+    detach: bool = False,
+    clip: MotionFile | None = None,
+) -> Summary:
     """`files` become the session's folder, once nothing is known to be wrong."""
     with Store() as store, local_scheduler() as scheduler:
-        request, env, checked = _check_request(request, files, scheduler)
+        request, env, checked = _check_request(request, files, scheduler, clip)
         session_id = store.new_id()
         with lock.hold(store.folder(session_id)) as held:
             shutil.copytree(
@@ -304,6 +333,8 @@ def _start(request: Request, on_event: Listener | None, files: Path, detach: boo
                 session.notice(" ".join(note for note in notes if not note.startswith(DOUBT)))
                 for doubt in (note for note in notes if note.startswith(DOUBT)):
                     session.notice(doubt)
+            if info := request.conditions.clip:
+                session.notice(clip_in_words(info))
             if detach:
                 hand_over(session, held)
             else:
@@ -315,41 +346,71 @@ def resume(
     session_id: str,
     *,
     iterations: int | None = None,
-    minutes: float | None = None,
-    steps: int | None = None,
-    max_cost: float | None = None,
+    minutes: float | Literal["none"] | None = None,
+    steps: int | Literal["none"] | None = None,
+    max_cost: float | Literal["none"] | None = None,
     nodes: Sequence[str] | None = None,
     cluster: str | None = None,
     vision_model: str | None = None,
     detach: bool = False,
     on_event: Listener | None = None,
 ) -> Summary:
-    """Go on from the last finished step. A budget, nodes, a cluster or a video judge replace the old."""
-    changes = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
-    changes = {name: value for name, value in changes.items() if value is not None}
-    with opened(session_id, on_event) as session, lock.hold(session.folder) as held:
-        session.catch_up()
+    """Go on from the last finished step. A budget, nodes, a cluster or a video judge replace the old.
+
+    "none" lifts a limit. With `cluster="none"` and no `nodes`, it trains on every node.
+    """
+    limits = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
+    changes = {
+        name: None if value == "none" else value for name, value in limits.items() if value is not None
+    }
+    with opened(session_id, on_event) as session:
         history = session.history
-        history.require_not_deleted()
-        if (changes or vision_model) and history.request.kind == "train":
-            raise InputError(
-                "--iterations, --minutes, --steps, --max-cost and --vision-model apply to sessions of "
-                "`p2p run` only."
+        moved = (
+            Placement(nodes=nodes, cluster=None if cluster == "none" else cluster)
+            if nodes or cluster
+            else None
+        )
+
+        def resumption() -> Resumed | None:
+            session.catch_up()
+            return _resumption(history, changes, moved, vision_model)
+
+        with lock.hold(session.folder):
+            resumed = resumption()
+        if resumed:
+            # Without the lock: a node that hangs must not keep the session from being resumed elsewhere.
+            preflight(
+                history.request.model_copy(update=resumed.changes()), session.env, bool(history.version)
             )
-        renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
-        spent = history.status == "not_passed" and not changes and not renewed
-        finished = history.status == "trained" or (history.status == "passed" and not vision_model)
-        if (finished or spent) and not history.has_new_direction:
-            return session.summary()
-        budget = Budget.model_validate(dict(history.request.budget) | changes)
-        moved = Placement(nodes=nodes, cluster=cluster)
-        resumed = resuming(history, budget, moved if nodes or cluster else None)
-        if vision_model:
-            resumed = resumed.model_copy(update={"vision_model": _new_video_judge(history, vision_model)})
-        preflight(history.request.model_copy(update=resumed.changes()), session.env, bool(history.version))
-        session.emit(resumed)
-        control(session, held, detach)
+            with lock.hold(session.folder) as held:
+                if resumed := resumption():
+                    session.emit(resumed)
+                    control(session, held, detach)
         return session.summary()
+
+
+def _resumption(
+    history: History,
+    changes: Mapping[str, float | str | None],
+    moved: Placement | None,
+    vision_model: str | None,
+) -> Resumed | None:
+    """None if the session has nothing left to do."""
+    history.require_not_deleted()
+    if (changes or vision_model) and history.request.kind == "train":
+        raise InputError(
+            "--iterations, --minutes, --steps, --max-cost and --vision-model apply to sessions of "
+            "`p2p run` only."
+        )
+    renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
+    spent = history.status == "not_passed" and not changes and not renewed
+    finished = history.status == "trained" or (history.status == "passed" and not vision_model)
+    if (finished or spent) and not history.has_new_direction:
+        return None
+    resumed = resuming(history, Budget.model_validate({**dict(history.request.budget), **changes}), moved)
+    if vision_model:
+        resumed = resumed.model_copy(update={"vision_model": _new_video_judge(history, vision_model)})
+    return resumed
 
 
 def _new_video_judge(history: History, name: str) -> str:

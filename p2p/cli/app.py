@@ -72,7 +72,7 @@ def _use_our_help(typer: Typer) -> None:
 _use_our_help(app)
 
 
-class _Progress:
+class _BestEffortStream:
     """Standard error. Training goes on when nobody reads it any more, or its disk is full."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -109,7 +109,7 @@ def _flush_output() -> None:
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # JSON is UTF-8, and an ASCII locale cannot hold every intent
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    with redirect_stderr(sys.stderr and _Progress(sys.stderr)):
+    with redirect_stderr(sys.stderr and _BestEffortStream(sys.stderr)):
         try:
             require_supported_system()
             with as_machine_errors():

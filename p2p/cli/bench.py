@@ -30,7 +30,7 @@ Several = list[str] | None
 def bench(
     suite: Annotated[
         str | None,
-        Argument(metavar="SUITE", help="quick, full, or a CSV of env_id,instruction,category,difficulty."),
+        Argument(metavar="SUITE", help="quick, full, robots, or a CSV of env_id and instruction."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the results here. The same command again resumes.")
@@ -80,9 +80,11 @@ def bench(
     stages: Annotated[
         str | None, _in(WHOLE, "N stages of a like mix, or the easiest first.", metavar="N|difficulty")
     ] = None,
-    gate: Annotated[float | None, _in(WHOLE, "The pass rate that a stage needs.", metavar="0..1")] = None,
-    max_cost: Annotated[float | None, _in(WHOLE, "Call no model past this cost.", metavar="USD")] = None,
-    parallel: Annotated[int | None, _in(WHOLE, "Cases at once.", default="slots / --cores")] = None,
+    gate: Annotated[str | None, _in(WHOLE, "The pass rate that a stage needs.", metavar="0..1|none")] = None,
+    max_cost: Annotated[str | None, _in(WHOLE, "Call no model past this cost.", metavar="USD|none")] = None,
+    parallel: Annotated[
+        str | None, _in(WHOLE, "Cases at once.", metavar="N|none", default="slots / --cores")
+    ] = None,
     nodes: Nodes = None,
     cluster: Cluster = None,
     detach: Annotated[bool, _in(WHOLE, "Return at once, and let it run on alone.", "--detach")] = False,
@@ -123,9 +125,9 @@ def bench(
                 chaining=chaining,
                 unconfined=unconfined,
                 stages=_stages(stages),
-                gate=gate,
-                max_cost=max_cost,
-                parallel=parallel,
+                gate=options.limit("--gate", gate, float),
+                max_cost=options.limit("--max-cost", max_cost, float),
+                parallel=options.limit("--parallel", parallel, int),
                 nodes=options.names(nodes),
                 cluster=cluster,
                 detach=detach,
@@ -180,19 +182,19 @@ def _stages(given: str | None) -> int | Literal["difficulty"] | None:
 
 
 @app.command("list")
-def list_(as_json: Json = False) -> None:
+def list_(
+    deleted: Annotated[bool, Option("--deleted", help="Those that can be restored.")] = False,
+    as_json: Json = False,
+) -> None:
     """List sweeps, newest first."""
     from p2p import sweeps
     from p2p.cli.sweep_text import print_sweeps
 
+    found = sweeps.list(deleted=deleted)
     if as_json:
-        print(
-            json.dumps(
-                [it.model_dump(mode="json", exclude={"by", "cases"}) for it in sweeps.list()], indent=2
-            )
-        )
+        print(json.dumps([it.model_dump(mode="json", exclude={"by", "cases"}) for it in found], indent=2))
     else:
-        print_sweeps(sweeps.list())
+        print_sweeps(found)
 
 
 @app.command()
@@ -216,8 +218,20 @@ def stop(sweep_id: SweepId, as_json: Json = False) -> None:
 
 
 @app.command()
-def delete(sweep_id: SweepId) -> None:
-    """Remove a sweep's record for good. Its sessions stay, and so does its --out."""
+def delete(
+    sweep_id: SweepId,
+    forever: Annotated[bool, Option("--forever", help="Remove its record. There is no undo.")] = False,
+) -> None:
+    """Take a sweep off the list, until `p2p sweeps restore`. Its sessions stay, and so does its --out."""
     from p2p import sweeps
 
-    sweeps.delete(sweep_id)
+    sweeps.delete(sweep_id, forever=forever)
+
+
+@app.command()
+def restore(sweep_id: SweepId, as_json: Json = False) -> None:
+    """Bring a deleted sweep back."""
+    from p2p import sweeps
+    from p2p.cli.sweep_text import print_sweep
+
+    print_sweep(sweeps.restore(sweep_id), as_json)

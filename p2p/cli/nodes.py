@@ -39,7 +39,7 @@ def add(
     from p2p import nodes
 
     node = nodes.add(
-        host, python=python, name=name, cores=cores, on_output=_progress, isaac_python=isaac_python
+        host, python=python, name=name, cores=cores, on_output=_print_output, isaac_python=isaac_python
     )
     if as_json:
         print(node.model_dump_json(indent=2))
@@ -60,7 +60,7 @@ def check(names: Names = None, as_json: Json = False) -> None:
     """Look at nodes again, and install this version of p2p where it is missing."""
     from p2p import nodes
 
-    checked = nodes.check(names or None, on_output=_progress)
+    checked = nodes.check(names or None, on_output=_print_output)
     _print(checked, as_json)
     raise Exit(2 if any(node.problem for node in checked) else 0)
 
@@ -101,7 +101,7 @@ def remove(name: Name, as_json: Json = False) -> None:
         text.OUT.print(text.plain(f"Removed {name}."))
 
 
-def _progress(line: str) -> None:
+def _print_output(line: str) -> None:
     text.ERR.print(text.plain(line, "dim"), soft_wrap=True)
 
 

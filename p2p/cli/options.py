@@ -1,7 +1,7 @@
 """Options that several commands share, and how their text is read."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -36,6 +36,7 @@ Simulator = Annotated[
 Minutes = Annotated[float | None, Option("--minutes", help="Stop with the best result after this long.")]
 Steps = Annotated[int | None, Option("--steps", help="Stop with the best result after this many steps.")]
 MaxCost = Annotated[float | None, Option("--max-cost", metavar="USD", help="Call no model past this cost.")]
+Number = TypeVar("Number", int, float)
 Nodes = Annotated[
     str | None,
     Option(
@@ -51,6 +52,16 @@ Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
 
 def names(text: str | None) -> list[str] | None:
     return None if text is None else text.split(",")
+
+
+def limit(flag: str, text: str | None, kind: type[Number]) -> Number | Literal["none"] | None:
+    """For a limit that may be lifted."""
+    if text is None:
+        return None
+    try:
+        return "none" if text.strip().lower() == "none" else kind(text)
+    except ValueError:
+        raise InputError(f"{flag} takes a {'whole ' * (kind is int)}number or none, not {text!r}.") from None
 
 
 def env_kwargs(text: str | None) -> dict[str, Any]:

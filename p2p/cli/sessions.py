@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import TypeAdapter
 from typer import Option
 
 import p2p
@@ -18,11 +19,14 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List sessions, newest first."""
-    summaries = p2p.sessions(deleted=deleted)
-    if as_json:
-        print(json.dumps([summary.model_dump(mode="json") for summary in summaries], indent=2))
-    else:
-        text.print_sessions(summaries)
+    from p2p.store.database import Store
+    from p2p.store.summary import Summary
+
+    with Store() as store:
+        if as_json:
+            print(TypeAdapter(list[Summary]).dump_json(store.summaries(deleted), indent=2).decode())
+        else:
+            text.print_sessions(store.listing(deleted))
 
 
 def show(

@@ -30,6 +30,8 @@ class SweepProgress(Ticker):
         before, self.sweep = self.sweep, sweep
         if before is None:
             self._print(text.plain(f"Sweep {sweep.id} of {sweep.name}: {_progress(sweep)}", "bold"))
+            if sweep.warning:
+                self._print(text.plain(sweep.warning, "yellow"))
             return
         pairs = zip(sweep.cases, before.cases, strict=True)
         for row in (row for row, was in pairs if row.status != was.status and row.status not in OPEN):
@@ -68,7 +70,7 @@ def print_sweeps(sweeps: Sequence[Sweep]) -> None:
             _status(s),
             f"{s.total.done}/{s.total.cases}",
             f"{s.total.passed}{_unchecked(s.total)}" if s.total.passed else "",
-            s.name,
+            f"{s.name} ({s.budget})",
         )
         for s in sweeps
     ]
@@ -87,7 +89,7 @@ def _print_plan(sweep: Sweep) -> None:
         (
             *[r.stage] * staged,
             r.line,
-            r.robot,
+            f"{r.robot} {r.options}".strip(),
             r.instruction,
             r.category,
             r.difficulty,
@@ -103,6 +105,7 @@ def _print_plan(sweep: Sweep) -> None:
     counts = Counter(row.key for row in intents)
     if repeated := [str(row.line) for row in intents if counts[row.key] > 1]:
         lines.append(f"These lines repeat one another, and each would run: {', '.join(repeated)}.")
+    lines += [sweep.warning] * bool(sweep.warning)
     if sweep.id:
         lines.append(f"This is sweep {sweep.id}, which has {sweep.total.done:,} of them done.")
     text.OUT.print(text.plain("\n".join([*lines, "Nothing was run."])), soft_wrap=True)
@@ -173,7 +176,7 @@ def _progress(sweep: Sweep) -> str:
 
 def _case(sweep: Sweep, row: Row) -> str:
     facts = [row.robot, *[row.arm] * (len(sweep.arms) > 1), *[f"seed {row.seed}"] * (len(sweep.seeds) > 1)]
-    facts += [f"session {row.session}"] * bool(row.session)
+    facts += [row.options] * bool(row.options) + [f"session {row.session}"] * bool(row.session)
     return f"{row.instruction} ({', '.join(facts)})"
 
 
@@ -191,8 +194,7 @@ def _status(sweep: Sweep) -> Text:
 def _effort(effort: Effort | None) -> str:
     if effort is None:
         return ""
-    cost = "an unknown cost" if effort.cost_usd is None else f"${effort.cost_usd:.2f}"
-    return f"{_span(effort.seconds)}, {effort.env_steps:,} steps and {cost}"
+    return f"{_span(effort.seconds)}, {effort.env_steps:,} steps and {text.cost(effort.cost_usd)}"
 
 
 def _span(seconds: float) -> str:

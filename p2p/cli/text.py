@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import Progress
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from p2p.inputs.skill_list import SkillSummary
     from p2p.judges.criteria import Criteria
     from p2p.judges.verdict import Verdict
+    from p2p.store.listing import Listed
     from p2p.store.summary import PlanSummary, Summary
     from p2p.training.results import DryRun
 
@@ -38,6 +43,10 @@ def status(word: str) -> Text:
 
 def duration(seconds: float) -> str:
     return f"{round(seconds) // 60}:{round(seconds) % 60:02}"
+
+
+def cost(usd: float | None) -> str:
+    return "an unknown cost" if usd is None else f"${usd:.2f}"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -78,7 +87,7 @@ def plan_lines(plan: "PlanSummary") -> list[Text]:
 
 
 def print_summary(summary: "Summary") -> None:
-    title = summary.title or summary.intent or summary.reading or "training"
+    title = summary.heading or "training"
     OUT.print(
         Text.assemble(status(summary.status), plain(f"  {title}  ({summary.env}, session {summary.id})"))
     )
@@ -108,11 +117,12 @@ def print_summary(summary: "Summary") -> None:
         takeovers = sum(episode.takeovers for episode in summary.saved_episodes)
         marks = f"{verdicts.count(True)} marked pass and {verdicts.count(False)} fail"
         rows.append(("console", f"{len(verdicts)} saved episodes, with {takeovers} takeovers; {marks}"))
-    cost = "an unknown cost" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
     rows += [("warning", flag.evidence) for flag in summary.flags] + [
         ("note", notice) for notice in summary.notices
     ]
-    rows.append(("spent", f"{summary.env_steps:,} steps, {duration(summary.seconds)} and {cost}"))
+    rows.append(
+        ("spent", f"{summary.env_steps:,} steps, {duration(summary.seconds)} and {cost(summary.cost_usd)}")
+    )
     OUT.print(table(("", ""), [(plain(name, "dim"), value) for name, value in rows if value]))
     for plan in summary.plans:
         # Beside a policy, only the plans for the iteration to come are news.
@@ -130,35 +140,52 @@ def print_summary(summary: "Summary") -> None:
         OUT.print(plain(f"Or judge by physics alone: p2p resume {summary.id} --vision-model none"))
 
 
-def print_sessions(summaries: Sequence["Summary"]) -> None:
+def print_sessions(sessions: Sequence["Listed"]) -> None:
+    """It lays out its own columns, since a `Table` takes half a millisecond a row."""
+    if not sessions:
+        OUT.print(plain('No sessions yet. Try: p2p run "do a backflip" --env HalfCheetah-v5'))
+        return
+    header = ("id", "started", "status", "score", "robot", "intent")
     rows = [
         (
             s.id,
-            f"{s.created.astimezone():%m-%d %H:%M}",
-            status(s.status),
+            f"{datetime.fromisoformat(s.created).astimezone():%m-%d %H:%M}",
+            s.status.replace("_", " "),
             "" if s.score is None else f"{s.score:.2f}",
-            s.env.removesuffix("-v5"),
-            _one_line(s.title or s.intent or s.reading or "(train)", max(OUT.width - 58, 20)),
+            _one_line(s.env.removesuffix("-v5")),
+            _one_line(s.heading or "(train)"),
         )
-        for s in summaries
+        for s in sessions
     ]
-    empty = 'No sessions yet. Try: p2p run "do a backflip" --env HalfCheetah-v5'
-    OUT.print(table(("id", "started", "status", "score", "robot", "intent"), rows) if rows else plain(empty))
+    widths = [max(map(cell_len, column)) + 2 for column in list(zip(header, *rows, strict=True))[:-1]]
+    room = max(OUT.width - sum(widths), 20)
+
+    def line(row: Sequence[str], row_style: Style | None, status_style: Style | None) -> Iterator[Segment]:
+        cells = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)]
+        last = row[-1] if cell_len(row[-1]) <= room else f"{set_cell_size(row[-1], room - 1)}…"
+        yield Segment("".join(cells[:2]), row_style)
+        yield Segment(cells[2], status_style)
+        yield Segment("".join([*cells[3:], last, "\n"]), row_style)
+
+    segments = list(line(header, Style(dim=True), Style(dim=True)))
+    for session, row in zip(sessions, rows, strict=True):
+        segments += line(row, None, Style.parse(STYLES.get(session.status, "yellow")))
+    OUT.print(Segments(segments), crop=False)
 
 
-def _one_line(words: str, width: int) -> Text:
-    line = plain(" ".join(words.split()))
-    line.truncate(width, overflow="ellipsis")
-    return line
+def _one_line(words: str) -> str:
+    return CONTROL_CHARACTERS.sub("\ufffd", " ".join(words.split()))
 
 
 def print_preview(preview: "Preview") -> None:
     OUT.print(plain(f"Read as: {preview.reading}"), soft_wrap=True)
     for clause in preview.restated:
         OUT.print(plain(f'Taken to say what it does anyway: "{clause}"'), soft_wrap=True)
+    for note in preview.notes:
+        OUT.print(plain(note, "yellow"), soft_wrap=True)
     OUT.print(criteria_table(preview))
-    cost = "an unknown amount" if preview.cost_usd is None else f"${preview.cost_usd:.4f}"
-    paid = f" Asking the model cost {cost}." * (preview.cost_usd != 0)
+    amount = "an unknown amount" if preview.cost_usd is None else f"${preview.cost_usd:.4f}"
+    paid = f" Asking the model cost {amount}." * (preview.cost_usd != 0)
     OUT.print(plain(f"Judged on episodes of {preview.seconds:g} s. Nothing was trained.{paid}", "dim"))
 
 

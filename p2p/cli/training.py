@@ -50,6 +50,16 @@ def run(
     seed: Seed = 0,
     image: Annotated[Path | None, Option(help="A picture of what is wanted.")] = None,
     video: Annotated[Path | None, Option(help="A video of what is wanted.")] = None,
+    motion: Annotated[
+        Path | None, Option(help="A clip to imitate: an npz, a csv or a BVH file. INTENT is then optional.")
+    ] = None,
+    motion_fps: Annotated[
+        float | None, Option(help="The clip's frames a second.", show_default="its own, or 30 for a csv")
+    ] = None,
+    motion_window: Annotated[
+        str | None,
+        Option(metavar="START:END", help="The seconds of the clip to imitate.", show_default="all"),
+    ] = None,
     criteria: Annotated[Path | None, Option(help="Judge by this JSON file's criteria.")] = None,
     reward: Annotated[
         Path | None, Option(help="Start from this reward file. With --criteria, INTENT may be any text.")
@@ -93,6 +103,9 @@ def run(
             "seed": seed,
             "image": image,
             "video": video,
+            "motion": motion,
+            "motion_fps": motion_fps,
+            "motion_window": motion_window,
             "criteria": criteria,
             "reward": reward,
             "ppo": options.ppo_settings(set_),
@@ -105,7 +118,7 @@ def run(
         if dry_run:
             preview = p2p.preview(intent, **shared)
             if as_json:
-                print(preview.model_dump_json(indent=2))
+                print(json.dumps(preview.model_dump(mode="json"), indent=2))
             else:
                 text.print_preview(preview)
             return
@@ -189,9 +202,11 @@ def train(
 def resume(
     session_id: SessionId,
     iterations: Annotated[int | None, Option(help="Write at most this many rounds of rewards.")] = None,
-    minutes: Minutes = None,
-    steps: Steps = None,
-    max_cost: MaxCost = None,
+    minutes: Annotated[str | None, Option(metavar="N|none", help="A new limit on its time.")] = None,
+    steps: Annotated[str | None, Option(metavar="N|none", help="A new limit on its steps.")] = None,
+    max_cost: Annotated[
+        str | None, Option(metavar="USD|none", help="A new limit on its model calls.")
+    ] = None,
     nodes: Annotated[
         str | None, Option(metavar="NAMES", help="Move to these, with commas.", show_default="as before")
     ] = None,
@@ -207,9 +222,9 @@ def resume(
         lambda listener: p2p.resume(
             session_id,
             iterations=iterations,
-            minutes=minutes,
-            steps=steps,
-            max_cost=max_cost,
+            minutes=options.limit("--minutes", minutes, float),
+            steps=options.limit("--steps", steps, int),
+            max_cost=options.limit("--max-cost", max_cost, float),
             nodes=options.names(nodes),
             cluster=cluster,
             vision_model=vision_model,

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -14,13 +15,15 @@ from PIL import Image
 from safetensors.numpy import save
 
 from p2p.console.jobs import ANSWERS, QUESTIONS, VIEWS
+from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.envs.shot import Camera
 from p2p.errors import InputError
 from p2p.runner.episodes import Frame
-from p2p.scheduler.job import Job, Profile
+from p2p.scheduler.job import Job, OnMetric, Pending, Profile, Scheduler
+from p2p.training.results import Update
 from p2p.workers.client import JobClient
-from p2p.workers.errors import JobFailed, explain
+from p2p.workers.errors import JobCancelled, JobFailed, explain
 from p2p.workers.render_client import INSTALL, RenderClient
 
 POLL_SECONDS, ENDING_SECONDS = 0.05, 5.0
@@ -29,6 +32,33 @@ CAMERAS = ("main", "second")
 STALL_SECONDS = 120
 FOR_POLICY = "for-policy"
 """Marks videos as fit for a dataset. In unmarked ones, from older stores, framing depends on later frames."""
+
+
+class TaskJobs(JobClient):
+    """The jobs of one background task, which can be ended without ending the scheduler's others."""
+
+    def __init__(self, scheduler: Scheduler, env: Env) -> None:
+        super().__init__(scheduler, env)
+        self._own: list[Pending] = []
+        self._cancelled = threading.Event()
+
+    def submit(
+        self, job: Job, on_update: Callable[[Update], None] | None = None, on_metric: OnMetric | None = None
+    ) -> Pending:
+        self.require_wanted()
+        self._own.append(handle := super().submit(job, on_update, on_metric))
+        if self._cancelled.is_set():
+            handle.cancel()
+        return handle
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        for handle in self._own:
+            handle.cancel()
+
+    def require_wanted(self) -> None:
+        if self._cancelled.is_set():
+            raise JobCancelled
 
 
 class Pipe:
@@ -105,6 +135,12 @@ def film_name(episode: int, camera: str) -> str:
     return f"{episode}-{camera}.mp4"
 
 
+def camera_views(robot: Robot) -> dict[str, Camera]:
+    """What each of a dataset's cameras shows."""
+    second: Camera = "front" if robot.feet and "y" in robot.freedoms else "angled"
+    return dict(zip(CAMERAS, ("default", second), strict=True))
+
+
 def _profile(jobs: JobClient, renders: RenderClient, *read: Path) -> Profile:
     if renders.back_end is None:
         raise InputError(INSTALL)
@@ -119,10 +155,11 @@ class FrameRenderer:
         self._jobs, self._renders = jobs, renders
         self._pipe: Pipe | None = None
 
-    def picture(
-        self, frame: Frame, view: Camera = "default", size: tuple[int, int] = FILM_SIZE
-    ) -> Image.Image:
-        """By default, what a dataset's main camera shows of this frame."""
+    def camera(self, robot: Robot, frame: Frame, name: str) -> Image.Image:
+        """What that camera of a dataset shows of this frame."""
+        return self.picture(frame, camera_views(robot)[name], FILM_SIZE)
+
+    def picture(self, frame: Frame, view: Camera, size: tuple[int, int]) -> Image.Image:
         if self._pipe is None:
             self._pipe = Pipe(
                 self._jobs, "p2p.console.jobs:serve_pictures", {}, _profile(self._jobs, self._renders)
@@ -145,9 +182,7 @@ def film(
     on_pictures: Callable[[int], None],
 ) -> None:
     """Writes a video for each episode and camera. `on_pictures` is told how many have been drawn so far."""
-    views = dict(
-        zip(CAMERAS, ("default", "front" if robot.feet and "y" in robot.freedoms else "angled"), strict=True)
-    )
+    views = camera_views(robot)
     spec = {"trajectory": trajectory, "episodes": list(episodes), "cameras": views, "size": FILM_SIZE}
     profile = _profile(jobs, renders, trajectory)
     job = Job(folder, "p2p.console.jobs:film_episodes", spec | {"env": asdict(jobs.env)}, profile, cores=0)

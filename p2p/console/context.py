@@ -1,11 +1,13 @@
 """What the console works with for one session: its robot, its policies and critics, and its workers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from p2p.console.clients import FrameRenderer
-from p2p.console.openpi import RemotePolicy, checked_address
-from p2p.console.policies import ActorCritic, load_policy
+from p2p.console.clients import FrameRenderer, TaskJobs
+from p2p.console.key_mapping import KeyMapping
+from p2p.console.openpi import RemotePolicy, Server, checked_address
+from p2p.console.policies import ActorCritic, OnWait, load_policy
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
@@ -57,10 +59,16 @@ class ConsoleContext:
     session: Session
     jobs: JobClient
     renders: RenderClient
+    on_wait: OnWait = lambda server, seconds: None
 
     @classmethod
     def of(cls, session: Session, jobs: JobClient) -> "ConsoleContext":
         return cls(session, jobs, RenderClient(jobs))
+
+    def cancellable(self) -> tuple["ConsoleContext", Callable[[], None]]:
+        """A copy for one task, and what makes that copy's jobs and waits raise `JobCancelled`."""
+        jobs = TaskJobs(self.jobs.scheduler, self.jobs.env)
+        return replace(self, jobs=jobs, on_wait=lambda server, seconds: jobs.require_wanted()), jobs.cancel
 
     @cached_property
     def robot(self) -> Robot:
@@ -88,10 +96,11 @@ class ConsoleContext:
         return load_policy(self.jobs, self.robot, self.session.policy(evaluation), self.reward_of(evaluation))
 
     def actor_critic(
-        self, source: PolicySource, renderer: FrameRenderer | None, acts: bool, values: bool
+        self, source: PolicySource, renderer: FrameRenderer | None, mapping: str, acts: bool, values: bool
     ) -> ActorCritic:
         """A server is sent pictures if there is a `renderer`, and must return what is asked of it."""
         if isinstance(source, int):
             return self.trained_policy(self.evaluation_of(source))
-        task = task_of(self.session.history)
-        return RemotePolicy(checked_address(source), self.robot, task, renderer, acts, values)
+        role, task = "policy" if acts else "critic", task_of(self.session.history)
+        server = Server(checked_address(source, role), role)
+        return RemotePolicy(server, self.robot, task, KeyMapping(mapping), renderer, values, self.on_wait)

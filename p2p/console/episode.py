@@ -20,6 +20,18 @@ if TYPE_CHECKING:
 UNRESOLVED = "A takeover is unresolved. Accept it or abandon it first."
 VELOCITY_SECONDS = 0.3
 """The velocity shown is the mean over this long, as it swings with every stride."""
+CRITIC_SECONDS, SILENT_CRITIC_SECONDS = 0.05, 2.0
+"""How long a step waits for a critic's server, and how late that may be before the page says so."""
+
+
+class CriticLate(Exception):
+    def __init__(self, server: str, seconds: float) -> None:
+        self.server, self.seconds = server, seconds
+
+
+def wait_for_critic(server: str, seconds: float) -> None:
+    if seconds > CRITIC_SECONDS:
+        raise CriticLate(server, seconds)
 
 
 def give_commands(sim: Simulator, commands: np.ndarray | None) -> None:
@@ -57,7 +69,13 @@ class LiveEpisode:
         self.takeover: Takeover | None = None
         self.ended: Ending | None = None
         self.critic_fault = ""
-        """The critic is not asked while this is set."""
+        """It stays until the critic gives a value."""
+        self.critic_off = False
+        """It has failed, and is not asked."""
+        self.critic_behind: int | None = None
+        """The frame that it has yet to answer for. It is asked about no other meanwhile."""
+        self.revised_from = 0
+        """The first of `values` that a viewer may not have as it is now. Whoever sends them moves it on."""
 
     @property
     def frame(self) -> Frame:
@@ -72,12 +90,34 @@ class LiveEpisode:
             self.proposal = np.clip(predict.action, *self._bounds).astype(np.float32)
             if self.critic is self.policy:
                 self.values[-1] = predict.value
-            elif self.critic and not self.critic_fault:
-                try:
-                    self.values[-1] = self.critic.predict(self.recording.frames).value
-                except SHOWN_ERRORS as error:  # the episode is as good without it
-                    self.critic_fault = str(error)
+            elif self.critic_behind is None:
+                self._query_critic(self.recording.steps)
         return self.proposal
+
+    def poll_critic(self) -> bool:
+        """Takes a late answer, if it has come. Returns whether there is anything new to show."""
+        if self.critic_behind is None:
+            return False
+        before = self.critic_fault
+        self._query_critic(self.critic_behind)
+        return self.critic_behind is None or self.critic_fault != before
+
+    def _query_critic(self, index: int) -> None:
+        if self.critic is None or self.critic_off:
+            return
+        self.critic_behind = None
+        try:
+            self.values[index] = self.critic.predict(self.recording.frames[: index + 1]).value
+        except CriticLate as late:
+            self.critic_behind = index
+            if late.seconds > SILENT_CRITIC_SECONDS:
+                self.critic_fault = f"{late.server} has yet to answer, so the plot has a gap."
+        except SHOWN_ERRORS as error:  # the episode is as good without it
+            self.critic_fault, self.critic_off = str(error), True
+        else:
+            self.revised_from = min(self.revised_from, index)
+            if self.values[index] is not None:
+                self.critic_fault = ""
 
     def _choose(self, hand: ManualInput) -> np.ndarray:
         proposal = self.query_policy()
@@ -109,6 +149,7 @@ class LiveEpisode:
         """Release the policy and the critic. A simulated episode can go on afterwards."""
         for actor_critic in filter(None, (self.policy, self.critic)):
             actor_critic.close()
+        self.critic_behind = None
 
     def _resolve(self) -> Takeover:
         if self.takeover is None:
@@ -170,4 +211,6 @@ class SimulatedEpisode(LiveEpisode):
         self._sim.restore(takeover.snapshot)
         del recording.frames[takeover.start + 1 :], self.values[takeover.start + 1 :]
         del recording.proposed[takeover.start :], self.terms[takeover.start :]
-        self.ended = None
+        self.ended, self.revised_from = None, min(self.revised_from, takeover.start)
+        if (self.critic_behind or 0) > takeover.start:
+            self.critic_behind = None

@@ -35,15 +35,15 @@ UNMEASURED = (
 )
 
 
-def measure(ctx: ConsoleContext, saved: EpisodeSaved) -> EpisodeMeasured:
-    """Also writes the episode's branches and reward terms into its folder."""
+def measure(ctx: ConsoleContext, saved: EpisodeSaved, run_policy: bool = True) -> EpisodeMeasured:
+    """Also writes the episode's branches and reward terms into its folder. Branches need `run_policy`."""
     folder, gaps = ctx.session.episode_folder(saved.number), []
     recording, unaided = Recording.load(folder), None
     if saved.robot:
         differences = _differences(recording, None, {}, {})
         return EpisodeMeasured(number=saved.number, differences=differences, gaps=[UNMEASURED])
     try:
-        unaided = _run_branches(ctx, saved, recording)
+        unaided = _run_branches(ctx, saved, recording) if run_policy else None
     except SHOWN_ERRORS as error:
         gaps.append(f"The policy could not be run from where the takeovers began. {error}")
     person_terms: Terms = {}
@@ -73,7 +73,9 @@ def _run_branches(ctx: ConsoleContext, saved: EpisodeSaved, recording: Recording
         return None
     with closing(ctx.renderer()) as renderer:
         policy = (
-            ctx.actor_critic(saved.server, renderer if saved.pictures else None, acts=True, values=False)
+            ctx.actor_critic(
+                saved.server, renderer if saved.pictures else None, saved.mapping, acts=True, values=False
+            )
             if saved.server
             else ctx.trained_policy(saved.evaluation or "")
         )

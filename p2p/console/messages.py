@@ -14,6 +14,7 @@ from p2p.store.episodes import Segment
 
 MAX_SECONDS = 120.0
 Address = Annotated[str, Field(max_length=500)]
+Mapping = Annotated[str, Field(max_length=4000)]
 Ending = Literal["time", "terminated", "diverged", "stopped"]
 
 
@@ -53,6 +54,8 @@ class EpisodeSetup(ConsoleMessage):
     critic: int | Address | None = None
     pictures: bool = True
     """Whether a server is sent the camera's picture."""
+    mapping: Mapping = ""
+    """What a server is sent, as lines of `its key = our key`. Empty: the default keys."""
     seed: int = Field(0, ge=0, lt=2**31)
     seconds: float = Field(gt=0, le=MAX_SECONDS)
     robot: Address | None = None
@@ -94,13 +97,19 @@ class SetView(ConsoleMessage):
     view: Camera
 
 
+class Cancel(ConsoleMessage):
+    """Stops waiting for the policy's server, and pauses. Any `play` or `step` behind the wait is dropped."""
+
+    do: Literal["cancel"] = "cancel"
+
+
 class Seen(ConsoleMessage):
     """The viewer has shown an update. Only so many are sent ahead of this."""
 
     do: Literal["seen"] = "seen"
 
 
-Command = Begin | Press | Move | Steer | Pace | SetView | Seen
+Command = Begin | Press | Move | Steer | Pace | SetView | Cancel | Seen
 COMMAND: TypeAdapter[Command] = TypeAdapter(Annotated[Command, Field(discriminator="do")])
 
 
@@ -141,16 +150,30 @@ class EpisodeStatus(BaseModel):
     robot: RobotStatus | None
 
 
+class Waiting(BaseModel):
+    server: str
+    """Its name, for people."""
+    seconds: int
+    blocks: bool
+    """Whether a command is waiting, so that later ones wait too unless `Cancel` is sent."""
+
+
 class ConsoleStatus(BaseModel):
     episode: EpisodeStatus | None
+    asked: EpisodeSetup | None
+    """The last that was asked for, whether or not it started."""
     starting: bool
+    waiting: Waiting | None
+    """For the policy's server."""
     playing: bool
     speed: float
     view: Camera
     hand: ManualInput
     joystick: Joystick
     fault: str
-    """Why the last command did nothing, or why it stopped playing."""
+    """Why the last command did nothing, or why it stopped playing. A policy's stays until that works."""
+    field: str | None
+    """The part of the setup that a fault or warning is about."""
     warnings: list[str]
     saved: int | None
     """The number of the episode that was saved last."""

@@ -1,6 +1,6 @@
 """The interface of a policy or critic, and its implementations for a session's own checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -21,6 +21,18 @@ from p2p.workers.errors import JobFailed
 
 SHOWN_ERRORS = (InputError, JobFailed)
 """What a policy, a critic or the renderer raises. The page shows the message, and the console carries on."""
+
+OnWait = Callable[[str, float], None]
+"""Is told again and again which server has yet to answer, and for how many seconds. It may raise, to end
+the wait. The question then stays open, and a prediction for the same frame takes its answer."""
+
+
+class SetupError(InputError):
+    """A setting of an episode cannot be used. `field` names it, as `EpisodeSetup` does."""
+
+    def __init__(self, message: str, field: str) -> None:
+        super().__init__(message)
+        self.field = field
 
 
 @dataclass(frozen=True)

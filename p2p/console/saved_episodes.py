@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -12,6 +13,8 @@ from pydantic import BaseModel
 from p2p.console.clients import film
 from p2p.console.context import ConsoleContext, PolicySource
 from p2p.console.measurements import measure
+from p2p.console.messages import EpisodeSetup
+from p2p.console.openpi import checked_address
 from p2p.envs.robot import VELOCITY, Command
 from p2p.envs.trajectory import Episode
 from p2p.errors import InputError
@@ -31,12 +34,10 @@ def save(
     recording: Recording,
     terms: list[dict[str, float]],
     evaluation: str | None,
-    server: str | None,
-    pictures: bool,
-    robot: str | None = None,
+    setup: EpisodeSetup,
 ) -> int:
     """Store the frames, with each step's `terms`, and return the episode's number. `finish` does the rest."""
-    folder = None
+    folder, server = None, checked_address(setup.policy) if isinstance(setup.policy, str) else None
     if not recording.steps:
         raise InputError("The episode has no steps yet, so there is nothing to save.")
     try:
@@ -56,8 +57,9 @@ def save(
             iteration=session.history.trial_of(evaluation).iteration if evaluation else None,
             evaluation=evaluation,
             server=server,
-            pictures=bool(server and pictures),
-            robot=robot,
+            pictures=bool(server and setup.pictures),
+            mapping=setup.mapping if server else "",
+            robot=setup.robot or None,
             seed=recording.seed,
             steps=recording.steps,
             dt=recording.robot.dt,
@@ -78,17 +80,29 @@ def _claim_number(session: Session) -> int:
 
 
 def finish(ctx: ConsoleContext, number: int, on_pictures: Callable[[int], None] = lambda drawn: None) -> None:
-    """Measure, judge and film a saved episode, skipping what the log shows to be done."""
+    """Measure, judge and film a saved episode, skipping what the log shows to be done. It asks no server."""
     session, folder = ctx.session, ctx.session.episode_folder(number)
     with FileLock(folder / "finishing.lock"):
         session.catch_up()
         episode = session.history.episodes.by_number[number]
         if not episode.measured:
-            session.emit(measure(ctx, episode.saved))
+            session.emit(measure(ctx, episode.saved, run_policy=not episode.saved.server))
         score_episodes(session, ctx.jobs)
         if not episode.filmed:
             film(ctx.jobs, ctx.renders, ctx.robot, folder / TRAJECTORY, [0], folder / FILM, on_pictures)
             session.emit(EpisodeFilmed(number=number))
+
+
+def measure_takeovers(ctx: ConsoleContext, number: int) -> None:
+    """Run the policy from where the takeovers began, if `finish` left that to do or it failed."""
+    session, folder = ctx.session, ctx.session.episode_folder(number)
+    with FileLock(folder / "measuring.lock"):  # not `finish`'s, which an export must be able to take
+        session.catch_up()
+        if (episode := session.history.episodes.by_number[number]).unmeasured_takeovers:
+            measured = measure(ctx, episode.saved)
+            with FileLock(folder / "finishing.lock"):
+                session.emit(measured)
+                score_episodes(session, ctx.jobs)
 
 
 class UnknownEpisode(InputError):
@@ -102,10 +116,33 @@ def saved_episode(history: History, number: int) -> SavedEpisode:
     return history.episodes.by_number[number]
 
 
+class NoteConflict(InputError):
+    """The note is no longer the one that an edit began from."""
+
+
 def review(session: Session, number: int, passed: bool | None, note: str) -> None:
-    saved_episode(session.history, number)
-    version = session.history.version
-    session.emit(EpisodeReviewed(number=number, version=version, passed=passed, note=note.strip()))
+    amend_review(session, number, {"passed": passed, "note": note})
+
+
+def amend_review(session: Session, number: int, changes: dict[str, Any], replaces: str | None = None) -> None:
+    """Changes `passed`, `note` or both, and keeps the other. `replaces` is the note that was edited."""
+    with FileLock(session.folder / "review.lock"):
+        session.catch_up()
+        episode = saved_episode(session.history, number)
+        note = changes.get("note", episode.note).strip()
+        if replaces is not None and episode.note not in (replaces.strip(), note):
+            now = f"now reads “{episode.note}”" if episode.note else "is now empty"
+            raise NoteConflict(f"The note was changed elsewhere, and {now}.")
+        # A note alone must not renew a pass that has lapsed.
+        version = episode.review.version if episode.review and "passed" not in changes else None
+        session.emit(
+            EpisodeReviewed(
+                number=number,
+                version=session.history.version if version is None else version,
+                passed=changes.get("passed", episode.passed),
+                note=note,
+            )
+        )
 
 
 class Timeline(BaseModel):
@@ -167,7 +204,7 @@ def _rounded(values: np.ndarray) -> list[float]:
 
 
 def critic_values(
-    ctx: ConsoleContext, number: int, source: PolicySource, pictures: bool
+    ctx: ConsoleContext, number: int, source: PolicySource, pictures: bool, mapping: str = ""
 ) -> list[float | None]:
     """A critic's value in the state before each step. A server is not asked about every one."""
     ctx.session.catch_up()
@@ -176,7 +213,9 @@ def critic_values(
     frames, values = Recording.load(ctx.session.episode_folder(number)).frames, []
     with (
         closing(ctx.renderer()) as renderer,
-        closing(ctx.actor_critic(source, renderer if pictures else None, acts=False, values=True)) as critic,
+        closing(
+            ctx.actor_critic(source, renderer if pictures else None, mapping, acts=False, values=True)
+        ) as critic,
     ):
         for index in range(1, len(frames)):
             values.append(critic.predict(frames[:index]).value)

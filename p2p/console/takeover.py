@@ -1,10 +1,11 @@
 """What each of a viewer's commands does to the live episode. Timing is left to `live`."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from p2p.console import saved_episodes
 from p2p.console.context import ConsoleContext, default_iteration
-from p2p.console.episode import LiveEpisode, SimulatedEpisode
+from p2p.console.episode import LiveEpisode, SimulatedEpisode, wait_for_critic
 from p2p.console.live_view import LiveView
 from p2p.console.messages import (
     MAX_SECONDS,
@@ -19,13 +20,15 @@ from p2p.console.messages import (
     SetView,
     Steer,
 )
-from p2p.console.openpi import checked_address
-from p2p.console.policies import SHOWN_ERRORS
+from p2p.console.policies import SHOWN_ERRORS, SetupError
 from p2p.console.robot_episode import RobotEpisode
 from p2p.console.robot_link import Servos
+from p2p.console.unsaved import Unsaved
 from p2p.errors import InputError
+from p2p.workers.errors import JobFailed
 
 DRAWN = Joystick(drawn=True)
+MOVES = ("play", "step", "intervene")
 STOPPED = "Stop was pressed, or the page was hidden."
 REAL_TIME = "A robot runs in real time, so it has no single steps and no slow motion."
 
@@ -41,14 +44,20 @@ def first_setup(ctx: ConsoleContext, iteration: int | None = None) -> EpisodeSet
 
 
 class Console:
-    """Applies commands, in one thread. One that raises any of `SHOWN_ERRORS` leaves the episode whole."""
+    """Applies commands, in one thread. One that fails, or whose wait is ended, leaves the episode whole."""
 
     def __init__(self, ctx: ConsoleContext) -> None:
         self._ctx, self.view = ctx, LiveView(ctx.renderer())
         self.episode: SimulatedEpisode | RobotEpisode | None = None
         self.playing, self.speed, self.hand, self.serial = False, 1.0, ManualInput(), 0
         self.joystick, self._follows = Joystick(), False
-        self._asked: EpisodeSetup | None = None
+        self.fault: Exception | None = None
+        """Why the episode did not start or its policy failed, until that works or the setup changes."""
+        left = Unsaved.take(ctx.session)
+        self.asked: EpisodeSetup | None = left.setup if left else None
+        self.notice = left.notice if left else ""
+        self._recorded = False
+        """Whether `Unsaved` tells of the live episode."""
         self.saved: list[int] = []
 
     @property
@@ -79,16 +88,20 @@ class Console:
                 self.view.camera, self.view.fault = command.view, ""
 
     @property
+    def steps(self) -> int:
+        return self.episode.recording.steps if self.episode else 0
+
+    @property
     def unused(self) -> bool:
         """Whether another episode could take the live one's place with nothing lost."""
         return self.episode is None or not (self.episode.recording.steps or self.episode.takeover)
 
     def new_setup(self, press: Press) -> EpisodeSetup | None:
         """The one that the press is meant for, unless the live episode has it."""
-        if press.do not in ("play", "step", "intervene"):
+        if press.do not in MOVES:
             return None
         if self.episode is None:
-            return press.setup or self._asked
+            return press.setup or self.asked
         return press.setup if press.setup != self._setup else None
 
     def _press(self, press: Press) -> None:
@@ -101,6 +114,9 @@ class Console:
             self._begin(setup)
         if (episode := self.episode) is None:
             raise InputError("No episode has started. Choose a policy, and start one.")
+        if press.do in MOVES and not self._recorded:
+            Unsaved(setup=self._setup).write(self._ctx.session)
+            self._recorded, self.notice = True, ""
         match press.do:
             case "home":
                 if not isinstance(episode, RobotEpisode):
@@ -109,7 +125,7 @@ class Console:
             case "play":
                 if isinstance(episode, RobotEpisode):
                     episode.play()
-                episode.critic_fault = self.view.fault = ""
+                episode.critic_off, self.view.fault = False, ""
                 self.playing = not episode.ended
             case "step":
                 self.playing = False
@@ -130,8 +146,14 @@ class Console:
     def step(self) -> None:
         if not isinstance(self.episode, SimulatedEpisode):
             raise InputError(REAL_TIME)
-        self.episode.step(self.hand, self.joystick if self._follows else DRAWN)
-        self.playing = self.playing and not self.episode.ended
+        try:
+            self.episode.step(self.hand, self.joystick if self._follows else DRAWN)
+            self.fault = None
+        except (SetupError, JobFailed) as error:
+            self.fault = error
+            raise
+        finally:
+            self.playing = self.playing and not self.episode.ended
 
     def pause(self, reason: str) -> None:
         """A robot cannot pause, so it goes to damping."""
@@ -151,27 +173,39 @@ class Console:
         if self.episode:
             self.episode.require_resolved()
         if self.episode and self.unused:  # or Play would run it, should the new one fail to start
-            self.episode.close()
-            self.episode = None
-        self._asked, self.playing = setup, False
+            self._discard()
+        self.fault = self.fault if setup == self.asked else None
+        self.asked, self.playing = setup, False
         ctx.session.catch_up()
-        iteration = setup.policy if isinstance(setup.policy, int) else default_iteration(ctx.session.history)
-        evaluation = None if iteration is None else ctx.evaluation_of(iteration)
-        follows = isinstance(setup.policy, int) and ctx.follows_commands(evaluation)
-        episode = self._on_robot(setup, setup.robot) if setup.robot else self._simulated(setup, follows)
+        try:
+            best = default_iteration(ctx.session.history)
+            iteration = setup.policy if isinstance(setup.policy, int) else best
+            evaluation = None if iteration is None else ctx.evaluation_of(iteration)
+            follows = isinstance(setup.policy, int) and ctx.follows_commands(evaluation)
+            episode = self._on_robot(setup, setup.robot) if setup.robot else self._simulated(setup, follows)
+        except SHOWN_ERRORS as error:
+            self.fault = error
+            raise
+        self._discard()
+        self.episode, self._setup, self._evaluation, self.serial = episode, setup, evaluation, self.serial + 1
+        self._follows, self.speed, self.fault = follows, 1.0 if setup.robot else self.speed, None
+
+    def _discard(self) -> None:
         if self.episode:
             self.episode.close()
-        self.episode, self._setup, self._evaluation, self.serial = episode, setup, evaluation, self.serial + 1
-        self._follows, self.speed = follows, 1.0 if setup.robot else self.speed
+        if self._recorded:
+            Unsaved.clear(self._ctx.session)
+        self.episode, self._recorded = None, False
 
     def _simulated(self, setup: EpisodeSetup, follows: bool) -> SimulatedEpisode:
         ctx, both = self._ctx, setup.critic == setup.policy
         self.view.wait()
         renderer = self.view.renderer if setup.pictures else None
-        policy = ctx.actor_critic(setup.policy, renderer, acts=True, values=both)
+        policy = ctx.actor_critic(setup.policy, renderer, setup.mapping, acts=True, values=both)
         critic = policy if both else None
         if setup.critic is not None and not both:
-            critic = ctx.actor_critic(setup.critic, renderer, acts=False, values=True)
+            hurried = replace(ctx, on_wait=wait_for_critic)
+            critic = hurried.actor_critic(setup.critic, renderer, setup.mapping, acts=False, values=True)
         request = ctx.session.history.request
         stock = request.kind == "train" and request.reward is None
         # As `stock` it gives the full observation, of which a trained policy reads what it was trained on.
@@ -179,21 +213,25 @@ class Console:
         episode = SimulatedEpisode(sim, setup.seed, setup.seconds, stock, policy, critic, joystick)
         try:
             episode.query_policy()
-        except SHOWN_ERRORS:
+        except Exception:
             episode.close()
             raise
         return episode
 
     def _on_robot(self, setup: EpisodeSetup, address: str) -> RobotEpisode:
-        ctx, servos = self._ctx, Servos.of(self._ctx.robot)
+        ctx = self._ctx
         if not isinstance(setup.policy, int):
-            raise InputError("A server may answer too late for a robot. Choose an iteration's policy.")
+            raise SetupError(
+                "A server may answer too late for a robot. Choose an iteration's policy.", "robot"
+            )
         policy = ctx.trained_policy(ctx.evaluation_of(setup.policy))
         try:
-            return RobotEpisode(ctx.jobs.env, servos, address, setup.seconds, policy)
-        except SHOWN_ERRORS:
+            return RobotEpisode(ctx.jobs.env, Servos.of(ctx.robot), address, setup.seconds, policy)
+        except SHOWN_ERRORS as error:
             policy.close()
-            raise
+            if isinstance(error, JobFailed):
+                raise
+            raise SetupError(str(error), "robot") from error
 
     def _save(self, episode: LiveEpisode) -> None:
         self._store(episode)
@@ -201,30 +239,26 @@ class Console:
 
     def _store(self, episode: LiveEpisode) -> None:
         self.pause("The episode was saved.")
-        setup = self._setup
-        server = checked_address(setup.policy) if isinstance(setup.policy, str) else None
         episode.require_resolved()
-        number = saved_episodes.save(
-            self._ctx.session,
-            episode.recording,
-            episode.terms,
-            self._evaluation,
-            server,
-            setup.pictures,
-            setup.robot or None,
+        self.saved.append(
+            saved_episodes.save(
+                self._ctx.session, episode.recording, episode.terms, self._evaluation, self._setup
+            )
         )
-        self.saved.append(number)
-        # Even if the next cannot start, this one must not be saved twice.
-        episode.close()
-        self.episode = None
+        self._discard()  # even if the next cannot start, this one must not be saved twice
 
     def close(self) -> None:
-        """Saves an episode with accepted takeovers, which no seed would bring back."""
+        """Saves an episode that has accepted takeovers or ran on a robot, which no seed would bring back."""
         self.release()
-        if self.episode and self.episode.recording.segments:
-            if self.episode.takeover and isinstance(self.episode, SimulatedEpisode):
-                self.episode.abandon()
-            self._store(self.episode)
+        if (episode := self.episode) is None or not episode.recording.steps:
+            self._discard()
+        elif episode.recording.segments or self.robot:
+            left = Unsaved(setup=self._setup, open_takeover=bool(episode.takeover))
+            if episode.takeover and isinstance(episode, SimulatedEpisode):
+                episode.abandon()
+            self._store(episode)
+            left.saved_as = self.saved[-1]
+            left.write(self._ctx.session)
 
     def progress(self, values_from: int) -> EpisodeStatus | None:
         if (episode := self.episode) is None:

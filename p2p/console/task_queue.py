@@ -1,4 +1,4 @@
-"""Runs slow rendering tasks in the background, one at a time, and estimates the time left."""
+"""Runs slow tasks in the background, one at a time, and estimates the time left."""
 
 import threading
 import time
@@ -34,6 +34,7 @@ class TaskProgress(BaseModel):
 @dataclass
 class _Task:
     pictures: int
+    stop: Callable[[], None]
     drawn: int = 0
     state: TaskState = "waiting"
     error: str = ""
@@ -45,14 +46,25 @@ class TaskQueue:
     def __init__(self) -> None:
         self._tasks: dict[Hashable, _Task] = {}
         self._pool, self._lock, self._rate = ThreadPoolExecutor(1, "tasks"), threading.Lock(), FIRST_RATE
+        self._closed = False
 
-    def add(self, key: Hashable, pictures: int, work: Callable[[OnDrawn], None]) -> None:
-        """Does nothing while a task with this key is still to finish."""
+    def add(
+        self, key: Hashable, pictures: int, work: Callable[[OnDrawn], None], stop: Callable[[], None]
+    ) -> None:
+        """Does nothing while a task with this key is still to finish. `stop` makes `work` end soon."""
         with self._lock:
+            if self._closed:
+                return
             if key not in self._tasks or self._tasks[key].state in ("done", "failed"):
                 self._tasks.pop(key, None)
-                task = self._tasks[key] = _Task(pictures)
+                task = self._tasks[key] = _Task(pictures, stop)
                 self._pool.submit(self._do, task, work).add_done_callback(lambda done: _end(task, done))
+
+    def cancel(self, key: Hashable) -> None:
+        """Stops and forgets the task, unless it has finished."""
+        with self._lock:
+            if key in self._tasks and self._tasks[key].state in ("waiting", "working"):
+                self._tasks.pop(key).stop()
 
     def progress(self, key: Hashable) -> TaskProgress | None:
         seconds = 0.0
@@ -67,7 +79,11 @@ class TaskQueue:
         return None
 
     def close(self) -> None:
-        """Drop the waiting tasks, and wait for the running one."""
+        """Stop every task, and wait for the running one to end."""
+        with self._lock:
+            self._closed = True
+            for task in self._tasks.values():
+                task.stop()
         self._pool.shutdown(cancel_futures=True)
 
     def _do(self, task: _Task, work: Callable[[OnDrawn], None]) -> None:

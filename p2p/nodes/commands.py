@@ -1,17 +1,19 @@
 """Connects to nodes: to add one, to bring it up to date, or only to see what it is doing."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from p2p.errors import InputError, as_machine_errors
 from p2p.nodes import registry
 from p2p.nodes.registry import SOFTWARE, Node
+from p2p.nodes.waiting import ask_each
 from p2p.scheduler.remote.host import LOCAL, HostError, VersionMismatch
 from p2p.scheduler.survey import Machine, survey
 
 OnOutput = Callable[[str], None]
-_AT_ONCE = 16
+_INSTALLING = threading.Lock()
+"""Hosts that share a home folder share the venv, so installs take turns."""
 
 
 @as_machine_errors()
@@ -54,7 +56,6 @@ def add(
 @as_machine_errors()
 def check(names: Sequence[str] | None = None, *, on_output: OnOutput | None = None) -> list[Node]:
     """Look at these nodes, or at all, and install this p2p where a venv has another. See each `problem`."""
-    # One at a time, since hosts that share a home folder share the venv.
     nodes = [
         _check_or_install(node, on_output) if outdated else node
         for node, outdated in _survey_all(registry.named(names))
@@ -83,8 +84,7 @@ def _survey_all(nodes: list[Node]) -> list[tuple[Node, bool]]:
         except HostError as error:
             return _with_problem(node, error), isinstance(error, VersionMismatch) and node.python is None
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return list(pool.map(look, nodes))
+    return ask_each(look, nodes)
 
 
 def _check_or_install(node: Node, on_output: OnOutput | None) -> Node:
@@ -118,7 +118,10 @@ def _survey(node: Node, install_log: OnOutput | None = None) -> Machine:
                     f"Run `p2p nodes check {node.name}` when they have ended."
                 ) from mismatch
         install_log(f"Installing p2p on {node.name}, which takes minutes the first time.")
-        install(connection, node.host, SOFTWARE, install_log)
+        if _INSTALLING.locked():
+            install_log("Waiting for another installation to end.")
+        with _INSTALLING:
+            install(connection, node.host, SOFTWARE, install_log)
         return survey_host(connection, node.host, SOFTWARE)
 
 

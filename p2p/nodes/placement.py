@@ -12,6 +12,7 @@ from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.nodes.commands import status
 from p2p.nodes.registry import ISAAC_LAB, SOFTWARE, Node
+from p2p.nodes.waiting import ask_each, check_stop
 from p2p.scheduler.job import Scheduler
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.remote.host import LOCAL, ClusterSettings, Host, HostError, HostLog
@@ -33,7 +34,7 @@ def check_placement(request: Request) -> None:
             "--cluster."
         )
     if request.cluster:
-        _check_reachable(request.cluster)
+        ask_each(_check_reachable, [request.cluster])
     elif _hosts(request) and request.nodes is not None:
         problems = [node.problem or _missing_simulator(node, request) for node in status(request.nodes)]
         if all(problems):
@@ -60,7 +61,7 @@ def scheduler_for(
     else:
         host_log = HostLog(notice, registry.record)
     try:
-        cluster = ClusterScheduler(local, where, settings, host_log)
+        cluster = ClusterScheduler(local, where, settings, host_log, check_stop)
     except HostError as error:
         raise InputError(str(error)) from error
     with cluster:

@@ -19,12 +19,13 @@ from pydantic import ValidationError
 from p2p.errors import InputError, MachineError, describe_os_error, first_problem
 from p2p.scheduler.files import discard
 from p2p.settings import Settings
-from p2p.store import lock
+from p2p.store import listing, lock
 from p2p.store.events import EVENT, Event
 from p2p.store.history import History
+from p2p.store.listing import Listed
 from p2p.store.summary import Summary, summarise
 
-# Each format has the tables of format 1, and kinds of event that earlier readers do not know.
+# Each format has kinds of event that earlier readers do not know. Format 4 adds the table `listing`.
 FORMAT_VERSION = 4
 DATABASE = "store.sqlite"
 BUSY_SECONDS = 30.0
@@ -54,9 +55,10 @@ _REMEDIES = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
-DELETED = "coalesce(json_extract(summary, '$.deleted'), 0)"
-WITH_OWN_CRITERIA = """SELECT DISTINCT session FROM events WHERE kind IN ('started', 'criteria_frozen')
-    AND (json_extract(data, '$.by_person') OR json_extract(data, '$.request.criteria') IS NOT NULL)"""
+# Before format 4, a summary could quote a claim or a correction that an edit had outdated.
+STALE_SUMMARIES = """SELECT session FROM events WHERE kind IN ('started', 'criteria_frozen')
+    AND (json_extract(data, '$.by_person') OR json_extract(data, '$.request.criteria') IS NOT NULL)
+    UNION SELECT id FROM sessions WHERE NOT json_valid(summary)"""
 Entry = tuple[int, float, Event]
 """An event after its sequence number and its time."""
 
@@ -116,15 +118,16 @@ class Store:
             except sqlite3.OperationalError as error:
                 if _code(error) != sqlite3.SQLITE_BUSY:
                     raise
-        if version < FORMAT_VERSION:
+        if version < FORMAT_VERSION or not self._query("PRAGMA table_info(listing)"):
             with self.writing():
                 for statement in SCHEMA:
                     self._db.execute(statement)
-                # Before format 4, a summary could quote a claim or a correction that an edit had outdated.
-                for (id,) in self._query(WITH_OWN_CRITERIA):
+                for (id,) in self._query(STALE_SUMMARIES):
                     with suppress(MachineError):  # one damaged session must not close the store
                         summary = summarise(id, self.history(id), self.folder(id)).model_dump_json()
                         self._db.execute("UPDATE sessions SET summary = ? WHERE id = ?", (summary, id))
+                for statement in listing.TABLE:
+                    self._db.execute(statement)
 
     def _failure(self, cause: str) -> MachineError:
         return MachineError(f"The store at {self.home} cannot be used: {cause}")
@@ -167,12 +170,14 @@ class Store:
     def folder(self, session_id: str) -> Path:
         return self.home / "sessions" / session_id
 
-    def find(self, text: str) -> str:
-        """The session whose id starts with `text`; `last` is the newest."""
+    def find(self, text: str, deleted: bool = False) -> str:
+        """The session whose id starts with `text`. `last` is the newest that is not deleted, or that is."""
         if (wanted := text.strip().lower()) == "last":
-            rows = self._query(f"SELECT id FROM sessions WHERE NOT {DELETED} ORDER BY rowid DESC LIMIT 1")
+            rows = self._query(
+                "SELECT id FROM listing WHERE deleted = ? ORDER BY rowid DESC LIMIT 1", deleted
+            )
         else:
-            rows = self._query("SELECT id FROM sessions ORDER BY rowid")
+            rows = self._query("SELECT id FROM sessions")
             rows = [row for row in rows if wanted and row[0].startswith(wanted)]
         found = [id for (id,) in rows]
         if len(found) > 1:
@@ -235,7 +240,7 @@ class Store:
         """The newest of this scope, from any session that is not deleted, oldest first."""
         query = (
             "SELECT json_extract(data, '$.lesson') FROM events WHERE kind = 'learned' "
-            f"AND session IN (SELECT id FROM sessions WHERE NOT {DELETED}) "
+            "AND session IN (SELECT id FROM listing WHERE NOT deleted) "
             "AND json_extract(data, '$.scope') = ? GROUP BY 1 ORDER BY max(seq) DESC LIMIT ?"
         )
         return [lesson for (lesson,) in reversed(self._query(query, scope, count))]
@@ -253,12 +258,25 @@ class Store:
 
     def summaries(self, deleted: bool = False) -> list[Summary]:
         """Newest first: those that are not deleted, or those that are."""
-        rows = self._query(f"SELECT summary FROM sessions WHERE {DELETED} = ? ORDER BY rowid DESC", deleted)
+        query = (
+            "SELECT summary FROM listing l JOIN sessions USING (id) WHERE deleted = ? ORDER BY l.rowid DESC"
+        )
+        rows = self._query(query, deleted)
         with self._parsing():
-            return [self._brought_up_to_date(self._parse(text)) for (text,) in rows]
+            return [self._brought_up_to_date(Summary.model_validate_json(text)) for (text,) in rows]
 
-    def _parse(self, text: str) -> Summary:
-        return Summary.model_validate_json(text)
+    def listing(self, deleted: bool = False) -> list[Listed]:
+        """The same sessions as `summaries`, in a small part of the time."""
+        query = f"SELECT {listing.COLUMNS} FROM listing WHERE deleted = ? ORDER BY rowid DESC"
+        rows = map(Listed._make, self._query(query, deleted))
+        return [self._if_held(row) if row.status == "running" else row for row in rows]
+
+    def _if_held(self, running: Listed) -> Listed:
+        if lock.is_held(self.folder(running.id)):
+            return running
+        # Read again, since a controller writes its last event and then lets go.
+        ended = self._query("SELECT status FROM listing WHERE id = ? AND status != 'running'", running.id)
+        return running._replace(status=ended[0][0] if ended else "interrupted")
 
     def _brought_up_to_date(self, kept: Summary) -> Summary:
         kept = kept.kept_in(self.folder(kept.id))

@@ -66,6 +66,8 @@ class EpisodeSaved(EpisodeRecord):
     """The address of the outside policy that drove."""
     pictures: bool = False
     """Whether that was sent the camera's picture."""
+    mapping: str = ""
+    """The keys that it was sent, as lines of `its key = our key`. Empty: the default ones."""
     robot: str | None = None
     """The address of the robot that it ran on. Its frames then hold no true positions or contacts."""
     seed: int
@@ -82,6 +84,8 @@ class EpisodeSaved(EpisodeRecord):
 
 
 class EpisodeMeasured(EpisodeRecord):
+    """An episode is measured again if its policy could not be run the first time."""
+
     kind: Literal["episode_measured"] = "episode_measured"
     number: int
     outcomes: list[Figure] = []
@@ -176,8 +180,15 @@ class SavedEpisode:
     def finished(self) -> bool:
         return self.filmed and self.measured is not None
 
+    @property
+    def unmeasured_takeovers(self) -> bool:
+        """It is measured, but its policy has yet to be run from where its takeovers began."""
+        differences = [] if self.saved.robot else self.differences
+        return bool(differences) and not any(difference.outcomes for difference in differences)
+
     def judged(self, version: int) -> Judged | None:
-        return self.scores[version].judged if version in self.scores else None
+        scored = self.scores.get(version)
+        return scored.judged if scored else None
 
 
 class Episodes:
@@ -189,6 +200,10 @@ class Episodes:
     def listed(self) -> list[SavedEpisode]:
         """Those that are not deleted, oldest first."""
         return [episode for episode in self.by_number.values() if not episode.deleted]
+
+    @property
+    def deleted(self) -> list[SavedEpisode]:
+        return [episode for episode in self.by_number.values() if episode.deleted]
 
     @property
     def kept(self) -> list[SavedEpisode]:
@@ -209,6 +224,9 @@ class Episodes:
             case EpisodeMeasured():
                 episode = self.by_number[event.number]
                 episode.measured, episode.measured_after = event, iterations
+                if episode.scores and not episode.unmeasured_takeovers:
+                    # The newest lacks `alone`, so it is to be scored again.
+                    episode.scores = dict(sorted(episode.scores.items())[:-1])
             case EpisodeScored():
                 self.by_number[event.number].scores[event.version] = event
             case EpisodeFilmed():

@@ -141,6 +141,8 @@ class Planned(Record):
     report: CodeReport | None = None
     """By the criteria whose windows it reaches."""
     video: str | None = None
+    clip_video: str | None = None
+    """Of the person's clip, as the sketch plays it. Without a search, that is `video` too."""
 
     @property
     def failure(self) -> str:
@@ -194,7 +196,7 @@ class TrialPlan(Record):
     warm_from: str | None = None
     """The evaluation whose policy it starts from."""
     mends: list[Fix] = []
-    """Fixes to the running learner or simulator."""
+    """With any, it trains without worker plug-ins. Up to store format 3, each undid one plug-in's fault."""
     starts: str | None = None
     """The file of states, where a person took over, from which some of its episodes start."""
     route: Route = "reward"
@@ -376,6 +378,11 @@ class FeatureEvent(Record):
     model_config = ConfigDict(extra="allow")
 
     kind: str
+
+    @property
+    def simulated(self) -> int:
+        """The steps that it adds to the session's, from its field `env_steps` if it has one."""
+        return getattr(self, "env_steps", 0)
 
     @field_validator("kind")
     @classmethod

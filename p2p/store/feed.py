@@ -1,5 +1,7 @@
 """The store for a reader that stays open: it never replays a log that it need not."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 
 from p2p.store import lock
@@ -26,6 +28,13 @@ class Feed(Store):
         with self._parsing():
             return _parsed(rows[0][0]).kept_in(folder).as_seen(held)
 
+    def summaries_of(self, session_ids: Iterable[str]) -> list[Summary]:
+        found = []
+        for session_id in session_ids:
+            with suppress(UnknownSession):  # it has been purged since it was listed
+                found.append(self.summary(session_id))
+        return found
+
     def latest(self) -> int:
         """The sequence number of the newest event of any session."""
         return self._query("SELECT coalesce(max(seq), 0) FROM events")[0][0]
@@ -36,8 +45,8 @@ class Feed(Store):
         return [session for (session,) in self._query(query, after, until)]
 
     def forks(self, session_id: str) -> list[Summary]:
-        query = "SELECT id FROM sessions WHERE json_extract(summary, '$.forked_from') = ? ORDER BY rowid"
-        return [fork for (id,) in self._query(query, session_id) if not (fork := self.summary(id)).deleted]
+        query = "SELECT id FROM listing WHERE forked_from = ? AND NOT deleted ORDER BY rowid"
+        return self.summaries_of(id for (id,) in self._query(query, session_id))
 
     def batch(self, session_id: str, after: int, most: int) -> list[Entry]:
         query = "SELECT seq, time, kind, data FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"

@@ -346,9 +346,10 @@ class History:
 
     @property
     def env_steps(self) -> int:
-        """Of planning, training and evaluation."""
+        """Of planning, training, evaluation and triage."""
         trained = sum(trial.reached.steps for trial in self.trials.values())
         trained += sum(plan.made.steps for plan in self.plans.values())
+        trained += sum(event.simulated for _, event in self._feature_events)
         return trained + sum(evaluation.made.steps for evaluation in self.evaluations.values())
 
     @property

@@ -11,6 +11,7 @@ from p2p.training.presets import Sim
 
 BUILTIN = "builtin"
 MAX_INTENT_CHARACTERS = 2000
+SLIDE_RATE = 3
 NodeNames = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
@@ -52,6 +53,8 @@ class Reference(BaseModel):
     file: str
     sheets: list[str] = []
     """A video's frames, for models that take only images."""
+    floor_slide: list[float] = []
+    """How far right a video's floor has slid, in picture widths, `SLIDE_RATE` times a second."""
 
 
 class Request(BaseModel):

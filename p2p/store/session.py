@@ -29,13 +29,21 @@ class Session:
         self._log: list[tuple[Event, float]] = []
         self._draft: History | None = None
         self._drafted = 0
-        self._listener, self._lock = listener, threading.RLock()
+        self.listener, self._lock = listener, threading.RLock()
         self._read()
 
     @property
     def env(self) -> Env:
         """Its environment. A person's own robot is the session's copy, whatever became of the original."""
         return self.history.request.environment.kept_in(self.folder)
+
+    @property
+    def reference(self) -> Path | None:
+        """The video that the person gave, or else their image."""
+        given = {
+            reference.kind: self.folder / reference.file for reference in self.history.request.references
+        }
+        return given.get("video") or given.get("image")
 
     def emit(self, *events: Event) -> None:
         """Stores the events, all or none, before anything acts on them."""
@@ -74,9 +82,9 @@ class Session:
         self._seq = seq
 
     def _tell(self, events: list[Event]) -> None:
-        if self._listener:
+        if self.listener:
             for event in events:
-                self._listener(self, event)
+                self.listener(self, event)
 
     def stage(self, text: str) -> None:
         if text != self.history.stage:

@@ -1,5 +1,6 @@
 """A session in brief: what `--json` prints and the Python API returns."""
 
+import textwrap
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -20,6 +21,11 @@ ROUTES = {"reward": "reward alone", "plan": "along the plan", "sketch": "along t
 
 def route_text(trial: TrialPlan) -> str:
     return ROUTES[trial.route] + ", one policy for each stage" * trial.chained
+
+
+def heading_of(title: str, intent: str, reading: str) -> str:
+    """What to call a session. A reference with no words has only its reading, which may be a paragraph."""
+    return title or intent or textwrap.shorten(reading, 80, placeholder="…")
 
 
 class CorrectionSummary(BaseModel):
@@ -134,6 +140,10 @@ class Summary(BaseModel):
     """How the best policy was trained."""
     ran_on: dict[str, str] = {}
     """For each trial, the simulator and the device that trained it."""
+
+    @property
+    def heading(self) -> str:
+        return heading_of(self.title, self.intent, self.reading)
 
     @property
     def passed(self) -> bool:

@@ -40,6 +40,7 @@ NUMBER = re.compile(r"[\d.,/:% e-]*\d[\d.,/:% e-]*")
 STYLE_SHEETS = (("p2p.web", "base"), ("p2p.web", "components"), ("p2p.sweeps", "sweeps"))
 MOST_VIDEOS, MOST_VIDEO_BYTES = 100, 20_000_000
 TEMPLATES = environment("p2p.sweeps")
+TEMPLATES.filters["for_pages"] = str  # a report has no forms, so its messages keep their flags
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a sweep is to run: every intent with every model, budget and seed."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -9,10 +10,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from p2p.store.request import BUILTIN, Budget, NodeNames
+from p2p.training.presets import PRESETS
 
 DIFFICULTIES = ("easy", "medium", "hard", "very hard")
 DEFAULT_CORES = 4
 MAX_CASES = 10_000
+ROUND_SECONDS = 30
+"""What a session may take to start and to train one round."""
 
 
 class Frozen(BaseModel):
@@ -30,17 +34,34 @@ class Intent(Frozen):
     instruction: str
     category: str = ""
     difficulty: str = ""
+    options: str = ""
+    """Its `p2p_options`, in a fixed order."""
+    clip: str = ""
+    """The full path of the clip that they name."""
     has_reference: bool = False
 
     @property
-    def key(self) -> tuple[str, str]:
-        """The same for the same sentence on the same robot, in any suite."""
-        return self.robot, self.instruction.casefold()
+    def key(self) -> tuple[str, str, str]:
+        """The same for the same sentence, robot and options, in any suite."""
+        return self.robot, self.instruction.casefold(), self.options
 
 
 def by_difficulty(name: str) -> tuple[int, bool, str]:
     """The easiest first, then a suite's own words, then none."""
     return DIFFICULTIES.index(name) if name in DIFFICULTIES else len(DIFFICULTIES), not name, name
+
+
+def budget_warning(robots: Iterable[str], minutes: float | None, steps: int | None) -> str:
+    """Empty if the budget lasts one round of training. A robot with no preset counts as the quickest."""
+    shortest = min(preset.rung_steps for preset in PRESETS.values())
+    needed, robot = max((PRESETS[name].rung_steps if name in PRESETS else shortest, name) for name in robots)
+    if steps and steps < needed:
+        cause = f"{steps:,} steps are less than one round of training on {robot}, which is about {needed:,}."
+    elif minutes and 60 * minutes < ROUND_SECONDS:
+        cause = f"{minutes:g} minutes may be less than one round of training, of up to {ROUND_SECONDS} s."
+    else:
+        return ""
+    return f"{cause} A failure will say little about the intent."
 
 
 @dataclass(frozen=True)
@@ -138,6 +159,22 @@ class SweepPlan(Frozen):
             for seed, intent, arm in product(self.seeds, intents, self.arms)
         )
         return [SweepCase(number, *parts) for number, parts in enumerate(order, 1)]
+
+    @property
+    def budget(self) -> str:
+        """Of a case, in words."""
+        parts = [
+            f"{' or '.join(map(str, self.iterations))} iteration{'s' * (self.iterations != [1])}",
+            self.minutes and f"{' or '.join(f'{minutes:g}' for minutes in self.minutes)} min",
+            self.steps and f"{' or '.join(f'{steps:,}' for steps in self.steps)} steps",
+            self.case_cost is not None and f"${self.case_cost:g}",
+        ]
+        return ", ".join(part for part in parts if isinstance(part, str))
+
+    @property
+    def warning(self) -> str:
+        robots = {intent.robot for intent in self.intents}
+        return budget_warning(robots, min(self.minutes, default=None), min(self.steps, default=None))
 
     def uses_models(self, arm: Arm) -> bool:
         return arm.model != BUILTIN or (self.vision_model or "none").strip().lower() not in ("none", BUILTIN)

@@ -241,7 +241,7 @@ def compare(a: Sequence[Row], b: Sequence[Row]) -> Comparison:
     )
 
 
-def _by_intent(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
+def _by_intent(rows: Sequence[Row]) -> dict[tuple[str, str, str], list[Row]]:
     intents = defaultdict(list)
     for row in rows:
         if row.status in ATTEMPTED:

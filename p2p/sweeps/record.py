@@ -18,6 +18,7 @@ from p2p.sweeps.plan import Controls, Frozen, SweepPlan
 
 FORMAT_VERSION = 1
 PLAN, LOG, STOP = "plan.json", "log.jsonl", "stop"
+DELETED = "deleted"
 SweepStatus = Literal["planned", "running", "finished", "gated", "capped", "stopped", "interrupted"]
 CaseStatus = Literal[
     "passed",
@@ -136,21 +137,26 @@ def home() -> Path:
     return Settings().home / "sweeps"
 
 
-def folders() -> list[Path]:
-    """Newest first."""
-    plans = sorted(home().glob(f"*/{PLAN}"), key=lambda plan: -plan.stat().st_mtime_ns)
+def folders(deleted: bool = False) -> list[Path]:
+    """Newest first: those that are not deleted, or those that are."""
+    plans = sorted(
+        (home() / DELETED if deleted else home()).glob(f"*/{PLAN}"), key=lambda plan: -plan.stat().st_mtime_ns
+    )
     return [plan.parent for plan in plans]
 
 
-def find(text: str) -> Path:
+def find(text: str, deleted: bool = False) -> Path:
     """The folder of the sweep whose id starts with `text`; `last` is the newest."""
-    wanted, known = text.strip().lower(), folders()
+    wanted, known = text.strip().lower(), folders(deleted)
     found = known[:1] if wanted == "last" else [it for it in known if wanted and it.name.startswith(wanted)]
     if len(found) > 1:
         names = ", ".join(folder.name for folder in found[:8])
         raise InputError(f"{text!r} could be any of {names}. Give more of the id.")
     if not found:
-        raise UnknownSweep(f"There is no sweep {text!r} in {home().parent}. `p2p sweeps list` shows them.")
+        kind, command = ("deleted sweep", "list --deleted") if deleted else ("sweep", "list")
+        raise UnknownSweep(
+            f"There is no {kind} {text!r} in {home().parent}. `p2p sweeps {command}` shows them."
+        )
     return found[0]
 
 

@@ -1,4 +1,4 @@
-"""A sweep's results, as `--json` prints them, and the functions that show, list, stop and delete sweeps."""
+"""A sweep's results, as `--json` prints them, and the functions that look after sweeps."""
 
 import shutil
 import time
@@ -18,6 +18,7 @@ from p2p.sweeps.plan import Controls, SweepCase
 from p2p.sweeps.rates import Grouping, Row, Tally, tallies, tally
 from p2p.sweeps.record import (
     ATTEMPTED,
+    DELETED,
     FORMAT_VERSION,
     LOG,
     OPEN,
@@ -25,9 +26,11 @@ from p2p.sweeps.record import (
     CaseResult,
     SweepRecord,
     SweepStatus,
+    UnknownSweep,
     find,
     folders,
     hold,
+    home,
 )
 from p2p.sweeps.revisions import current_results, revisions
 
@@ -56,6 +59,10 @@ class Brief(BaseModel):
     """Whether any of its intents has a reference check. `total.basis` says whether all have."""
     arms: list[str]
     seeds: list[int]
+    budget: str = ""
+    """Of a case, in words."""
+    warning: str = ""
+    """Why that budget is too small, if it is."""
     controls: Controls
     out: Path | None
     """The folder of results.json, results.csv and report.html."""
@@ -101,7 +108,7 @@ class Sweep(Brief):
                 row.reference == "error" for row in self.cases
             ],
         }
-        return [
+        return [self.warning] * bool(self.warning) + [
             remark.format(f"{count:,} case{'s' * (count > 1)}")
             for remark, marks in counts.items()
             if (count := sum(marks))
@@ -139,6 +146,8 @@ def sweep_of(record: SweepRecord, held: bool) -> Sweep:
         checked=any(intent.has_reference for intent in record.plan.intents),
         arms=[arm.name for arm in record.plan.arms],
         seeds=record.plan.seeds,
+        budget=record.plan.budget,
+        warning=record.plan.warning,
         controls=record.controls,
         out=Path(record.controls.out or record.folder),
         total=tally("all", rows),
@@ -192,10 +201,10 @@ def show(sweep_id: str) -> Sweep:
 
 
 @as_machine_errors()
-def list_sweeps() -> list[Sweep]:
+def list_sweeps(*, deleted: bool = False) -> list[Sweep]:
     """Newest first. One that cannot be read is left out, and `show` says why."""
     found = []
-    for folder in folders():
+    for folder in folders(deleted):
         with suppress(InputError):
             found.append(_read(folder))
     return sorted(found, key=lambda sweep: sweep.created, reverse=True)
@@ -211,10 +220,26 @@ def stop(sweep_id: str, *, wait: bool = True) -> Sweep:
 
 
 @as_machine_errors()
-def delete(sweep_id: str) -> None:
-    """Remove its record for good. Its sessions stay, and so do the files in its `--out`."""
-    with hold(folder := find(sweep_id)):
-        shutil.rmtree(folder)
+def delete(sweep_id: str, *, forever: bool = False) -> None:
+    """Put its record away until `restore`, or remove it `forever`. Its sessions and its `--out` stay."""
+    try:
+        folder = find(sweep_id)
+    except UnknownSweep:
+        if not forever or sweep_id.strip().lower() == "last":
+            raise
+        folder = find(sweep_id, deleted=True)
+    with hold(folder):
+        if forever:
+            shutil.rmtree(folder)
+        else:
+            (home() / DELETED).mkdir(exist_ok=True)
+            folder.rename(home() / DELETED / folder.name)
+
+
+@as_machine_errors()
+def restore(sweep_id: str) -> Sweep:
+    folder = find(sweep_id, deleted=True)
+    return _read(folder.rename(home() / folder.name))
 
 
 def is_stopping(sweep_id: str) -> bool:

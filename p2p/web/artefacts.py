@@ -16,6 +16,7 @@ MEDIA_TYPES = {
     ".json": "application/json",
     ".jsonl": "text/plain",
     ".log": "text/plain",
+    ".md": "text/plain",
     ".npz": "application/octet-stream",
     ".safetensors": "application/octet-stream",
 }

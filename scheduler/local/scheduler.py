@@ -114,12 +114,12 @@ class LocalJob(Pending):
             channel.send_bytes(self._job.to_json().encode())
         if (pid := _receive(channel)) is None:
             return None
-        requests = {STOP: self._stopped, CANCEL: self._cancelled}
+        sent = None
         try:
             while not channel.poll(0 if self._relay(metrics) else _POLL_SECONDS):
-                for request in [request for request, wanted in requests.items() if wanted.is_set()]:
-                    _send(channel, request)
-                    del requests[request]
+                # A cancelled job gets no STOP, or it could finish first and count as done.
+                if self._stopped.is_set() and sent != (due := CANCEL if self._cancelled.is_set() else STOP):
+                    _send(channel, sent := due)
         except BaseException:
             _send(channel, CANCEL)
             raise

@@ -10,11 +10,11 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import paramiko
 from distributed import Client
@@ -30,15 +30,17 @@ from p2p.scheduler.remote.remote_job import RemoteJob
 from p2p.scheduler.remote.service import JobService
 from p2p.scheduler.remote.ssh_connection import CONNECT_SECONDS, LOOPBACK, SshConnection
 
-Result = TypeVar("Result")
-
+_POLL_SECONDS = 0.05
 _EXIT_SECONDS = 5.0
 _STARTING_SECONDS = 120.0
 _REFUSED_SECONDS = 240.0
 
 
 class ClusterScheduler:
-    """Thread-safe. `where` is SSH hosts, or the address of a Dask scheduler. `local` is only borrowed."""
+    """Thread-safe. `where` is SSH hosts, or the address of a Dask scheduler. `local` is only borrowed.
+
+    `check_stop` is called while it waits for the cluster or the hosts to join, and raises to end the wait.
+    """
 
     def __init__(
         self,
@@ -46,8 +48,9 @@ class ClusterScheduler:
         where: Sequence[Host] | str,
         settings: ClusterSettings | None = None,
         host_log: HostLog | None = None,
+        check_stop: Callable[[], None] = lambda: None,
     ) -> None:
-        self._local, self._where = local, where
+        self._local, self._where, self._check_stop = local, where, check_stop
         self._settings, self.host_log = settings or ClusterSettings(), host_log or HostLog()
         self._jobs: dict[int, RemoteJob] = {}
         self._ranks = itertools.count()
@@ -61,9 +64,14 @@ class ClusterScheduler:
         self._loop: asyncio.AbstractEventLoop = runner.loop.asyncio_loop
         # A thread for every job, so that one's slow `on_metric` holds up no other.
         self._loop.set_default_executor(ThreadPoolExecutor(1024))
+        starting = asyncio.run_coroutine_threadsafe(self._start(), self._loop)
         try:
-            self._await(self._start())
+            # Only another's scheduler can be slow to answer. Its own start in a moment.
+            while isinstance(where, str) and wait([starting], _POLL_SECONDS).not_done:
+                check_stop()
+            starting.result()
         except BaseException:
+            starting.cancel()
             self.close()
             raise
 
@@ -89,7 +97,8 @@ class ClusterScheduler:
                 return
             if self.hosts:
                 deadline = min(deadline, time.monotonic() + grace_seconds)
-            time.sleep(0.02)
+            self._check_stop()
+            time.sleep(_POLL_SECONDS)
 
     def submit(self, job: Job, on_metric: OnMetric | None = None) -> Pending:
         """A job that asks for more cores than any machine has gets as many as there are."""
@@ -128,16 +137,13 @@ class ClusterScheduler:
                 remote_job.cancel()
             for remote_job in jobs:
                 remote_job.wait()
-            self._await(self._servers.aclose())
+            asyncio.run_coroutine_threadsafe(self._servers.aclose(), self._loop).result()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _await(self, work: Coroutine[Any, Any, Result]) -> Result:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _start(self) -> None:
         if isinstance(self._where, str):

@@ -97,6 +97,8 @@ def test_a_faulty_reward_file_is_named_by_its_line_and_starts_no_session(cli, tm
         ((*STOCK, "--steps", "1", "--seconds", "1"), "not both"),
         (("show", "abc"), "no session 'abc'"),
         (("resume", "last"), "no session"),
+        (("resume", "last", "--steps", "None"), "no session"),
+        (("resume", "last", "--steps", "lots"), "--steps"),
         (("envs", "Cat-v5"), "Known: Ant-v5"),
     ],
 )

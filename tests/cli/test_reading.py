@@ -70,3 +70,11 @@ def test_a_persons_own_skill_is_listed_and_a_bad_folder_is_named(cli, tmp_path, 
     (folder / "moonwalk.py").write_text(OWN_SKILL)
     code, out, _ = cli("skills")
     assert code == 0 and "It glides [bold]backward." in out and "glide length" in out
+
+
+def test_a_dry_run_says_when_a_clips_frame_rate_is_assumed(cli, tmp_path):
+    rows = [f"{step / 100},0,0.53,0,0,0,1" + ",0,0.9,0,-0.9,0,-0.9,0,0.9" for step in range(40)]
+    (file := tmp_path / "slide.csv").write_text("\n".join(rows))
+    code, out, err = cli("run", "--motion", file, "--env", "Ant", "--dry-run", "--json")
+    assert code == 0, err
+    assert any("30" in note and "--motion-fps" in note for note in json.loads(out)["notes"])

@@ -1,14 +1,17 @@
-"""Real sessions that cost little, a person played by a script, and a real openpi server."""
+"""Real sessions that cost little, a person played by a script, and a server of openpi's protocol."""
 
+import socket
 import tarfile
 import threading
 import traceback
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
 import pytest
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
 from p2p.api import controller
@@ -40,8 +43,8 @@ def be_patient(monkeypatch):
     limits = (
         "live.SILENCE_SECONDS",
         "live.ROBOT_SILENCE_SECONDS",
-        "openpi.CONNECT_SECONDS",
-        "openpi.REPLY_SECONDS",
+        "live.SLOW_SECONDS",
+        "episode.CRITIC_SECONDS",
     )
     for limit in (*limits, "robot_link.CONNECT_SECONDS", "robot_link.SILENCE_SECONDS"):
         monkeypatch.setattr(f"p2p.console.{limit}", PATIENCE_SECONDS)
@@ -90,6 +93,11 @@ def measured(ctx, *script, passed=None, note="", **changes):
     return ctx.session.history.episodes.by_number[number]
 
 
+def closed_port():
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        return closed.getsockname()[1]
+
+
 def _pack(value):
     if isinstance(value, np.generic):
         return {b"__npgeneric__": True, b"data": value.item(), b"dtype": value.dtype.str}
@@ -107,21 +115,39 @@ def openpi_server(infer, metadata=None, port=0):
     """Yields its address. Like openpi's own, it sends a failure's traceback as text and hangs up."""
     connections = []
 
-    def handle(socket):
-        connections.append(socket)
-        socket.send(msgpack.packb(metadata or {}))
-        for message in socket:
-            try:
-                reply = infer(msgpack.unpackb(message, object_hook=_unpack))
-            except (ValueError, KeyError):
-                socket.send(traceback.format_exc())
-                return
-            socket.send(reply if isinstance(reply, bytes) else msgpack.packb(reply, default=_pack))
+    def handle(client):
+        connections.append(client)
+        with suppress(ConnectionClosed):
+            client.send(msgpack.packb(metadata or {}))
+            for message in client:
+                try:
+                    reply = infer(msgpack.unpackb(message, object_hook=_unpack))
+                except (ValueError, KeyError):
+                    client.send(traceback.format_exc())
+                    return
+                client.send(reply if isinstance(reply, bytes) else msgpack.packb(reply, default=_pack))
 
     with serve(handle, "127.0.0.1", port, compression=None) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
         finally:
-            for socket in connections:
-                socket.close()
+            for client in connections:
+                client.close()
+
+
+@contextmanager
+def stalling_server(port=0):
+    """A policy and critic that answers only while its `answering` is set, and lists what it was `asked`."""
+    server = SimpleNamespace(answering=threading.Event(), asked=[])
+
+    def infer(observation):
+        server.asked.append(observation)
+        server.answering.wait(PATIENCE_SECONDS)
+        return {"actions": [0.0], "value": 7.0}
+
+    with openpi_server(infer, port=port) as server.address:
+        try:
+            yield server
+        finally:
+            server.answering.set()

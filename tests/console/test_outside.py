@@ -3,11 +3,15 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from p2p.console import openpi, saved_episodes
+from p2p.console.key_mapping import PRESETS, KeyMapping
 from p2p.console.messages import Begin
 from p2p.console.openpi import PolicyServerError, checked_address
-from tests.console.helpers import SHOVE, act, begun, openpi_server
+from p2p.console.policies import SetupError
+from p2p.runner.episodes import Recording
+from tests.console.helpers import SHOVE, STEPS, act, begun, measured, openpi_server, stalling_server
 
 ALONE = {"critic": None, "pictures": False}
 
@@ -76,8 +80,11 @@ def test_a_server_that_dies_is_reported_and_the_episode_goes_on_once_it_is_back(
 
 
 def test_a_server_that_never_answers_is_given_up_on(ctx, monkeypatch):
-    monkeypatch.setattr(openpi, "CONNECT_SECONDS", 0.1)
-    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(PolicyServerError, match="timed out"):
+    monkeypatch.setattr(openpi, "REPLY_SECONDS", 0.1)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as mute,
+        pytest.raises(PolicyServerError, match=r"not answered|timed out"),
+    ):
         begun(ctx, policy=f"127.0.0.1:{mute.getsockname()[1]}", **ALONE)
 
 
@@ -89,6 +96,88 @@ def test_an_outside_critic_is_asked_ten_times_a_second_and_its_failure_stops_not
         expected = values[:-1]
         assert saved_episodes.critic_values(ctx, act(console, "save").saved[0], address, False) == expected
     assert "closed the connection" in act(console, 4).episode.critic_fault
+
+
+def test_a_late_critic_holds_up_no_step_and_its_answer_goes_to_its_own_frame(ctx, monkeypatch):
+    monkeypatch.setattr("p2p.console.episode.CRITIC_SECONDS", 0)
+    with stalling_server() as critic:
+        episode = act(begun(ctx, critic=critic.address, pictures=False), 5).episode
+        assert episode.values == [None] * 6
+        critic.answering.set()
+        while episode.critic_behind is not None:
+            episode.poll_critic()
+        assert episode.values == [7] + [None] * 5 and len(critic.asked) == 1
+
+
+def test_a_model_gets_its_own_keys_live_and_when_takeovers_are_measured(ctx):
+    mapping, asked = "arm > joints = qpos[1:]\n\narm > speeds = qvel\ntask = prompt", []
+    mapping += "\nleft out = observation.images.main"
+    with openpi_server(lambda seen: asked.append(seen) or {"actions": [0.1]}, {"state_dim": 9}) as address:
+        episode = measured(ctx, "intervene", SHOVE, 1, "accept", policy=address, mapping=mapping, **ALONE)
+        asked.clear()
+        saved_episodes.measure_takeovers(ctx, episode.number)
+    first, [sent] = Recording.load(ctx.session.episode_folder(1)).frames[0], asked
+    assert set(sent) == {"arm", "task"} and sent["task"] == ctx.session.history.request.intent
+    np.testing.assert_allclose(sent["arm"]["joints"], first["qpos"][0, 1:], rtol=1e-6)
+    np.testing.assert_allclose(sent["arm"]["speeds"], first["qvel"][0], rtol=1e-6)
+    assert episode.differences[0].outcomes
+
+
+def test_a_takeover_that_is_measured_late_is_judged_against_the_policy_alone(ctx):
+    with openpi_server(lambda seen: {"actions": np.zeros((STEPS, 1))}) as address:
+        episode = measured(ctx, "intervene", 1, "accept", STEPS - 1, policy=address, **ALONE)
+        assert episode.judged(1) and not episode.scores[1].alone
+        saved_episodes.measure_takeovers(ctx, episode.number)
+    assert episode.scores[1].alone == episode.judged(1)
+
+
+@pytest.mark.parametrize(
+    ("preset", "shapes"),
+    [
+        (
+            "LIBERO",
+            {"observation/state": (30,)}
+            | dict.fromkeys(["observation/image", "observation/wrist_image"], (224, 224, 3)),
+        ),
+        (
+            "DROID",
+            {"observation/joint_position": (7,), "observation/gripper_position": (1,)}
+            | dict.fromkeys(
+                ["observation/exterior_image_1_left", "observation/wrist_image_left"], (224, 224, 3)
+            ),
+        ),
+        ("ALOHA", {"state": (14,), "images": {"cam_high": (3, 224, 224)}}),
+    ],
+)
+def test_a_preset_has_the_shapes_that_openpi_s_transform_reads(preset, shapes):
+    def shape(value):
+        return {key: shape(v) for key, v in value.items()} if isinstance(value, dict) else np.shape(value)
+
+    frame = {"observation": np.zeros((1, 30)), "qpos": np.zeros((1, 16))}
+    sent = KeyMapping(PRESETS[preset]).observation(frame, "lift", lambda camera: Image.new("RGB", (8, 6)))
+    assert shape(sent) == shapes | {"prompt": ()}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "qpos",
+        "= qpos",
+        "b = joints",
+        "b = qpos[1]",
+        "b = qpos[0:3]",
+        "b = qpos[2:]",
+        "b = qpos CHW",
+        "b = prompt[0:1]",
+        "b = observation.commands",
+        "a = qpos",
+        "a > b = qpos",
+    ],
+)
+def test_a_bad_line_of_a_mapping_is_named(line):
+    with pytest.raises(SetupError, match="Line 2") as refusal:
+        KeyMapping(f"a = prompt\n{line}").observation({"qpos": np.zeros((1, 2))}, "", None)
+    assert refusal.value.field == "mapping"
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,13 @@ def test_an_episode_on_a_robot_is_taken_over_saved_and_kept_from_judges_and_trai
     assert np.isnan(exported.reward).all()
 
 
+def test_a_console_that_closes_saves_a_robot_s_episode_that_has_no_takeover(dog, tmp_path):
+    with robot_process(dog.jobs.env, tmp_path) as robot, closing(begun(dog, robot=robot.address)) as console:
+        answer(start(console), 3)
+    [episode] = dog.session.history.episodes.listed
+    assert episode.saved.robot and episode.saved.steps and not episode.saved.segments
+
+
 def test_the_policy_does_not_start_on_a_robot_that_has_fallen_over(dog, tmp_path):
     with robot_process(dog.jobs.env, tmp_path) as robot, closing(begun(dog, robot=robot.address)) as console:
         until(act(console, "home"), lambda: console.robot.status().mode == "holding")

@@ -5,8 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from lerobot.configs.video import RGBEncoderConfig
+from lerobot.datasets import dataset_tools
 from lerobot.datasets.compute_stats import aggregate_stats
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+
+def edited(dataset, folder):
+    """Its last episode, merged with a copy, cut out of the shared video again, and encoded anew."""
+    name, earlier = "local/edited", list(range(dataset.num_episodes - 1))
+    last = dataset_tools.delete_episodes(dataset, earlier, folder / "last", name)
+    twice = dataset_tools.merge_datasets([last, last], name, folder / "twice")
+    once = dataset_tools.delete_episodes(twice, [0], folder / "once", name)
+    dataset_tools.reencode_dataset(once, RGBEncoderConfig(vcodec="h264", crf=10, preset="ultrafast"))
+    return LeRobotDataset(name, root=folder / "once", video_backend="pyav")
+
 
 for root in map(Path, sys.argv[1:]):
     dataset = LeRobotDataset("local/export", root=root, video_backend="pyav")
@@ -26,4 +39,6 @@ for root in map(Path, sys.argv[1:]):
         video_backend="pyav",
     )
     found |= {f"last/{name}": np.asarray(last[0][name]) for name in ahead}
+    again = edited(dataset, root.with_suffix(".edited"))
+    found["edited"] = np.array([again[row]["observation.images.main"] for row in range(len(again))])
     np.savez(root.with_suffix(".npz"), **found)

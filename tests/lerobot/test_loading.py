@@ -1,12 +1,16 @@
 """The real `lerobot` package loads exports. `make test-lerobot` installs it, and names its interpreter."""
 
+import io
 import os
+import re
 import subprocess
+import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import gymnasium
+import httpx
 import numpy as np
 import pytest
 
@@ -17,14 +21,26 @@ from p2p.console.messages import ManualInput
 from p2p.envs.shot import Shot
 from p2p.envs.trajectory import Trajectory
 from tests.console.helpers import ENV, SHOVE, console_context, saved, unpack_balancer
+from tests.dashboard.conftest import BEARER, serving
+from tests.dashboard.console_helpers import exported
 
 MAIN = "observation.images.main"
 NOTE = "Fell over, “as it should not”."
 
 
+def download(session, out):
+    """Unpacks the zip that the Rollout page links to."""
+    with serving() as url, httpx.Client(base_url=url, headers=BEARER, timeout=90, trust_env=False) as client:
+        client.post(f"/api/sessions/{session.id}/dataset").raise_for_status()
+        assert exported(client, session) == "done"
+        [link] = re.findall(r'download href="(.+?)"', client.get(f"/sessions/{session.id}/rollout").text)
+        zipfile.ZipFile(io.BytesIO(client.get(link).content)).extractall(out.parent)
+    out.with_name(f"{session.id}-lerobot").rename(out)
+
+
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
-    """What LeRobot read of two saved episodes, and of a humanoid's evaluation, at 66.67 frames a second."""
+    """What LeRobot read of the page's zip of two episodes, and of a humanoid's evaluation at 66.67 fps."""
     if not (python := os.environ.get("LEROBOT_PYTHON")):
         pytest.skip("LEROBOT_PYTHON is not set")
     folder = tmp_path_factory.mktemp("lerobot")
@@ -36,7 +52,7 @@ def loaded(tmp_path_factory):
             saved(ctx, 5, seed=7)
             saved_episodes.review(ctx.session, 1, False, NOTE)
             stored = ctx.session.episode_folder(1) / "trajectory.npz"
-        p2p.export("last", format="lerobot", out=folder / "saved")
+        download(ctx.session, folder / "saved")
         with pytest.MonkeyPatch.context() as blind:
             blind.setenv("MUJOCO_GL", "disable")
             p2p.train(env="Humanoid-v5", reward="stock", steps=1, cores=1, ppo={"n_envs": 32})
@@ -78,6 +94,15 @@ def test_sources_segments_and_verdicts_arrive(loaded):
     assert set(data["task"]) == {"keep the pole balanced for 2 seconds"}
     assert data["next.reward"][0] > data["next.reward"][19]
     assert not loaded["evaluated"]["intervention"].any()
+
+
+def test_lerobot_s_editing_tools_keep_each_picture_in_its_row_at_a_fractional_rate(loaded):
+    data = loaded["evaluated"]
+    pictures = data[MAIN][data["episode_index"] == data["episode_index"][-1], :, ::4, ::4]
+    nearest = [
+        np.square(pictures - edited[:, ::4, ::4]).mean((1, 2, 3)).argmin() for edited in data["edited"]
+    ]
+    assert nearest == list(range(len(pictures)))
 
 
 def _draw(trajectory):

@@ -1,8 +1,10 @@
 import json
+from concurrent.futures import Future
 
 import pytest
 
 from p2p.scheduler import files
+from p2p.scheduler.local import scheduler as local
 from tests.scheduler.conftest import PATIENCE, gone, make_job, marked_line, start
 
 
@@ -143,3 +145,19 @@ def test_stop_lets_a_running_job_finish(scheduler, tmp_path):
         handle.result(0.01)
     handle.stop()
     assert handle.result(PATIENCE).result == {"stopped": True}
+
+
+def test_a_cancelled_job_is_never_reported_as_done(scheduler, tmp_path, monkeypatch):
+    def send_slowly(channel, request):
+        """As on a busy machine, where the job acts on one request before the next is sent."""
+        send(channel, request)
+        channel.poll(PATIENCE)
+
+    def cancel(metric):
+        submitted.result(PATIENCE).cancel()  # on the job's own thread, so it sees both flags at once
+
+    send, submitted = local._send, Future()
+    monkeypatch.setattr(local, "_send", send_slowly)
+    submitted.set_result(handle := scheduler.submit(make_job(tmp_path, "until_stopped"), cancel))
+    outcome = handle.result(PATIENCE)
+    assert (outcome.status, outcome.result) == ("cancelled", None)

@@ -14,6 +14,7 @@ from p2p.store.feed import Feed
 from p2p.store.history import History
 from p2p.store.request import Budget, Request
 from p2p.store.session import Session
+from p2p.store.steering import Deleted, Renamed, Steered
 from p2p.training.presets import PPOSettings
 from p2p.training.results import Reached, Update
 from tests.console.helpers import unpack_balancer
@@ -45,10 +46,29 @@ def test_a_session_is_running_only_while_its_lock_is_held(tmp_path):
     id = write_a_session(tmp_path)
     with Store(tmp_path) as store:
         with lock.hold(store.folder(id)):
-            assert store.summaries()[0].status == "running"
+            assert store.summaries()[0].status == store.listing()[0].status == "running"
             with pytest.raises(lock.SessionBusy), lock.hold(store.folder(id)):
                 pass
-        assert store.summaries()[0].status == "interrupted"
+        assert store.summaries()[0].status == store.listing()[0].status == "interrupted"
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_the_listing_follows_the_summaries_of_an_earlier_store(tmp_path, version):
+    def agrees(store, deleted=False):
+        shown = [(s.id, s.status, s.heading, s.env, s.score) for s in store.summaries(deleted)]
+        assert [(s.id, s.status, s.heading, s.env, s.score) for s in store.listing(deleted)] == shown
+        return [id for id, *_ in shown]
+
+    with Store(unpack_balancer(tmp_path, version)) as store:
+        earlier = agrees(store)
+        session = Session(store, write_a_session(tmp_path))
+        Session(store, earlier[0]).emit(Renamed(title="Große Sprünge"))
+        assert earlier and agrees(store) == [session.id, *earlier]
+        session.emit(Steered(text="slower"), Steered(text="softer"), Deleted(deleted=True))
+        assert (agrees(store), agrees(store, deleted=True)) == (earlier, [session.id])
+        assert store.listing(deleted=True)[0].corrections.split() == ["slower", "softer"]
+        store.purge(session.id)
+        assert store.listing(deleted=True) == []
 
 
 def test_a_store_that_was_moved_names_its_new_folders(tmp_path):

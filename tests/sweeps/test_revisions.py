@@ -67,10 +67,10 @@ def test_a_policy_that_an_overrule_puts_first_is_unchecked_until_a_resume_checks
     class Reference:
         seconds = 0.1
 
-        def check(self, trajectory):
+        def check(self, trajectory, model):
             return ReferenceResult(False, 1, 0, (trajectory.parent.name,))
 
-    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Reference())
+    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda *case: Reference())
     sweep_id, session = swept(store, "miss", 0.1, 0.3)
     p2p.overrule(session.id, 1, True)
     assert standing(sweep_id) == ("unchecked_pass", 1)

@@ -100,6 +100,16 @@ def test_a_stage_under_the_gate_skips_the_rest_until_the_gate_is_lowered(cli, su
     assert [sweep["status"] for sweep in json.loads(cli("sweeps", "list", "--json")[1])] == ["finished"]
 
 
+def test_a_deleted_sweep_is_restored_or_removed_for_good(cli, suite):
+    sweep = p2p.bench(suite(*REFUSED))
+    assert (cli("sweeps", "delete", "last")[0], sweeps.list()) == (0, [])
+    assert [it["id"] for it in json.loads(cli("sweeps", "list", "--deleted", "--json")[1])] == [sweep.id]
+    assert (cli("sweeps", "restore", sweep.id)[0], sweeps.show("last").cases) == (0, sweep.cases)
+    sweeps.delete(sweep.id)
+    assert cli("sweeps", "delete", sweep.id, "--forever")[0] == 0
+    assert sweeps.list() == sweeps.list(deleted=True) == []
+
+
 def test_a_detached_sweep_is_held_from_the_start_and_finishes_alone(suite):
     sweep = p2p.bench(suite(*REFUSED), detach=True)
     assert sweeps.show(sweep.id).status == "running"

@@ -72,7 +72,7 @@ class Stricter:
 
     seconds = CRITERIA["seconds"] + 1
 
-    def check(self, trajectory):
+    def check(self, trajectory, model):
         with np.load(trajectory) as episodes:
             length = episodes["length"]
         return ReferenceResult(False, len(length), 0, (f"It lasted {length.min()} steps.",))
@@ -87,7 +87,7 @@ def scripted(serve, short_rungs, monkeypatch):
 
 
 def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite, scripted, monkeypatch):
-    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda env, instruction: Stricter())
+    monkeypatch.setattr("p2p.benchmarks.suite.reference", lambda *case: Stricter())
     cast, options = scripted
     capped = p2p.bench(suite(f"{ENV},{INTENT}"), seeds=[0, 1], parallel=2, max_cost=0.0001, **options)
     assert (capped.status, capped.ok, capped.total.said_passed) == ("capped", False, None)
@@ -101,7 +101,7 @@ def test_the_cap_skips_cases_and_a_higher_one_goes_on_without_paying_twice(suite
     assert capped.total.outcomes["capped"] > 0
     assert 0 < capped.total.spent.cost_usd <= 0.045
 
-    sweep = p2p.bench(resume=capped.id, max_cost=1)
+    sweep = p2p.bench(resume=capped.id, max_cost="none")
     assert (sweep.status, sweep.total.outcomes["false_pass"], sweep.total.true_pass.passes) == (
         "finished",
         2,
