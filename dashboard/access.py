@@ -22,6 +22,7 @@ from starlette.status import WS_1008_POLICY_VIOLATION as POLICY_VIOLATION
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from p2p.clips.recording import MAX_CLIP_BYTES
 from p2p.dashboard.problems import refusal
 from p2p.errors import InputError
 from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES
@@ -30,7 +31,7 @@ TOKEN_VARIABLE = "P2P_TOKEN"
 TOKEN_FILE = "dashboard-token"
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, TCP_LISTEN, ANY = 4, 20, 1, 10, 0xFFFFFFFF
 MAX_BODY_BYTES = 1_000_000
-MAX_UPLOAD_BYTES = MAX_IMAGE_BYTES + MAX_VIDEO_BYTES + MAX_BODY_BYTES
+MAX_UPLOAD_BYTES = MAX_IMAGE_BYTES + MAX_VIDEO_BYTES + MAX_CLIP_BYTES + MAX_BODY_BYTES
 UPLOAD_PATH = "/api/sessions/with-references"
 COOKIE_SECONDS = 365 * 24 * 3600
 HEADERS = {
@@ -229,6 +230,7 @@ def _check_size(request: Request) -> Response | None:
         return None
     cause = (
         f"The request is {size / 1e6:.4g} MB. The limit is {MAX_BODY_BYTES / 1e6:g} MB, and for uploads "
-        f"{MAX_IMAGE_BYTES / 1e6:g} MB an image and {MAX_VIDEO_BYTES / 1e6:g} MB a video."
+        f"{MAX_IMAGE_BYTES / 1e6:g} MB an image, {MAX_VIDEO_BYTES / 1e6:g} MB a video and "
+        f"{MAX_CLIP_BYTES / 1e6:g} MB a clip."
     )
     return refusal(request, 413, cause)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from p2p import nodes
 from p2p.dashboard.views import IterationView, SessionView
-from p2p.errors import first_problem
+from p2p.errors import InputError, first_problem
 from p2p.llm.errors import ModelSetupError
 from p2p.llm.settings import DEFAULT_MODELS, configured_providers, resolve_model
 from p2p.store.feed import Feed
@@ -126,4 +126,12 @@ def models_and_nodes() -> dict[str, Any]:
     except ModelSetupError:  # a server of the person's own is set, and only they know its models
         default_model = ""
     models = [BUILTIN, *(f"{name}:{DEFAULT_MODELS[name]}" for name in configured_providers())]
-    return {"default_model": default_model, "models": models, "nodes": nodes.list()}
+    return {"default_model": default_model, "models": models, "nodes": offered_nodes()}
+
+
+def offered_nodes() -> list[nodes.Node]:
+    """None if a node's record is damaged, which must not take other pages down with the Nodes page."""
+    try:
+        return nodes.list()
+    except InputError:
+        return []

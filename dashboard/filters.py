@@ -11,8 +11,12 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
+from p2p.dashboard.wording import for_pages
 from p2p.judges import criteria
+from p2p.judges.criteria import Criterion
+from p2p.judges.measures import LIBRARY
 from p2p.judges.verdict import Finding
+from p2p.store.summary import PlanMeasure
 
 NUMBER = re.compile(r"-?\d[\d.]*(e[-+]\d+)?")
 CONTEXT_LINES = 3
@@ -23,6 +27,10 @@ def ago(when: datetime) -> str:
     if minutes >= 24 * 60:
         return f"{when.astimezone():%-d %b %Y}"
     return f"{minutes // 60} h ago" if minutes >= 60 else f"{minutes} min ago" if minutes > 0 else "just now"
+
+
+def moment(when: datetime) -> str:
+    return f"{when.astimezone():%-d %b %Y, %H:%M}"
 
 
 def figure(value: float | None) -> str:
@@ -51,7 +59,7 @@ def in_unit(text: str, unit: str) -> str:
     )
 
 
-def reading(finding: Finding) -> str:
+def reading(finding: Finding | PlanMeasure) -> str:
     text = in_unit(finding.reading, finding.unit).replace(" °", "°")
     return re.sub(r"^1 ([a-z]{3,}[^s])s$", r"1 \1", text)
 
@@ -60,8 +68,39 @@ def goal(finding: Finding) -> str:
     return in_unit(finding.goal, finding.unit)
 
 
+def unit_of(criterion: Criterion) -> str:
+    known = LIBRARY.get(criterion.measure or "")
+    return criterion.unit or (known.unit if known else "")
+
+
+def window(criterion: Criterion) -> str:
+    """When it is measured, or nothing if that is the whole episode."""
+    start, end = (
+        f"{abs(time):g} s{' before the end' * (time < 0)}" if time else ""
+        for time in (criterion.start, criterion.end)
+    )
+    times = (
+        f"from {start} to {end}" if start and end else f"from {start} on" if start else end and f"until {end}"
+    )
+    parts = (times, criterion.stage and f"in stage {criterion.stage.replace('_', ' ')}")
+    return " ".join(part for part in parts if part)
+
+
 # Each is a filter in templates, under its own name.
-FILTERS = (ago, figure, measured, gigabytes, editable, in_unit, reading, goal)
+FILTERS = (
+    ago,
+    moment,
+    figure,
+    measured,
+    gigabytes,
+    editable,
+    in_unit,
+    reading,
+    goal,
+    unit_of,
+    window,
+    for_pages,
+)
 
 
 @dataclass(frozen=True)

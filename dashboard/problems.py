@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from p2p.api.steering import EditConflict
 from p2p.console.saved_episodes import UnknownEpisode
 from p2p.dashboard.templating import render
+from p2p.dashboard.wording import fields_of, for_pages
 from p2p.errors import InputError
 from p2p.store.database import UnknownSession
 from p2p.store.lock import SessionBusy
@@ -33,13 +34,18 @@ MOST_CAUSES = 3
 class Problem(BaseModel):
     detail: str
     """The cause, for people."""
+    message: str
+    """The same, in the words of the dashboard's pages."""
+    fields: list[str]
+    """The fields of the request that it may be about, the likeliest first."""
 
 
 def refusal(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
     cause = cause.encode(errors="replace").decode()  # it may quote half a surrogate pair
     if request.scope["path"].startswith("/api/"):
-        return JSONResponse(Problem(detail=cause).model_dump(), status, headers)
-    page = render(request, "problem.html", status=HTTPStatus(status), cause=cause)
+        problem = Problem(detail=cause, message=for_pages(cause), fields=fields_of(cause))
+        return JSONResponse(problem.model_dump(), status, headers)
+    page = render(request, "problem.html", status=HTTPStatus(status), cause=for_pages(cause))
     page.status_code = status
     page.headers.update(headers or {})
     return page

@@ -17,14 +17,15 @@ from p2p.dashboard.access import MAX_BODY_BYTES, Access, Guard
 from p2p.dashboard.common import SessionCache
 from p2p.dashboard.problems import Problem, handle_problems
 from p2p.dashboard.routes import (
+    api_docs,
     console,
     episodes,
     events,
     files,
     iterations,
     nodes,
-    reference,
     robots,
+    robustness,
     session_page,
     sessions,
     steering,
@@ -47,13 +48,14 @@ API = [
         episodes,
         console,
         files,
+        robustness,
         events,
         robots,
         nodes,
         sweeps,
     )
 ]
-PAGES = [module.pages for module in (sessions, session_page, steering, episodes, nodes, sweeps, reference)]
+PAGES = [module.pages for module in (sessions, session_page, steering, episodes, nodes, sweeps, api_docs)]
 STATIC_PACKAGES = ("p2p.dashboard", "p2p.sweeps", "p2p.web")
 PLOTLY = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
 

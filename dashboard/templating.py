@@ -10,6 +10,7 @@ from p2p.dashboard.filters import FILTERS, code_changes, code_lines
 from p2p.dashboard.urls import file_url, portrait_url, poster_url
 from p2p.dashboard.views import title_of
 from p2p.exports import FORMATS
+from p2p.judges.criteria import Criterion
 from p2p.web.jinja import environment
 
 NAVIGATION = [
@@ -36,6 +37,7 @@ ENVIRONMENT.globals |= {
     f.__name__: f for f in (file_url, poster_url, portrait_url, title_of, code_lines, code_changes)
 }
 ENVIRONMENT.globals |= {"navigation": NAVIGATION, "panels": PANELS, "export_formats": FORMATS}
+ENVIRONMENT.globals["blank_criterion"] = Criterion.model_construct(name="", sentence="")
 
 
 def render(request: Request, template: str, **context: Any) -> HTMLResponse:

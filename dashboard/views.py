@@ -1,18 +1,24 @@
 """A session and its iterations as pages and routes see them, and where a session stands in words."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlencode
 
+from pydantic import ValidationError
+
 from p2p.dashboard.urls import file_url, poster_url, stock_id
 from p2p.envs.catalog import Env
+from p2p.judges.criteria import Criterion
 from p2p.judges.verdict import Verdict
+from p2p.scheduler.files import METRICS, read_tail
 from p2p.store.events import Candidate, Diagnosed, Proposed, Watched
 from p2p.store.history import History
 from p2p.store.iteration import Evaluation, Iteration, Trial
 from p2p.store.summary import PlanSummary, Summary, plans_of, route_text
-from p2p.training.results import TERMS
+from p2p.training.results import TERMS, Update
 from p2p.triage_agent.events import TriageHistory, triage_of
 
 EDITS = {
@@ -23,6 +29,8 @@ EDITS = {
     "hyperparameters": "PPO settings",
     "by_hand": "Edited by hand",
 }
+MORE_ITERATIONS, MOST_ITERATIONS = 3, 1000
+LAST_UPDATE_BYTES = 32 << 10
 NO_POLICY = {
     "running": ("Working on it", "plain"),
     "paused": ("Paused", "plain"),
@@ -34,7 +42,30 @@ NO_POLICY = {
 
 def title_of(summary: Summary) -> str:
     untitled = f"Training {summary.env}" if summary.kind == "train" else "Imitate the reference"
-    return summary.title or summary.intent or summary.reading or untitled
+    return summary.heading or untitled
+
+
+def spent_of(history: History) -> dict[str, float]:
+    """How much is used of each limit that would stop the session. A new limit must be higher."""
+    spent = {"minutes": history.running_seconds / 60, "steps": history.env_steps}
+    if not history.has_new_direction:
+        spent["iterations"] = len(history.iterations) - history.fresh_start
+    if "--max-cost" in history.reason:  # what is left under it does not pay for a call
+        spent["max_cost"] = max(history.cost_usd, history.request.budget.max_cost or 0.0)
+    return spent
+
+
+def updates_of(folder: Path, most_bytes: int) -> list[Update]:
+    """A trial's last ones. Reward code can write to their file, and a killed job leaves half a line."""
+    updates: list[Update] = []
+    for line in read_tail(folder / METRICS, most_bytes).splitlines():
+        with suppress(ValidationError):
+            update = Update.model_validate_json(line)
+            # After a resume, the steps since the last checkpoint are trained again.
+            while updates and updates[-1].steps >= update.steps:
+                updates.pop()
+            updates.append(update)
+    return updates
 
 
 @dataclass(frozen=True)
@@ -66,6 +97,20 @@ class SessionView:
         return f"/api/sessions/{self.id}"
 
     @property
+    def env(self) -> Env:
+        return self.history.request.environment.kept_in(self.summary.folder)
+
+    @property
+    def in_mujoco(self) -> bool:
+        return not self.env.backend.external
+
+    @property
+    def follows_commands(self) -> bool:
+        """A model's session is given commands in case, so only a reward that shows them counts."""
+        candidates = [candidate for it in self.history.iterations for candidate in it.proposed.candidates]
+        return any(candidate.dry_run and candidate.dry_run.follows_commands for candidate in candidates)
+
+    @property
     def env_name(self) -> str:
         """What to give `--env` for the same robot."""
         request = self.history.request
@@ -80,6 +125,18 @@ class SessionView:
         fields = {"intent": self.summary.intent, "env": self.env_name, "terrain": conditions.terrain}
         fields["deployable"] = "true" * conditions.deployable
         return f"/new?{urlencode({name: value for name, value in fields.items() if value})}"
+
+    def limits(self, more: bool) -> dict[str, object]:
+        """For the form that resumes it. `more` gives its first minutes and steps again, but no more money."""
+        history, request = self.history, self.history.request
+        budget, first, spent = request.budget, history.first_budget, spent_of(history)
+        limits = {"nodes": request.nodes, "cluster": request.cluster, **dict(budget)}
+        if more:
+            limits["iterations"] = min(budget.iterations + MORE_ITERATIONS, MOST_ITERATIONS)
+            for name in ("minutes", "steps"):
+                if limit := getattr(budget, name):
+                    limits[name] = max(limit, math.ceil(spent[name] + (getattr(first, name) or limit)))
+        return limits
 
     @property
     def triage(self) -> TriageHistory:
@@ -122,7 +179,7 @@ class SessionView:
     def file(self, path: Path) -> str:
         return file_url(self.id, path.relative_to(self.summary.folder).as_posix())
 
-    def clip(self, evaluation: Evaluation | None) -> EpisodeVideo | None:
+    def episode_video(self, evaluation: Evaluation | None) -> EpisodeVideo | None:
         if not (evaluation and evaluation.rendered):
             return None
         file, terms = evaluation.rendered.file, f"evaluations/{evaluation.id}/{TERMS}"
@@ -130,6 +187,15 @@ class SessionView:
         # The file is written again when another episode is filmed, and a page must notice.
         terms_url = f"{file_url(self.id, terms)}?v={stored.stat().st_mtime_ns}" if stored.is_file() else None
         return EpisodeVideo(file_url(self.id, file), poster_url(self.id, file), terms_url, evaluation)
+
+    def tracking_terms(self, evaluation: Evaluation) -> dict[str, float]:
+        """What its trial was last paid per step for following a motion, which no replay of a reward has."""
+        trial = self.history.trial_of(evaluation.id)
+        if trial.plan.route == "reward" or not (own := trial.candidate.dry_run):
+            return {}
+        updates = updates_of(self.summary.folder / "trials" / trial.plan.id, LAST_UPDATE_BYTES)
+        paid = updates[-1].terms if updates else {}
+        return {name: stats.mean for name, stats in paid.items() if name not in own.terms}
 
 
 @dataclass(frozen=True)
@@ -178,6 +244,12 @@ class IterationView:
         chosen = decided.evaluation if decided else raced.finalist if raced else None
         return self.session.history.evaluations[chosen] if chosen else None
 
+    def criterion(self, name: str) -> Criterion | None:
+        """As it was in the version behind its verdict."""
+        versions, decided = self.session.history.versions, self.stored.decided
+        listed = versions[decided.version - 1].criteria.criteria if decided and decided.version else []
+        return next((criterion for criterion in listed if criterion.name == name), None)
+
     def values_of(self, criterion: str) -> list[float]:
         """In every episode behind its verdict in which it could be measured."""
         history, version = self.session.history, self.stored.decided.version if self.stored.decided else 0
@@ -212,19 +284,32 @@ class IterationView:
         return self.session.iteration(self.proposed.parent) if self.proposed.parent else None
 
     @cached_property
-    def clip(self) -> EpisodeVideo | None:
-        return self.session.clip(self.finalist)
+    def episode_video(self) -> EpisodeVideo | None:
+        return self.session.episode_video(self.finalist)
 
     @cached_property
     def preview(self) -> EpisodeVideo | None:
-        """The newest clip of a policy in training."""
+        """The newest video of a policy in training."""
         rungs = [rung for trial in self.stored.trials for rung in self.session.history.rungs_of(trial)]
         filmed = [rung for rung in rungs if rung.rendered]
-        return self.session.clip(max(filmed, key=lambda rung: rung.made.rung, default=None))
+        return self.session.episode_video(max(filmed, key=lambda rung: rung.made.rung, default=None))
 
     @cached_property
     def plans(self) -> list[PlanSummary]:
         return plans_of(self.session.history, self.number, self.session.summary.folder)
+
+    @property
+    def beside_reference(self) -> dict[str, str]:
+        """The addresses of the references, the plan and the policy, by title. Empty without a reference."""
+        history, policy = self.session.history, self.episode_video or self.preview
+        planned = history.plans.get(self.candidate.plan or "")
+        clip, plan = (planned.clip_video, planned.video) if planned else (None, None)
+        given = {f"Your {reference.kind}": reference.file for reference in history.request.references}
+        if not (references := {"Reference": clip} if clip else given):
+            return {}
+        files = {**references, "Plan" if planned and planned.searched else "Sketch": plan != clip and plan}
+        shown = {title: file_url(self.session.id, file) for title, file in files.items() if file}
+        return shown | ({"Policy": policy.video} if policy else {})
 
     def route_of(self, trial: Trial) -> str:
         return f"{route_text(trial.plan)}, {'warm start' if trial.plan.warm_from else 'from scratch'}"
@@ -238,8 +323,8 @@ class IterationView:
         """A cache key for its panels: it changes whenever they may have."""
         if self.state == "running":
             return str(self.session.seq)
-        decided, clip = self.stored.decided, self.clip
-        return repr((decided and decided.version, self.state, clip and (clip.video, clip.terms)))
+        decided, episode = self.stored.decided, self.episode_video
+        return repr((decided and decided.version, self.state, episode and (episode.video, episode.terms)))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import shutil
 import struct
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -18,16 +19,18 @@ from pydantic import ValidationError
 from p2p.api import controller
 from p2p.console import saved_episodes
 from p2p.console.clients import CAMERAS
-from p2p.console.context import ConsoleContext, why_no_takeover
+from p2p.console.context import ConsoleContext, PolicySource, why_no_takeover
 from p2p.console.live import LiveConsole
 from p2p.console.messages import COMMAND, ConsoleUpdate
 from p2p.console.task_queue import OnDrawn, TaskProgress, TaskQueue
+from p2p.dashboard.wording import for_pages
 from p2p.errors import InputError, first_problem
 from p2p.exports.lerobot.episodes import Selection
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store.feed import Feed
 from p2p.store.session import Session
 from p2p.workers.client import JobClient
+from p2p.workers.errors import JobCancelled, JobFailed
 
 api = APIRouter()
 
@@ -53,8 +56,10 @@ class Consoles:
         self._contexts: dict[str, ConsoleContext] = {}
         self._consoles: dict[str, LiveConsole] = {}
         self._exported: dict[str, Selection] = {}
-        # Two queues, so that a long export does not hold up an episode's replay.
-        self._saves, self._exports = TaskQueue(), TaskQueue()
+        self._critics: dict[Callable[[], None], tuple[str, int]] = {}
+        """What stops each critic that is at work, and the session and episode that it is about."""
+        # So that neither a long export nor a slow policy server holds up an episode's replay.
+        self._saves, self._exports, self._takeovers = TaskQueue(), TaskQueue(), TaskQueue()
 
     def session(self, session_id: str) -> Session:
         with self._lock:
@@ -86,17 +91,55 @@ class Consoles:
             return self._consoles[session_id]
 
     def finish(self, session_id: str, number: int) -> None:
-        ctx = self.context(session_id)
-        pictures = len(CAMERAS) * ctx.session.history.episodes.by_number[number].saved.steps
-        self._saves.add((session_id, number), pictures, partial(saved_episodes.finish, ctx, number))
+        ctx, stop = self.context(session_id).cancellable()
+        episode = ctx.session.history.episodes.by_number[number]
+
+        def work(report: OnDrawn) -> None:
+            try:
+                saved_episodes.finish(ctx, number, report)
+            finally:
+                if episode.unmeasured_takeovers:
+                    self._measure_takeovers(ctx, number)
+
+        self._saves.add((session_id, number), len(CAMERAS) * episode.saved.steps, work, stop)
+
+    def _measure_takeovers(self, shared: ConsoleContext, number: int) -> None:
+        ctx, stop = shared.cancellable()
+        key = (ctx.session.id, number)
+        self._takeovers.add(key, 0, lambda report: saved_episodes.measure_takeovers(ctx, number), stop)
 
     def save_progress(self, session_id: str, number: int) -> TaskProgress | None:
         return self._saves.progress((session_id, number))
 
+    def measuring_progress(self, session_id: str, number: int) -> TaskProgress | None:
+        return self._takeovers.progress((session_id, number))
+
+    def stop_measuring(self, session_id: str, number: int) -> None:
+        self._takeovers.cancel((session_id, number))
+
+    def critic_values(
+        self, session_id: str, number: int, critic: PolicySource, pictures: bool, mapping: str
+    ) -> list[float | None]:
+        ctx, stop = self.context(session_id).cancellable()
+        self._critics[stop] = (session_id, number)
+        try:
+            return saved_episodes.critic_values(ctx, number, critic, pictures, mapping)
+        except JobFailed as error:
+            raise InputError(str(error)) from error
+        except JobCancelled as error:
+            raise HTTPException(409, "The critic was stopped before it had finished.") from error
+        finally:
+            del self._critics[stop]
+
+    def stop_critics(self, session_id: str, number: int) -> None:
+        for stop, episode in self._critics.copy().items():
+            if episode == (session_id, number):
+                stop()
+
     def export(self, session_id: str, episodes: str | None) -> None:
         from p2p.exports.lerobot.dataset import write_dataset
 
-        ctx = self.context(session_id)
+        ctx, stop = self.context(session_id).cancellable()
         selection = Selection.of(ctx.session, episodes)
 
         def work(report: OnDrawn) -> None:
@@ -104,17 +147,25 @@ class Consoles:
                 name = f"{session_id}-lerobot"
                 written = write_dataset(ctx, selection, Path(scratch, name), report)
                 zipped = shutil.make_archive(str(Path(scratch, DATASET)), "zip", scratch, name)
-                Path(zipped).replace(self._downloads / f"{name}.zip")
-                self._exported[session_id] = written
+                with self._lock:
+                    if (
+                        self._exported.get(session_id) is selection
+                    ):  # or it was cancelled, and another asked for
+                        Path(zipped).replace(self._downloads / f"{name}.zip")
+                        self._exported[session_id] = written
 
         with self._lock:
             if not ((export := self.export_progress(session_id)) and export.active):
                 self._exported[session_id] = selection
-                self._exports.add(session_id, selection.pictures, work)
+                self._exports.add(session_id, selection.pictures, work, stop)
             elif export.episodes != selection.choice:
                 raise HTTPException(
                     409, f"A dataset of {export.episodes} episodes is being made. Ask again once it is done."
                 )
+
+    def cancel_export(self, session_id: str) -> None:
+        with self._lock:
+            self._exports.cancel(session_id)
 
     def export_progress(self, session_id: str) -> Export | None:
         with self._lock:
@@ -138,12 +189,15 @@ class Consoles:
 
     def close(self) -> None:
         """A save that is cut short has its frames, and is finished when its page is next opened."""
+        for stop in self._critics.copy():
+            stop()
         for ctx in list(self._contexts.values()):
             ctx.jobs.abandon()
         for console in list(self._consoles.values()):
             console.close()
         self._saves.close()
         self._exports.close()
+        self._takeovers.close()
         self._held.close()
 
 
@@ -169,6 +223,9 @@ class Outbox:
         self.queue: asyncio.Queue[bytes | int] = asyncio.Queue()
 
     def show(self, update: ConsoleUpdate) -> None:
+        if update.status.fault:
+            update.status.fault = for_pages(update.status.fault)
+        update.status.warnings = list(map(for_pages, update.status.warnings))
         status = update.status.model_dump_json().encode()
         self._put(struct.pack(">I", len(status)) + status + update.jpeg)
 
@@ -205,7 +262,7 @@ async def _read(socket: WebSocket, live: LiveConsole, outbox: Outbox) -> None:
         try:
             live.send(outbox, COMMAND.validate_json(message.get("text") or message.get("bytes") or ""))
         except ValidationError as error:
-            live.refuse(outbox, f"Bad value for {first_problem(error)}")
+            live.refuse(outbox, f"The command has a bad value for {first_problem(error)}")
 
 
 async def _write(socket: WebSocket, outbox: Outbox) -> None:

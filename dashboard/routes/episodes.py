@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import Field
 
@@ -11,8 +11,10 @@ from p2p.console import saved_episodes
 from p2p.console.clients import CAMERAS, LIVE_SIZE, film_name
 from p2p.console.context import default_iteration, policy_evaluations, why_no_takeover
 from p2p.console.jobs import VIEWS
-from p2p.console.messages import MAX_SECONDS, Address
-from p2p.console.saved_episodes import FILM, Timeline, saved_episode
+from p2p.console.key_mapping import PRESETS
+from p2p.console.messages import MAX_SECONDS, Address, Mapping
+from p2p.console.saved_episodes import FILM, NoteConflict, Timeline, saved_episode
+from p2p.console.takeover import first_setup
 from p2p.console.task_queue import TaskProgress
 from p2p.dashboard.common import Body, PageNumber, SessionId, Switch, TheFeed, TheSession, page_of
 from p2p.dashboard.routes.console import Consoles, Export, TheConsoles
@@ -25,7 +27,6 @@ from p2p.runner.episodes import actuator_names
 from p2p.store.episodes import EpisodeDeleted, EpisodeScored, SavedEpisode, StartsSet
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 from p2p.store.summary import EpisodeSummary, summarise_episode
-from p2p.workers.errors import JobFailed
 
 api = APIRouter(prefix="/sessions/{id}", tags=["Episodes"])
 pages = APIRouter()
@@ -46,11 +47,22 @@ class Review(Body):
     note: str = Field("", max_length=MAX_REMARK_CHARACTERS)
 
 
+class ReviewChange(Body):
+    passed: bool | None = None
+    """Null takes a verdict back. Left out, the verdict stays."""
+    note: str = Field("", max_length=MAX_REMARK_CHARACTERS)
+    """Left out, the note stays."""
+    replaces: str | None = None
+    """The note that was edited. If it is another by now, the answer is 409."""
+
+
 class CriticChoice(Body):
     critic: int | Address
     """An iteration's number, or the address of an openpi server."""
     pictures: bool = True
     """Whether a server is sent the camera's picture."""
+    mapping: Mapping = ""
+    """What a server is sent, as lines of `its key = our key`. Empty: the default keys."""
 
 
 class DatasetChoice(Body):
@@ -59,11 +71,10 @@ class DatasetChoice(Body):
 
 
 @api.get("/episodes")
-def episodes(session: TheSession) -> list[EpisodeSummary]:
-    """Those that are not deleted, oldest first."""
-    return [
-        summarise_episode(episode, session.history.version) for episode in session.history.episodes.listed
-    ]
+def episodes(session: TheSession, deleted: bool = False) -> list[EpisodeSummary]:
+    """Those that are not deleted, or else those that are, oldest first."""
+    known, version = session.history.episodes, session.history.version
+    return [summarise_episode(episode, version) for episode in (known.deleted if deleted else known.listed)]
 
 
 @api.get("/episodes/{number}")
@@ -78,12 +89,13 @@ def critic(
     consoles: TheConsoles, session_id: SessionId, episode: TheEpisode, body: CriticChoice
 ) -> list[float | None]:
     """A critic's value before each step, computed now. A server is asked every 0.1 s, with null between."""
-    try:
-        return saved_episodes.critic_values(
-            consoles.context(session_id), episode.number, body.critic, body.pictures
-        )
-    except JobFailed as error:
-        raise InputError(str(error)) from error
+    return consoles.critic_values(session_id, episode.number, body.critic, body.pictures, body.mapping)
+
+
+@api.delete("/episodes/{number}/critic", status_code=204)
+def stop_critic(consoles: TheConsoles, session_id: SessionId, episode: TheEpisode) -> None:
+    """Stop waiting for a critic's values."""
+    consoles.stop_critics(session_id, episode.number)
 
 
 @api.put("/episodes/{number}/review")
@@ -94,11 +106,30 @@ def review(consoles: TheConsoles, session_id: SessionId, episode: TheEpisode, bo
     return summarise_episode(session.history.episodes.by_number[episode.number], session.history.version)
 
 
+@api.patch("/episodes/{number}/review")
+def amend_review(
+    consoles: TheConsoles, session_id: SessionId, episode: TheEpisode, body: ReviewChange
+) -> EpisodeSummary:
+    """Change its verdict or its note, and keep the other."""
+    session, changes = consoles.session(session_id), body.model_dump(exclude_unset=True, exclude={"replaces"})
+    try:
+        saved_episodes.amend_review(session, episode.number, changes, body.replaces)
+    except NoteConflict as error:
+        raise HTTPException(409, str(error)) from error
+    return summarise_episode(session.history.episodes.by_number[episode.number], session.history.version)
+
+
 @api.post("/episodes/{number}/finish", status_code=202)
 def finish_episode(consoles: TheConsoles, session_id: SessionId, episode: TheEpisode) -> TaskProgress | None:
     """Try again to make its videos and measurements, if that failed."""
     consoles.finish(session_id, episode.number)
     return consoles.save_progress(session_id, episode.number)
+
+
+@api.delete("/episodes/{number}/measuring", status_code=204)
+def stop_measuring(consoles: TheConsoles, session_id: SessionId, episode: TheEpisode) -> None:
+    """Stop waiting for the policy server against which its takeovers are measured. `finish` starts again."""
+    consoles.stop_measuring(session_id, episode.number)
 
 
 @api.delete("/episodes/{number}", status_code=204)
@@ -136,6 +167,12 @@ def dataset_progress(consoles: TheConsoles, session_id: SessionId) -> Export | N
     return consoles.export_progress(session_id)
 
 
+@api.delete("/dataset", status_code=204)
+def cancel_dataset(consoles: TheConsoles, session_id: SessionId) -> None:
+    """Stop making it."""
+    consoles.cancel_export(session_id)
+
+
 @api.get("/dataset.zip", response_class=FileResponse)
 def dataset(consoles: TheConsoles, session_id: SessionId) -> FileResponse:
     """The dataset that was made last, unless it is outdated."""
@@ -149,16 +186,18 @@ class Tile:
     episode: SavedEpisode
     progress: TaskProgress | None
     """Of its measurements and videos, until they are done."""
+    measuring: TaskProgress | None
+    """Of its takeovers against the policy, while that is still to do."""
 
     @classmethod
     def of(cls, consoles: Consoles, session: SessionView, episode: SavedEpisode) -> "Tile":
-        if episode.finished:
-            return cls(session, episode, None)
-        if (
-            consoles.save_progress(session.id, episode.number) is None
-        ):  # the server that saved it has stopped since
-            consoles.finish(session.id, episode.number)
-        return cls(session, episode, consoles.save_progress(session.id, episode.number))
+        if not episode.finished and consoles.save_progress(session.id, episode.number) is None:
+            consoles.finish(session.id, episode.number)  # the server that saved it has stopped since
+        saving = consoles.save_progress(session.id, episode.number)
+        measuring = consoles.measuring_progress(session.id, episode.number)
+        if episode.finished:  # the task that made its videos is about to hand over
+            saving, measuring = None, saving if saving and saving.active else measuring
+        return cls(session, episode, saving, measuring if episode.unmeasured_takeovers else None)
 
     @property
     def api(self) -> str:
@@ -182,8 +221,8 @@ class Tile:
 
 @pages.get("/rollout")
 def rollout_sessions_page(request: Request, feed: TheFeed, page: PageNumber = 1) -> Response:
-    trained = [summary for summary in feed.summaries() if summary.best_iteration]
-    return render(request, "rollouts.html", page=page_of(trained, page, SESSIONS_PER_PAGE))
+    trained = page_of([row.id for row in feed.listing() if row.score is not None], page, SESSIONS_PER_PAGE)
+    return render(request, "rollouts.html", page=trained, shown=feed.summaries_of(trained.items))
 
 
 @pages.get("/sessions/{id}/rollout")
@@ -203,12 +242,14 @@ def rollout_page(
         session=session,
         why_no_takeover=reason,
         robot=robot,
+        setup=first_setup(consoles.context(session.id)) if robot else None,
         actuators=list(zip(actuator_names(robot), robot.actuators, strict=True)) if robot else [],
         iterations=list(policy_evaluations(history))[::-1],
         default_iteration=default_iteration(history),
         number_names=saved_episodes.number_names,
         velocity=VELOCITY,
         views=VIEWS,
+        presets=PRESETS,
         size=LIVE_SIZE,
         most_seconds=MAX_SECONDS,
         page=shown,

@@ -3,19 +3,23 @@
 import io
 import tempfile
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 import p2p
-from p2p.dashboard.common import SessionId, TheFeed
+from p2p.api.controller import opened
+from p2p.dashboard.common import SessionId, TheFeed, TheSession
+from p2p.dashboard.portraits import labelled_jpeg
 from p2p.exports import FORMATS
 from p2p.web.artefacts import MEDIA_TYPES, own_file, poster_jpeg
 
 api = APIRouter(prefix="/sessions/{id}", tags=["Files"])
 
 EXPORT_NAMES = {name: format.file for name, format in FORMATS.items()}
+KEPT_PICTURES = 32
 
 
 @api.head("/files/{path:path}", include_in_schema=False)
@@ -31,6 +35,19 @@ def poster(feed: TheFeed, session_id: SessionId, path: str) -> Response:
     """A still of an episode's video, as JPEG."""
     jpeg = poster_jpeg(feed.folder(session_id), path)
     return Response(jpeg, media_type="image/jpeg")
+
+
+@api.get("/robot-picture", response_class=Response)
+def robot_picture(session: TheSession) -> Response:
+    """Its robot as an episode starts, with the roles labelled, as JPEG."""
+    return Response(_robot_jpeg(session.summary.folder), media_type="image/jpeg")
+
+
+@lru_cache(KEPT_PICTURES)
+def _robot_jpeg(folder: Path) -> bytes:
+    """A session's robot never changes."""
+    with opened(folder.name) as session:
+        return labelled_jpeg(session.env)
 
 
 @api.get("/exports/{format}", response_class=Response)

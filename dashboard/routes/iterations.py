@@ -2,21 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from p2p.dashboard.common import TheIteration, TheSession
-from p2p.dashboard.views import IterationView
+from p2p.dashboard.views import IterationView, updates_of
 from p2p.judges.code_judge import CodeReport
 from p2p.judges.hacks import Flag
 from p2p.judges.verdict import Verdict
-from p2p.scheduler.files import METRICS, read_tail
 from p2p.store.events import Candidate, Diagnosed, TrialPlan, Watched
 from p2p.store.iteration import Trial
 from p2p.store.steering import Overruled
@@ -98,7 +96,7 @@ def spread(group: int, runs: list[Points]) -> Curve:
 
 def _series(folder: Path) -> dict[tuple[Kind, str], Points]:
     series: dict[tuple[Kind, str], Points] = defaultdict(list)
-    for update in _updates(folder):
+    for update in updates_of(folder, MOST_BYTES):
         for key, value in _figures(update):
             if value is not None:
                 series[key].append((update.steps, value))
@@ -110,19 +108,6 @@ def _figures(update: Update) -> Iterator[tuple[tuple[Kind, str], float | None]]:
     yield ("episode", "curriculum_level"), update.lesson
     yield from ((("term", name), stats.mean) for name, stats in update.terms.items())
     yield from ((("ppo", name), value) for name, value in update.ppo.items())
-
-
-def _updates(folder: Path) -> list[Update]:
-    """Reward code can write to this file, and a killed job leaves half a line."""
-    updates: list[Update] = []
-    for line in read_tail(folder / METRICS, MOST_BYTES).splitlines():
-        with suppress(ValidationError):
-            update = Update.model_validate_json(line)
-            # After a resume, the steps since the last checkpoint are trained again.
-            while updates and updates[-1].steps >= update.steps:
-                updates.pop()
-            updates.append(update)
-    return updates
 
 
 class IterationSummary(BaseModel):
@@ -156,7 +141,7 @@ class IterationDetail(IterationSummary):
 
 
 def _summary(iteration: IterationView) -> IterationSummary:
-    stored, clip, preview = iteration.stored, iteration.clip, iteration.preview
+    stored, episode, preview = iteration.stored, iteration.episode_video, iteration.preview
     return IterationSummary(
         number=iteration.number,
         parent=stored.proposed.parent,
@@ -165,9 +150,9 @@ def _summary(iteration: IterationView) -> IterationSummary:
         verdict=iteration.verdict,
         overruled=stored.overruled,
         flags=stored.decided.flags if stored.decided else [],
-        video=clip.video if clip else None,
+        video=episode.video if episode else None,
         preview=preview.video if preview else None,
-        terms=clip.terms if clip else None,
+        terms=episode.terms if episode else None,
     )
 
 

@@ -48,6 +48,12 @@ class NewNode(Body):
     isaac_python: str | None = Field(None, max_length=1000, pattern=NO_NULL)
     """The interpreter of an Isaac Lab there."""
     cores: int | None = Field(None, ge=1)
+    replace: bool = True
+    """Whether it may take the place of a node of the same name. If not, that is a 409."""
+
+    @property
+    def node_name(self) -> str:
+        return self.name or self.host.removeprefix("ssh://")
 
 
 class NodeNames(Body):
@@ -56,14 +62,21 @@ class NodeNames(Body):
 
 
 class Visit(BaseModel):
-    """The adding of a node, or a check. Either may install p2p, which takes minutes."""
+    """The adding, checking or removing of a node. The first two may install p2p, which takes minutes."""
 
     number: int
     title: str
-    state: Literal["waiting", "running", "done", "failed"] = "waiting"
+    node: NewNode | None = None
+    """The node that it adds or removes, as a request that would add it."""
+    state: Literal["running", "done", "failed"] = "running"
     output: list[str] = []
     """Its latest lines."""
     problem: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """A later visit with the same one takes its place on the page."""
+        return self.node.node_name.lower() if self.node else self.title
 
     @property
     def over(self) -> bool:
@@ -87,8 +100,6 @@ class NodeMonitor:
     _visits: list[Visit] = field(default_factory=list)
     _numbers: "count[int]" = field(default_factory=lambda: count(1))
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    # Hosts that share a home folder share the venv, so installs take turns.
-    _install_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def poll(self) -> list[Node]:
         """This machine, then the rest, as each last answered. Those that are due are asked again."""
@@ -121,13 +132,15 @@ class NodeMonitor:
         with self._lock:
             return list(self._visits)
 
-    def visit(self, title: str, work: Callable[[OnOutput], object]) -> Visit:
+    def visit(self, title: str, work: Callable[[OnOutput], object], node: NewNode | None = None) -> Visit:
         """`work` fails with an `InputError`. Asked for again before it is over, it is the same visit."""
         with self._lock:
-            if same := next((v for v in self._visits if v.title == title and not v.over), None):
+            if same := next(
+                (v for v in self._visits if (v.title, v.node) == (title, node) and not v.over), None
+            ):
                 return same
-            visit = Visit(number=next(self._numbers), title=title)
-            others = [v for v in self._visits if v.title != title]
+            visit = Visit(number=next(self._numbers), title=title, node=node)
+            others = [v for v in self._visits if v.subject != visit.subject or not v.over]
             self._visits = [visit, *(v for n, v in enumerate(others) if n < KEPT_VISITS or not v.over)]
             self.version += 1
         threading.Thread(target=self._make, args=[visit, work], daemon=True).start()
@@ -141,9 +154,7 @@ class NodeMonitor:
     def _make(self, visit: Visit, work: Callable[[OnOutput], object]) -> None:
         problem: str | None = "It crashed. The server's terminal has the cause."
         try:
-            with self._install_lock:
-                self._change(visit, state="running")
-                work(lambda line: self._change(visit, output=[*visit.output, line][-KEPT_LINES:]))
+            work(lambda line: self._change(visit, output=[*visit.output, line][-KEPT_LINES:]))
             problem = None
         except InputError as error:
             problem = str(error)
@@ -196,9 +207,19 @@ def add_node(monitor: TheMonitor, body: NewNode) -> Visit:
         find_route(body.host)
     except HostError as error:
         raise InputError(str(error)) from error
-    registry.check_name(body.name or body.host.removeprefix("ssh://"))
+    registry.check_name(name := body.node_name)
+    if not body.replace:
+        taken = [(node.name, node.destination) for node in nodes.list()]
+        adding = (v.node for v in monitor.visits if v.node and v.node != body and not v.over)
+        for other, host in [*taken, *((node.node_name, node.host) for node in adding)]:
+            if other.lower() == name.lower():
+                raise HTTPException(
+                    409, f"The name {other} is taken, by {host}. Give another, or choose to replace it."
+                )
     title = f"Add {body.host}" + f" as {body.name}" * bool(body.name)
-    return monitor.visit(title, lambda say: nodes.add(**dict(body), on_output=say))
+    return monitor.visit(
+        title, lambda say: nodes.add(**body.model_dump(exclude={"replace"}), on_output=say), body
+    )
 
 
 @api.post("/nodes/checks", status_code=202)
@@ -227,9 +248,17 @@ def node_log(name: NodeName, lines: Annotated[int, Query(ge=1, le=5000)] = 200) 
 
 
 @api.delete("/nodes/{name}", status_code=204)
-def remove_node(name: NodeName) -> None:
+def remove_node(monitor: TheMonitor, name: NodeName) -> None:
     """Forget it. Running sessions keep it, and nothing on the host is deleted."""
+    known = []
+    with suppress(InputError):  # its record is damaged
+        known = [node for node in registry.named([name]) if node.name != LOCAL]
     nodes.remove(name)
+    for node in known:
+        settings = node.model_dump(include={"name", "python", "isaac_python", "cores"})
+        monitor.visit(
+            f"Remove {node.name}", lambda say: None, NewNode(host=node.destination, replace=False, **settings)
+        )
 
 
 @api.get("/nodes/events", response_class=EventSourceResponse)

@@ -8,10 +8,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from p2p.dashboard.common import TheFeed, TheIteration, TheSession, iteration_of, page_of
+from p2p.dashboard.common import TheFeed, TheIteration, TheSession, iteration_of, offered_nodes, page_of
+from p2p.dashboard.routes.robots import RobotNotes
+from p2p.dashboard.routes.robustness import robustness_of
 from p2p.dashboard.routes.triage import DEFAULT_LIMITS, pending_fix_of
 from p2p.dashboard.templating import PANELS, render
 from p2p.dashboard.views import SessionView, outcome_of
+from p2p.envs.errors import EnvError
 from p2p.judges.measures import LIBRARY
 from p2p.store.feed import Feed
 
@@ -124,6 +127,18 @@ def _triage(asked: TabRequest) -> dict[str, Any]:
     return {"page": page_of(asked.session.triage.cases[::-1], asked.query.page, CASES_PER_PAGE)}
 
 
+def _robot(asked: TabRequest) -> dict[str, Any]:
+    try:
+        robot = asked.session.env.describe()
+    except EnvError as error:
+        return {"problem": str(error)}
+    return {"problem": "", "robot": robot, "described": RobotNotes.of(robot)}
+
+
+def _deploy(asked: TabRequest) -> dict[str, Any]:
+    return {"report": robustness_of(asked.session)}
+
+
 def _judged(session: SessionView) -> bool:
     return session.summary.kind == "run"
 
@@ -133,6 +148,10 @@ TABS = {
     "compare": Tab("Compare", "session/compare.html", _compare, _judged),
     "lineage": Tab("Lineage", "session/lineage.html", _lineage, _judged),
     "criteria": Tab("Criteria", "session/criteria.html", applies=_judged),
+    "robot": Tab("Robot", "session/robot.html", _robot, lambda session: session.in_mujoco),
+    "deploy": Tab(
+        "Deploy", "session/deploy.html", _deploy, lambda session: session.in_mujoco and bool(session.best)
+    ),
     "triage": Tab("Triage", "session/triage.html", _triage),
     "calls": Tab("Model calls", "session/calls.html", _calls, _judged),
     "details": Tab("Details", "session/details.html"),
@@ -157,6 +176,7 @@ def session_page(
         tab=query.tab,
         section=section,
         measures=LIBRARY,
+        offered_nodes=offered_nodes(),
         **section.context(TabRequest(feed, session, query)),
     )
 

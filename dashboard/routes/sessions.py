@@ -1,5 +1,6 @@
 """Starting, searching, renaming and deleting sessions, with their list and the form for a new one."""
 
+import re
 import shutil
 import tempfile
 from collections import Counter
@@ -11,6 +12,7 @@ from fastapi import APIRouter, File, Form, HTTPException, Query, Request, Respon
 from pydantic import BaseModel, Field
 
 import p2p
+from p2p.clips.recording import LONGEST, MAX_CLIP_BYTES
 from p2p.dashboard.common import (
     NO_NULL,
     Body,
@@ -29,6 +31,7 @@ from p2p.inputs.references import MAX_IMAGE_BYTES, MAX_VIDEO_BYTES, MAX_VIDEO_SE
 from p2p.judges.criteria import Criteria
 from p2p.store.calls import ModelCall
 from p2p.store.events import Status
+from p2p.store.listing import Listed
 from p2p.store.request import MAX_INTENT_CHARACTERS
 from p2p.store.steering import MAX_TITLE_CHARACTERS
 from p2p.store.summary import Summary
@@ -37,7 +40,7 @@ from p2p.training.presets import Sim
 api = APIRouter(prefix="/sessions", tags=["Sessions"])
 pages = APIRouter()
 
-UPLOAD_LIMITS = {"image": MAX_IMAGE_BYTES, "video": MAX_VIDEO_BYTES}
+UPLOAD_LIMITS = {"image": MAX_IMAGE_BYTES, "video": MAX_VIDEO_BYTES, "motion": MAX_CLIP_BYTES}
 # The form's cards, in order. A field goes to the API under its name, which `NewSession` must have.
 FORM_PARTS = ["new/intent.html", "new/robot.html", "new/settings.html", "new/placement.html"]
 
@@ -51,6 +54,9 @@ class NewSession(Body):
     """For a real robot: sensors only, PD targets, and randomised judging."""
     terrain: str | None = Field(None, max_length=100)
     """`rough`, `slope` or `stairs`."""
+    motion_fps: float | None = None
+    motion_window: str | None = Field(None, max_length=40)
+    """Of an uploaded clip: its frame rate, and the seconds to imitate, such as `10:20`."""
     model: str | None = Field(None, max_length=200)
     """`builtin` or `provider:name`. Null: by the key that the server has."""
     vision_model: str | None = Field(None, max_length=200)
@@ -102,26 +108,24 @@ class SessionFilters(BaseModel):
     page: int = Field(1, ge=1)
     per_page: int = Field(50, ge=1, le=1000)
 
-    def select(self, newest_first: Sequence[Summary]) -> list[Summary]:
-        words = self.q.casefold().split()
+    def select(self, newest_first: Sequence[Listed]) -> list[Listed]:
         found = [
-            summary
-            for summary in newest_first
-            if self.status in ("", "deleted", summary.status)
-            and self.env in ("", summary.env)
-            and self.model in ("", summary.model)
-            and all(word in _searched(summary) for word in words)
+            row
+            for row in newest_first
+            if self.status in ("", "deleted", row.status)
+            and self.env in ("", row.env)
+            and self.model in ("", row.model)
         ]
+        for word in self.q.casefold().split():
+            found = [row for row in found if word in _searched(row)]
         if self.sort == "score":
             # The score of a `train` session is a return, which no judge's score compares with.
             found.sort(key=lambda s: (s.kind == "train", s.score is None, -(s.score or 0.0)))
         return found[::-1] if self.sort == "oldest" else found
 
 
-def _searched(summary: Summary) -> str:
-    corrections = (correction.text for correction in summary.corrections)
-    texts = (summary.id, summary.title, summary.intent, summary.env, summary.model, *corrections)
-    return "\n".join(texts).casefold()
+def _searched(row: Listed) -> str:
+    return "\n".join((row.id, row.title, row.intent, row.env, row.model, row.corrections)).casefold()
 
 
 class SessionList(BaseModel):
@@ -133,9 +137,9 @@ class SessionList(BaseModel):
 @api.get("")
 def list_sessions(feed: TheFeed, filters: Annotated[SessionFilters, Query()]) -> SessionList:
     """Search and filter the sessions."""
-    found = filters.select(feed.summaries(deleted=filters.status == "deleted"))
+    found = filters.select(feed.listing(deleted=filters.status == "deleted"))
     page = page_of(found, filters.page, filters.per_page)
-    shown = list(page.items) if page.number == filters.page else []
+    shown = feed.summaries_of(row.id for row in page.items) if page.number == filters.page else []
     return SessionList(sessions=shown, total=page.total, pages=page.pages)
 
 
@@ -154,10 +158,16 @@ def start_with_references(
         UploadFile | None,
         File(description=f"Up to {MAX_VIDEO_BYTES / 1e6:g} MB and {MAX_VIDEO_SECONDS:g} s."),
     ] = None,
+    motion: Annotated[
+        UploadFile | None,
+        File(description=f"An npz, a csv or a BVH file, up to {MAX_CLIP_BYTES / 1e6:g} MB."),
+    ] = None,
 ) -> Summary:
-    """Start a session with an image or a video of what is wanted."""
+    """Start a session with an image, a video or a motion clip of what is wanted."""
     parsed = parse_request(NewSession, request)
-    uploads = {kind: upload for kind, upload in (("image", image), ("video", video)) if upload}
+    uploads = {
+        kind: upload for kind, upload in zip(UPLOAD_LIMITS, (image, video, motion), strict=True) if upload
+    }
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
         return _start(parsed, Path(folder), uploads)
 
@@ -172,7 +182,10 @@ def _start(request: NewSession, folder: Path, uploads: dict[str, UploadFile]) ->
             raise HTTPException(
                 413, f"The {kind} is {size / 1e6:.4g} MB, over the limit of {limit / 1e6:g} MB."
             )
-        arguments[kind] = folder / kind
+        # A clip's name is shown, and may state its frame rate.
+        name = re.sub(r"[^\w.-]", "_", upload.filename or "")[-60:].lstrip(".")
+        arguments[kind] = folder / kind / (name or kind)
+        arguments[kind].parent.mkdir()
         with arguments[kind].open("wb") as file:
             shutil.copyfileobj(upload.file, file)
     try:
@@ -180,7 +193,7 @@ def _start(request: NewSession, folder: Path, uploads: dict[str, UploadFile]) ->
     except InputError as error:
         cause = str(error)
         for kind, upload in uploads.items():
-            cause = cause.replace(str(folder / kind), repr(upload.filename))
+            cause = cause.replace(str(arguments[kind]), repr(upload.filename))
         raise InputError(cause) from error
 
 
@@ -216,18 +229,21 @@ def model_calls(session: TheSession) -> list[ModelCall]:
 
 @pages.get("/")
 def sessions_page(request: Request, feed: TheFeed, filters: Annotated[SessionFilters, Query()]) -> Response:
-    after, kept, deleted = feed.latest(), feed.summaries(), feed.summaries(deleted=True)
-    found = filters.select(deleted if filters.status == "deleted" else kept)
+    after, kept, deleted = feed.latest(), feed.listing(), feed.listing(deleted=True)
+    page = page_of(
+        filters.select(deleted if filters.status == "deleted" else kept), filters.page, filters.per_page
+    )
     return render(
         request,
         "sessions.html",
         after=after,
         filters=filters,
-        page=page_of(found, filters.page, filters.per_page),
+        page=page,
+        shown=feed.summaries_of(row.id for row in page.items),
         total=len(kept),
-        statuses=Counter(summary.status for summary in kept) + Counter({"deleted": len(deleted)}),
-        envs=Counter(summary.env for summary in kept),
-        models=Counter(summary.model for summary in kept),
+        statuses=Counter(row.status for row in kept) + Counter({"deleted": len(deleted)}),
+        envs=Counter(row.env for row in kept),
+        models=Counter(row.model for row in kept),
     )
 
 
@@ -250,6 +266,7 @@ def new_session_page(
         terrains=TERRAINS,
         upload_limits=UPLOAD_LIMITS,
         most_video_seconds=MAX_VIDEO_SECONDS,
+        most_clip_seconds=LONGEST,
         most_characters=MAX_INTENT_CHARACTERS,
         **models_and_nodes(),
     )

@@ -1,14 +1,21 @@
 """Steering a session, with the editors of criteria and rewards. A detached controller does any training."""
 
+from typing import Literal
+
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 
 import p2p
-from p2p.dashboard.common import Body, SessionId, Switch, TheIteration, TheSession
+from p2p.dashboard.common import NO_NULL, Body, SessionId, Switch, TheFeed, TheIteration, TheSession
+from p2p.dashboard.routes.events import Cursor
 from p2p.dashboard.templating import render
+from p2p.dashboard.views import spent_of
+from p2p.errors import InputError
 from p2p.inputs.files import MAX_TEXT_BYTES
 from p2p.judges.criteria import Criteria
 from p2p.judges.measures import LIBRARY
+from p2p.store.history import History
+from p2p.store.request import Budget
 from p2p.store.steering import MAX_REMARK_CHARACTERS
 from p2p.store.summary import Summary
 from p2p.training.results import DryRun
@@ -18,12 +25,15 @@ pages = APIRouter(prefix="/sessions/{id}/edit")
 
 
 class NewBudget(Body):
-    """What is null stays as it is."""
+    """What is null stays as it is, and `none` lifts a limit."""
 
     iterations: int | None = None
-    minutes: float | None = None
-    steps: int | None = None
-    max_cost: float | None = None
+    minutes: float | Literal["none"] | None = None
+    steps: int | Literal["none"] | None = None
+    max_cost: float | Literal["none"] | None = None
+    nodes: list[str] | None = Field(None, max_length=1000)
+    cluster: str | None = Field(None, max_length=300, pattern=NO_NULL)
+    """With `none` and no nodes, it trains on every node."""
     vision_model: str | None = Field(None, max_length=200)
     """Another video judge, or `none`."""
 
@@ -59,9 +69,24 @@ def pause(session_id: SessionId) -> Summary:
 
 
 @api.post("/resume")
-def resume(session_id: SessionId, budget: NewBudget | None = None) -> Summary:
-    """Go on from the last finished step, with a new budget or video judge if one is given."""
-    return p2p.resume(session_id, **dict(budget or NewBudget()), detach=True)
+def resume(session: TheSession, budget: NewBudget | None = None) -> Summary:
+    """Go on from the last finished step, with a new budget, nodes or video judge if one is given."""
+    budget = budget or NewBudget()
+    if session.summary.status == "not_passed" and not budget.vision_model:
+        _require_room(session.history, budget)
+    return p2p.resume(session.id, **dict(budget), detach=True)
+
+
+def _require_room(history: History, budget: NewBudget) -> None:
+    """A session that has ended would only end again if a new budget left a limit used up."""
+    given = budget.model_dump(include=set(Budget.model_fields), exclude_none=True)
+    if not given:
+        return
+    limits, spent = dict(history.request.budget) | given, spent_of(history)
+    for name, limit in limits.items():
+        if limit not in (None, "none") and name in spent and limit <= spent[name]:
+            flag, lift = name.replace("_", "-"), ", or lift that limit" * (name != "iterations")
+            raise InputError(f"--{flag} must be over {round(spent[name], 2):,}, which is used up{lift}.")
 
 
 @api.post("/cancel")
@@ -106,9 +131,19 @@ def check_reward(session_id: SessionId, body: RewardSource) -> DryRun:
 
 
 @api.post("/reward")
-def edit_reward(session_id: SessionId, body: RewardSource) -> Summary:
-    """Dry-run a reward, confined, and make it the next iteration's."""
-    return p2p.edit_reward(session_id, source=body.source, detach=True)
+def edit_reward(feed: TheFeed, session: TheSession, body: RewardSource, after: Cursor) -> Summary:
+    """Dry-run a reward, confined, and make it the next iteration's.
+
+    `after` is the last event that the sender has seen. To replace a waiting edit that came later is a 409.
+    """
+    waiting = session.history.edited
+    unseen = after is not None and feed.events(session.id, after, "reward_edited")
+    if unseen and waiting and waiting.source != body.source:
+        raise HTTPException(
+            409,
+            "Yours would replace a newer edit that waits to train. Reload to see it: your text is kept.",
+        )
+    return p2p.edit_reward(session.id, source=body.source, detach=True)
 
 
 @api.put("/iterations/{number}/verdict")
@@ -124,8 +159,23 @@ def criteria_editor(request: Request, session: TheSession) -> Response:
     return render(request, "edit_criteria.html", session=session, measures=LIBRARY)
 
 
+@pages.get("/reward")
+def waiting_reward_editor(request: Request, session: TheSession) -> Response:
+    if not (waiting := session.history.edited):
+        raise HTTPException(
+            404, "No edited reward waits. One that has trained is in its iteration, on the timeline."
+        )
+    return render(request, "edit_reward.html", session=session, source=waiting.source, number=None)
+
+
 @pages.get("/reward/{number}")
 def reward_editor(request: Request, iteration: TheIteration) -> Response:
     if iteration.session.summary.kind != "run":
         raise HTTPException(404, "A session of `p2p train` has one reward. Start another to change it.")
-    return render(request, "edit_reward.html", session=iteration.session, it=iteration)
+    return render(
+        request,
+        "edit_reward.html",
+        session=iteration.session,
+        source=iteration.candidate.source,
+        number=iteration.number,
+    )

@@ -27,9 +27,11 @@ from p2p.dashboard.common import (
     PageNumber,
     TheFeed,
     models_and_nodes,
+    offered_nodes,
     page_of,
     parse_request,
 )
+from p2p.dashboard.filters import moment
 from p2p.dashboard.templating import render
 from p2p.dashboard.urls import file_url, poster_url
 from p2p.errors import InputError
@@ -57,6 +59,10 @@ pages = APIRouter(prefix="/sweeps")
 
 POLL_SECONDS, BEAT_SECONDS = 0.5, 3
 BAD_INPUT_CODE = 2
+NO_FOLDER = (
+    "An upload has no folder to start from, so give a robot's file by its full path on the server, "
+    "and run a suite with clips from a terminal."
+)
 SWEEPS_PER_PAGE, CASES_PER_PAGE, PAIRS_PER_PAGE = 50, 60, 50
 
 
@@ -95,10 +101,12 @@ def comparable_sides(everything: Sequence[Sweep]) -> dict[str, str]:
     """What can be compared, with a name for each: a whole sweep as `ID`, and one of its arms as `ID.N`."""
     names = {}
     for sweep in everything:
-        several = len(sweep.arms) > 1
-        names[f"{sweep.id}"] = f"{sweep.name}: {'every arm' if several else sweep.arms[0]} ({sweep.id})"
+        several, title = len(sweep.arms) > 1, f"{sweep.name}, {moment(sweep.created)}"
+        names[f"{sweep.id}"] = (
+            f"{title}: {'every arm' if several else sweep.arms[0]}; {sweep.budget} ({sweep.id})"
+        )
         for number, arm in enumerate(sweep.arms if several else (), 1):
-            names[f"{sweep.id}.{number}"] = f"{sweep.name}: {arm} ({sweep.id})"
+            names[f"{sweep.id}.{number}"] = f"{title}: {arm} ({sweep.id})"
     return names
 
 
@@ -112,17 +120,17 @@ def rows_of_side(side: str) -> list[Row]:
 
 
 Text = Annotated[str, Field(max_length=1000, pattern=NO_NULL)]
-Bundled = Literal["quick", "full"]
+Bundled = Literal["quick", "full", "robots"]
 
 
 class SweepControls(Body):
-    """These may change when a sweep goes on. What is null stays as it is."""
+    """These may change when a sweep goes on. What is null stays as it is, and `none` lifts it."""
 
-    max_cost: float | None = None
+    max_cost: float | Literal["none"] | None = None
     """In USD, for the whole sweep."""
-    gate: float | None = None
+    gate: float | Literal["none"] | None = None
     """The pass rate, from 0 to 1, that a stage needs."""
-    parallel: int | None = None
+    parallel: int | Literal["none"] | None = None
     """How many cases run at once."""
     nodes: list[Text] | None = Field(None, min_length=1, max_length=100)
     cluster: Text | None = None
@@ -170,9 +178,9 @@ TheSweep = Annotated[Sweep, Depends(_sweep)]
 
 
 @api.get("")
-def list_sweeps() -> list[Brief]:
+def list_sweeps(deleted: bool = False) -> list[Brief]:
     """Newest first."""
-    return [Brief(**dict(sweep)) for sweep in sweeps.list()]
+    return [Brief(**dict(sweep)) for sweep in sweeps.list(deleted=deleted)]
 
 
 @api.post("", status_code=201)
@@ -195,7 +203,12 @@ def start_sweep_with_csv(
     stem = re.sub(r"[^\w ()-]", "_", PureWindowsPath(csv.filename or "").stem)[:60].lstrip("- ")
     with tempfile.TemporaryDirectory(prefix="p2p-") as folder:
         (file := Path(folder, f"{stem or 'suite'}.csv")).write_bytes(csv.file.read())
-        return _bench([file.name, *parsed.flags()], folder)
+        try:
+            return _bench([file.name, *parsed.flags()], folder)
+        except InputError as error:
+            if (temporary := f"{Path(folder).resolve()}/") not in str(error):
+                raise
+            raise InputError(f"{str(error).replace(temporary, '')}\n{NO_FOLDER}") from error
 
 
 @api.get("/events", response_class=EventSourceResponse)
@@ -246,13 +259,39 @@ def resume_sweep(sweep: TheSweep, body: SweepControls | None = None) -> Sweep:
     """Go on with every case that is not settled."""
     if sweep.status == "running":
         raise HTTPException(409, f"Sweep {sweep.id} is running.")
-    return _bench([f"--resume={sweep.id}", *(body.flags() if body else ())])
+    body = body or SweepControls()
+    if (
+        sweep.status == "capped"
+        and isinstance(body.max_cost, float)
+        and body.max_cost <= (sweep.controls.max_cost or 0.0)
+    ):
+        raise InputError(
+            f"--max-cost must be over {sweep.controls.max_cost:g}, which is used up, or lift that limit."
+        )
+    # An overrule or a retry may lift a stage over the gate as it is.
+    same_rates = not any(row.steered or row.status == "crashed" for row in sweep.cases)
+    if (
+        sweep.status == "gated"
+        and same_rates
+        and isinstance(body.gate, float)
+        and body.gate >= (sweep.controls.gate or 0.0)
+    ):
+        raise InputError(
+            f"--gate must be under {sweep.controls.gate:g}, which stopped it, or lift that limit."
+        )
+    return _bench([f"--resume={sweep.id}", *body.flags()])
 
 
 @api.delete("/{id}", status_code=204)
 def delete_sweep(id: str) -> None:
-    """Remove its record for good. Its sessions stay."""
+    """Take it off the list, until `restore`. Its sessions stay."""
     sweeps.delete(id)
+
+
+@api.post("/{id}/restore")
+def restore_sweep(id: str) -> Sweep:
+    """Undo a delete."""
+    return sweeps.restore(id)
 
 
 def _bench(arguments: Sequence[str], folder: str | None = None) -> Sweep:
@@ -272,7 +311,14 @@ def _bench(arguments: Sequence[str], folder: str | None = None) -> Sweep:
 def sweeps_page(request: Request, page: PageNumber = 1) -> Response:
     found = sweeps.list()
     shown = page_of(found, page, SWEEPS_PER_PAGE)
-    return render(request, "sweeps/list.html", sweeps=found, page=shown, outcomes=OUTCOMES)
+    return render(
+        request,
+        "sweeps/list.html",
+        sweeps=found,
+        deleted=sweeps.list(deleted=True),
+        page=shown,
+        outcomes=OUTCOMES,
+    )
 
 
 @pages.get("/new")
@@ -336,6 +382,7 @@ def sweep_page(
         counts={name: Counter(getattr(row, name) for row in rows) for name in ("outcome", *GROUPINGS)},
         page=page,
         clips=clips_of(page.items),
+        nodes=offered_nodes(),
         live=live,
         stopping=sweep.status == "running" and is_stopping(str(sweep.id)),
         outcomes=OUTCOMES,

@@ -11,9 +11,9 @@ from p2p.errors import InputError
 from p2p.store.lock import SessionBusy
 from p2p.store.request import MAX_INTENT_CHARACTERS
 from p2p.store.summary import Summary
+from p2p.triage_agent.causes import CAUSES
 from p2p.triage_agent.events import Case, PendingFix, Round, TriageDecided
-from p2p.triage_agent.probes import CAUSES, PROBES
-from p2p.triage_agent.records import ProbeResult, TriageLimits
+from p2p.triage_agent.records import Fact, ProbeResult, TriageLimits
 from p2p.triage_agent.report import Diagnosis, report
 
 api = APIRouter(prefix="/sessions/{id}/triage", tags=["Triage"])
@@ -98,9 +98,17 @@ def decisions_of(round: Round) -> list[tuple[TriageDecided, list[ProbeResult]]]:
     return decisions
 
 
+def term_agreements(facts: list[Fact]) -> list[tuple[str, float, str]]:
+    """Each reward term's name, its correlation with the judge, and what it pays."""
+    texts = {fact.id: fact.text for fact in facts}
+    ids = {fact.id.removesuffix(".agreement"): fact.value for fact in facts if fact.id.endswith(".agreement")}
+    terms = (id for id in ids if id.startswith("term.") and f"{id}.spread" in texts)
+    return [(id.removeprefix("term."), ids[id] or 0.0, texts[f"{id}.spread"]) for id in terms]
+
+
 # Globals, since imported macros cannot see a page's own variables.
-ENVIRONMENT.globals |= {f.__name__: f for f in (decisions_of, is_current, outcome_of_case)}
-ENVIRONMENT.globals |= {"causes": CAUSES, "probes": PROBES}
+ENVIRONMENT.globals |= {f.__name__: f for f in (decisions_of, is_current, outcome_of_case, term_agreements)}
+ENVIRONMENT.globals |= {"causes": CAUSES}
 
 
 class Triage(BaseModel):

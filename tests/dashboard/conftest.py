@@ -2,11 +2,11 @@
 
 import shutil
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 import p2p
 from p2p.dashboard.server import Server
@@ -92,5 +92,8 @@ def page(context):
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: "://127.0.0.1:" in request.url or faults.append(request.url))
     yield page
+    if not page.is_closed() and page.url.startswith("http"):
+        with suppress(Error):  # it was leaving for another page
+            page.evaluate("localStorage.clear()")  # or its drafts would fill the next test's forms
     page.close()
     assert not faults

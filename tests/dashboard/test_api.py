@@ -185,3 +185,19 @@ def test_every_view_of_a_session_renders_at_every_point_of_its_life(client, stor
                 assert client.get(f"/sessions/{growing.id}{view}").status_code == 200, (event.kind, view)
     shown = client.get(f"/api/sessions/{growing.id}/iterations").json()
     assert [it["best"] for it in shown] == [False, True, False]
+
+
+def test_a_robustness_report_is_made_once_and_shown_as_text(client, made_up, monkeypatch):
+    def export(session_id, format, out):
+        made.append(format)
+        out.write_text("# Title\n\nAll pass.\n\n| Parameter | Fails at |\n|---|---|\n| <b>Mass | |\n")
+
+    made, session = [], made_up(0.9)
+    monkeypatch.setattr("p2p.export", export)
+    tab = f"/sessions/{session.id}?tab=deploy"
+    assert f"POST /api/sessions/{session.id}/robustness" in client.get(tab).text
+    first, again = (client.post(f"/api/sessions/{session.id}/robustness").json() for _ in range(2))
+    assert first == again and made == ["robustness"]
+    assert (first["paragraphs"], first["rows"]) == (["All pass."], [["<b>Mass", ""]])
+    assert "<td>&lt;b&gt;Mass</td>" in client.get(tab).text
+    assert client.get(first["url"]).text.startswith("# Title")

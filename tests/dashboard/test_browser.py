@@ -92,6 +92,9 @@ def test_an_editor_that_was_left_open_loses_neither_its_own_change_nor_a_newer_o
     page.get_by_label("Weight").last.fill("6")
     page.get_by_role("button", name="Start training").click()
     expect(page.locator(".criteria-editor output")).to_contain_text("Nothing was saved")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Discard changes").click()
+    expect(page.get_by_label("Weight").last).to_have_value("5")
 
     page.goto(f"/sessions/{summary.id}")
     page.get_by_label("Weight").first.fill("9")
@@ -210,6 +213,7 @@ def test_an_iteration_is_overruled_forked_and_given_a_reward_by_hand(page, made_
     page.get_by_label("Actions on iteration 2").click()
     page.get_by_role("button", name="Fork from here").click()
     expect(page.locator("#heading")).to_contain_text(f"Forked from {session.id} at iteration 2")
+    page.wait_for_load_state()  # the heading shows before the scripts run
     page.get_by_role("switch").click()
     expect(page.get_by_role("switch")).to_be_checked()
 

@@ -1,104 +1,51 @@
-"""The rollout console in Chromium, on a session that was really trained."""
+"""The live console in Chromium, on a session that was really trained."""
 
 import io
 import json
 import re
-import socket
-import threading
 import zipfile
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
-from websockets.sync.client import connect
 
 import p2p
-from p2p.console import saved_episodes
 from p2p.runner.episodes import Recording
-from p2p.store.database import Store
 from p2p.store.events import Raced
 from p2p.store.session import Session
-from p2p.store.steering import Renamed
 from tests.console.helpers import (
     STEPS,
     act,
     be_patient,
     begun,
+    closed_port,
     console_context,
     openpi_server,
-    saved,
     unpack_balancer,
 )
-from tests.dashboard.conftest import BEARER, serving
+from tests.dashboard.conftest import serving
+from tests.dashboard.console_helpers import (
+    FRAMES,
+    GAMEPAD,
+    Person,
+    copied_into,
+    gated_films,
+    points,
+)
 from tests.mjcf.models import write_dog
 
-GAMEPAD = """() => {
-    window.pad = { id: "made up", mapping: "standard", axes: [0, 0, 0, 0] };
-    pad.buttons = Array.from({ length: 16 }, () => ({}));
-    navigator.getGamepads = () => [null, pad];
-    dispatchEvent(new Event("gamepadconnected"));
-}"""
-FRAMES = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
-
-@pytest.fixture(autouse=True)
-def patient(monkeypatch):
+@pytest.fixture
+def session(store, tmp_path, monkeypatch):
     be_patient(monkeypatch)
+    return copied_into(store, unpack_balancer(tmp_path / "home"))
 
 
 @pytest.fixture
 def filming(monkeypatch):
-    """A saved episode's videos wait for this to be set, so that its progress is on the page to be seen."""
-    allowed, film = threading.Event(), saved_episodes.film
-    monkeypatch.setattr(saved_episodes, "film", lambda *arguments: allowed.wait() and film(*arguments))
-    yield allowed
-    allowed.set()
-
-
-@pytest.fixture
-def session(store, tmp_path):
-    """A copy of the trained session in the server's store."""
-    return copied_into(store, unpack_balancer(tmp_path / "home"))
-
-
-def copied_into(store, home):
-    with Store(home) as other:
-        source = Session(other, other.find("last"))
-        source.folder.replace(store.folder(session_id := store.new_id()))
-        for _, when, event in other.events(source.id):
-            store.append(session_id, event, when)
-    (session := Session(store, session_id)).emit(Renamed(title=""))  # which lists it
-    return session
-
-
-class Person:
-    def __init__(self, page, session):
-        self.page, self.steps = page, 0
-        page.goto(f"/sessions/{session.id}/rollout")
-        expect(self.button("Intervene")).to_be_enabled()
-
-    def button(self, name):
-        return self.page.get_by_role("button", name=name)
-
-    def step(self, count):
-        for _ in range(count):
-            self.page.keyboard.press(".")
-        self.is_at(self.steps + count)
-
-    def is_at(self, steps, who=None):
-        self.steps = steps
-        expect(self.page.locator(".elapsed")).to_have_text(f"{steps * 0.04:.2f} of 2 s")
-        if who:
-            expect(self.page.locator("#in-control")).to_have_text(f"{who} in control")
-
-    def picture(self):
-        return self.page.locator("canvas").evaluate("canvas => canvas.toDataURL()")
-
-
-def points(plot):
-    return plot.locator("polyline").first.get_attribute("points").split()
+    yield from gated_films(monkeypatch)
 
 
 def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks(
@@ -178,7 +125,7 @@ def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks
     replay.locator(".critic select").select_option("None")
     expect(replay.locator(".critic time-plot")).to_be_hidden()
 
-    page.get_by_label("Note").fill("<u>Too</u> wobbly.")
+    page.get_by_label("Note", exact=True).fill("<u>Too</u> wobbly.")
     me.button("Fail").click()
     expect(tile).to_contain_text("Fail")
     expect(tile.locator(".remark")).to_have_text("<u>Too</u> wobbly.")
@@ -224,8 +171,7 @@ def test_a_gamepad_drives_a_server_s_faults_are_shown_and_a_second_tab_takes_the
         me.button("New episode").click()
 
     page.locator("[data-source=policy] select").select_option("openpi server")
-    with socket.create_server(("127.0.0.1", 0)) as closed:
-        port = closed.getsockname()[1]
+    port = closed_port()
     use(f"127.0.0.1:{port}")
     expect(page.locator(".faults")).to_contain_text(f"ws://127.0.0.1:{port} cannot be reached")
     with openpi_server(lambda observation: {"actions": np.zeros((5, 7))}) as address:
@@ -248,21 +194,6 @@ def test_a_gamepad_drives_a_server_s_faults_are_shown_and_a_second_tab_takes_the
         expect(page.locator(".curtain")).to_contain_text("open in another tab")
 
 
-def test_play_runs_the_server_that_the_form_names_once_it_is_up(page, session):
-    me = Person(page, session)
-    with socket.create_server(("127.0.0.1", 0)) as closed:
-        port = closed.getsockname()[1]
-    page.locator("[data-source=policy] select").select_option("openpi server")
-    page.get_by_label("Policy server").fill(f"127.0.0.1:{port}")
-    me.button("New episode").click()
-    expect(page.locator(".faults")).to_contain_text("cannot be reached")
-    with openpi_server(lambda observation: {"actions": [0.01]}, port=port):
-        me.button("Play").click()
-        me.is_at(STEPS)
-    assert page.locator(".actuators .reading").text_content() == "0.01"
-    expect(page.locator("#live .phase")).to_contain_text(f"127.0.0.1:{port}")
-
-
 def test_no_step_is_taken_under_other_settings_than_the_form_shows(page, session):
     me, seed = Person(page, session), page.get_by_label("Seed")
     seed.fill("7")
@@ -281,114 +212,6 @@ def test_no_step_is_taken_under_other_settings_than_the_form_shows(page, session
     expect(seed).to_have_value("8")
     [episode] = Session(session.store, session.id).history.episodes.kept
     assert (episode.saved.seed, episode.saved.steps) == (7, 1)
-
-
-def test_a_replay_shows_the_critic_and_the_note_in_force(page, client, session):
-    with console_context(session.id) as ctx:
-        saved(ctx, 3)
-    page.goto(f"/sessions/{session.id}/rollout?episode=1")
-    expect(page.locator("episode-replay video")).to_have_count(2)
-    critic, note = page.locator("episode-replay .critic"), page.get_by_label("Note")
-    expect(critic.locator("time-plot")).to_be_visible()
-    critic.locator("select").select_option("openpi server")
-    assert critic.locator("time-plot").is_hidden()
-    first = session.history.iterations[0]
-    session.emit(first.proposed.model_copy(update={"iteration": 2, "trials": []}))
-    session.emit(Raced(iteration=2, finalist=first.raced.finalist))
-    expect(critic.locator("option").first).to_have_text("Iteration 2")
-
-    note.fill("Mine ")
-    page.get_by_role("heading", name="Saved episodes").click()
-    expect(page.locator("#episode-1 .remark")).to_have_text("Mine")
-    client.put(f"/api/sessions/{session.id}/episodes/1/review", json={"passed": None, "note": "Newer"})
-    expect(page.locator("#episode-1 .remark")).to_have_text("Newer")
-    assert note.input_value() == "Newer"
-
-
-def test_a_server_that_stops_saves_the_accepted_takeovers(session):
-    with (
-        serving() as url,
-        connect(
-            f"ws{url[4:]}/api/sessions/{session.id}/console", additional_headers=BEARER, proxy=None
-        ) as console,
-    ):
-        for press in ("step", "intervene", "step", "accept", "intervene", "step"):
-            console.send(json.dumps({"do": press}))
-        while b'"steps":3' not in console.recv(90):
-            console.send('{"do": "seen"}')
-    [episode] = Session(session.store, session.id).history.episodes.kept
-    assert episode.saved.steps == 2 and [(s.start, s.end) for s in episode.saved.segments] == [(1, 2)]
-
-
-def test_a_takeover_counts_as_measured_only_if_it_was(client, session):
-    with console_context(session.id) as ctx:
-        script = ("intervene", 1, "accept")
-        saved_episodes.finish(ctx, saved(ctx, *script))
-        with openpi_server(lambda observation: {"actions": [0.0]}) as address:
-            number = saved(ctx, *script, policy=address, critic=None, pictures=False)
-        saved_episodes.finish(ctx, number)
-    assert "2 takeovers, 1 measured" in client.get(f"/sessions/{session.id}/rollout").text
-
-
-def test_a_zip_is_served_only_while_it_holds_what_the_page_says(page, client, session, filming):
-    api, link = f"/api/sessions/{session.id}", page.get_by_role("link", name="Download the zip")
-
-    def export():
-        client.post(f"{api}/dataset", json={"episodes": "saved"}).raise_for_status()
-        while (state := client.get(f"{api}/dataset").json()["state"]) != "done":
-            assert state != "failed"
-            page.wait_for_timeout(100)
-        with zipfile.ZipFile(io.BytesIO(client.get(f"{api}/dataset.zip").content)) as archive:
-            table = archive.read(f"{session.id}-lerobot/meta/episodes/chunk-000/file-000.parquet")
-        return [(row["qc_verdict"], row["qc_note"]) for row in pq.read_table(io.BytesIO(table)).to_pylist()]
-
-    with console_context(session.id) as ctx:
-        saved(ctx, 2)
-        saved(ctx, 2)
-        client.post(f"{api}/dataset", json={"episodes": "saved"})
-        other = client.post(f"{api}/dataset", json={"episodes": "all"})
-        filming.set()
-        assert export() == [("", ""), ("", "")]
-        for change, rows in (
-            (lambda: client.put(f"{api}/episodes/1/review", json={"passed": True}), [("pass", ""), ("", "")]),
-            (lambda: client.delete(f"{api}/episodes/2"), [("pass", "")]),
-            (
-                lambda: client.put(f"{api}/episodes/1/review", json={"passed": True, "note": "a"}),
-                [("pass", "a")],
-            ),
-            (lambda: saved(ctx, 2), [("pass", "a"), ("", "")]),
-        ):
-            change()
-            assert client.get(f"{api}/dataset.zip").status_code == 409
-            assert export() == rows
-    assert other.status_code == 409
-
-    page.goto(f"/sessions/{session.id}/rollout")
-    expect(link).to_be_visible()
-    page.get_by_label("Both").check()
-    expect(link).to_be_hidden()
-    page.get_by_label("2 saved episodes").check()
-    page.get_by_label("Delete episode 3").click()
-    expect(page.get_by_label("1 saved episode")).to_be_checked()
-    expect(link).to_be_hidden()
-    page.get_by_role("button", name="Undo", exact=True).click()
-    expect(link).to_be_visible()
-
-
-def test_a_save_that_was_cut_short_is_finished_when_its_page_is_opened(page, session):
-    with console_context(session.id) as ctx:
-        saved(ctx, 3)
-    page.goto(f"/sessions/{session.id}/rollout?episode=1")
-    expect(page.locator("episode-replay video")).to_have_count(2)
-    page.get_by_label("Delete episode 1").click()
-    expect(page.locator("#no-tiles")).to_be_visible()
-    page.get_by_role("button", name="Undo").click()
-    expect(page.locator("#episode-1 img")).to_be_visible()
-    page.get_by_role("switch").click()
-    expect(page.get_by_role("switch")).to_be_checked()
-    assert (
-        p2p.show(session.id).saved_episodes and Session(session.store, session.id).history.episodes.as_starts
-    )
 
 
 def test_the_critic_s_axis_grows_with_a_long_episode(page, session):
@@ -445,23 +268,42 @@ def test_the_page_and_the_navigation_fit_a_phone(page, session):
     assert all(left["x"] + left["width"] <= right["x"] + 0.5 for left, right in pairwise(boxes))
 
 
-def test_an_environment_that_cannot_be_taken_over_says_so(client, url, made_up):
-    session = made_up(0.5)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(session.env.backend), "external", True)
-        text = client.get(f"/sessions/{session.id}/rollout").text
-    assert "cannot be taken over" in text and "Intervene" not in text and "Export dataset" in text
+def test_a_double_click_counts_once_and_typed_settings_outlive_a_reload(page, session):
+    me = Person(page, session)
+    me.button("Intervene").dblclick(delay=150)
+    me.step(1)
+    me.is_at(1, "Human")
+    me.button("Accept").dblclick(delay=150)
+    me.step(1)
+    me.is_at(2, "Policy")
+    page.get_by_label("Seed").fill("41")
+    page.reload()
+    me.is_at(2)
+    expect(page.get_by_label("Seed")).to_have_value("41")
+    expect(me.button("Play")).to_be_disabled()
 
 
-def test_bad_requests_name_their_cause(client, url, session):
-    api = f"/api/sessions/{session.id}"
-    assert client.put(f"{api}/episodes/3/review", json={"passed": True}).status_code == 404
-    assert client.get(f"/sessions/{session.id}/rollout?episode=3").status_code == 404
-    assert client.get(f"{api}/dataset.zip").status_code == 404
-    assert "No episode is saved" in client.post(f"{api}/dataset", json={"episodes": "saved"}).text
-    with connect(
-        f"{url.replace('http', 'ws')}{api}/console", additional_headers=BEARER, proxy=None
-    ) as console:
-        console.send('{"do": "pace", "speed": 9}')
-        while b"speed: Input should be less than" not in console.recv(60):
-            console.send('{"do": "seen"}')
+def test_a_gamepad_of_an_unknown_layout_drives_nothing(page, session):
+    me = Person(page, session)
+    page.get_by_label("Absolute").check()
+    page.evaluate(GAMEPAD)
+    page.evaluate(FRAMES)
+    page.evaluate("Object.assign(pad, { mapping: '', axes: [-1, 0, -1, 0] })")
+    expect(page.locator(".gamepad")).to_have_attribute("data-state", "unknown")
+    me.button("Intervene").click()
+    me.step(1)
+    expect(page.locator(".actuators .reading")).to_have_text("0.00")
+
+
+def test_a_restart_says_that_the_episode_is_lost_and_keeps_its_settings(page, session):
+    with serving() as url:
+        page.goto(f"{url}/sessions/{session.id}/rollout")
+        page.get_by_label("Seed").fill("5")
+        page.get_by_role("button", name="Single step").click()
+        expect(page.locator(".elapsed")).to_have_text("0.04 of 2 s")
+    with serving(urlsplit(url).port):
+        page.reload()
+        expect(page.locator(".faults .warn")).to_be_visible()
+        expect(page.get_by_label("Seed")).to_have_value("5")
+        page.get_by_role("button", name="Single step").click()
+        expect(page.locator(".faults")).to_be_empty()

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from p2p import nodes
 from p2p.dashboard.routes.nodes import NodeMonitor
 from p2p.errors import InputError
-from p2p.nodes import registry
+from p2p.nodes import Node, registry
 from p2p.scheduler.job import Job
 from p2p.scheduler.local import bookings
 from tests.dashboard.test_browser import MARKUP
@@ -88,7 +88,7 @@ def test_a_host_that_cannot_be_used_is_not_added(client, host):
     assert (client.get(visit).status_code, nodes.list()) == (404, [])
 
 
-def test_a_visit_shows_its_output_as_it_goes_and_the_next_waits_its_turn():
+def test_a_visit_shows_its_output_as_it_goes_and_holds_up_no_other():
     monitor, finish = NodeMonitor(), threading.Event()
 
     def install(say):
@@ -100,10 +100,38 @@ def test_a_visit_shows_its_output_as_it_goes_and_the_next_waits_its_turn():
     wait_until(lambda: first.output == ["Collecting torch"])
     second = monitor.visit("Add b", lambda say: None)
     assert monitor.visit("Add a", install) is first
-    assert (first.state, second.state) == ("running", "waiting")
+    wait_until(lambda: second.over)
+    assert first.state == "running"
     finish.set()
-    wait_until(lambda: first.over and second.over)
+    wait_until(lambda: first.over)
     assert [(visit.state, visit.problem) for visit in monitor.visits] == [
         ("done", None),
         ("failed", "No space left."),
     ]
+
+
+def test_no_node_and_no_typing_is_lost_to_a_taken_name_a_failure_or_a_removal(page, host):
+    registry.save(Node(name="gpu1", destination=(first := f"127.0.0.1:{free_port()}"), cores=3))
+    page.goto("/nodes")
+    form = page.locator("#add-node")
+    typed = {"host": f"127.0.0.1:{free_port()}", "name": "GPU1", "python": sys.executable}
+    page.get_by_role("button", name="Add a node").click()
+    for name, value in typed.items():
+        form.locator(f"[name={name}]").fill(value)
+    page.keyboard.press("Enter")
+    expect(form.locator("[aria-invalid]")).to_have_attribute("name", "name")
+    expect(form.locator("output")).to_contain_text(first)
+
+    form.locator("[name=replace]").check()
+    form.get_by_role("button", name="Add").click()
+    expect(page.locator(".visit").first).to_contain_text("Connection refused")
+    assert [node.destination for node in nodes.list()] == [first]
+    page.reload()
+    page.get_by_role("button", name="Add a node").click()
+    assert {name: form.locator(f"[name={name}]").input_value() for name in typed} == typed
+    form.get_by_role("button", name="Cancel").click()
+
+    page.get_by_label("Remove gpu1").click()
+    page.locator("#remove-node").get_by_role("button", name="Remove").click()
+    page.get_by_role("button", name="Add it again").click()
+    assert [form.locator(f"[name={name}]").input_value() for name in ("host", "cores")] == [first, "3"]

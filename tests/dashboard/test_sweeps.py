@@ -1,6 +1,7 @@
 """The pages of sweeps. The first test trains for real; the rest look at made-up results."""
 
 import re
+import tempfile
 from typing import get_args
 
 import pytest
@@ -10,7 +11,8 @@ import p2p
 from p2p import sweeps
 from p2p.benchmarks.suite import SUITES
 from p2p.dashboard.routes.sweeps import Bundled
-from p2p.sweeps.record import hold
+from p2p.sweeps.plan import Controls
+from p2p.sweeps.record import Began, Ended, hold
 from tests.dashboard.conftest import ENV
 from tests.dashboard.test_browser import MARKUP
 from tests.sweeps.conftest import made_up_sweep, mixed_sweep
@@ -21,7 +23,8 @@ def no_sweeps(store):
     yield
     for sweep in sweeps.list():
         sweeps.stop(sweep.id)
-        sweeps.delete(sweep.id)
+    for sweep in sweeps.list() + sweeps.list(deleted=True):
+        sweeps.delete(sweep.id, forever=True)
 
 
 def upload(page, *rows):
@@ -92,6 +95,63 @@ def test_cases_are_filtered_arms_compared_and_a_sweep_deleted(page):
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page).to_have_url(re.compile("/sweeps$"))
     assert sweeps.list() == []
+    page.locator("#deleted summary").click()
+    page.get_by_role("button", name="Restore").click()
+    expect(page.locator(f"#sweep-{record.id}")).to_be_visible()
+    assert sweeps.show(record.id).total.outcomes["false_pass"] == 2
+
+
+def test_a_sweep_goes_on_without_its_limits_and_without_a_node_that_is_gone(page):
+    record = made_up_sweep(
+        ["not_passed", "gated"], ["juggle", "sing"], stages=2
+    )  # refused, so nothing trains
+    record.add(Began(controls=Controls(gate=0.5, max_cost=1, nodes=["gone"]), machine="", versions={}))
+    record.add(Ended(status="gated"))
+    page.goto(f"/sweeps/{record.id}")
+    page.get_by_role("button", name="Keep going").click()
+    form = page.locator("#limits")
+    expect(form).to_contain_text("gone")
+    form.get_by_role("button", name="Resume").click()
+    expect(form.locator("[aria-invalid]")).to_have_attribute("name", "gate")
+    for name in ("gate", "max_cost"):
+        form.locator(f"[name={name}]").fill("")
+    form.get_by_role("button", name="Resume").click()
+    expect(page.locator("#status")).to_have_text("Finished")
+    sweep = sweeps.show(record.id)
+    assert (sweep.controls, sweep.cases[1].status) == (Controls(), "refused")
+
+
+def test_two_sweeps_of_one_file_are_told_apart(page):
+    made = [made_up_sweep(["true_pass"], steps=[steps]) for steps in (300_000, 900_000)]
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto("/sweeps")
+    for record, steps in zip(made, ("300,000", "900,000"), strict=True):
+        expect(page.locator(f"#sweep-{record.id}")).to_contain_text(steps)
+        expect(page.locator(f"#sweep-{record.id} time")).to_be_visible()
+    page.goto("/sweeps/compare")
+    expect(page.locator("#sides option:checked")).to_contain_text(["300,000", "900,000"])
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_new_sweep_is_warned_of_its_budget_and_told_how_to_name_a_robots_file(page):
+    page.goto("/sweeps/new")
+    page.get_by_text("Your own CSV").click()
+    page.get_by_label("Steps").fill("500")
+    page.reload()
+    expect(page.get_by_label("Steps")).to_have_value("500")
+    upload(page, "robots/dog.xml;walk")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("[aria-invalid]")).to_have_attribute("name", "csv")
+    cause = page.locator("#new-sweep output").inner_text()
+    assert "robots/dog.xml" in cause and tempfile.gettempdir() not in cause
+
+    upload(page, f"{ENV};juggle")
+    page.get_by_role("button", name="Start").click()
+    expect(page.locator("#short-budget")).to_contain_text("500")
+    assert sweeps.list() == []
+    page.get_by_role("button", name="Start").dblclick()
+    expect(page.locator("#sweep > .note")).to_contain_text("500")
+    assert len(sweeps.list()) == 1
 
 
 def test_every_page_counts_the_cases_that_have_no_reference_check(page):

@@ -1,4 +1,4 @@
-// Calls to the server. A refusal becomes an Error whose message is the server's cause.
+// Calls to the server. A refusal becomes an Error with the server's cause, and the `fields` that it is about.
 
 export async function call(method, url, body) {
   const json = body !== undefined && !(body instanceof FormData);
@@ -15,7 +15,8 @@ export async function call(method, url, body) {
   if (response.ok) return response;
   if (response.status === 401) throw new Error("This browser is signed out. Open the address that `p2p serve` printed.");
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The server answered ${response.status}. Its terminal has the cause.`);
+  const cause = problem.message ?? problem.detail ?? `The server answered ${response.status}. Its terminal has the cause.`;
+  throw Object.assign(new Error(cause), { fields: problem.fields });
 }
 
 export async function callJson(method, url, body) {

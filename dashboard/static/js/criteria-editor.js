@@ -3,47 +3,54 @@
 import { attempt, openSession } from "./actions.js";
 import { call, callJson } from "./api.js";
 import { on, valuesOf } from "./dom.js";
+import { dropDraft } from "./drafts.js";
 
-const edited = new WeakSet();
-
-/** A newer version from elsewhere replaces the form under review only while nothing has been typed in it. */
-function markEdited(form) {
-  edited.add(form);
-  form.closest("#review")?.setAttribute("data-edited", "");
-}
+const rowsOf = (form) => [...form.querySelectorAll(".criterion-row")];
+const newRow = (form) => form.querySelector("template").content.firstElementChild.cloneNode(true);
 
 function criteriaOf(form) {
-  const rows = [...form.querySelectorAll(".criterion-row")];
   return {
     ...valuesOf(form.querySelectorAll("[data-overall] [name]")),
-    criteria: rows.map((row) => valuesOf(row.querySelectorAll("[name]"))),
+    criteria: rowsOf(form).map((row) => valuesOf(row.querySelectorAll("[name]"))),
   };
 }
 
-on("input", "form.criteria-editor", markEdited);
+/** The rows are listed in a field, so that the draft holds them. */
+function rowsChanged(form) {
+  form.elements.rows.value = rowsOf(form).map((row) => row.dataset.name).join(",");
+  form.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+// A newer version from elsewhere replaces the form under review only while nothing has been typed in it.
+on("input", "#review", (review) => review.setAttribute("data-edited", ""));
+
+on("draft", "form.criteria-editor", (form, { detail }) => {
+  const shown = rowsOf(form);
+  const rows = detail.rows.split(",").map((name) => shown.find((row) => row.dataset.name === name) ?? newRow(form));
+  form.querySelector("[data-rows]").replaceChildren(...rows);
+});
 
 on("click", ".criteria-editor [data-remove]", (button) => {
-  markEdited(button.form);
+  const { form } = button;
   button.closest(".criterion-row").remove();
+  rowsChanged(form);
 });
 
 on("click", ".criteria-editor [data-add]", ({ form }) => {
-  markEdited(form);
-  const rows = form.querySelector(".criterion-rows");
-  rows.append(form.querySelector("template").content.cloneNode(true));
-  rows.lastElementChild.querySelector("[name=sentence]").focus();
+  const row = form.querySelector("[data-rows]").appendChild(newRow(form));
+  row.querySelector("[name=sentence]").focus();
+  rowsChanged(form);
 });
 
 on("submit", "form.criteria-editor", (form, event) => {
   event.preventDefault();
-  const { session: id, version } = form.dataset;
+  const id = form.dataset.session;
   attempt(event.submitter, async () => {
-    if (edited.has(form)) await call("PUT", `/api/sessions/${id}/criteria?version=${version}`, criteriaOf(form));
-    edited.delete(form);
+    if (form.dataset.drafted) {
+      await call("PUT", `/api/sessions/${id}/criteria?version=${form.elements.version.value}`, criteriaOf(form));
+      dropDraft(form);
+    }
     if ("resumes" in event.submitter.dataset) await callJson("POST", `/api/sessions/${id}/resume`, {});
-    openSession({ id });
+    await openSession({ id });
   });
 });
-
-// The browser cannot point at a bad field inside a closed block.
-document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);

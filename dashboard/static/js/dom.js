@@ -1,4 +1,6 @@
-// Small helpers over the DOM.
+// Small helpers, mostly over the DOM.
+
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 /** Strings among the children become text, never markup. */
 export function element(tag, properties = {}, ...children) {
@@ -26,7 +28,10 @@ export function inView(node) {
   });
 }
 
-/** Named fields as JSON. An empty field is left out, unless it has `data-keep-empty`. Ticked boxes with `data-list` make a list. */
+/**
+ * Named fields as JSON. Ticked boxes with `data-list` make a list.
+ * An empty field is left out, unless it has `data-keep-empty`: it is then sent as that attribute's text.
+ */
 export function valuesOf(fields) {
   const values = {};
   for (const field of fields) {
@@ -34,8 +39,9 @@ export function valuesOf(fields) {
     if ((field.type === "radio" || "list" in field.dataset) && !field.checked) continue;
     if ("list" in field.dataset) (values[field.name] ??= []).push(field.value);
     else if (field.type === "checkbox") values[field.name] = field.checked;
-    else if (field.value.trim() === "" && !("keepEmpty" in field.dataset)) continue;
-    else if (field.type === "number") values[field.name] = field.valueAsNumber;
+    else if (field.value.trim() === "") {
+      if ("keepEmpty" in field.dataset) values[field.name] = field.dataset.keepEmpty;
+    } else if (field.type === "number") values[field.name] = field.valueAsNumber;
     else values[field.name] = "json" in field.dataset ? parsed(field) : field.value;
   }
   return values;
@@ -45,6 +51,6 @@ function parsed(field) {
   try {
     return JSON.parse(field.value);
   } catch (error) {
-    throw new Error(`"${field.name}" is not valid JSON: ${error.message}`);
+    throw Object.assign(new Error(`This is not valid JSON: ${error.message}`), { field });
   }
 }

@@ -2,6 +2,7 @@
 
 import { fetchDocument } from "./api.js";
 import { on } from "./dom.js";
+import { restoreDrafts } from "./drafts.js";
 import { morph } from "./morph.js";
 import { toast } from "./toast.js";
 
@@ -28,6 +29,7 @@ export async function refresh() {
   if (mine !== latest || held()) return;
   document.title = fresh.title;
   morph(main, fresh.querySelector("main"));
+  restoreDrafts();
 }
 
 function refreshSoon() {

@@ -5,5 +5,6 @@ import "./criteria-editor.js";
 import "./curves.js";
 import "./panels.js";
 import "./player.js";
+import "./robot-picture.js";
 import "./term-plot.js";
 import "./widgets.js";

@@ -1,7 +1,8 @@
 // Changes a live tree to match a fresh one from the server, so that a playing video, an open panel
-// and half a typed sentence all survive. An element with `data-own` or `data-edited` keeps its children.
+// and half a typed sentence all survive.
 
-const SET_BY_THE_PERSON = new Set(["open", "aria-selected", "aria-busy", "data-playing", "data-edited"]);
+const SET_BY_THE_PERSON = new Set(["open", "aria-selected", "aria-busy", "data-playing", "data-edited", "data-drafted"]);
+const KEEPS_ITS_CHILDREN = "[data-own], [data-edited], output.error, form:has([aria-invalid])";
 
 export function morph(live, fresh) {
   const byId = new Map([...live.children].filter((child) => child.id).map((child) => [child.id, child]));
@@ -45,7 +46,7 @@ function update(live, fresh) {
     if (live.getAttribute(name) !== value && !SET_BY_THE_PERSON.has(name)) live.setAttribute(name, value);
   }
   const chosen = fresh.value;
-  if (!live.matches("[data-own], [data-edited]")) morph(live, fresh);
+  if (!live.matches(KEEPS_ITS_CHILDREN)) morph(live, fresh);
   // A choice follows the address, as after Back, except while the person is making it.
   if (live.nodeName === "SELECT" && live !== document.activeElement) live.value = chosen;
 }

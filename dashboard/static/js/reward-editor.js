@@ -3,6 +3,7 @@
 import { attempt, openSession } from "./actions.js";
 import { callJson } from "./api.js";
 import { element } from "./dom.js";
+import { dropDraft } from "./drafts.js";
 
 const form = document.querySelector("#reward-editor");
 const { source } = form.elements;
@@ -11,7 +12,6 @@ const [check, train, result, gutter] = ["#check", "#train", "#dry-run", ".gutter
 );
 const url = `/api/sessions/${form.dataset.session}/reward`;
 let checked = null;
-let leaving = false;
 
 function show() {
   gutter.textContent = source.value.split("\n").map((_, index) => index + 1).join("\n");
@@ -37,15 +37,12 @@ check.addEventListener("click", () =>
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(train, async () => {
-    const summary = await callJson("POST", url, { source: source.value });
-    leaving = true;
-    openSession(summary);
+    const summary = await callJson("POST", `${url}?after=${form.dataset.after}`, { source: source.value });
+    dropDraft(form);
+    await openSession(summary);
   });
 });
 
-source.addEventListener("input", show);
+form.addEventListener("input", show);
 source.addEventListener("scroll", () => (gutter.scrollTop = source.scrollTop));
-addEventListener("beforeunload", (event) => {
-  if (!leaving && source.value !== source.defaultValue) event.preventDefault();
-});
 show();

@@ -1,8 +1,9 @@
 // The pages of sweeps: the grid's videos, the form for a new sweep, and deleting one.
 
-import { attempt } from "./actions.js";
+import { attempt, leave } from "./actions.js";
 import { callJson } from "./api.js";
 import { element, on, valuesOf } from "./dom.js";
+import { dropDraft } from "./drafts.js";
 
 const inView = new Set();
 let playing = !matchMedia("(prefers-reduced-motion: reduce)").matches;
@@ -52,7 +53,7 @@ on("submit", "#delete form", (form, event) => {
   event.preventDefault();
   attempt(form.querySelector("[type=submit]"), async () => {
     await callJson("DELETE", form.dataset.sweep);
-    location.assign("/sweeps");
+    await leave("/sweeps");
   });
 });
 
@@ -60,17 +61,22 @@ function send(form, dryRun) {
   const request = { ...valuesOf(form.elements), dry_run: dryRun };
   if (request.suite) return callJson("POST", "/api/sweeps", request);
   const { files: [file], dataset } = form.elements.csv;
-  if (!file) throw new Error("Choose a CSV file, or one of the bundled suites.");
-  if (file.size > dataset.mostBytes) {
-    throw new Error(`${file.name} is over the limit of ${dataset.mostBytes / 1e6} MB. Split it.`);
-  }
+  const refusal = (cause) => Object.assign(new Error(cause), { fields: ["csv"] });
+  if (!file) throw refusal("Choose a CSV file, or one of the bundled suites.");
+  if (file.size > dataset.mostBytes) throw refusal(`${file.name} is over the limit of ${dataset.mostBytes / 1e6} MB. Split it.`);
   const body = new FormData();
   body.append("request", JSON.stringify(request));
   body.append("csv", file);
   return callJson("POST", "/api/sweeps/with-csv", body);
 }
 
-function showPlan({ cases }) {
+function showWarning(text) {
+  Object.assign(form.querySelector("#short-budget"), { textContent: text, hidden: !text });
+  form.querySelector("[type=submit] span").textContent = text ? "Start anyway" : "Start";
+}
+
+function showPlan({ cases, warning }) {
+  showWarning(warning);
   const planned = document.querySelector("#planned");
   const intents = [...new Map(cases.map((row) => [row.line, row])).values()];
   const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -88,10 +94,20 @@ const showUpload = () => form && (form.querySelector("#upload").hidden = form.el
 addEventListener("pageshow", showUpload);
 on("input", "#new-sweep", () => {
   showUpload();
+  showWarning("");
   form.querySelector("#planned").hidden = true;
 });
 on("click", "#list-cases", (button) => attempt(button, async () => showPlan(await send(form, true))));
 on("submit", "#new-sweep", (form, event) => {
   event.preventDefault();
-  attempt(form.querySelector("[type=submit]"), async () => location.assign(`/sweeps/${(await send(form, false)).id}`));
+  attempt(form.querySelector("[type=submit]"), async () => {
+    const { minutes, steps } = form.elements;
+    if ((minutes.value || steps.value) && form.querySelector("#short-budget").hidden) {
+      const { warning } = await send(form, true);
+      if (warning) return showWarning(warning);
+    }
+    const { id } = await send(form, false);
+    dropDraft(form);
+    await leave(`/sweeps/${id}`);
+  });
 });

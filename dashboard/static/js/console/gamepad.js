@@ -12,13 +12,15 @@ function pushes({ axes, buttons }) {
 }
 
 /** While one is connected, `onPush` gets eight numbers from -1 to 1 on every frame. */
-export function watchGamepad({ onName, onPush, onPress }) {
+export function watchGamepad({ onState, onPush, onPress }) {
   let [polling, down] = [false, new Set()];
 
   function poll() {
-    const pad = navigator.getGamepads().find((found) => found?.mapping === "standard");
-    polling = Boolean(pad);
-    onName(pad?.id);
+    // In any other layout, an axis may be a trigger that rests at -1.
+    const connected = navigator.getGamepads().filter(Boolean);
+    const pad = connected.find(({ mapping }) => mapping === "standard");
+    polling = connected.length > 0;
+    onState(pad ? "ready" : polling ? "unknown" : "absent");
     onPush(pad ? pushes(pad) : []);
     const now = new Set(Object.keys(PRESSES).filter((index) => pad?.buttons[index]?.pressed));
     for (const index of now) if (!down.has(index)) onPress(PRESSES[index]);

@@ -1,15 +1,13 @@
 // Sliders, keys and a gamepad, added up into one number for each actuator.
 // It emits "hand" when they change, and "press" for a key or a button that stands for a command.
 
-import { element } from "../dom.js";
+import { clamp, element } from "../dom.js";
 import { watchGamepad } from "./gamepad.js";
 
 // By their place on the keyboard, whatever its layout: the first of a pair pushes up.
 const KEYS = ["QA", "WS", "ED", "RF", "TG", "YH", "UJ", "IK"];
 const PRESSES = { Space: "toggle", Period: "step", Enter: "confirm", Escape: "abandon" };
 const TYPING = "textarea, select, input:not([type=range], [type=radio], [type=checkbox]), dialog *";
-
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 class HandControls extends HTMLElement {
   #held = new Set();
@@ -30,9 +28,13 @@ class HandControls extends HTMLElement {
     addEventListener("keyup", ({ code }) => this.#held.delete(code) && this.tell());
     addEventListener("blur", () => this.#letGo()); // the key's release goes to another window
     const hint = this.querySelector(".gamepad");
-    const unplugged = hint.textContent;
+    const hints = {
+      absent: hint.textContent,
+      ready: "Gamepad: A intervenes or accepts, and B abandons.",
+      unknown: "For a gamepad to work, the browser must know its layout, and it does not know this one's. Try its XInput mode, or another browser.",
+    };
     watchGamepad({
-      onName: (name) => (hint.textContent = name ? "Gamepad: A intervenes or accepts, and B abandons." : unplugged),
+      onState: (state) => state === hint.dataset.state || (hint.textContent = hints[(hint.dataset.state = state)]),
       onPush: (pushes) => {
         this.#padIgnored &&= pushes.some(Boolean);
         this.tell((this.#pad = this.#padIgnored ? [] : pushes));

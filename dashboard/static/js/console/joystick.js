@@ -1,10 +1,10 @@
 // The commands of a policy that follows them: a slider for each number, and for a velocity, keys and sticks too.
 // It emits "steer" when they change.
 
+import { clamp } from "../dom.js";
+
 // For forward, left and turning left: the key for more, the key for less, and which way which stick pushes.
 const DRIVES = [["W", "S", 1, 1], ["A", "D", 0, -1], ["Q", "E", 2, -1]];
-
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 class CommandJoystick extends HTMLElement {
   #pushes = [];

@@ -19,7 +19,7 @@ export class Link {
     socket.onclose = ({ code, reason }) => {
       if (code === REPLACED) return this.onLost("This console is open in another tab, with nothing lost.", true);
       if (code === REFUSED) return this.onLost(reason, true);
-      this.onLost("Disconnected. The simulation is paused, a robot goes to damping, and the episode is kept. A server that stops saves it if it has accepted takeovers.", false);
+      this.onLost("Disconnected. The simulation is paused, a robot goes to damping, and the episode is kept. If the server has stopped, it says what became of the episode once it is back.", false);
       setTimeout(() => this.open(), RETRY_MS);
     };
   }

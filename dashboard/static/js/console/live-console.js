@@ -1,6 +1,7 @@
 // The live episode. The server holds all of its state: this sends commands, and draws each status.
 
 import { element } from "../dom.js";
+import { dropDraft } from "../drafts.js";
 import { refresh } from "../live.js";
 import { bands } from "../time-plot.js";
 import "./hand-controls.js";
@@ -11,6 +12,7 @@ import { chooseSource, chosenSource, followIterations, indicate } from "./source
 // Pictures come first: without a GPU, drawing the rest for each one would delay them.
 const PLOT_MS = 200;
 const PACE_MS = 2000;
+const NOTED_WAIT_SECONDS = 1;
 const FIRST_PLOT_SECONDS = 5;
 const MOVES = ["play", "step", "intervene"];
 const ENDINGS = { time: "The episode is over", terminated: "The environment ended the episode", diverged: "The simulation diverged" };
@@ -22,6 +24,8 @@ class LiveConsole extends HTMLElement {
   #values = [];
   #plotted = 0;
   #pace = null;
+  /** The form has been changed since it was last sent, so no status may fill it in. */
+  #typed = false;
   #form = this.querySelector(".setup");
   #hand = this.querySelector("hand-controls");
   #joystick = this.querySelector("command-joystick");
@@ -41,21 +45,28 @@ class LiveConsole extends HTMLElement {
     this.addEventListener("click", ({ target, detail: clicks }) => {
       const button = target.closest("button");
       if (button?.dataset.press) this.#press(button.dataset.press);
-      if (button && clicks) this.#takeKeys();
+      if (button && clicks && !button.dataset.preset) this.#takeKeys();
     });
     this.#find("[name=speed]").onchange = ({ target }) => this.#takeKeys(send({ do: "pace", speed: Number(target.value) }));
     this.#find("[name=view]").onchange = ({ target }) => this.#takeKeys(send({ do: "look", view: target.value }));
     this.#find(".curtain button").onclick = () => this.#link.open();
     this.#form.onsubmit = (event) => this.#begin(event.preventDefault());
-    this.#form.oninput = () => this.#edited();
+    this.#form.oninput = () => this.#edited((this.#typed = !this.#status?.episode || this.#changed));
+    this.#find(".waiting button").onclick = () => send({ do: "cancel" });
     this.#find(".changed button").onclick = () => this.#edited(this.#showSetup(this.#status.episode.setup));
     for (const name of ["policy", "critic"]) {
       this.#find(`[data-source=${name}] select`).onchange = () => this.#chose(name);
       followIterations(this.#form, name);
     }
     document.addEventListener("visibilitychange", () => document.hidden && send({ do: "pause" }));
-    const iteration = Number(new URLSearchParams(location.search).get("iteration"));
-    this.#link.open(Number.isInteger(iteration) && iteration > 0 ? `?iteration=${iteration}` : "");
+    const url = new URL(location.href);
+    const iteration = Number(url.searchParams.get("iteration"));
+    const chosen = Number.isInteger(iteration) && iteration > 0;
+    this.#link.open(chosen ? `?iteration=${iteration}` : "");
+    if (!chosen) return;
+    dropDraft(this.#form);
+    url.searchParams.delete("iteration"); // or a reload would undo whatever is chosen next
+    history.replaceState(null, "", url);
   }
 
   attributeChangedCallback() {
@@ -76,26 +87,36 @@ class LiveConsole extends HTMLElement {
   }
 
   #press(name) {
-    const { episode, playing } = this.#status ?? {};
+    const { episode, playing, starting, waiting } = this.#status ?? {};
     const human = episode && episode.takeover !== null;
     const stops = playing || this.#robot?.mode === "homing";
     const meant = { toggle: stops ? "pause" : "play", confirm: human ? "accept" : "intervene" }[name] ?? name;
     // The server would refuse it, and any refusal puts a robot in damping.
     if (this.#robot && meant !== "abandon" && !this.#find(`[data-press=${meant}]:enabled:not([hidden])`)) return;
     if (!MOVES.includes(meant)) {
-      if (episode && (human || this.#robot || meant !== "abandon")) this.#link.send({ do: meant });
+      if (episode && (human || this.#robot || meant !== "abandon")) this.#send({ do: meant });
+    } else if (waiting?.blocks && (starting || meant === "step")) {
+      return; // it would only wait for the same answer
     } else if (!this.#blocked && ((episode && !this.#changed) || this.#form.reportValidity())) {
-      this.#link.send({ do: meant, setup: this.#setup });
+      this.#send({ do: meant, setup: this.#setup });
     }
+  }
+
+  /** A press never queues behind a server that is slow to answer. */
+  #send(command) {
+    if (this.#status?.waiting?.blocks) this.#link.send({ do: "cancel" });
+    if (command.setup) this.#typed = false;
+    this.#link.send(command);
   }
 
   /** What the form says. */
   get #setup() {
-    const { seed, seconds, pictures, robot } = this.#form.elements;
+    const { seed, seconds, pictures, mapping, robot } = this.#form.elements;
     const [policy, critic] = ["policy", "critic"].map((name) => chosenSource(this.#form, name));
-    // With no server the checkbox is out of sight, and must not count as a change.
+    // With no server its settings are out of sight, and must not count as a change.
     const unseen = ![policy, critic].some((source) => typeof source === "string") && this.#status?.episode?.setup;
-    return { policy, critic, pictures: unseen ? unseen.pictures : pictures.checked, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber, robot: robot.value.trim() || null };
+    const sent = unseen || { pictures: pictures.checked, mapping: mapping.value };
+    return { policy, critic, pictures: sent.pictures, mapping: sent.mapping, seed: seed.valueAsNumber, seconds: seconds.valueAsNumber, robot: robot.value.trim() || null };
   }
 
   get #changed() {
@@ -127,7 +148,7 @@ class LiveConsole extends HTMLElement {
 
   #begin() {
     const setup = this.#setup;
-    const begin = () => this.#takeKeys(this.#link.send({ do: "begin", setup }));
+    const begin = () => this.#takeKeys(this.#send({ do: "begin", setup }));
     if (!this.#status?.episode?.segments.length) return begin();
     const dialog = document.querySelector("#discard");
     Object.assign(dialog, { returnValue: "", onclose: () => dialog.returnValue && begin() }).showModal();
@@ -138,7 +159,7 @@ class LiveConsole extends HTMLElement {
     this.#curtain(cause, waits);
     this.#find(".phase").textContent = "Paused";
     for (const button of this.querySelectorAll("[data-press], [name=begin]")) button.disabled = true;
-    this.#find(".changed").hidden = true;
+    this.#find(".changed").hidden = this.#find(".waiting").hidden = true;
     this.#find(".robot-controls output").textContent = "";
   }
 
@@ -161,24 +182,35 @@ class LiveConsole extends HTMLElement {
     } else if (!human && before.episode && before.episode.takeover !== null) this.#hand.centre();
     if (before && status.saved !== before.saved) refresh().catch(() => {});
     for (const name of ["speed", "view"]) if (status[name] !== before?.[name]) this.#find(`[name=${name}]`).value = status[name];
-    if (episode && episode.serial !== before?.episode?.serial) this.#showSetup(episode.setup);
-    if (`${[status.fault, status.warnings]}` !== `${[before?.fault, before?.warnings]}`) this.#showFaults(status);
+    const setup = episode ? episode.serial !== before?.episode?.serial && episode.setup : !before && status.asked;
+    if (setup && !this.#typed) this.#showSetup(setup);
+    const faults = ({ fault, field, warnings } = {}) => `${[fault, field, warnings]}`;
+    if (faults(status) !== faults(before ?? {})) this.#showFaults(status);
+    const waited = this.#showWait(status);
     indicate(this.#find(".view"), human, Boolean(this.#robot) && !status.playing);
     if (!(status.playing && before?.playing && episode.takeover === before.episode.takeover)) {
-      const idle = status.fault ? "The episode could not start. Play tries again." : "Choose a policy, and start an episode.";
+      const idle = status.fault ? "The episode could not start. Play tries again." : status.asked ? "Play starts an episode." : "Choose a policy, and start an episode.";
       this.#curtain(status.starting ? "Starting the episode" : episode ? "" : idle);
       this.#showButtons(status);
     }
     if (status.playing && !before?.playing) this.#edited(); // the form may have changed while it was starting
     const policy = episode?.setup.policy;
     const phase = this.#robot ? MODES[this.#robot.mode] ?? "No link to the robot"
-      : ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
+      : waited ? "Waiting" : ENDINGS[episode?.ended] ?? (status.playing ? this.#paceText(status) : "Paused");
     if (this.#robot) this.#showRobot(episode);
     this.#find(".phase").textContent = [phase, typeof policy === "number" ? `Iteration ${policy}` : policy].filter(Boolean).join(" · ");
     if (!status.playing) this.#pace = null;
     if (episode) this.#showEpisode(episode, human, status.playing);
     else this.#showNoEpisode();
     this.dispatchEvent(new CustomEvent("shown", { detail: status }));
+  }
+
+  /** Returns whether the policy's server has taken long enough to say so. */
+  #showWait({ waiting }) {
+    const [note, long] = [this.#find(".waiting"), waiting?.seconds >= NOTED_WAIT_SECONDS];
+    note.hidden = !long;
+    if (long) note.firstElementChild.textContent = `${waiting.server} has not answered for ${waiting.seconds}\u00a0s. A model's first answer can take minutes.`;
+    return long;
   }
 
   #showRobot({ robot: { mode, moving, reason, missed }, ended }) {
@@ -189,24 +221,29 @@ class LiveConsole extends HTMLElement {
     if (output.textContent !== text) output.textContent = text;
   }
 
-  #showSetup({ policy, critic, pictures, seed, seconds, robot }) {
+  #showSetup({ policy, critic, pictures, mapping, seed, seconds, robot }) {
     chooseSource(this.#form, "policy", policy);
     chooseSource(this.#form, "critic", critic);
     const { elements } = this.#form;
     [elements.pictures.checked, elements.seed.value, elements.seconds.value, elements.robot.value] = [pictures, seed, seconds, robot];
+    [elements.mapping.value, this.#typed] = [mapping, false];
+    dropDraft(this.#form);
   }
 
-  #showFaults({ fault, warnings }) {
+  #showFaults({ fault, field, warnings }) {
+    for (const input of this.#form.elements) input.ariaInvalid = input.name === field ? "true" : null;
+    if (field === "mapping") this.#find(".model-keys").open = true;
     const note = (tone) => (text) => element("p", { className: `note ${tone}` }, element("span", {}, ...text.split("`").map(
       (part, index) => (index % 2 ? element("code", {}, part) : part),
     )));
     this.#find(".faults").replaceChildren(...[fault].filter(Boolean).map(note("bad")), ...warnings.map(note("warn")));
   }
 
-  #showButtons({ episode, starting, playing }) {
-    const [human, ready, blocked] = [Boolean(episode) && episode.takeover !== null, Boolean(episode) && !starting, this.#blocked];
+  #showButtons({ episode, starting, waiting, playing }) {
+    const busy = starting && !waiting;
+    const [human, ready, blocked] = [Boolean(episode) && episode.takeover !== null, Boolean(episode) && !busy, this.#blocked];
     const movable = !starting && !episode?.ended && !blocked;
-    const enabled = { toggle: movable, step: movable, intervene: movable, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
+    const enabled = { toggle: movable, step: movable && !waiting?.blocks, intervene: movable, accept: ready, abandon: ready, save: ready && !human && (playing || episode.steps > 0) };
     const robot = episode?.robot;
     const hidden = { intervene: human, accept: !human, abandon: !human || Boolean(robot), step: Boolean(robot), toggle: Boolean(robot) };
     if (robot) {
@@ -219,8 +256,8 @@ class LiveConsole extends HTMLElement {
     for (const button of this.querySelectorAll("[data-press]")) {
       Object.assign(button, { disabled: !enabled[button.dataset.press], hidden: hidden[button.dataset.press] ?? false });
     }
-    for (const field of this.#form.querySelectorAll("input, select")) field.disabled = human || Boolean(robot?.moving);
-    this.#form.elements.begin.disabled = starting || human || Boolean(robot?.moving);
+    for (const field of this.#form.querySelectorAll("input, select, textarea, [data-preset]")) field.disabled = human || Boolean(robot?.moving);
+    this.#form.elements.begin.disabled = busy || human || Boolean(robot?.moving);
     this.#find(".changed").hidden = !blocked || starting;
     this.#find("[data-press=save]").classList.toggle("primary", Boolean(episode?.ended) && !human);
     this.#find(".saving").classList.toggle("blocked", human && !robot);

@@ -1,9 +1,11 @@
 // A saved episode: its cameras and every plot on one clock, and the person's verdict.
 
 import { attempt } from "../actions.js";
-import { callJson } from "../api.js";
+import { call, callJson } from "../api.js";
 import { on } from "../dom.js";
+import { dropDraft, keepDraft } from "../drafts.js";
 import { refresh } from "../live.js";
+import { clearRefusal, showRefusal } from "../refusals.js";
 import { bands } from "../time-plot.js";
 import { toast } from "../toast.js";
 import { chosenSource, followIterations, indicate } from "./sources.js";
@@ -15,6 +17,7 @@ class EpisodeReplay extends HTMLElement {
   #timeline = null;
   #step = 0;
   #asked = 0;
+  #stopped = null;
 
   async connectedCallback() {
     followIterations(this.querySelector("form"), "critic");
@@ -34,12 +37,17 @@ class EpisodeReplay extends HTMLElement {
     form.onsubmit = (event) => this.#computeCritic(form, event.preventDefault());
     form.oninput = () => this.#clearCritic(form);
     form.querySelector("select").onchange = ({ target }) => target.value === "server" || this.#computeCritic(form);
-    this.#computeCritic(form);
+    form.querySelector(".stop-waiting").onclick = () => this.#clearCritic(form);
+    if (typeof chosenSource(form, "critic") === "number") this.#computeCritic(form);
 
     this.addEventListener("moment", ({ detail }) => this.#show(Math.floor((detail + INTO_FRAME_SECONDS) / dt)));
     this.addEventListener("seek", ({ detail }) => this.#seek(Math.round(detail / dt)));
     this.addEventListener("input", ({ target }) => target.type === "range" && this.#seek(Math.round(target.valueAsNumber / dt)));
     this.#show(0);
+  }
+
+  disconnectedCallback() {
+    this.#clearCritic(this.querySelector("form"));
   }
 
   #plot(section, lines, options = {}) {
@@ -52,21 +60,29 @@ class EpisodeReplay extends HTMLElement {
   /** The plot, and any answer that is on its way, are of a critic that the form has stopped naming. */
   #clearCritic(form) {
     this.#asked++;
-    [this.querySelector(".critic time-plot").hidden, form.ariaBusy, form.querySelector("output").textContent] = [true, false, ""];
+    // A browser has six connections to the server, and a request that waits for a critic holds one.
+    if (form.ariaBusy === "true") this.#stopped = call("DELETE", `${this.getAttribute("src")}/critic`).catch(() => {});
+    [this.querySelector(".critic time-plot").hidden, form.ariaBusy] = [true, false];
+    clearRefusal(form);
   }
 
   async #computeCritic(form) {
     this.#clearCritic(form);
     const [critic, mine] = [chosenSource(form, "critic"), this.#asked];
-    const [plot, output] = [this.querySelector(".critic time-plot"), form.querySelector("output")];
     if (critic === null) return;
     form.ariaBusy = true;
-    const body = { critic, pictures: form.elements.pictures.checked };
+    await this.#stopped;
+    if (mine !== this.#asked) return;
+    const { pictures, mapping } = form.elements;
+    const body = { critic, pictures: pictures.checked, mapping: mapping.value };
     const value = await callJson("POST", `${this.getAttribute("src")}/critic`, body).catch((error) => error);
     if (mine !== this.#asked) return;
     form.ariaBusy = false;
-    if (value instanceof Error) return output.append(value.message);
-    plot.hidden = false;
+    if (value instanceof Error) {
+      const field = value.message.includes("the model's keys") ? mapping : typeof critic === "string" ? form.elements.critic : null;
+      return showRefusal(form, Object.assign(value, { field }));
+    }
+    this.querySelector(".critic time-plot").hidden = false;
     this.#plot(".critic", { value }, { fromZero: false });
   }
 
@@ -87,21 +103,49 @@ class EpisodeReplay extends HTMLElement {
 
 customElements.define("episode-replay", EpisodeReplay);
 
-// A verdict that is pressed again is taken back. The note goes with whichever button is pressed.
+const isEdited = (note) => note.value.trim() !== note.defaultValue;
+const newerNotes = new WeakMap(); // by form: a note from elsewhere that the person has been shown
+
+// `replaces` holds the note that an edit began from, so that the edit cannot overwrite a newer one unseen.
+on("beforeinput", "form[data-review] [name=note]", (note) => {
+  if (!isEdited(note)) note.form.elements.replaces.value = note.defaultValue;
+});
+
+/** Sends the note too if it has been edited. */
+async function review(form, changes, replaces = form.elements.replaces.value) {
+  const { note } = form.elements;
+  const [typed, edited] = [note.value, isEdited(note)];
+  try {
+    await callJson("PATCH", form.dataset.review, edited ? { ...changes, note: typed, replaces } : changes);
+  } catch (error) {
+    await refresh().catch(() => {});
+    if (edited && note.defaultValue !== replaces.trim()) {
+      newerNotes.set(form, note.defaultValue);
+      error.message += " “Save note” replaces it with yours.";
+    }
+    throw Object.assign(error, { field: edited ? note : null });
+  }
+  newerNotes.delete(form);
+  if (edited) form.elements.replaces.value = typed;
+  if (note.value === typed) dropDraft(form);
+  else keepDraft(form);
+  await refresh();
+}
+
+// A verdict that is pressed again is taken back.
 on("submit", "form[data-review]", (form, event) => {
   event.preventDefault();
   const { submitter } = event;
-  const passed = submitter.ariaPressed === "true" ? null : JSON.parse(submitter.value || form.dataset.passed);
   attempt(submitter, async () => {
-    await callJson("PUT", form.dataset.review, { passed, note: form.elements.note.value });
-    if (!submitter.value) toast("The note is saved.");
-    await refresh();
+    if (submitter.value) return review(form, { passed: submitter.ariaPressed === "true" ? null : JSON.parse(submitter.value) });
+    await review(form, {}, newerNotes.get(form));
+    toast("The note is saved.");
   });
 });
 
 // A note that is left is saved, or the page would show one that the loop and exports do not have.
-on("focusout", "form[data-review] textarea", (note, { relatedTarget }) => {
+on("focusout", "form[data-review] [name=note]", (note, { relatedTarget }) => {
   const { form } = note;
-  if (form.contains(relatedTarget) || note.value.trim() === note.defaultValue) return;
-  form.requestSubmit(form.querySelector("button:not([value])"));
+  if (form.contains(relatedTarget) || !isEdited(note) || note.ariaInvalid) return;
+  attempt(form.elements.save, () => review(form, {}));
 });

@@ -1,5 +1,15 @@
 // The choice of a policy or a critic: an iteration's number, a server's address, or null for none.
 
+import { on } from "../dom.js";
+
+on("click", "button[data-preset]", ({ form, dataset }) => {
+  const { mapping } = form.elements;
+  // Typed rather than set, so that Undo brings back what it replaces.
+  mapping.focus();
+  mapping.select();
+  document.execCommand("insertText", false, dataset.preset);
+});
+
 function fields(form, name) {
   const box = form.querySelector(`[data-source=${name}]`);
   return [box.querySelector("select"), box.querySelector("input")];

@@ -11,11 +11,11 @@ pages = APIRouter()
 
 
 @pages.get("/docs")
-def reference(request: Request) -> Response:
+def api_docs_page(request: Request) -> Response:
     document = request.app.openapi()
     groups = defaultdict(list)
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             groups[operation["tags"][0]].append((method.upper(), path, operation))
     schemas: dict[str, Any] = document["components"]["schemas"]
-    return render(request, "reference.html", groups=groups, schemas=schemas)
+    return render(request, "api_docs.html", groups=groups, schemas=schemas)
