@@ -54,16 +54,24 @@ class ReferenceResult:
 @dataclass(frozen=True)
 class ReferenceCheck:
     env_id: str
+    """As `--env` takes it."""
     instruction: str
     seconds: float
     """The least horizon on which it can tell."""
     demands: Demands
+    options: str = ""
+    """Its row's `p2p_options`."""
+    clip: str = ""
+    """The full path of the clip that they name."""
 
-    def check(self, trajectory: Path) -> ReferenceResult:
-        """Raises `ValueError` for another robot's trajectory or too short a one: neither is a failure."""
+    def check(self, trajectory: Path, packed: Path | None = None) -> ReferenceResult:
+        """`packed` is the session's robot.mjz, if it has one.
+
+        Raises `ValueError` for another robot's trajectory or too short a one: neither is a failure.
+        """
         from p2p.benchmarks.suite.trajectory import read
 
-        recording = read(trajectory)
+        recording = read(trajectory, packed)
         if recording.env_id != self.env_id:
             raise ValueError(f"{trajectory} is of {recording.env_id}, but this check is for {self.env_id}.")
         if recording.seconds < self.seconds - recording.dt:
@@ -95,6 +103,8 @@ def _reasons(missed: list[list[Demand]]) -> tuple[str, ...]:
     return tuple(reasons)
 
 
-def checks(env_id: str, instruction: str, seconds: float) -> Callable[[Demands], ReferenceCheck]:
+def checks(
+    env_id: str, instruction: str, seconds: float, options: str = "", clip: str = ""
+) -> Callable[[Demands], ReferenceCheck]:
     """Makes a function from a motion to its demands into the reference check of one case."""
-    return lambda demands: ReferenceCheck(env_id, instruction, seconds, demands)
+    return lambda demands: ReferenceCheck(env_id, instruction, seconds, demands, options, clip)

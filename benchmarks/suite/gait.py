@@ -17,7 +17,8 @@ from p2p.benchmarks.suite.demands import (
     travels,
     walks,
 )
-from p2p.benchmarks.suite.motion import Motion, bearing
+from p2p.benchmarks.suite.motion import Motion, bearing, runs
+from p2p.benchmarks.suite.paths import GO1, QUADRUPED
 
 
 @checks("HalfCheetah-v5", "Run forward at 3 m/s", seconds=5)
@@ -73,10 +74,14 @@ def walk_tall(m: Motion) -> list[Demand]:
     return [*stays_up(m), *travels(going, FORWARD, 0.3, 2.5), *walks(going), *faces(going, FORWARD)]
 
 
-@checks("Isaac-Ant", "Walk forward at 1 m/s", seconds=5)
-def walk(m: Motion) -> list[Demand]:
+def _walks_at(m: Motion, speed: float) -> list[Demand]:
     going = m.after(RUN_UP)
-    return [*stays_up(m), *travels(going, FORWARD, *about(1)), *walks(going), *faces(going, FORWARD)]
+    return [*stays_up(m), *travels(going, FORWARD, *about(speed)), *walks(going), *faces(going, FORWARD)]
+
+
+walk = checks("Isaac-Ant", "Walk forward at 1 m/s", seconds=5)(lambda m: _walks_at(m, 1))
+urdf_walk = checks(QUADRUPED, "Walk forward at 0.5 m/s", seconds=6)(lambda m: _walks_at(m, 0.5))
+go1_walk = checks(GO1, "Walk forward at 0.5 m/s", seconds=6)(lambda m: _walks_at(m, 0.5))
 
 
 @checks("Ant-v5", "Keep walking counterclockwise round a circle about 2 m across", seconds=15)
@@ -123,3 +128,38 @@ def cadence(m: Motion) -> list[Demand]:
         Demand("the slowest foot's cadence", min(rates), "steps/s", *about(2)),
         Demand("the quickest foot's cadence", max(rates), "steps/s", *about(2)),
     ]
+
+
+def _follows(m: Motion, slack: float) -> list[Demand]:
+    """Each command has a second to take hold. The mean velocity over the rest of it may then be off by a
+    fifth of the command, and by `slack` m/s or 0.15 rad/s more."""
+    path, heading = m.path @ (1, 1j), np.radians(m.heading)
+    own = np.diff(path) / m.dt * np.exp(-1j * heading[:-1])
+    velocity = np.column_stack([own.real, own.imag, np.diff(heading) / m.dt])
+    unchanged = (m.commands[1:] == m.commands[:-1]).all(1)
+    spans = [slice(a + m.frames(1), b) for a, b in runs(unchanged) if b - a >= m.frames(2)]
+    given = Demand("the number of velocity commands", len(spans), least=2)
+    if not given.met:
+        return [given]
+    asked = np.array([m.commands[span.start] for span in spans])
+    error = np.array([velocity[span].mean(0) for span in spans]) - asked
+
+    def excess(columns: slice) -> float:
+        wrong, size = (np.linalg.norm(each[:, columns], axis=1) for each in (error, asked))
+        return float((wrong - size / 5).max())
+
+    return [
+        *stays_up(m),
+        Demand(
+            "the worst error in velocity beyond a fifth of the command", excess(np.s_[:2]), "m/s", most=slack
+        ),
+        Demand(
+            "the worst error in turning beyond a fifth of the command", excess(np.s_[2:]), "rad/s", most=0.15
+        ),
+    ]
+
+
+follow = checks("Ant-v5", "Follow velocity commands", seconds=16)(lambda m: _follows(m, 0.15))
+go1_follow = checks(GO1, "Follow velocity commands", seconds=16, options="--deployable")(
+    lambda m: _follows(m, 0.1)
+)

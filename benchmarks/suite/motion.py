@@ -21,7 +21,7 @@ class Motion:
     body: tuple[str, ...]
     """All of the robot's parts, without task objects."""
     height: np.ndarray
-    """Of the torso, in m."""
+    """Of the torso above the ground, in m."""
     axes: np.ndarray
     """(T, 3, 3) the torso's forward, left and up directions, as columns."""
     places: dict[str, np.ndarray]
@@ -34,9 +34,17 @@ class Motion:
     """(T, slides) in m."""
     reach: np.ndarray
     """Between the surfaces of an arm's hand and of what it reaches for, in m. NaN without an arm."""
+    pinched: np.ndarray
+    """Whether two fingers touch that thing from opposite sides."""
+    ground: np.ndarray
+    """The ground's height under the torso, in m."""
+    commands: np.ndarray
+    """(T, 3) the m/s forward, m/s left and rad/s to the left that were asked for. NaN if none were."""
+    pushes: np.ndarray
+    """By how much a push changed a stock Gymnasium robot's level velocity in each step, in m/s."""
 
     def __getitem__(self, frames: slice) -> "Motion":
-        arrays = ("height", "axes", "hinges", "slides", "reach")
+        arrays = ("height", "axes", "hinges", "slides", "reach", "pinched", "ground", "commands", "pushes")
         return replace(
             self,
             places={name: place[frames] for name, place in self.places.items()},

@@ -136,3 +136,17 @@ def legs_up(m: Motion) -> list[Demand]:
         leg("right"),
         *still(held, within=0.15),
     ]
+
+
+@checks("Ant-v5", "Stand on three legs with the fourth foot held at least 20 cm up", seconds=4)
+def tripod(m: Motion) -> list[Demand]:
+    held = _held(m)
+    *others, raised = sorted(m.feet, key=lambda foot: held.gaps[foot].mean())
+    down = min(percent(held.gaps[foot] < CLEAR) for foot in others)
+    return [
+        *stays_up(m),
+        *stands(held),
+        Demand("the raised foot's least height", held.gaps[raised].min(), "m", least=0.2),
+        Demand("the time with each other foot down", down, "%", least=80),
+        *still(held, within=0.15),
+    ]

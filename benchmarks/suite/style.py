@@ -123,3 +123,16 @@ def rock(m: Motion) -> list[Demand]:
         Demand("the time with a foot lifted", lifted, "%", most=5),
         Demand("the furthest that a foot moved", moved, "m", most=0.15),
     ]
+
+
+@checks("Reacher-v5", "Hold the upper arm still and swing the forearm 45 degrees each way", seconds=8)
+def swing(m: Motion) -> list[Demand]:
+    (shoulder, elbow), (end, most) = m.after(RUN_UP).hinges.T, about(45)
+    return [
+        Demand("the upper arm's travel", np.ptp(shoulder), "°", most=15),
+        Demand("the number of swings from side to side", crossings(elbow, -end, end), least=3),
+        Demand(
+            "the number of them in the second half", crossings(m.second_half.hinges[:, 1], -end, end), least=1
+        ),
+        Demand("the forearm's furthest angle", np.abs(elbow).max(), "°", most=most),
+    ]

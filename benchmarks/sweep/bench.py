@@ -58,9 +58,9 @@ def bench(
     chaining: bool = True,
     unconfined: bool = False,
     stages: int | Literal["difficulty"] | None = None,
-    gate: float | None = None,
-    max_cost: float | None = None,
-    parallel: int | None = None,
+    gate: float | Literal["none"] | None = None,
+    max_cost: float | Literal["none"] | None = None,
+    parallel: int | Literal["none"] | None = None,
     nodes: Sequence[str] | None = None,
     cluster: str | None = None,
     detach: bool = False,
@@ -69,6 +69,7 @@ def bench(
     """Run every intent of a bundled suite or a CSV file with every model, budget and seed.
 
     If `out` holds a sweep with the same options, that one goes on. So does the sweep whose id is `resume`.
+    "none" then lifts its `gate`, `max_cost`, `parallel` or `cluster`.
     """
     filters = IntentFilters(_each(env), _each(category), _each(difficulty), _each(lines), match or "")
     folder = None if out is None else Path(out).expanduser().resolve()
@@ -84,6 +85,9 @@ def bench(
         asked: dict[str, Any] = {"gate": gate, "max_cost": max_cost, "parallel": parallel}
         asked["out"] = folder and str(folder)
         asked = _given(asked) | ({"nodes": nodes, "cluster": cluster} if nodes is not None or cluster else {})
+        asked = {
+            name: None if value == "none" and name != "nodes" else value for name, value in asked.items()
+        }
         if resume is None:
             plan = _plan(suite, filters, options)
             record = _sweep_in_out(plan, folder)
@@ -104,7 +108,7 @@ def bench(
 
 def _plan(suite: str | Path | None, filters: IntentFilters, options: dict[str, Any]) -> SweepPlan:
     if suite is None:
-        raise InputError("Give a suite: quick, full, or the path of a CSV file.")
+        raise InputError("Give a suite: quick, full, robots, or the path of a CSV file.")
     options = options | {"models": options.get("models") or [resolve_model(None)]}
     return SweepPlan(
         suite=str(suite), filters=filters.flags(), intents=select_intents(suite, filters), **options
@@ -193,7 +197,7 @@ def _settings(plan: SweepPlan) -> dict[str, str]:
 
 
 def _rows(plan: SweepPlan) -> list[tuple[str, ...]]:
-    return [(it.env_id, it.instruction, it.category, it.difficulty) for it in plan.intents]
+    return [(it.env_id, it.instruction, it.category, it.difficulty, it.options) for it in plan.intents]
 
 
 def _start(

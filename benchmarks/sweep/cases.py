@@ -8,7 +8,8 @@ from typing import Any
 
 import p2p
 from p2p.api.controller import opened
-from p2p.benchmarks import suite
+from p2p.benchmarks.sweep.intents import reference_of
+from p2p.benchmarks.sweep.options import RowOptions
 from p2p.errors import InputError
 from p2p.reward_templates.goal import Refusal
 from p2p.scheduler.job import Scheduler
@@ -41,11 +42,17 @@ def train_case(record: SweepRecord, case: SweepCase, limit: float | None) -> Cas
     try:
         if earlier := _earlier(record, case):
             over = STATUSES.get(earlier.status) in ("passed", "not_passed") and not _capped(case, earlier)
+            # Or it would keep a cap or a node that the sweep no longer has.
+            shared |= {name: "none" for name in ("max_cost", "cluster") if shared[name] is None}
             summary = earlier if over else p2p.resume(earlier.id, **shared)
         else:
+            options = RowOptions.parse(case.intent.options)
             summary = p2p.run(
                 case.intent.instruction,
                 env=case.intent.env_id,
+                deployable=options.deployable,
+                terrain=options.terrain or None,
+                motion=case.intent.clip or None,
                 model=case.arm.model,
                 vision_model=plan.vision_model,
                 iterations=budget.iterations,
@@ -79,7 +86,7 @@ def train_case(record: SweepRecord, case: SweepCase, limit: float | None) -> Cas
 
 def check_case(record: SweepRecord, result: CaseResult, case: SweepCase, scheduler: Scheduler) -> CaseResult:
     """Run the reference check, once the session has ended. Nothing of it is written to the session."""
-    reference = suite.reference(case.intent.env_id, case.intent.instruction)
+    reference = reference_of(case.intent)
     if reference is None:
         return result.model_copy(update={"reference": "none"})
     if not result.session or result.status not in ("passed", "not_passed"):
@@ -98,7 +105,7 @@ def check_case(record: SweepRecord, result: CaseResult, case: SweepCase, schedul
                 Path(scratch), policy, best.made.seeds, reference.seconds, reward
             )
             trajectory = Path(scratch, TRAJECTORY)
-        finding = reference.check(trajectory)
+        finding = reference.check(trajectory, session.env.packed if session.env.is_own else None)
     found = {
         "reference": "passed" if finding.passed else "failed",
         "evaluation": best.id,

@@ -13,6 +13,9 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from p2p.benchmarks import suite as bundled
+from p2p.benchmarks.sweep.options import COLUMN as OPTIONS
+from p2p.benchmarks.sweep.options import RowOptions
+from p2p.clips.recording import MAX_CLIP_BYTES
 from p2p.envs.catalog import MENAGERIE, MODEL_FILES, Env
 from p2p.envs.errors import EnvError
 from p2p.errors import InputError
@@ -78,7 +81,7 @@ def read_intents(path: str | Path) -> list[Intent]:
             if row.line in ambiguous or any(map(_clean, row.cells[len(header.names) :])):
                 raise BadRow(_how_to_quote(header, row))
             intents.append(_intent(row, folder))
-        except (BadRow, EnvError) as error:
+        except (BadRow, EnvError, InputError) as error:
             problems.append(f"{file}, line {row.line}: {error}")
     if more := problems[MOST_PROBLEMS:]:
         problems[MOST_PROBLEMS:] = [f"There are {len(more):,} more bad rows."]
@@ -141,14 +144,14 @@ def _table(file: Path, lines: list[str]) -> tuple[CsvHeader, list[CsvRow]]:
             text, cleaned = "".join(lines[read : reader.line_num]), [_clean(cell) for cell in cells]
             remark = cells and cleaned[0].startswith(("#", "```")) and not ERROR_VALUE.fullmatch(cleaned[0])
             if any(cleaned) and not remark and _names(cells) != names:
-                named = dict.fromkeys(COLUMNS, "") | dict(zip(names, cleaned, strict=False))
+                named = dict.fromkeys((*COLUMNS, OPTIONS), "") | dict(zip(names, cleaned, strict=False))
                 rows.append(CsvRow(above + read + 1, text, cells, named))
             read = reader.line_num
     except csv.Error:
         raise InputError(
             f"{file}, line {above + read + 1}: a quote opens and never closes. Close it."
         ) from None
-    if twice := [name for name in COLUMNS if names.count(name) > 1]:
+    if twice := [name for name in (*COLUMNS, OPTIONS) if names.count(name) > 1]:
         raise InputError(f"{file}, line {above + 1}: two columns are {twice[0]}. Remove one.")
     if not set(NEEDED) <= set(names):
         raise InputError(
@@ -199,6 +202,8 @@ def _may_be_cut(
     as_in_prose = bool(gaps[2]) and not header.spaced and not (gaps[1] and in_place)
     if columns[0] == "env_id":  # the rest of a sentence names no robot
         return bool(CLAUSE.match(cells[0]))
+    if columns[0] == OPTIONS and cells[0].startswith("--"):
+        return False
     if label(cells[0]) in known.get(columns[0], ()):
         return as_in_prose and not in_place
     in_a_number = header.delimiter == "," and re.match(r"\d,\d", row.text[gaps.start(2) - 2 :])
@@ -208,7 +213,9 @@ def _may_be_cut(
         return False
     moved = difficulty in known["category"] or not known["difficulty"].isdisjoint(map(label, cells[1:]))
     odd = has_difficulty and (moved or (bool(gaps[2]) and difficulty not in levels))
-    return odd or len(row.cells) != header.width
+    # A row may leave out a last column of options, as most have none.
+    short = header.names[-1] == OPTIONS and len(row.cells) == len(header.names) - 1
+    return odd or (len(row.cells) != header.width and not short)
 
 
 def _how_to_quote(header: CsvHeader, row: CsvRow) -> str:
@@ -224,14 +231,19 @@ def _how_to_quote(header: CsvHeader, row: CsvRow) -> str:
 
 
 def _intent(row: CsvRow, folder: Path) -> Intent:
-    for name in COLUMNS:
-        value, most = row.named[name], MAX_INTENT_CHARACTERS if name in NEEDED else MAX_LABEL_CHARACTERS
+    for name in (*COLUMNS, OPTIONS):
+        value, most = (
+            row.named[name],
+            MAX_INTENT_CHARACTERS if name in (*NEEDED, OPTIONS) else MAX_LABEL_CHARACTERS,
+        )
         if name in NEEDED and not value:
             raise BadRow(f"its {name} is empty. Fill it in, or remove the row.")
         if len(value) > most:
             raise BadRow(f"its {name} has {len(value):,} characters, over the limit of {most:,}.")
         if ERROR_VALUE.fullmatch(value):
             raise BadRow(f"its {name} is the spreadsheet's error {value}. Type the text again.")
+    options = RowOptions.parse(row.named[OPTIONS])
+    clip = options.motion and str(existing(folder / options.motion, "clip", MAX_CLIP_BYTES))
     env_id, robot = _env(row.named["env_id"], folder)
     return Intent(
         line=row.line,
@@ -240,6 +252,8 @@ def _intent(row: CsvRow, folder: Path) -> Intent:
         instruction=row.named["instruction"],
         category=label(row.named["category"]),
         difficulty=label(row.named["difficulty"]),
+        options=str(options),
+        clip=clip,
     )
 
 
@@ -275,14 +289,16 @@ def select_intents(suite: str | Path, filters: IntentFilters) -> list[Intent]:
     """`quick` is the bundled suite even if a file has that name. `./quick` is the file."""
     file = bundled.SUITES.get(str(suite).strip().lower())
     if not (file or Path(suite).suffix or Path(suite).exists()):
-        names = " or ".join(bundled.SUITES)
+        names = ", ".join(bundled.SUITES)
         raise InputError(f"There is no suite {str(suite)!r}. Give {names}, or the path of a CSV file.")
     return [
-        intent.model_copy(
-            update={"has_reference": bool(bundled.reference(intent.env_id, intent.instruction))}
-        )
+        intent.model_copy(update={"has_reference": bool(reference_of(intent))})
         for intent in filters.apply(read_intents(file or suite))
     ]
+
+
+def reference_of(intent: Intent) -> bundled.ReferenceCheck | None:
+    return bundled.reference(intent.env_id, intent.instruction, intent.options, intent.clip)
 
 
 def _robot(name: str) -> str:

@@ -19,6 +19,7 @@ from p2p.envs.catalog import ENV_IDS
 from p2p.errors import InputError, as_machine_errors
 from p2p.llm.settings import load_settings
 from p2p.nodes.placement import scheduler_for
+from p2p.nodes.waiting import stopped_by
 from p2p.scheduler.local.scheduler import LocalScheduler, ScopedScheduler
 from p2p.store.request import Request
 from p2p.sweeps.files import write_files
@@ -31,8 +32,13 @@ from p2p.sweeps.revisions import current_results, log_revisions
 TICK_SECONDS, QUIET_SECONDS = 0.5, 5.0
 IDLE_RATIO = 20
 ERRORS = "errors.log"
+STOPPED = "It was stopped."
 NO_MONEY = "The sweep's cost cap was reached."
 ProgressListener = Callable[[Sweep], None]
+
+
+class SweepStopped(Exception):
+    """Ends a wait for other machines that no session's pause would reach."""
 
 
 def placement(controls: Controls) -> Request:
@@ -57,13 +63,22 @@ def _run_stages(record: SweepRecord, on_tick: Callable[[], None]) -> None:
         with local_scheduler() as shared:
             record.add(Sized(lanes=record.controls.parallel or _lanes(record, shared)))
             record.add(SweepRunner(record, shared, on_tick).run())
+    except SweepStopped:
+        record.add(Ended(status="stopped", reason=STOPPED))
     except BaseException as error:
         record.add(Ended(status="interrupted", reason=str(error) or "It was interrupted."))
         raise
 
 
 def _lanes(record: SweepRecord, shared: LocalScheduler) -> int:
-    with scheduler_for(placement(record.controls), shared, lambda notice: None) as scheduler:
+    def check_stop() -> None:
+        if (record.folder / STOP).exists():
+            raise SweepStopped
+
+    with (
+        stopped_by(check_stop),
+        scheduler_for(placement(record.controls), shared, lambda notice: None) as scheduler,
+    ):
         return max(scheduler.cores // record.plan.cores, 1)
 
 
@@ -87,7 +102,7 @@ class SweepRunner:
         statuses = {result.status for result in record.results.values()}
         if statuses & set(OPEN):
             asked = self._stopping.is_set()
-            return Ended(status="stopped", reason="It was stopped." if asked else "A session was stopped.")
+            return Ended(status="stopped", reason=STOPPED if asked else "A session was stopped.")
         if "capped" in statuses:
             return Ended(status="capped", reason=f"It reached its cost cap of ${record.controls.max_cost:g}.")
         if "gated" in statuses:
@@ -137,7 +152,10 @@ class SweepRunner:
         with ScopedScheduler(self._shared) as scoped:
             LENT.set(scoped)
             try:
-                result = result if result.status in SETTLED else self._train(case)
+                with stopped_by(self._check_stop):  # a case has no session while its nodes are checked
+                    result = result if result.status in SETTLED else self._train(case)
+            except SweepStopped:
+                result = with_status(record, case, "pending")
             except Exception as error:  # noqa: BLE001 - the case shows as crashed, and the rest go on
                 result = with_status(record, case, "crashed", self._logged(case, error))
             try:
@@ -146,6 +164,10 @@ class SweepRunner:
                 broken = {"reference": "error", "reference_reasons": (self._logged(case, error),)}
                 result = result.model_copy(update=broken)
         record.note(result)
+
+    def _check_stop(self) -> None:
+        if self._stopping.is_set():
+            raise SweepStopped
 
     def _train(self, case: SweepCase) -> CaseResult:
         record = self._record

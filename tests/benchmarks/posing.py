@@ -1,14 +1,45 @@
 """Motions posed joint by joint, with no physics. A value is a number or a function of time."""
 
+from dataclasses import replace
 from functools import cache
 
 import mujoco
 import numpy as np
 
-from p2p.benchmarks.suite.trajectory import from_qpos
-from p2p.envs.mujoco.model import load
+from p2p.benchmarks.suite.paths import GO1, PANDA, QUADRUPED
+from p2p.benchmarks.suite.trajectory import BUILDS, Scene, from_qpos, gymnasium_scene
+from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 
-gymnasium_env = cache(lambda env_id: load(env_id, {}).env)
+GRIPPER = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
+<body name="hand" pos="0 0 .03">
+  <joint name="hand_x" type="slide" axis="1 0 0"/><joint name="hand_z" type="slide"/>
+  <geom size=".02" pos="0 0 .08"/>
+  <body><joint name="left" type="slide" axis="0 1 0"/>
+    <geom name="left_finger_pad" type="box" size=".008 .008 .008" pos="0 .008 0"/></body>
+  <body><joint name="right" type="slide" axis="0 -1 0"/>
+    <geom name="right_finger_pad" type="box" size=".008 .008 .008" pos="0 -.008 0"/></body>
+</body>
+<body name="box" pos="0 0 .03">
+  <joint name="box_x" type="slide" axis="1 0 0"/><joint name="box_z" type="slide"/>
+  <geom name="box" type="box" size=".02 .02 .03"/>
+</body>
+<body name="mocap_target" mocap="true" pos=".2 0 .03">
+  <geom type="box" size=".02 .02 .03" contype="0" conaffinity="0"/></body>
+</worldbody></mujoco>"""
+
+
+@cache
+def scene_of(env_id, terrain=""):
+    """Menagerie needs the network, so a bare gripper stands in for the Panda and our quadruped for Go1."""
+    if env_id == PANDA:
+        return Scene(mujoco.MjModel.from_xml_string(GRIPPER), BUILDS[PANDA], 0.02)
+    if env_id == GO1:
+        return scene_of(QUADRUPED)
+    if env_id == QUADRUPED or terrain:
+        env = Env.named(env_id).under(Conditions(terrain=terrain)).load_model().env
+        return Scene(env.model, BUILDS[env_id], env.dt)
+    return gymnasium_scene(env_id)
 
 
 def ramp(*points):
@@ -29,10 +60,12 @@ def arcs(height, *starts, seconds=0.4):
     return lambda t: sum(height * (1 - (2 * (t - start) / seconds - 1) ** 2).clip(0) for start in starts)
 
 
-def posed(env_id, seconds, x=0, y=0, pitch=0, yaw=0, roll=0, lift=0, **joints):
+def posed(
+    env_id, seconds, x=0, y=0, pitch=0, yaw=0, roll=0, lift=0, terrain="", commands=None, pushes=0, **joints
+):
     """In m and degrees. A robot with legs is set down with its lowest point `lift` m above the floor."""
-    env = gymnasium_env(env_id)
-    model, t = env.model, np.arange(round(seconds / env.dt) + 1) * env.dt
+    scene = scene_of(env_id, terrain)
+    model, t = scene.model, np.arange(round(seconds / scene.dt) + 1) * scene.dt
     qpos = np.tile(model.qpos0, (len(t), 1))
 
     def over_time(value):
@@ -51,5 +84,6 @@ def posed(env_id, seconds, x=0, y=0, pitch=0, yaw=0, roll=0, lift=0, **joints):
         values = over_time(value) * (np.pi / 180 if joint.type == mujoco.mjtJoint.mjJNT_HINGE else 1)
         qpos[:, joint.qposadr[0]] = values
     if height:
-        qpos[:, height] += over_time(lift) - from_qpos(env_id, qpos).gap()
-    return from_qpos(env_id, qpos)
+        qpos[:, height] += over_time(lift) - from_qpos(scene, qpos).gap()
+    motion = replace(from_qpos(scene, qpos), pushes=over_time(pushes))
+    return replace(motion, commands=commands(t)) if commands else motion

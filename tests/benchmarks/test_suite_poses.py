@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 
-from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, pose, reaching, sequence, style
+from p2p.benchmarks.suite import (
+    REFERENCES,
+    acrobatics,
+    balance,
+    gait,
+    imitation,
+    manipulation,
+    pose,
+    reaching,
+    robustness,
+    sequence,
+    style,
+)
 from tests.benchmarks.posing import arcs, posed, ramp, steady, wave
 
 ANT = {"ankle_1": 50, "ankle_2": -50, "ankle_3": -50, "ankle_4": 50}
@@ -76,8 +88,126 @@ def trace(width, depth, rate=2, centre=0.12):
     }
 
 
+def quadruped_trot(size):
+    signs = {"FL": 1, "RR": 1, "FR": -1, "RL": -1}
+    knees = {f"{leg}_knee_joint": wave(sign * size, 0.5, -80) for leg, sign in signs.items()}
+    return knees | {f"{leg}_thigh_joint": 40 for leg in signs}
+
+
+def joystick(t):
+    """Forward, a quarter turn on the spot, forward again, and then to its left."""
+    return np.array([(1, 0, 0), (0, 0, np.pi / 8), (0.5, 0, 0), (0, 0.5, 0)])[(t // 4).astype(int) % 4]
+
+
+def rear(start=0.7, size=1.0, end=1.4):
+    """Much as in the bundled clip."""
+    share = ramp((start + 0.5, 0), (start + 1.1, size), (start + 0.5 + end, size), (start + 1.1 + end, 0))
+    angles = {"pitch": -50, "bthigh": 10, "fthigh": -20, "fshin": 30}
+    return {name: lambda t, angle=angle: angle * share(t) for name, angle in angles.items()}
+
+
+def fingers(apart):
+    return {"left": apart, "right": apart}
+
+
+def together(**axes):
+    return {f"{body}_{axis}": path for axis, path in axes.items() for body in ("hand", "box")}
+
+
+WALKS = (
+    quadruped_trot(12) | {"x": steady(0.5)},
+    {"speed": {"x": steady(0.7)}, "feet that step": quadruped_trot(0), "heading": {"yaw": 90}},
+)
+OBEYS = {
+    "commands": joystick,
+    "x": ramp((0, 0), (4, 4), (12, 4), (16, 2)),
+    "y": ramp((8, 0), (12, 2)),
+    "yaw": ramp((4, 0), (8, 90)),
+}
+DISOBEYS = {
+    "error in velocity": {"x": ramp((0, 0), (4, 4), (8, 4), (12, 6)), "y": ramp((12, 0), (16, 2))},
+    "error in turning": {"yaw": ramp((4, 0), (8, 25))},
+    "number of velocity commands": {"commands": None},
+    "tilt": {"roll": ramp((15, 0), (16, 120))},
+}
+LIFT = ramp((1, 0), (2, 0.15))
+
 # A check, a motion that meets it, and changes that spoil it, each under words of the demand missed.
 CASES = [
+    (gait.urdf_walk, *WALKS),
+    (gait.go1_walk, *WALKS),
+    (gait.follow, ANT | OBEYS, DISOBEYS),
+    (gait.go1_follow, quadruped_trot(12) | OBEYS, DISOBEYS),
+    (
+        robustness.cross,
+        TROT | {"terrain": "rough", "x": steady(0.6)},
+        {
+            "range of the ground": {"terrain": ""},
+            "distance made over uneven": {"y": -46},
+            "slowest": {"x": ramp((0, 0), (5, 5))},
+            "tilt": {"roll": ramp((9, 0), (10, 180))},
+        },
+    ),
+    (
+        robustness.resist,
+        ANT | {"pushes": lambda t: 0.8 * np.isclose(t, 3), "x": ramp((3, 0), (3.3, 0.2))},
+        {
+            "hardest push": {"pushes": 0},
+            "final height": {"ankle_1": 30, "ankle_2": -30, "ankle_3": -30, "ankle_4": 30},
+            "tilt": {"roll": ramp((3, 0), (4, 180))},
+            "start": {"x": steady(0.2)},
+        },
+    ),
+    (
+        imitation.rear_up,
+        rear(),
+        {
+            "nose-up": rear(size=0.7),
+            "worst moment": rear(start=3),
+            "once it is down": rear(end=9),
+            "joints": {"bshin": 40, "bfoot": 40, "fthigh": 40, "ffoot": -28},
+            "back foot": {"lift": HOPS},
+            "began": {"x": steady(1)},
+        },
+    ),
+    (
+        manipulation.pick_up,
+        fingers(0.02) | together(z=LIFT),
+        {
+            "least height": together(z=0),
+            "pinched": fingers(0) | {"box_z": lambda t: LIFT(t) + 0.038},  # it rests on the shut fingers
+            "time that it is pinched": {"left": 0.04},
+            "flight": fingers(ramp((1, 0.04), (2, 0.04), (2.1, 0.02))),
+            "travel": together(x=wave(0.2)),
+        },
+    ),
+    (
+        manipulation.put,
+        fingers(ramp((4, 0.02), (4.5, 0.04)))
+        | together(x=ramp((1.5, 0), (3, 0.21)), z=ramp((1, 0), (2, 0.1), (4, 0))),
+        {
+            "distance from the target": together(x=ramp((1.5, 0), (3, 0.14))),
+            "share of its way": together(z=0),
+            "flight": fingers(ramp((2.8, 0.02), (2.9, 0.04))),
+            "still pinched": fingers(0.02),
+            "gap to the floor": together(z=LIFT),
+        },
+    ),
+    (
+        pose.tripod,
+        ANT | {"ankle_1": ramp((0, 50), (1, 20))},
+        {"raised foot": {"ankle_1": 40}, "other foot": {"ankle_2": -35}},
+    ),
+    (
+        style.swing,
+        {"joint1": wave(45, 2)},
+        {
+            "upper arm": {"joint0": wave(20, 2)},
+            "swings": {"joint1": wave(25, 2)},
+            "furthest": {"joint1": wave(70, 2)},
+            "second half": until(4, {"joint1": wave(45, 1)}),
+        },
+    ),
     (gait.run, {"x": steady(3.3)}, {"speed": {"x": steady(2.3)}, "tilt": {"pitch": 180}}),
     (gait.reverse, {"x": steady(-1.4)}, {"speed": {"x": steady(-5)}}),
     (gait.hop, {"x": steady(1), "lift": HOPS}, {"hops": {"lift": 0}, "speed": {"x": steady(-1)}}),

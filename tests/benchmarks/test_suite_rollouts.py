@@ -3,13 +3,16 @@
 from dataclasses import replace
 from functools import cache
 
+import mujoco
 import numpy as np
 import pytest
 
 from p2p.benchmarks.judging import stored_policies
-from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, reaching, style
-from p2p.benchmarks.suite.trajectory import read
+from p2p.benchmarks.suite import REFERENCES, acrobatics, balance, gait, reaching, robustness, style
+from p2p.benchmarks.suite.paths import GO1, PANDA, QUADRUPED
+from p2p.benchmarks.suite.trajectory import STATE, read
 from p2p.envs.catalog import Env
+from p2p.envs.conditions import Conditions
 from p2p.envs.rollout import do_nothing, random_actions, roll_out
 from p2p.envs.trajectory import Trajectory
 
@@ -18,6 +21,13 @@ ALIKE = {
     "Isaac-Ant": "Ant-v5",
     "Isaac-Cartpole": "InvertedPendulum-v5",
     "Isaac-Cartpole-Direct": "InvertedPendulum-v5",
+}
+# These need more than Gymnasium's own environment. Menagerie's robots need the network, and are only posed.
+CONDITIONS = {
+    gait.follow: Conditions(commands={"base_velocity": [(-1.3, 1.3), (-0.67, 0.67), (-1, 1)]}),
+    gait.urdf_walk: Conditions(),
+    robustness.cross: Conditions(terrain="rough"),
+    robustness.resist: Conditions(randomise={"push": 1.1, "push_every": 3}),
 }
 
 
@@ -61,13 +71,47 @@ def null_rollout(env_id):
     return Trajectory(sim.robot, {"qpos": np.stack(qpos, 1)}, np.full(2, len(qpos) - 1), np.array([100, 101]))
 
 
-@pytest.mark.parametrize("env_id", sorted({check.env_id for check in REFERENCES}))
+@pytest.mark.parametrize("env_id", sorted({check.env_id for check in REFERENCES} - {GO1, PANDA, QUADRUPED}))
 def test_no_check_passes_doing_nothing_or_acting_at_random(env_id, saved):
     path = saved(null_rollout(env_id))
     for check in (check for check in REFERENCES if check.env_id == env_id):
         finding = check.check(path)
         assert (finding.passed, finding.episodes, finding.passes) == (False, 2, 0), check.instruction
         assert finding.reasons
+
+
+def under_its_conditions(check, folder, seconds):
+    env = Env.named(check.env_id).under(CONDITIONS[check]).keep(folder)
+    sim = env.open(2)
+    return roll_out(sim, idle_and_random(sim.robot), [100, 101], seconds), env.packed if env.is_own else None
+
+
+@pytest.mark.parametrize("check", CONDITIONS, ids=lambda check: check.instruction)
+def test_nor_does_one_under_its_own_conditions(check, saved, tmp_path):
+    trajectory, packed = under_its_conditions(check, tmp_path, check.seconds)
+    assert check.check(saved(trajectory), packed).passes == 0
+
+
+def test_terrain_is_recomputed_where_each_episode_had_it(saved, tmp_path):
+    trajectory, packed = under_its_conditions(robustness.cross, tmp_path, 0.1)
+    qpos = trajectory.arrays["qpos"].copy()
+    qpos[1], qpos[..., 0] = qpos[0], np.linspace(3, 8, qpos.shape[1])
+    path = saved(relabelled(trajectory, trajectory.robot.id, qpos=qpos))
+    model = mujoco.MjSpec.from_file(str(packed)).compile()
+    data, terrain = mujoco.MjData(model), model.geom_type.tolist().index(mujoco.mjtGeom.mjGEOM_HFIELD)
+    first, second = read(path, packed).episodes
+    assert not np.allclose(first.ground, second.ground, atol=0.01)
+    mujoco.mj_setState(model, data, trajectory.arrays["sim_state"][0, 0].astype(float), STATE)
+    mujoco.mj_kinematics(model, data)
+    rays = [mujoco.mj_rayHfield(model, data, terrain, (x, y, 1), (0, 0, -1)) for x, y in qpos[0, :, :2]]
+    assert np.allclose(first.ground, 1 - np.array(rays), atol=0.02)
+    with pytest.raises(ValueError, match=r"robot\.mjz"):
+        read(path)
+
+
+def test_pushes_are_told_from_the_robots_own_jerks(saved, tmp_path):
+    trajectory, _ = under_its_conditions(robustness.resist, tmp_path, 6)
+    assert [np.sum(episode.pushes > 0.02) for episode in read(saved(trajectory)).episodes] == [2, 2]
 
 
 @pytest.mark.parametrize(
