@@ -13,6 +13,7 @@ SYSTEM := tests/dashboard tests/nodes tests/warp tests/triage/test_sessions.py t
 # Isaac Lab's own environment. p2p finds it here by itself; anywhere else, set P2P_ISAAC_PYTHON.
 ISAAC ?= $(CURDIR)/.venv/isaac
 LEROBOT ?= $(CURDIR)/.venv/lerobot
+LEROBOT_VERSION := 0.7.1
 CONDA ?= micromamba
 ISAAC_LISTS := envs/isaac/requirements.txt envs/isaac/cpu-only.txt
 ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/testing/cache \
@@ -22,7 +23,7 @@ ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/t
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
 	sh -c 'ip link set lo up && exec env "$$@"' --
 
-.PHONY: demo test test-system isaac test-isaac test-lerobot check format
+.PHONY: demo test test-system isaac test-isaac lerobot test-lerobot check format
 
 demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
@@ -37,12 +38,14 @@ isaac: $(ISAAC)/installed
 
 # The first run is in Isaac Lab's interpreter. The second drives it from outside, as a person does.
 test-isaac: .venv/installed-dev $(ISAAC)/installed
-	$(ISAAC)/bin/python -m tests.isaac.inside.quadruped $(ISAAC)/testing/assets
+	$(ISAAC)/bin/python -m p2p.envs.isaac.stand_ins $(ISAAC)/testing/assets
 	$(OFFLINE) $(ISAAC_TESTING) $(ISAAC)/bin/python -m pytest --noconftest --disable-warnings \
 		tests/envs/test_conformance.py tests/isaac/inside
 	$(OFFLINE) $(ISAAC_TESTING) $(PYTEST) tests/isaac
 
-test-lerobot: .venv/installed-dev $(LEROBOT)/installed
+lerobot: $(LEROBOT)/installed-$(LEROBOT_VERSION)
+
+test-lerobot: .venv/installed-dev $(LEROBOT)/installed-$(LEROBOT_VERSION)
 	LEROBOT_PYTHON=$(abspath $(LEROBOT))/bin/python $(BIN)/pytest tests/lerobot
 
 check: .venv/installed-dev
@@ -71,16 +74,16 @@ $(BIN)/pip:
 
 $(ISAAC)/installed: $(ISAAC_LISTS) | $(BIN)/pip
 	@command -v $(CONDA) >/dev/null || { echo "make isaac needs micromamba. Or name another: make isaac CONDA=conda"; exit 2; }
-	@echo "Installing Isaac Lab for the CPU into $(ISAAC): 2.3 GB, and a few minutes."
+	@echo "Installing Isaac Lab for the CPU into $(ISAAC): 2.7 GB, and a few minutes."
 	test -x $(ISAAC)/bin/python || \
 		$(CONDA) create --yes --quiet --prefix $(ISAAC) --channel conda-forge python=3.12 pip 'pytorch=2.13.0=cpu_generic*'
 	$(ISAAC)/bin/python -m pip install --quiet $(addprefix --requirement=,$(ISAAC_LISTS))
-	$(ISAAC)/bin/python -m pip install --quiet --no-deps isaaclab==3.0.0
+	$(ISAAC)/bin/python -m pip install --quiet --no-deps isaaclab==3.0.0 example-robot-data==6.0.0
 	@touch $@
 
 # conda-forge has the CPU builds of torch and torchvision. PyPI's bring several GB of CUDA.
-$(LEROBOT)/installed: | $(BIN)/pip
-	$(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --channel conda-forge \
+$(LEROBOT)/installed-$(LEROBOT_VERSION): | $(BIN)/pip
+	test -x $(LEROBOT)/bin/python || $(CONDA) create --yes --quiet --prefix $(abspath $(LEROBOT)) --channel conda-forge \
 		python=3.12 pip 'pytorch=2.10=cpu*' 'torchvision=0.25=cpu*' 'numpy<2.3'
-	$(LEROBOT)/bin/python -m pip install --quiet 'lerobot[dataset]==0.6.1' 'torchcodec==0.10.*'
+	$(LEROBOT)/bin/python -m pip install --quiet 'lerobot[dataset]==$(LEROBOT_VERSION)' 'torchcodec==0.10.*'
 	@touch $@
