@@ -183,13 +183,6 @@ class MujocoSimulator(HostSimulator):
         self._poses.state[rows] = self.batch.state[rows]
         self._poses.forward(ids, STAGE.mjSTAGE_VEL)
 
-    def applied_action(self) -> np.ndarray:
-        """The action that the actuators' controls stand for, whatever was sent.
-
-        Of an end effector, whose controls add up its actions, it is the last that reached its arm.
-        """
-        return self._applied if self.robot.end_effectors else self._task.action()
-
     def snapshot(self) -> dict[str, np.ndarray]:
         rng = json.dumps(self._env.np_random.bit_generator.state).encode()
         return {name: array.copy() for name, array in self._carried().items()} | {

@@ -68,7 +68,6 @@ class BatchSimulator:
         self._pair_force = self._zeros(*self._contacts.shape, 3)
         actions = len(self.robot.actuators)
         self._action, self._prev_action = self._zeros(actions), self._zeros(actions)
-        self._applied = self._action
         self._joint_torque, self._motors = self._zeros(len(self.robot.joints)), batch.bind("qfrc_actuator")
         self._dofs = beside(batch.qpos, physics.model.jnt_dofadr[self.anatomy.joints].astype(int))
         asked, self._level = loaded.randomised(options), self.anatomy.level_freedoms()
@@ -124,7 +123,6 @@ class BatchSimulator:
             if random.asked.push:
                 for (_, dof), change in zip(self._level, random.push(key, step), strict=False):
                     self._task.qvel[:, dof] += change
-        self._applied = action
         self._task.drive(action)
 
     def _read_first_contacts(self, ids: Array) -> None:

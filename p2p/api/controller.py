@@ -13,6 +13,7 @@ from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.store import lock
 from p2p.store.database import Store
 from p2p.store.events import Event
+from p2p.store.history import History
 from p2p.store.session import Listener, Session
 from p2p.training.results import DryRun
 from p2p.triage_agent import schedule
@@ -66,18 +67,21 @@ def drive_on(session: Session, scheduler: LocalScheduler) -> None:
     while successor_id := schedule.repair_moved_to(chain[-1].history):
         chain.append(successor := _successor(session, successor_id))
         with lock.hold(successor.folder):
-            history = successor.history
-            if not history.best and history.status != "failed":
-                successor.emit(resuming(history))
+            if _is_untrained(successor.history):
+                successor.emit(resuming(successor.history))
                 drive(successor, scheduler)
-            if not history.best and history.status != "failed":  # it was paused or cancelled
-                return
+                if _is_untrained(successor.history):  # it was paused or cancelled
+                    return
             begin_triage(successor, *what_is_left(chain[-2].history))
             drive(successor, scheduler)
     for earlier, later in reversed(list(pairwise(chain))):
         moved, last = (triage_of(each.history).cases[-1] for each in (earlier, later))
         if last.conclusion:
             earlier.emit(after_moving(moved, last))
+
+
+def _is_untrained(history: History) -> bool:
+    return not history.best and history.status != "failed"
 
 
 def _successor(first: Session, successor_id: str) -> Session:

@@ -78,15 +78,8 @@ class Race:
 
     @property
     def _ending(self) -> bool:
-        control, history = self._run.control, self._history
-        overruled = history.passed and not self._passed_before
-        return bool(
-            self._over.is_set()
-            or control.budget_spent
-            or control.halted
-            or history.has_new_direction
-            or overruled
-        )
+        overruled = self._history.passed and not self._passed_before
+        return self._over.is_set() or self._run.control.stopping or overruled
 
     def _end(self) -> None:
         self._over.set()

@@ -67,6 +67,11 @@ class Control:
     def halted(self) -> bool:
         return self._halt is not None
 
+    @property
+    def stopping(self) -> bool:
+        """Whether the work in hand should end: it is halted, out of budget, or has been steered."""
+        return bool(self._halt or self.budget_spent or self._session.history.has_new_direction)
+
     def check(self) -> None:
         if self._halt:
             raise self._halt
@@ -92,11 +97,10 @@ class Control:
                         logging.getLogger(__name__).warning("While watching for a stop: %s", text)
 
     def _enforce(self) -> None:
-        history = self._session.history
-        self._halt = _requested_halt(history) or self._halt
+        self._halt = _requested_halt(self._session.history) or self._halt
         if self._halt and self._halt.status == "cancelled":
             self._jobs.abandon()
         elif self._halt:  # a plan takes long, and on a cluster it may wait for a worker for hours
             self._jobs.stop_planning()
-        if self._halt or self.budget_spent or history.has_new_direction:
+        if self.stopping:
             self._jobs.stop_training()

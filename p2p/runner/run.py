@@ -99,8 +99,7 @@ class Run:
                 self.session.emit(Progressed(trial=plan.id, goal_steps=steps, update=update))
 
         def stopping() -> bool:
-            control, over = self.control, until and until.is_set()
-            return bool(over or control.halted or control.budget_spent or self.history.has_new_direction)
+            return self.control.stopping or bool(until and until.is_set())
 
         training = replace(
             self.training(trial, steps, seconds, threads), failures=failures, rung_from=rung_from

@@ -10,9 +10,8 @@ from p2p.envs.catalog import Env
 from p2p.judges.verdict import BATCH_EPISODES
 from p2p.runner.run import RETURN_EPISODES, Run
 from p2p.training.results import CHECKPOINT, TRAJECTORY
-from p2p.triage_agent.causes import CAUSES, PROBES, TRAIN_ON
-from p2p.triage_agent.causes.crashes import retry, zero_bad_term
-from p2p.triage_agent.causes.registry import PLAIN, Cause, Known
+from p2p.triage_agent.causes import PROBES, TRAIN_ON
+from p2p.triage_agent.causes.registry import PLAIN, Cause, Known, Suspicion
 from p2p.triage_agent.evaluation import (
     Crash,
     Subject,
@@ -72,12 +71,12 @@ class Counterfactuals:
 
     def __init__(self, run: Run, subject: Subject, trained: int, folder: Path, brief: bool) -> None:
         self._run, self._subject, self._folder, self.steps = run, subject, folder, 0
-        trial, self._trained = subject.trial, trained
-        self._round = rung = trial.candidate.preset(run.robot).rung_steps
-        least = LEAST_UPDATES * trial.candidate.preset(run.robot).ppo.steps_per_update
-        most, self._brief = rung if brief else MOST_ROUNDS * rung, brief
-        self._first = min(max(trained, min(least, LEAST_UPDATES * trial.plan.ppo.steps_per_update)), most)
-        self._most = max(MOST_ROUNDS * rung, 2 * self._first, SHORT_STEPS)
+        self._trained, self._brief = trained, brief
+        preset, ppo = subject.trial.candidate.preset(run.robot), subject.trial.plan.ppo
+        self._round = preset.rung_steps
+        least = LEAST_UPDATES * min(preset.ppo.steps_per_update, ppo.steps_per_update)
+        self._first = min(max(trained, least), self._round * (1 if brief else MOST_ROUNDS))
+        self._most = max(MOST_ROUNDS * self._round, 2 * self._first, SHORT_STEPS)
         self._controls: dict[int, Tried] = {}
         self._reached: dict[Path, int] = {}
 
@@ -108,9 +107,7 @@ class Counterfactuals:
             )
         findings, confirmed = [], []
         for index, fix in enumerate(fixes):
-            tried, control, confirms = self._try(
-                fix, self._folder / f"{name}-{index}", suspicion.weight >= PLAIN
-            )
+            tried, control, confirms = self._try(fix, self._folder / f"{name}-{index}", suspicion)
             findings.append(f"{fix.text} Then, {tried.text}")
             if control.steps > self._trained:
                 findings.append(f"With no change, {control.text}")
@@ -134,10 +131,10 @@ class Counterfactuals:
             steps *= 2
         yield self._most
 
-    def _try(self, fix: ProposedFix, folder: Path, patient: bool) -> tuple[Tried, Tried, bool]:
+    def _try(self, fix: ProposedFix, folder: Path, suspicion: Suspicion) -> tuple[Tried, Tried, bool]:
         """Trains until it passes or stops gaining. Returns its end, its control, and whether it confirms."""
         original = control = Tried(self._trained, self._subject.result)
-        before, confirms = original.result, False
+        before, confirms, patient = original.result, False, suspicion.weight >= PLAIN
         with tempfile.TemporaryDirectory(prefix="p2p-") as scratch:
             jobs = self._run.jobs
             if fix.changes_task:
@@ -147,8 +144,7 @@ class Counterfactuals:
                 if tried.crash or not (tried.result or self._subject.crash):
                     return tried, control, False
                 if not (tried.result and original.result):
-                    # The crash itself names a term or the machine. Any other must recur without the fix.
-                    if CAUSES[fix.cause].suspect in (zero_bad_term, retry):
+                    if suspicion.named_by_crash:
                         return tried, control, True
                     control = self._control(tried.steps)
                     return tried, control, bool(control.crash)
@@ -193,7 +189,8 @@ class Counterfactuals:
             tried = self._control(max(self._trained + self._first, extra))
             if not (tried.result and original) or tried.result.passed:
                 break
-            if tried.result is not before and not self._is_promising(before, tried):
+            is_new = tried.result is not before  # or a longer control has answered for this length too
+            if is_new and not self._is_promising(before, tried):
                 break
             before = tried.result
         values = {"steps": float(tried.steps)}
@@ -212,10 +209,6 @@ class Counterfactuals:
 
     def _train(self, jobs: JobClient, folder: Path, steps: int, fix: ProposedFix | None) -> Tried:
         run, trial = self._run, self._subject.trial
-
-        def is_over() -> bool:
-            return bool(run.control.halted or run.control.budget_spent or run.history.has_new_direction)
-
         training = run.training(trial, steps, threads=run.most_threads)
         if fix:
             ppo, reward = training.ppo.changed(fix.ppo), fix.reward or training.reward
@@ -224,11 +217,11 @@ class Counterfactuals:
             )
         try:
             reached = jobs.train(
-                folder, training, lambda _: jobs.stop_training() if is_over() else None
+                folder, training, lambda _: jobs.stop_training() if run.control.stopping else None
             ).steps
             self.steps += reached - self._reached.get(folder, 0)
             self._reached[folder] = reached
-            if is_over():
+            if run.control.stopping:
                 raise JobCancelled
             return Tried(reached, self._evaluate(jobs, folder / CHECKPOINT, training.reward))
         except JobFailed as error:

@@ -116,18 +116,19 @@ class TriageRunner:
         while not round.prescription and not (
             round.decisions and round.decisions[-1].decision.action == "hold"
         ):
+            left = 0 if run.control.stopping else self._probes_left(round)
             run.control.check()
-            left = (
-                min(case.probes_left, LOOP_PROBES - len(round.readings)) if self.in_loop else case.probes_left
-            )
-            left *= not (run.control.budget_spent or session.history.has_new_direction)
-            situation = Situation(known, round.readings, case.rounds[:-1], max(left, 0), self.in_loop)
+            situation = Situation(known, round.readings, case.rounds[:-1], left, self.in_loop)
             session.emit(decided := self._decide(situation, round))
             if name := decided.decision.correction:
                 session.emit(TriageFixProposed(prescription=situation.propose_fix(name)))
             else:
                 self._probe(probes, known, decided.decision)
         shutil.rmtree(folder / TRAIN_ON, ignore_errors=True)
+
+    def _probes_left(self, round: Round) -> int:
+        left = self._case.probes_left
+        return max(min(left, LOOP_PROBES - len(round.readings)) if self.in_loop else left, 0)
 
     def _probe(self, probes: Counterfactuals, known: Known, decision: Decision) -> None:
         """In order, until one confirms its cause."""
@@ -136,7 +137,7 @@ class TriageRunner:
             self.session.stage(f"Triage: {name.replace('_', ' ')}")
             before, reading = probes.steps, probes.probe(name, replace(known, term=terms.get(name)))
             self.session.emit(TriageProbed(reading=reading, env_steps=probes.steps - before))
-            if reading.cause or self.run.control.budget_spent or self.session.history.has_new_direction:
+            if reading.cause or self.run.control.stopping:
                 return
 
     def _decide(self, situation: Situation, round: Round) -> TriageDecided:
@@ -158,11 +159,11 @@ class TriageRunner:
             self.session.emit(
                 TriageAnswered(case=case.number, round=round.number, approved=True, by="policy")
             )
-        while not (round.answer or self.run.control.budget_spent or self.session.history.has_new_direction):
-            self.run.control.check()
+        while not (round.answer or self.run.control.stopping):
             self.session.stage(f"Triage waits for approval: p2p approve {self.session.id} [--decline]")
             time.sleep(POLL_SECONDS)
             self.session.catch_up()
+        self.run.control.check()
 
 
 def _is_settled(subject: Subject, round: int) -> bool:

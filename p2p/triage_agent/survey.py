@@ -90,6 +90,7 @@ class Survey:
             self.steps += jobs.plan(
                 self.folder / name, self.goal, seed, True, self.run.slots, rough=True
             ).steps
+            # Again for each plan, since a corrected robot rests otherwise.
             jobs.evaluate(self.folder / f"{name}-idle", "do-nothing", [seed], self.seconds)
             planned, idle = (
                 shortfalls(self.criteria, jobs.judge(self.criteria, self.folder / made / TRAJECTORY)).mean()

@@ -1,14 +1,15 @@
-"""Which routes the built-in author proposes, as its plans and trials succeed or fail."""
+"""Which rewards and routes the built-in author proposes, as its plans and trials succeed or fail."""
 
 from p2p.envs.catalog import Env
 from p2p.llm.errors import Rejected
 from p2p.loop.builtin_author import BuiltinAuthor
 from p2p.reward_templates.reader import read
-from p2p.reward_templates.reward_file import FLIGHTS, Route, route_of
+from p2p.reward_templates.reward_file import FLIGHTS, Route, route_of, write_reward
 from p2p.store import events as ev
 from p2p.store.history import History
 from p2p.store.request import Request
 from p2p.training.results import PlanResult
+from p2p.triage_agent.records import ProbeResult, ProposedFix
 
 
 def routes(env, intent, failing_plans=0, screened_out=0):
@@ -50,3 +51,19 @@ def test_when_no_sketch_can_be_planned_it_trains_without_one():
 def test_a_gait_has_no_sketch_and_uses_pd_actions_only_where_steps_are_short():
     assert routes("Walker2d-v5", "walk forward") == [Route(pd=True), Route()]
     assert routes("HalfCheetah-v5", "run forward") == [Route()]
+
+
+def test_a_diagnosis_of_its_own_reward_is_raced_as_triage_tried_it_and_kept_in_its_weights(monkeypatch):
+    history, robot = History(), Env("Walker2d-v5").describe()
+    history.apply(
+        ev.Started(request=Request(kind="run", env=robot.id, intent="walk forward"), versions={}), 0.0
+    )
+    composition = read("walk forward", robot).composition
+    term, weight = next(iter((weights := composition.weights()).items()))
+    named = {"correction": "shrink_term", "cause": "term_drowns_others", "target": "", "text": "Shrink it."}
+    fix = ProposedFix(**named, restarts=True, reward="# as it was tried", factor=0.1)
+    fault = ProbeResult(probe="try_shrink_term", finding="", cause=fix.cause, term=term, fix=fix)
+    monkeypatch.setattr("p2p.loop.builtin_author.reward_fault", lambda history: fault)
+    tried, own = BuiltinAuthor(history, robot).rewards(2, lambda drafts: None)
+    assert tried.source == fix.reward
+    assert own.source == write_reward(composition, weights | {term: weight * 0.1}, Route(pd=True))

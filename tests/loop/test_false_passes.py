@@ -78,7 +78,7 @@ class CoinFlips(Run):
 
 def session(chance, seed, iterations):
     log = Log(seed)
-    control = SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
+    control = SimpleNamespace(check=lambda: None, halted=False, budget_spent=False, stopping=False)
     jobs = SimpleNamespace(stop_training=lambda: None)
     run = type("Coin", (CoinFlips,), {"chance": chance})(log, jobs, None, control, ROBOT)
     while not log.history.passed and (number := len(log.history.iterations) + 1) <= iterations:

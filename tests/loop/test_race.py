@@ -40,7 +40,10 @@ class Scripted(CoinFlips):
 
 def raced(*scripts, same_file=False, route="reward"):
     """A run whose first iteration had one trial for each script."""
-    log, control = Log(0), SimpleNamespace(check=lambda: None, halted=False, budget_spent=False)
+    log, control = (
+        Log(0),
+        SimpleNamespace(check=lambda: None, halted=False, budget_spent=False, stopping=False),
+    )
     jobs = SimpleNamespace(stop_training=lambda: None)
     run = type("Run", (Scripted,), {"scripts": scripts})(log, jobs, None, control, ROBOT)
     trials = [

@@ -96,9 +96,12 @@ def test_readings_are_noisy_within_their_bounds_and_are_kept_for_some_steps(tmp_
 def test_an_action_reaches_the_motors_late(tmp_path, delay, sent):
     sim, arrived = dog(tmp_path, delay=delay, worst=True).open(1), []
     sim.reset(np.arange(1), [0])
+    sim.step(np.zeros((1, 8)))
+    home = sim.batch.bind("ctrl")[0, 0].item()
     for _ in sent:
         sim.step(np.full((1, 8), 0.2))
-        arrived.append(sim.applied_action()[0, 0] / 0.2)
+        motor = sim.robot.actuators[0]
+        arrived.append((sim.batch.bind("ctrl")[0, 0] - home) / (0.2 * motor.scale))
         assert sim.read("action")[0, 0] == pytest.approx(0.2)
     assert arrived == pytest.approx(sent)
 

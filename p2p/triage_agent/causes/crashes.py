@@ -23,7 +23,7 @@ def zero_bad_term(known: Known) -> Suspicion | None:
     finite = {term: f"(paid[{term!r}] + 0 * s.time).nan_to_num(0.0, 0.0, 0.0)"}
     reward = with_terms(known.source, "This term was not always finite.", finite)
     change = Change(f"Let {term!r} pay 0 wherever it is not finite.", reward=reward)
-    return Suspicion(12, ["crash.code"], [change], term)
+    return Suspicion(12, ["crash.code"], [change], term, named_by_crash=True)
 
 
 @cause(
@@ -55,7 +55,9 @@ def same_machine(known: Known) -> Suspicion | None:
 )
 def retry(known: Known) -> Suspicion | None:
     """Train again as before."""
-    return Suspicion(11, ["crash.setup"], [Change("Train again as before.")]) if same_machine(known) else None
+    if not same_machine(known):
+        return None
+    return Suspicion(11, ["crash.setup"], [Change("Train again as before.")], named_by_crash=True)
 
 
 @cause(

@@ -71,6 +71,8 @@ class Suspicion:
     changes: Sequence[Change | None] = ()
     """To try in turn, the smallest first. None stands for one that cannot be made for this trial."""
     term: str | None = None
+    named_by_crash: bool = False
+    """The crash itself names this cause. Any other is confirmed only if the crash recurs without its fix."""
 
 
 Suspect = Callable[[Known], Suspicion | None]

@@ -16,7 +16,6 @@ from p2p.triage_agent.reward_edits import (
 )
 
 ONE_TERM = "one reward term"
-STOCK_ADVICE = "For the stock reward, its weight is one of the environment's arguments: see --env-kwargs."
 CLEAR_LEAD, CLEAR_AGREEMENT, FAINT = 0.15, 0.45, 0.03
 NARROW = 0.15
 COSTS = {"effort", "energy", "ctrl", "control", "torque", "cost", "penalty"}
@@ -90,14 +89,10 @@ def _is_unled(known: Known) -> bool:
     return known.value("survey.lead") > CLEAR_LEAD and not led and "train.guided" not in known.by_id
 
 
-def _scaled(known: Known, term: Term, factor: float, why: str) -> Change | None:
+def _scaled(known: Known, term: Term, factor: float, why: str) -> Change:
     factor = float(f"{factor:.2g}")
-    reward = known.source and with_terms(known.source, why, {term.name: f"{factor} * paid[{term.name!r}]"})
-    return (
-        Change(f"Multiply the term {term.name!r} by {factor:g}.", reward=reward, factor=factor)
-        if reward
-        else None
-    )
+    reward = with_terms(known.source or EMPTY, why, {term.name: f"{factor} * paid[{term.name!r}]"})
+    return Change(f"Multiply the term {term.name!r} by {factor:g}.", reward=reward, factor=factor)
 
 
 def _toward_goal(known: Known, without: Term | None = None) -> Change | None:
@@ -122,9 +117,7 @@ def _toward_goal(known: Known, without: Term | None = None) -> Change | None:
     return Change(text, reward=reward, factor=0.0 if without else None)
 
 
-@cause(
-    "term_sign_flipped", "reward", "A term pays for the opposite of what is wanted.", ONE_TERM, STOCK_ADVICE
-)
+@cause("term_sign_flipped", "reward", "A term pays for the opposite of what is wanted.", ONE_TERM)
 def flip_term(known: Known) -> Suspicion | None:
     """Multiply the term by -1."""
 
@@ -157,11 +150,7 @@ def _against_its_name(term: Term) -> bool:
 
 
 @cause(
-    "term_drowns_others",
-    "reward",
-    "One term is so large that the others cannot be learned from.",
-    ONE_TERM,
-    STOCK_ADVICE,
+    "term_drowns_others", "reward", "One term is so large that the others cannot be learned from.", ONE_TERM
 )
 def shrink_term(known: Known) -> Suspicion | None:
     """Scale the term down, until it varies much less than the others."""
@@ -191,13 +180,7 @@ def shrink_term(known: Known) -> Suspicion | None:
     return Suspicion(weight, term.facts("agreement", "without", "pull"), changes, term.name)
 
 
-@cause(
-    "term_too_weak",
-    "reward",
-    "The term that pays for the goal is too small beside the others.",
-    ONE_TERM,
-    STOCK_ADVICE,
-)
+@cause("term_too_weak", "reward", "The term that pays for the goal is too small beside the others.", ONE_TERM)
 def raise_term(known: Known) -> Suspicion | None:
     """Scale the term up, until it varies more than the others."""
 
