@@ -3,6 +3,7 @@
 Bad input or set-up raises `InputError`. Ctrl-C leaves a session that `resume` goes on with.
 """
 
+from p2p.api.checking import check
 from p2p.api.diagnosis import approve, triage, verify
 from p2p.api.manage import (
     STOPPING_SECONDS,
@@ -19,7 +20,8 @@ from p2p.api.manage import (
     sessions,
     show,
 )
-from p2p.api.start import DEFAULT_TRAINING_SECONDS, check, preview, resume, run, train
+from p2p.api.resuming import resume
+from p2p.api.start import DEFAULT_TRAINING_SECONDS, preview, run, train
 from p2p.api.steering import check_reward, edit_criteria, edit_reward, overrule, steer
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Starting a session, and going on with one."""
+"""Starting a session, or previewing how one would start."""
 
 import shutil
 import tempfile
@@ -6,35 +6,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from p2p.api.controller import control, dry_run, hand_over, local_scheduler, opened
+from p2p.api.controller import dry_run, hand_over, local_scheduler
 from p2p.envs.catalog import Env
 from p2p.envs.robot import DOUBT
 from p2p.envs.words import clip_in_words
 from p2p.errors import InputError
-from p2p.inputs.environment import chosen_env, for_reward, settle
-from p2p.inputs.files import check_picture_name, read_criteria, read_reward, save_picture
+from p2p.inputs.environment import chosen_env, settle
+from p2p.inputs.files import read_criteria, read_reward
 from p2p.inputs.motion import DEFAULT_INTENT, MotionFile
 from p2p.inputs.preflight import as_input_errors, choose_models, preflight
 from p2p.judges.claims import reading_of
 from p2p.judges.criteria import Criteria
-from p2p.loop.driver import drive, resuming, versions
+from p2p.loop.driver import drive, versions
 from p2p.reward_templates.reader import read
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.remote.host import LOCAL
 from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Event, Placement, Resumed, Started
-from p2p.store.history import History
+from p2p.store.events import Event, Started
 from p2p.store.request import BUILTIN, Budget, Request, Search
 from p2p.store.session import Listener, Session
 from p2p.store.steering import RewardEdited
 from p2p.store.summary import Summary
 from p2p.training.presets import Sim, preset_for
 from p2p.training.results import DryRun
-from p2p.workers.client import JobClient
-from p2p.workers.errors import JobFailed
-from p2p.workers.render_client import RenderClient
-from p2p.workers.sketch_client import DrawnSketch, draw_sketch
 
 DEFAULT_TRAINING_SECONDS = 60.0
 
@@ -340,127 +335,3 @@ def _start(
             else:
                 drive(session, scheduler)
         return session.summary()
-
-
-def resume(
-    session_id: str,
-    *,
-    iterations: int | None = None,
-    minutes: float | Literal["none"] | None = None,
-    steps: int | Literal["none"] | None = None,
-    max_cost: float | Literal["none"] | None = None,
-    nodes: Sequence[str] | None = None,
-    cluster: str | None = None,
-    vision_model: str | None = None,
-    detach: bool = False,
-    on_event: Listener | None = None,
-) -> Summary:
-    """Go on from the last finished step. A budget, nodes, a cluster or a video judge replace the old.
-
-    "none" lifts a limit. With `cluster="none"` and no `nodes`, it trains on every node.
-    """
-    limits = {"iterations": iterations, "minutes": minutes, "steps": steps, "max_cost": max_cost}
-    changes = {
-        name: None if value == "none" else value for name, value in limits.items() if value is not None
-    }
-    with opened(session_id, on_event) as session:
-        history = session.history
-        moved = (
-            Placement(nodes=nodes, cluster=None if cluster == "none" else cluster)
-            if nodes or cluster
-            else None
-        )
-
-        def resumption() -> Resumed | None:
-            session.catch_up()
-            return _resumption(history, changes, moved, vision_model)
-
-        with lock.hold(session.folder):
-            resumed = resumption()
-        if resumed:
-            # Without the lock: a node that hangs must not keep the session from being resumed elsewhere.
-            preflight(
-                history.request.model_copy(update=resumed.changes()), session.env, bool(history.version)
-            )
-            with lock.hold(session.folder) as held:
-                if resumed := resumption():
-                    session.emit(resumed)
-                    control(session, held, detach)
-        return session.summary()
-
-
-def _resumption(
-    history: History,
-    changes: Mapping[str, float | str | None],
-    moved: Placement | None,
-    vision_model: str | None,
-) -> Resumed | None:
-    """None if the session has nothing left to do."""
-    history.require_not_deleted()
-    if (changes or vision_model) and history.request.kind == "train":
-        raise InputError(
-            "--iterations, --minutes, --steps, --max-cost and --vision-model apply to sessions of "
-            "`p2p run` only."
-        )
-    renewed = 0 < history.fresh_start == len(history.iterations)  # by an overrule, say
-    spent = history.status == "not_passed" and not changes and not renewed
-    finished = history.status == "trained" or (history.status == "passed" and not vision_model)
-    if (finished or spent) and not history.has_new_direction:
-        return None
-    resumed = resuming(history, Budget.model_validate({**dict(history.request.budget), **changes}), moved)
-    if vision_model:
-        resumed = resumed.model_copy(update={"vision_model": _new_video_judge(history, vision_model)})
-    return resumed
-
-
-def _new_video_judge(history: History, name: str) -> str:
-    _, model = choose_models(BUILTIN, name)
-    criteria = history.criteria.criteria if history.version else []
-    if not model and (styles := [c.name for c in criteria if c.required and not c.measure]):
-        raise InputError(
-            f"Only a video judge can rate these required criteria: {', '.join(styles)}. "
-            "Keep one, or first edit the criteria to make them optional."
-        )
-    return model or "none"
-
-
-class CheckedReward(DryRun):
-    sketch: DrawnSketch | None = None
-
-
-def check(
-    file: str | Path,
-    *,
-    env: str,
-    env_kwargs: Mapping[str, Any] | None = None,
-    picture: str | Path | None = None,
-    deployable: bool = False,
-    terrain: str | None = None,
-) -> CheckedReward:
-    """Dry-run a reward file, confined. A fault in it is an `InputError` that names its line or term.
-
-    Its sketch, if it has one, is drawn to the JPEG file `picture`: by default NAME.sketch.jpg, beside it.
-    """
-    check_picture_name(picture)
-    with (
-        tempfile.TemporaryDirectory(prefix="p2p-") as staging,
-        as_input_errors(),
-        local_scheduler() as scheduler,
-    ):
-        source = read_reward(file)
-        chosen = for_reward(chosen_env(env, env_kwargs, deployable, terrain), source).keep(Path(staging))
-        chosen.describe()
-        result = dry_run(scheduler, chosen, source)
-        if not result.sketched:
-            if picture:
-                raise InputError(f"{file} has no SKETCH, so there is no picture to write. Add one.")
-            return CheckedReward(**vars(result))
-        jobs = JobClient(scheduler, chosen)
-        try:
-            sketch = draw_sketch(jobs, RenderClient(jobs), source, Path(staging, "sketch"))
-        except JobFailed as error:
-            raise InputError(str(error)) from error
-        if sketch.picture:
-            target = save_picture(sketch.picture, picture or Path(file).with_suffix(".sketch.jpg"))
-            sketch = sketch.model_copy(update={"picture": target})
-        return CheckedReward(**vars(result), sketch=sketch)

@@ -144,13 +144,14 @@ def _direct(session: Session, event: Steered | RewardEdited, detach: bool) -> Su
     session.emit(event)
     if session.history.status in ("running", "paused", "interrupted"):
         return session.seen()
+    # Without the lock: a node that hangs must not keep the session from being resumed elsewhere.
+    preflight(session.history.request, session.env, bool(session.history.version))
     lock.wait_until_free(session.folder, STOPPING_SECONDS, lambda: session.seen().status == "running")
     if session.seen().status == "running":
         return session.seen()
     with lock.hold(session.folder) as held:
         session.catch_up()
         session.history.require_not_deleted()
-        preflight(session.history.request, session.env, bool(session.history.version))
         session.emit(reopening(session.history))
         control(session, held, detach)
     return session.summary()

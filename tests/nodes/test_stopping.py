@@ -3,6 +3,7 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from distributed import LocalCluster
@@ -10,12 +11,14 @@ from distributed import LocalCluster
 import p2p
 from p2p import nodes
 from p2p.benchmarks.sweep.runner import run_sweep
+from p2p.errors import InputError
 from p2p.nodes import registry
 from p2p.runner.control import Control
 from p2p.scheduler.local.scheduler import LocalScheduler
 from p2p.scheduler.remote.cluster import ClusterScheduler
+from p2p.store import lock
 from p2p.store.database import Store
-from p2p.store.events import Started
+from p2p.store.events import Started, Stopped
 from p2p.store.request import Request
 from p2p.store.session import Session
 from p2p.store.steering import Requested
@@ -83,6 +86,19 @@ def test_a_sweep_stops_while_it_counts_cores_or_a_case_checks_its_nodes(silent, 
     )
     sweep = stop_while_it_waits(silent, lambda: run_sweep(record), (record.folder / STOP).touch)
     assert (sweep.status, record.results[1].status) == ("stopped", "pending")
+
+
+@pytest.mark.parametrize("go_on", [p2p.resume, partial(p2p.steer, text="smoother")])
+def test_a_session_is_free_to_go_on_elsewhere_while_its_node_is_checked(silent, go_on):
+    request = Request(kind="run", env=ENV, intent="balance the pole", **placed_on(silent, "named node"))
+    with Store() as store, ThreadPoolExecutor(1) as pool:
+        session = Session(store, store.new_id())
+        session.emit(Started(request=request, versions={}), Stopped(status="cancelled", reason=""))
+        going_on = pool.submit(go_on, session.id)
+        with silent.accept()[0]:
+            assert not lock.is_held(session.folder)
+        with pytest.raises(InputError, match="SSH"):
+            going_on.result(PATIENCE)
 
 
 def test_a_pause_ends_a_plan_that_waits_for_a_worker(tmp_path):
