@@ -48,8 +48,8 @@ LABELS = {
 FLAG = re.compile(r"(?<![\w/=-])`?--([a-z][a-z-]*[a-z])\b`?")
 # In order. A command that no page stands in for, such as `p2p doctor`, is left as it is.
 PHRASES = {
+    r'\n(The nearest sentence .*")': r" \1.",
     r"(?s)\n`p2p skills .*": " For any other wording, use a model.",
-    r'\n(The nearest sentence .*") For any': r" \1. For any",
     r"`p2p resume[^`]*` goes on": "resuming goes on",
     r"`p2p resume[^`]*` makes": "resuming makes",
     r"then `p2p resume`": "then resume",

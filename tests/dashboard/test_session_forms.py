@@ -1,13 +1,16 @@
 """A session's forms do what they show, keep what is typed, and point at what is wrong. Nothing trains."""
 
+import ast
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import p2p
-from p2p.dashboard.wording import fields_of, for_pages
+from p2p.dashboard.wording import PHRASES, fields_of, for_pages
 from p2p.errors import InputError
 from p2p.judges.verdict import decide_verdict
 from p2p.store import events as ev
@@ -228,3 +231,20 @@ def test_what_is_not_about_a_form_is_left_as_it_is():
         "line 2: x = y --steps_",
     ):
         assert (for_pages(message), fields_of(message)) == (message, [])
+
+
+def strings_in(file):
+    """Each value in an f-string is given as 1."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.JoinedStr):
+            yield "".join(part.value if isinstance(part, ast.Constant) else "1" for part in node.values)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+
+
+def test_no_message_has_changed_from_under_its_rewording():
+    folders = ("p2p", "envs", "judges", "reward_templates", "scheduler", "benchmarks", "dashboard/routes")
+    files = (file for folder in folders for file in (Path(__file__).parents[2] / folder).rglob("*.py"))
+    messages = [text for file in files for text in strings_in(file) if " " in text]
+    unused = [rule for rule in PHRASES if not any(re.search(rule, text) for text in messages)]
+    assert unused == []
