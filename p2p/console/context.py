@@ -7,7 +7,7 @@ from functools import cached_property
 from p2p.console.clients import FrameRenderer, TaskJobs
 from p2p.console.key_mapping import KeyMapping
 from p2p.console.openpi import RemotePolicy, Server, checked_address
-from p2p.console.policies import ActorCritic, OnWait, load_policy
+from p2p.console.policies import ActorCritic, OnWait, keep_waiting, load_policy
 from p2p.envs.catalog import Env
 from p2p.envs.robot import Robot
 from p2p.errors import InputError
@@ -59,7 +59,7 @@ class ConsoleContext:
     session: Session
     jobs: JobClient
     renders: RenderClient
-    on_wait: OnWait = lambda server, seconds: None
+    on_wait: OnWait = keep_waiting
 
     @classmethod
     def of(cls, session: Session, jobs: JobClient) -> "ConsoleContext":

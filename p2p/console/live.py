@@ -39,7 +39,7 @@ POLL_SECONDS = {True: 0.002, False: 0.01}
 """How often a robot's packets are looked for, while it moves and while it does not."""
 CRITIC_POLL_SECONDS = 0.05
 SLOW_SECONDS = 0.25
-"""A policy's server that takes longer is shown as waited for, and can be given up on."""
+"""A policy's server or a robot that takes longer to answer is shown as waited for, and can be given up on."""
 
 
 class Viewer(Protocol):
@@ -158,7 +158,7 @@ class LiveConsole:
         return max(min(moments) - time.monotonic(), 0) if moments else RELEASE_SECONDS
 
     def _while_waiting(self, server: str, seconds: float) -> None:
-        """Keeps the viewer served while the policy's server is slow.
+        """Keeps the viewer served while the policy's server, or a robot being greeted, is slow.
 
         Play gives way to any command, and takes up its wait again afterwards. A command that waits keeps
         later ones in order, as a script needs, until `Cancel` or a new viewer ends the wait.

@@ -27,6 +27,10 @@ OnWait = Callable[[str, float], None]
 the wait. The question then stays open, and a prediction for the same frame takes its answer."""
 
 
+def keep_waiting(server: str, seconds: float) -> None:
+    """The `OnWait` that never ends a wait."""
+
+
 class SetupError(InputError):
     """A setting of an episode cannot be used. `field` names it, as `EpisodeSetup` does."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from p2p.console.episode import LiveEpisode, Takeover, give_commands
 from p2p.console.messages import Joystick, ManualInput, RobotStatus
-from p2p.console.policies import ActorCritic
+from p2p.console.policies import ActorCritic, OnWait
 from p2p.console.robot_link import RobotLink, Servos
 from p2p.console.robot_protocol import Sensed
 from p2p.envs import rotation
@@ -72,7 +72,9 @@ class SensedFrames:
 class RobotEpisode(LiveEpisode):
     """It cannot pause or go back, so damping ends it once it has a step."""
 
-    def __init__(self, env: Env, servos: Servos, address: str, seconds: float, policy: ActorCritic) -> None:
+    def __init__(
+        self, env: Env, servos: Servos, address: str, seconds: float, policy: ActorCritic, on_wait: OnWait
+    ) -> None:
         self._frames, still = SensedFrames(env, servos), [0.0] * len(servos.names)
         robot, home = self._frames.robot, servos.home.tolist()
         rest = Sensed(time=0, quat=(1, 0, 0, 0), gyro=(0, 0, 0), position=home, speed=still, torque=still)
@@ -81,7 +83,7 @@ class RobotEpisode(LiveEpisode):
         # Starting its worker takes seconds, and its first answers are slow.
         for _ in range(WARM_UP_STEPS):
             policy.predict([self._shown])
-        self._link = RobotLink(address, servos, robot.dt)
+        self._link = RobotLink(address, servos, robot.dt, on_wait)
         gc.freeze()  # a full collection over the server's modules takes longer than the watchdog allows
         self.running, self.connected, self._by_hand, self._missed = False, True, False, 0
         self._action: np.ndarray | None = None

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import numpy as np
 from pydantic import ValidationError
 
+from p2p.console.policies import OnWait, keep_waiting
 from p2p.console.robot_protocol import (
     MOST_BYTES,
     MOVING,
@@ -77,15 +78,15 @@ class Servos:
 class RobotLink:
     """Once connected it never waits. It has no thread, so a console that hangs stops feeding the watchdog."""
 
-    def __init__(self, address: str, servos: Servos, dt: float) -> None:
+    def __init__(self, address: str, servos: Servos, dt: float, on_wait: OnWait = keep_waiting) -> None:
         self._servos, self._dt, self._socket = servos, dt, _connect(address)
         self._do: Literal["stop", "home", "run", "leave"] = "stop"
         self._target, self._seq, self._stops = servos.home, 0, 0
         self.reason = ""
         """Why it stopped."""
         try:
-            self.state = self._greet(address)
-        except InputError:
+            self.state = self._greet(address, on_wait)
+        except Exception:
             self._socket.close()
             raise
         self._received_at = time.monotonic()
@@ -160,9 +161,10 @@ class RobotLink:
         self.send()
         self._socket.close()
 
-    def _greet(self, address: str) -> RobotState:
-        deadline, name = time.monotonic() + CONNECT_SECONDS, f"The robot at {address}"
-        while time.monotonic() < deadline:
+    def _greet(self, address: str, on_wait: OnWait) -> RobotState:
+        began, name = time.monotonic(), f"The robot at {address}"
+        while (seconds := time.monotonic() - began) < CONNECT_SECONDS:
+            on_wait(name, seconds)
             self._send(Hello(joints=self._servos.names, dt=self._dt))
             select.select([self._socket], [], [], RETRY_SECONDS)
             for data in self._waiting():

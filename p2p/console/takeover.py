@@ -226,10 +226,12 @@ class Console:
             )
         policy = ctx.trained_policy(ctx.evaluation_of(setup.policy))
         try:
-            return RobotEpisode(ctx.jobs.env, Servos.of(ctx.robot), address, setup.seconds, policy)
-        except SHOWN_ERRORS as error:
+            return RobotEpisode(
+                ctx.jobs.env, Servos.of(ctx.robot), address, setup.seconds, policy, ctx.on_wait
+            )
+        except Exception as error:
             policy.close()
-            if isinstance(error, JobFailed):
+            if isinstance(error, JobFailed) or not isinstance(error, SHOWN_ERRORS):
                 raise
             raise SetupError(str(error), "robot") from error
 

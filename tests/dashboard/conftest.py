@@ -9,11 +9,14 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 import p2p
+from p2p.console import saved_episodes
 from p2p.dashboard.server import Server
 from p2p.store.database import Store
 from p2p.store.feed import Feed
 from p2p.store.request import Request
 from p2p.store.session import Session
+from tests.console.helpers import be_patient, unpack_balancer
+from tests.dashboard.console_helpers import copied_into
 from tests.dashboard.filler import Filler
 
 ENV = "InvertedPendulum-v5"
@@ -97,3 +100,19 @@ def page(context):
             page.evaluate("localStorage.clear()")  # or its drafts would fill the next test's forms
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def session(store, tmp_path, monkeypatch):
+    """One that was really trained, for the console."""
+    be_patient(monkeypatch)
+    return copied_into(store, unpack_balancer(tmp_path / "home"))
+
+
+@pytest.fixture
+def filming(monkeypatch):
+    """A saved episode's videos wait for the event to be set, so that its progress can be seen."""
+    allowed, film = threading.Event(), saved_episodes.film
+    monkeypatch.setattr(saved_episodes, "film", lambda *arguments: allowed.wait() and film(*arguments))
+    yield allowed
+    allowed.set()

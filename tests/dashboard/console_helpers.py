@@ -1,11 +1,9 @@
 """What the tests of the console and of saved episodes share."""
 
-import threading
 import time
 
 from playwright.sync_api import expect
 
-from p2p.console import saved_episodes
 from p2p.store.database import Store
 from p2p.store.session import Session
 from p2p.store.steering import Renamed
@@ -55,14 +53,6 @@ class Person:
 
 def points(plot):
     return plot.locator("polyline").first.get_attribute("points").split()
-
-
-def gated_films(monkeypatch):
-    """A saved episode's videos wait for the event to be set, so that its progress can be seen."""
-    allowed, film = threading.Event(), saved_episodes.film
-    monkeypatch.setattr(saved_episodes, "film", lambda *arguments: allowed.wait() and film(*arguments))
-    yield allowed
-    allowed.set()
 
 
 def exported(client, session):

@@ -18,34 +18,19 @@ from p2p.store.session import Session
 from tests.console.helpers import (
     STEPS,
     act,
-    be_patient,
     begun,
     closed_port,
     console_context,
     openpi_server,
-    unpack_balancer,
 )
 from tests.dashboard.conftest import serving
 from tests.dashboard.console_helpers import (
     FRAMES,
     GAMEPAD,
     Person,
-    copied_into,
-    gated_films,
     points,
 )
 from tests.mjcf.models import write_dog
-
-
-@pytest.fixture
-def session(store, tmp_path, monkeypatch):
-    be_patient(monkeypatch)
-    return copied_into(store, unpack_balancer(tmp_path / "home"))
-
-
-@pytest.fixture
-def filming(monkeypatch):
-    yield from gated_films(monkeypatch)
 
 
 def test_a_person_intervenes_abandons_intervenes_accepts_saves_replays_and_marks(

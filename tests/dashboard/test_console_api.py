@@ -12,29 +12,14 @@ from websockets.sync.client import connect
 from p2p.runner.episodes import Recording
 from p2p.store.session import Session
 from tests.console.helpers import (
-    be_patient,
     console_context,
     saved,
     stalling_server,
-    unpack_balancer,
 )
 from tests.dashboard.conftest import BEARER, serving
 from tests.dashboard.console_helpers import (
-    copied_into,
     exported,
-    gated_films,
 )
-
-
-@pytest.fixture
-def session(store, tmp_path, monkeypatch):
-    be_patient(monkeypatch)
-    return copied_into(store, unpack_balancer(tmp_path / "home"))
-
-
-@pytest.fixture
-def filming(monkeypatch):
-    yield from gated_films(monkeypatch)
 
 
 @contextmanager

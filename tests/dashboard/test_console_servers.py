@@ -8,24 +8,15 @@ from playwright.sync_api import expect
 from p2p.store.session import Session
 from tests.console.helpers import (
     STEPS,
-    be_patient,
     closed_port,
     console_context,
     openpi_server,
     saved,
     stalling_server,
-    unpack_balancer,
 )
 from tests.dashboard.console_helpers import (
     Person,
-    copied_into,
 )
-
-
-@pytest.fixture
-def session(store, tmp_path, monkeypatch):
-    be_patient(monkeypatch)
-    return copied_into(store, unpack_balancer(tmp_path / "home"))
 
 
 @pytest.fixture

@@ -8,20 +8,9 @@ from p2p.console import saved_episodes
 from p2p.store.events import Raced
 from p2p.store.session import Session
 from tests.console.helpers import (
-    be_patient,
     console_context,
     saved,
-    unpack_balancer,
 )
-from tests.dashboard.console_helpers import (
-    copied_into,
-)
-
-
-@pytest.fixture
-def session(store, tmp_path, monkeypatch):
-    be_patient(monkeypatch)
-    return copied_into(store, unpack_balancer(tmp_path / "home"))
 
 
 @pytest.fixture

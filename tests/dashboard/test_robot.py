@@ -1,11 +1,14 @@
 """The joystick and a robot in the console, in Chromium."""
 
+import math
+import socket
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.helpers import be_patient
 from tests.console.robots import copy_joystick_dog, robot_process
-from tests.dashboard.test_console import FRAMES, GAMEPAD, Person, copied_into
+from tests.dashboard.console_helpers import FRAMES, GAMEPAD, Person, copied_into
 
 
 @pytest.fixture
@@ -72,3 +75,20 @@ def test_keys_and_a_gamepad_drive_the_simulator_and_then_a_robot_that_stops_with
         run()
         page.close()
         assert robot.changes(1)[0][1:] == ["damping", "The console stopped it."]
+
+
+def test_a_robot_that_does_not_answer_can_be_given_up_on(page, session, monkeypatch):
+    me = Person(page, session)
+    monkeypatch.setattr("p2p.console.live.SLOW_SECONDS", 0)
+    monkeypatch.setattr("p2p.console.robot_link.CONNECT_SECONDS", math.inf)
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        page.get_by_label("Robot's address").fill(address := f"127.0.0.1:{silent.getsockname()[1]}")
+        me.button("New episode").click()
+        note = page.locator("#live .waiting")
+        expect(note).to_contain_text(f"The robot at {address} has not answered")
+        note.get_by_role("button").click()
+        expect(note).to_be_hidden()
+        page.get_by_label("Robot's address").fill("")
+        me.button("New episode").click()
+        expect(me.button("Intervene")).to_be_enabled()

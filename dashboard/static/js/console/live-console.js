@@ -205,11 +205,12 @@ class LiveConsole extends HTMLElement {
     this.dispatchEvent(new CustomEvent("shown", { detail: status }));
   }
 
-  /** Returns whether the policy's server has taken long enough to say so. */
-  #showWait({ waiting }) {
+  /** Returns whether the policy's server or the robot has taken long enough to say so. */
+  #showWait({ waiting, asked }) {
     const [note, long] = [this.#find(".waiting"), waiting?.seconds >= NOTED_WAIT_SECONDS];
     note.hidden = !long;
-    if (long) note.firstElementChild.textContent = `${waiting.server} has not answered for ${waiting.seconds}\u00a0s. A model's first answer can take minutes.`;
+    const why = asked?.robot ? "" : " A model's first answer can take minutes.";
+    if (long) note.firstElementChild.textContent = `${waiting.server} has not answered for ${waiting.seconds}\u00a0s.${why}`;
     return long;
   }
 
