@@ -23,7 +23,7 @@ ISAAC_TESTING := P2P_ISAAC_PYTHON=$(ISAAC)/bin/python P2P_ISAAC_CACHE=$(ISAAC)/t
 OFFLINE := unshare --net $(if $(filter 0,$(shell id -u)),,--map-current-user --keep-caps) \
 	sh -c 'ip link set lo up && exec env "$$@"' --
 
-.PHONY: demo test test-system isaac test-isaac lerobot test-lerobot check format
+.PHONY: demo test test-system isaac test-isaac-inside test-isaac lerobot test-lerobot check format
 
 demo: .venv/installed
 	$(BIN)/p2p run "do a backflip" --env HalfCheetah-v5 --model builtin --cores 2
@@ -36,11 +36,14 @@ test-system: .venv/installed-dev
 
 isaac: $(ISAAC)/installed
 
-# The first run is in Isaac Lab's interpreter. The second drives it from outside, as a person does.
-test-isaac: .venv/installed-dev $(ISAAC)/installed
+# These run in Isaac Lab's interpreter, on one core.
+test-isaac-inside: $(ISAAC)/installed
 	$(ISAAC)/bin/python -m p2p.envs.isaac.stand_ins $(ISAAC)/testing/assets
 	$(OFFLINE) $(ISAAC_TESTING) $(ISAAC)/bin/python -m pytest --noconftest --disable-warnings \
 		tests/envs/test_conformance.py tests/isaac/inside
+
+# The rest drive it from outside, as a person does.
+test-isaac: .venv/installed-dev test-isaac-inside
 	$(OFFLINE) $(ISAAC_TESTING) $(PYTEST) tests/isaac
 
 lerobot: $(LEROBOT)/installed-$(LEROBOT_VERSION)
