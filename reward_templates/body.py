@@ -82,12 +82,12 @@ class Body:
         return self._shared([arm.end for arm in self.arms]) if self.arms else self.robot.roles["torso"][0]
 
     def solid(self, *allowed: str) -> list[str]:
-        """The bodies that can touch the floor, but for those that hold these parts."""
+        """What can touch the floor, but for these parts and the bodies that hold them."""
         holding = {name if self.part(name).kind == "body" else self.part(name).parent for name in allowed}
         return [
             name
             for name in self.robot.roles["whole_body"]
-            if name not in holding and self.part(name).collides
+            if name not in holding and name not in allowed and self.part(name).collides
         ]
 
     def named(self, phrase: str) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from p2p.reward_templates.memory import Memory
 from p2p.reward_templates.reader import correct, examples, nearest, read
 from p2p.reward_templates.reward_file import write_reward
 from p2p.reward_templates.skill import library
+from tests.mjcf.models import write_dog
 from tests.mjcf.scenes import ARM, HAND
 from tests.reward_templates.test_composer import ACTIONS, assert_usable, plan_of, robot, state
 
@@ -100,3 +101,16 @@ def test_a_skill_that_is_wrong_is_refused_with_the_cause(folder, source, cause):
     (folder / "tiptoe.py").write_text(source)
     with pytest.raises(Refusal, match=cause):
         read("tiptoe", robot("Hopper"))
+
+
+def test_no_skill_forbids_standing_on_feet_that_are_geoms(tmp_path):
+    dog = Env.named(str(write_dog(tmp_path))).describe()
+    assert {dog.part(foot).kind for foot in dog.feet} == {"geom"}
+    forbidden = {
+        (text, criterion.name): criterion.args["parts"]
+        for skill in library().values()
+        for text in examples(skill, dog)[:1]
+        for criterion in Criteria(**read(text, dog).composition.criteria()).measured
+        if criterion.measure == "touching" and criterion.at_most is not None
+    }
+    assert forbidden and [key for key, parts in forbidden.items() if {*dog.feet} <= {*parts}] == []
