@@ -236,7 +236,7 @@ def preset_for(robot: Robot, pd: bool = False) -> Preset:
 AUTHOR_BOUNDS = {
     "gamma": (0.9, 0.999),
     "gae_lambda": (0.8, 0.99),
-    "learning_rate": (1e-4, 3e-3),
+    "learning_rate": (1e-4, 5e-3),
     "log_std_init": (-2.5, 0.5),
     "ent_coef": (0.0, 0.02),
 }
