@@ -21,7 +21,7 @@ ASKED = "(random/drawn/given/commanded/target) (velocity/speed/joystick/gamepad/
     parameters=("speed", "speed_bound"),
     group="travel",
     absorbs=("walk", "move", "balance"),
-    passed_on=["Unitree Go2"],
+    passed_on=["Ant-v5", "Unitree Go1", "Unitree Go2"],
 )
 def follow(r: Recipe) -> None:
     """A joystick policy. Within a second of each drawn command, its mean velocity is within 0.12 V of it,
